@@ -1,0 +1,1 @@
+"""The launch tree: what each CI lane starts, under which limits, and whose failure counts."""

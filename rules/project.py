@@ -1,0 +1,173 @@
+"""One snapshot as readers and rules see it: texts, parsed files and whatever is derived from them, each made once."""
+
+import posixpath
+from collections import OrderedDict, defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from functools import cached_property
+from typing import Any, TypeVar, TypeVarTuple, cast
+
+from rules import roles
+from rules.errors import UnreadableError
+from rules.options import Options, matches
+from rules.snapshot import Snapshot
+from rules.text import decode
+from rules.values import HOLE, ROOT
+
+T = TypeVar("T")
+Args = TypeVarTuple("Args")
+
+
+class _ParsedFiles:
+    """Parse results by content, which serve the base and the head, and in a server later reviews too."""
+
+    MAX_SOURCE_CHARACTERS = 6_000_000  # syntax trees take some 40 times the room of their source
+
+    def __init__(self) -> None:
+        self._results: OrderedDict[Hashable, tuple[object, int]] = OrderedDict()
+        self._size = 0
+
+    def get(self, snapshot: Snapshot, path: str, parser: Callable[[str, str], T]) -> T:
+        key = (parser, path, snapshot.content_id(path))
+        if key not in self._results:
+            text = decode(snapshot.read(path))
+            self._results[key] = (self._parse(parser, path, text), len(text))
+            self._size += len(text)
+            while self._size > self.MAX_SOURCE_CHARACTERS:
+                self._size -= self._results.popitem(last=False)[1][1]
+        self._results.move_to_end(key)
+        result = self._results[key][0]
+        if isinstance(result, UnreadableError):
+            raise UnreadableError(str(result))
+        return cast(T, result)
+
+    @staticmethod
+    def _parse(parser: Callable[[str, str], T], path: str, text: str) -> T | UnreadableError:
+        try:
+            return parser(path, text)
+        except UnreadableError as error:
+            return UnreadableError(str(error))
+        except RecursionError:
+            return UnreadableError("nested too deeply")
+        except MemoryError:
+            return UnreadableError("over the memory limit")
+
+
+_PARSED = _ParsedFiles()
+
+
+def _as_text(path: str, text: str) -> str:
+    return text
+
+
+def _as_lines(path: str, text: str) -> list[str]:
+    return text.removesuffix("\n").split("\n")
+
+
+class Project:
+    def __init__(self, snapshot: Snapshot, options: Options) -> None:
+        self.snapshot = snapshot
+        self.options = options
+        self.unread: dict[str, str] = {}
+        """Why each needed file could not be had."""
+        self.last_read: str | None = None
+        """Names the likely input when a rule crashes."""
+        self._derived: dict[Hashable, Any] = {}
+
+    @property
+    def paths(self) -> list[str]:
+        return self.snapshot.paths
+
+    def __contains__(self, path: object) -> bool:
+        return path in self.snapshot
+
+    def parsed(self, path: str, parser: Callable[[str, str], T], *, needed: bool = True) -> T | None:
+        """`parser(path, text)`, or None where there is no such file or it cannot be read.
+
+        The parser raises `UnreadableError` to refuse a file. Its result is shared between snapshots, so it must
+        depend on nothing else. A `needed` file that cannot be read makes the review incomplete.
+        """
+        if path not in self.snapshot:
+            return None
+        self.last_read = path
+        try:
+            return _PARSED.get(self.snapshot, path, parser)
+        except UnreadableError as error:
+            if needed:
+                self.give_up_on(path, str(error))
+            return None
+
+    def text(self, path: str, *, needed: bool = True) -> str | None:
+        return self.parsed(path, _as_text, needed=needed)
+
+    def lines(self, path: str, *, needed: bool = True) -> list[str]:
+        return self.parsed(path, _as_lines, needed=needed) or []
+
+    def give_up_on(self, path: str, reason: str) -> None:
+        self.unread.setdefault(path, reason)
+
+    def derived(self, compute: Callable[["Project", *Args], T], *args: *Args) -> T:
+        """`compute(self, *args)`, worked out once for this snapshot."""
+        key = (compute, *args)
+        if key not in self._derived:
+            self._derived[key] = compute(self, *args)
+        return cast(T, self._derived[key])
+
+    def named(self, name: str) -> list[str]:
+        """The files with this base name."""
+        return self._by_name.get(name, [])
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[str]]:
+        index = defaultdict(list)
+        for path in self.paths:
+            index[path.rpartition("/")[2]].append(path)
+        return index
+
+    def search(self, words: Iterable[str], *globs: str) -> list[str]:
+        """The files that hold any of these words. Much cheaper than reading them all."""
+        return self.derived(_search, tuple(sorted(set(words))), globs)
+
+    def is_harness(self, path: str) -> bool:
+        """Whether the file's name marks it as a test, a benchmark or a part of CI."""
+        if matches(path, self.options.test_paths):
+            return True
+        return (roles.is_test(path) or roles.is_benchmark(path) or roles.is_ci(path)) and not roles.is_vendored(path)
+
+    def locate(self, word: str, cwd: str | None = "") -> str | None:
+        """The file that a command means by this word, when run in the repository's folder `cwd` (None: unknown).
+
+        Where the start of the path is unknown or outside the repository, as with `$SRC/ci/run.sh` or a container's
+        mount, the end decides, provided that it fits one file only.
+        """
+        if (exact := repository_path(word, cwd)) is not None:
+            return exact if exact in self else None
+        tail = word.rpartition(HOLE)[2]
+        if HOLE in word and not tail.startswith("/"):
+            tail = tail.partition("/")[2]
+        parts = [part for part in posixpath.normpath(tail).split("/") if part not in ("", ".", "..")]
+        if not parts:
+            return None
+        ending = "/" + "/".join(parts)
+        candidates = self.named(parts[-1])
+        if whole := [path for path in candidates if ending.endswith(f"/{path}") and ("/" in path or len(parts) < 3)]:
+            return max(whole, key=len)
+        partial = [path for path in candidates if path.endswith(ending)]
+        return partial[0] if len(partial) == 1 else None
+
+
+def _search(project: Project, words: tuple[str, ...], globs: tuple[str, ...]) -> list[str]:
+    return project.snapshot.search(words, globs)
+
+
+def repository_path(word: str, cwd: str | None = "") -> str | None:
+    """A path as seen from the repository's root, existing or not. None where it is unknown or lies outside."""
+    if HOLE in word:
+        return None
+    if word.startswith(ROOT):
+        word, cwd = word.removeprefix(ROOT).lstrip("/"), ""
+    if cwd is None or word.startswith(("/", "~")):
+        return None
+    path = posixpath.normpath(posixpath.join(cwd, word))
+    if path == ".." or path.startswith("../"):
+        return None
+    return "" if path == "." else path

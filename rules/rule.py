@@ -1,0 +1,79 @@
+"""What a rule is, and what it is shown."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from rules.diff import Diff
+from rules.finding import Defect, Severity, Undecided
+from rules.project import Project
+
+DESCRIPTION_PATH = "(pull request description)"
+"""The path of a place in the pull request's own text."""
+
+
+@dataclass(frozen=True)
+class Change:
+    base: Project
+    head: Project
+    diff: Diff
+    description: str = ""
+
+
+@dataclass(frozen=True)
+class View:
+    """One tree to look at, and the part of it that matters."""
+
+    project: Project
+    focus: frozenset[str] | None = None
+    """The changed files, or those that `scan` was given; None for all. A rule may report on any file they affect."""
+    change: Change | None = None
+    """Given only to a rule that `compares`, and not by `scan`."""
+
+    @cached_property
+    def files(self) -> list[str]:
+        """The files in focus that this tree has."""
+        paths = self.project.paths if self.focus is None else sorted(p for p in self.focus if p in self.project)
+        return [path for path in paths if not self.project.snapshot.is_link(path)]
+
+    def harness_files(self, *suffixes: str) -> Iterator[str]:
+        """The tests, benchmarks and CI files in focus, with one of these endings."""
+        project = self.project
+        for path in self.files:
+            if path.lower().endswith(suffixes) and project.is_harness(path) and project.options.covers(path):
+                yield path
+
+    def concerns(self, paths: Iterable[str]) -> bool:
+        return self.focus is None or not self.focus.isdisjoint(paths)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Example:
+    """A small pull request. It runs as a test, and appears on the rule's page."""
+
+    files: Mapping[str, str]
+    """What the change writes."""
+    base: Mapping[str, str] = field(default_factory=dict)
+    """What the repository held before."""
+    at: str | None = None
+    """For a flagged example, the `path:line` of its one finding."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rule:
+    id: str
+    severity: Severity
+    summary: str
+    """One line."""
+    explanation: str
+    """Markdown: what it reports, the harm, and how to mend it."""
+    stays_quiet: str
+    """Markdown: the near misses that it leaves alone, and its limits."""
+    flagged: Example
+    quiet: Example
+    check: Callable[[View], Iterable[Defect | Undecided]]
+    compares: bool = False
+    """The rule itself decides what `view.change` made worse. Otherwise the engine runs it on both trees."""
+    yields_to: tuple[str, ...] = ()
+    """Rules that own a shared cause: their finding at one of this rule's places stands for both."""
+    on_by_default: bool = True

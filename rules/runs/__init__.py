@@ -1,0 +1,1 @@
+"""Rules about what finished CI runs show."""

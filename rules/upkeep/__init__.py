@@ -1,0 +1,1 @@
+"""Rules about test code that will rot."""

@@ -1,0 +1,29 @@
+"""Abstract values: known ones remember the lines that they came from, and an unknown one is None."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from rules.finding import Place
+
+T_co = TypeVar("T_co", covariant=True)
+
+HOLE = "\ue000"
+"""Stands for an unknown stretch in a string that is known in part, such as `$BUILD/bin/reduce`."""
+
+ROOT = "/\ue001"
+"""The absolute path of the repository's root, which `__file__`, `$0` and `$GITHUB_WORKSPACE` start with."""
+
+_MAX_ORIGINS = 64
+
+
+@dataclass(frozen=True, slots=True)
+class Value(Generic[T_co]):
+    data: T_co
+    origins: tuple[Place, ...] = ()
+    """The literal's own line first, then the lines that it passed through."""
+
+
+def merged(*groups: Iterable[Place]) -> tuple[Place, ...]:
+    """The origins of a value that was computed from others."""
+    return tuple(dict.fromkeys(place for group in groups for place in group))[:_MAX_ORIGINS]

@@ -1,0 +1,1 @@
+"""Skipjack's tests, and the fake GitHub that they run against."""
