@@ -1,0 +1,1 @@
+"""Keeps a pull request's conversation and check run in line with its findings."""

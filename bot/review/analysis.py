@@ -1,0 +1,33 @@
+"""How a review asks for an analysis, wherever that runs."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from rules.report import Report
+
+
+@dataclass(frozen=True, kw_only=True)
+class AnalysisRequest:
+    """It can be pickled. The folder is a git repository that holds all three commits."""
+
+    folder: Path
+    merge_base: str
+    head: str
+    config_commit: str
+    """The tip of the default branch, so that a pull request cannot switch off its own review."""
+    description: str = ""
+
+
+class Analyser(Protocol):
+    async def __call__(self, request: AnalysisRequest, /) -> Report:
+        """Usually `analyse(request)`, in another process. Raises `InputError` where no retry would help."""
+
+
+def analyse(request: AnalysisRequest) -> Report:
+    from rules.analysis import review
+    from rules.git import Repository
+    from rules.options import Options
+
+    with Repository(request.folder) as repo:
+        return review(repo, request.merge_base, request.head, Options(), request.description)
