@@ -1,0 +1,1 @@
+"""Talking to GitHub: its API, its webhook payloads and its git server."""

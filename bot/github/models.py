@@ -1,0 +1,239 @@
+"""The parts of GitHub's objects that Skipjack reads or sends. Other fields are ignored."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
+
+Sha = Annotated[str, Field(pattern=r"^[0-9a-f]{40}([0-9a-f]{24})?$")]
+FullName = Annotated[str, Field(pattern=r"^[\w.-]+/[\w.-]+$")]
+Text = Annotated[str, BeforeValidator(lambda value: "" if value is None else value)]
+
+
+class Payload(BaseModel):
+    model_config = ConfigDict(frozen=True, hide_input_in_errors=True)
+
+
+class User(Payload):
+    login: str
+    id: int = 0
+    type: str = "User"
+
+    @property
+    def is_bot(self) -> bool:
+        return self.type == "Bot"
+
+
+# GitHub sends null for the author of anything whose account was deleted.
+Author = Annotated[User, BeforeValidator(lambda value: {"login": "ghost"} if value is None else value)]
+
+
+class RepositoryName(Payload):
+    id: int
+    full_name: FullName
+
+    @property
+    def owner_login(self) -> str:
+        return self.full_name.partition("/")[0]
+
+
+class Repository(RepositoryName):
+    private: bool = False
+    default_branch: str
+    html_url: str
+    clone_url: str
+
+
+class Branch(Payload):
+    ref: str
+    sha: Sha
+    repo: RepositoryName | None = None  # null once a fork is deleted
+
+
+class BaseBranch(Payload):
+    ref: str
+    sha: Sha  # a possibly stale tip, not the merge base
+    repo: Repository
+
+
+class PullRequest(Payload):
+    number: int
+    state: Literal["open", "closed"]
+    draft: bool = False
+    title: Text = ""
+    body: Text = ""
+    user: Author
+    html_url: str
+    head: Branch
+    base: BaseBranch
+    merged_at: datetime | None = None
+
+
+class Commit(Payload):
+    sha: Sha
+
+
+class Review(Payload):
+    id: int
+    node_id: str
+    user: Author
+    body: Text = ""
+    state: str
+    html_url: str
+    commit_id: str | None = None
+    submitted_at: datetime | None = None
+
+
+class IssueComment(Payload):
+    id: int
+    node_id: str
+    user: Author
+    body: Text = ""
+    html_url: str
+    created_at: datetime
+    updated_at: datetime
+
+
+class ReviewComment(IssueComment):
+    path: str
+    line: int | None = None  # null once the comment is outdated
+    start_line: int | None = None
+    original_line: int | None = None
+    commit_id: str
+    original_commit_id: str
+    in_reply_to_id: int | None = None
+    pull_request_review_id: int | None = None
+
+
+class DraftComment(Payload):
+    """An inline comment to post, on lines `start_line` to `line` of the head."""
+
+    path: str
+    body: str
+    line: int
+    start_line: int | None = None
+
+    def request(self) -> dict[str, object]:
+        single: dict[str, object] = {"path": self.path, "body": self.body, "line": self.line, "side": "RIGHT"}
+        if self.start_line in (None, self.line):
+            return single
+        return single | {"start_line": self.start_line, "start_side": "RIGHT"}
+
+
+class Thread(Payload):
+    id: str
+    root_comment_id: int
+    is_resolved: bool
+    is_outdated: bool
+    viewer_can_resolve: bool
+    resolved_by: str | None  # a person's login; None if it is open, or a bot resolved it
+
+
+class AppName(Payload):
+    id: int | None = None
+    slug: str | None = None
+
+
+class CheckOutput(Payload):
+    title: Text = ""
+    summary: Text = ""
+    text: Text = ""
+    annotations_count: int = 0
+
+
+class CheckRun(Payload):
+    id: int
+    name: str
+    head_sha: Sha
+    status: str
+    conclusion: str | None = None
+    external_id: Text = ""
+    html_url: Text = ""
+    output: CheckOutput = CheckOutput()
+    app: AppName | None = None
+
+
+class WorkflowRun(Payload):
+    id: int
+    name: Text = ""
+    path: Text = ""
+    event: str
+    status: Text = ""
+    conclusion: str | None = None
+    head_sha: Sha
+    head_branch: Text = ""
+    head_repository: RepositoryName | None = None
+    run_attempt: int = 1
+    html_url: str
+
+
+class Job(Payload):
+    id: int
+    name: str
+    status: str
+    conclusion: str | None = None
+    run_attempt: int = 1
+    html_url: Text = ""
+    started_at: datetime | None = None
+    completed_at: datetime | None = None
+
+
+class Artifact(Payload):
+    id: int
+    name: str
+    size_in_bytes: int
+    expired: bool
+    created_at: datetime | None = None
+
+
+class AppInfo(Payload):
+    id: int
+    slug: str
+    name: str
+    html_url: str
+    permissions: dict[str, str]
+    events: tuple[str, ...]
+
+
+class Account(Payload):
+    login: str = ""  # an enterprise has a slug instead
+    slug: str = ""
+
+
+class Installation(Payload):
+    id: int
+    account: Account | None = None
+    permissions: dict[str, str] = {}
+    events: tuple[str, ...] = ()
+    suspended_at: datetime | None = None
+
+
+class InstallationToken(Payload):
+    token: SecretStr
+    expires_at: datetime
+    permissions: dict[str, str] = {}
+
+
+class Delivery(Payload):
+    """One attempt to deliver a webhook. Attempts at the same event share a `guid`."""
+
+    id: int
+    guid: str
+    delivered_at: datetime
+    redelivery: bool
+    status: str
+    status_code: int
+    event: str
+    action: str | None = None
+    installation_id: int | None = None
+
+
+class CreatedApp(Payload):
+    """What the manifest flow yields."""
+
+    id: int
+    slug: str
+    html_url: str
+    pem: SecretStr
+    webhook_secret: SecretStr | None = None
+    owner: Account | None = None

@@ -1,0 +1,236 @@
+"""Everything that Skipjack asks of, or writes to, one repository."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import IO, Any, Self, TypeVar
+from urllib.parse import quote
+
+from bot.github.connection import Connection, GitToken, Guard, Host, PlainToken, WritePacer
+from bot.github.errors import NotFoundError
+from bot.github.models import (
+    Artifact,
+    CheckRun,
+    Commit,
+    DraftComment,
+    IssueComment,
+    Job,
+    Payload,
+    PullRequest,
+    Review,
+    ReviewComment,
+    Thread,
+    WorkflowRun,
+)
+
+ACTIONS_LOGIN = "github-actions[bot]"
+_Model = TypeVar("_Model", bound=Payload)
+
+THREADS_QUERY = """
+query Threads($owner: String!, $name: String!, $number: Int!, $after: String) {
+  repository(owner: $owner, name: $name) {
+    pullRequest(number: $number) {
+      reviewThreads(first: 100, after: $after) {
+        pageInfo { hasNextPage endCursor }
+        nodes {
+          id isResolved isOutdated viewerCanResolve
+          resolvedBy { login }
+          comments(first: 1) { nodes { fullDatabaseId } }
+        }
+      }
+    }
+  }
+}"""
+RESOLVE_MUTATION = "mutation Resolve($id: ID!) { resolveReviewThread(input: {threadId: $id}) { thread { id } } }"
+UNRESOLVE_MUTATION = "mutation Unresolve($id: ID!) { unresolveReviewThread(input: {threadId: $id}) { thread { id } } }"
+
+
+class RepoClient:
+    """Get one from `GitHubApp.repo` or `RepoClient.with_token`. Failures are the classes in `errors`."""
+
+    def __init__(
+        self,
+        api: Connection,
+        full_name: str,
+        login: Callable[[], Awaitable[str]],
+        permissions: Callable[[], Awaitable[Mapping[str, str]]] | None,
+        git_token: GitToken,
+    ) -> None:
+        self.api = api
+        self.full_name = full_name
+        self.login = login
+        self.git_token = git_token
+        self._permissions = permissions
+        self._root = f"/repos/{quote(full_name)}"
+
+    @classmethod
+    def with_token(
+        cls, host: Host, token: str, full_name: str, login: str = ACTIONS_LOGIN, guard: Guard | None = None
+    ) -> Self:
+        async def fixed_login() -> str:
+            return login
+
+        api = Connection(host, PlainToken(token), WritePacer(host.write_pause), guard)
+        return cls(api, full_name, fixed_login, None, PlainToken(token))
+
+    async def can(self, permission: str, level: str = "read") -> bool | None:
+        """Whether the token has a permission. None for a plain token, which shows that only by being refused."""
+        if self._permissions is None:
+            return None
+        return (await self._permissions()).get(permission) in (level, "write")
+
+    # Pull requests and commits
+
+    async def pull(self, number: int) -> PullRequest:
+        return PullRequest.model_validate(await self.api.get(f"{self._root}/pulls/{number}"))
+
+    async def pulls_at(self, head_sha: str, **filters: str) -> list[PullRequest]:
+        """The open pull requests whose head is this commit, forks included."""
+        pulls = await self._list(PullRequest, "/pulls", None, state="open", **filters)
+        return [pull for pull in pulls if pull.head.sha == head_sha]
+
+    async def pulls_of_run(self, run: WorkflowRun) -> list[PullRequest]:
+        if run.head_repository and run.head_branch:
+            return await self.pulls_at(run.head_sha, head=f"{run.head_repository.owner_login}:{run.head_branch}")
+        return await self.pulls_at(run.head_sha)
+
+    async def pull_commits(self, number: int) -> list[str]:
+        """Oldest first. GitHub lists at most 250."""
+        return [commit.sha for commit in await self._list(Commit, f"/pulls/{number}/commits", None)]
+
+    async def branch_tip(self, branch: str) -> str:
+        answer = await self.api.get(f"{self._root}/git/ref/heads/{quote(branch)}")
+        return Commit.model_validate(answer["object"]).sha
+
+    async def merge_base(self, base: str, head: str) -> str:
+        # Only the first page carries the files' patches, which can be large and are not needed.
+        answer = await self.api.get(f"{self._root}/compare/{quote(base)}...{quote(head)}", per_page=1, page=2)
+        return Commit.model_validate(answer["merge_base_commit"]).sha
+
+    async def has_write_access(self, login: str) -> bool:
+        try:
+            answer = await self.api.get(f"{self._root}/collaborators/{quote(login, safe='')}/permission")
+        except NotFoundError:
+            return False
+        return answer["permission"] in ("admin", "write")
+
+    # Reviews and their threads
+
+    async def reviews(self, number: int) -> list[Review]:
+        return await self._list(Review, f"/pulls/{number}/reviews", None)
+
+    async def create_review(
+        self, number: int, commit_id: str, body: str, comments: Sequence[DraftComment] = ()
+    ) -> Review:
+        request = {"event": "COMMENT", "commit_id": commit_id, "body": body}
+        inline = [comment.request() for comment in comments]
+        return await self._write(Review, "POST", f"/pulls/{number}/reviews", {**request, "comments": inline})
+
+    async def edit_review(self, number: int, review_id: int, body: str) -> Review:
+        return await self._write(Review, "PUT", f"/pulls/{number}/reviews/{review_id}", {"body": body})
+
+    async def delete_pending_review(self, number: int, review_id: int) -> None:
+        await self.api.write("DELETE", f"{self._root}/pulls/{number}/reviews/{review_id}")
+
+    async def review_comments(self, number: int) -> list[ReviewComment]:
+        return await self._list(ReviewComment, f"/pulls/{number}/comments", None)
+
+    async def create_review_comment(self, number: int, commit_id: str, comment: DraftComment) -> ReviewComment:
+        request = comment.request() | {"commit_id": commit_id}
+        return await self._write(ReviewComment, "POST", f"/pulls/{number}/comments", request)
+
+    async def reply(self, number: int, root_id: int, body: str) -> ReviewComment:
+        return await self._write(ReviewComment, "POST", f"/pulls/{number}/comments/{root_id}/replies", {"body": body})
+
+    async def edit_review_comment(self, comment_id: int, body: str) -> ReviewComment:
+        return await self._write(ReviewComment, "PATCH", f"/pulls/comments/{comment_id}", {"body": body})
+
+    async def threads(self, number: int) -> list[Thread]:
+        owner, _, name = self.full_name.partition("/")
+        threads: list[Thread] = []
+        after = None
+        while True:
+            answer = await self.api.query(THREADS_QUERY, owner=owner, name=name, number=number, after=after)
+            page = answer["repository"]["pullRequest"]["reviewThreads"]
+            threads += [_thread(node) for node in page["nodes"] if node and node["comments"]["nodes"]]
+            if not page["pageInfo"]["hasNextPage"]:
+                return threads
+            after = page["pageInfo"]["endCursor"]
+
+    async def resolve_thread(self, thread_id: str) -> None:
+        """Needs Contents write, as does `unresolve_thread`."""
+        await self.api.mutate(RESOLVE_MUTATION, id=thread_id)
+
+    async def unresolve_thread(self, thread_id: str) -> None:
+        await self.api.mutate(UNRESOLVE_MUTATION, id=thread_id)
+
+    # The conversation
+
+    async def issue_comments(self, number: int) -> list[IssueComment]:
+        return await self._list(IssueComment, f"/issues/{number}/comments", None)
+
+    async def create_issue_comment(self, number: int, body: str) -> IssueComment:
+        return await self._write(IssueComment, "POST", f"/issues/{number}/comments", {"body": body})
+
+    async def edit_issue_comment(self, comment_id: int, body: str) -> IssueComment:
+        return await self._write(IssueComment, "PATCH", f"/issues/comments/{comment_id}", {"body": body})
+
+    async def reactions(self, comment: IssueComment) -> list[tuple[str, str]]:
+        """(login, content) for each reaction to a comment of either kind."""
+        found = self.api.pages(self._reactions_path(comment))
+        return [(item["user"]["login"], item["content"]) async for item in found if item["user"]]
+
+    async def react(self, comment: IssueComment, content: str) -> None:
+        await self.api.write("POST", self._reactions_path(comment), {"content": content})
+
+    def _reactions_path(self, comment: IssueComment) -> str:
+        kind = "pulls" if isinstance(comment, ReviewComment) else "issues"
+        return f"{self._root}/{kind}/comments/{comment.id}/reactions"
+
+    # Check runs
+
+    async def check_runs(self, head_sha: str, name: str) -> list[CheckRun]:
+        """Every check run of that name on a commit, whichever App made it."""
+        path = f"/commits/{head_sha}/check-runs"
+        return await self._list(CheckRun, path, "check_runs", check_name=name, filter="all")
+
+    async def create_check_run(self, name: str, head_sha: str, **fields: object) -> CheckRun:
+        """`fields` are GitHub's own: status, conclusion, external_id, output..."""
+        return await self._write(CheckRun, "POST", "/check-runs", {"name": name, "head_sha": head_sha, **fields})
+
+    async def update_check_run(self, check_run_id: int, **fields: object) -> CheckRun:
+        return await self._write(CheckRun, "PATCH", f"/check-runs/{check_run_id}", fields)
+
+    # Workflow runs
+
+    async def workflow_runs(self, head_sha: str) -> list[WorkflowRun]:
+        return await self._list(WorkflowRun, "/actions/runs", "workflow_runs", head_sha=head_sha)
+
+    async def jobs(self, run_id: int) -> list[Job]:
+        """The jobs of every attempt."""
+        return await self._list(Job, f"/actions/runs/{run_id}/jobs", "jobs", filter="all")
+
+    async def artifacts(self, run_id: int) -> list[Artifact]:
+        return await self._list(Artifact, f"/actions/runs/{run_id}/artifacts", "artifacts")
+
+    async def download_log(self, job_id: int, into: IO[bytes], max_bytes: int) -> None:
+        await self.api.download(f"{self._root}/actions/jobs/{job_id}/logs", into, max_bytes)
+
+    async def download_artifact(self, artifact_id: int, into: IO[bytes], max_bytes: int) -> None:
+        await self.api.download(f"{self._root}/actions/artifacts/{artifact_id}/zip", into, max_bytes)
+
+    async def _list(self, model: type[_Model], path: str, key: str | None, **query: str) -> list[_Model]:
+        return [model.model_validate(item) async for item in self.api.pages(self._root + path, key, **query)]
+
+    async def _write(self, model: type[_Model], method: str, path: str, data: Mapping[str, object]) -> _Model:
+        return model.model_validate(await self.api.write(method, self._root + path, data))
+
+
+def _thread(node: Mapping[str, Any]) -> Thread:
+    resolver = (node["resolvedBy"] or {}).get("login")
+    return Thread(
+        id=node["id"],
+        root_comment_id=node["comments"]["nodes"][0]["fullDatabaseId"],
+        is_resolved=node["isResolved"],
+        is_outdated=node["isOutdated"],
+        viewer_can_resolve=node["viewerCanResolve"],
+        resolved_by=resolver if resolver and not resolver.endswith("[bot]") else None,
+    )
