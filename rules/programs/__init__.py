@@ -1,0 +1,1 @@
+"""Programs that tests and CI launch, and the build files that make and register them."""

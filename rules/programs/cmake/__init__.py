@@ -1,0 +1,1 @@
+"""CMake: targets, and the tests that CTest runs."""

@@ -1,0 +1,1 @@
+"""Makefiles: variables, rules and recipes."""
