@@ -77,6 +77,17 @@ class Node:
     loss: Loss | None = None
     opaque: str | None = None
     """Why not everything that it runs is known, such as a script that is not in the repository."""
+    pause: Value[float] | None = None
+    """The seconds that it takes for certain, as `sleep` does."""
+    queue_limit: Limit | None = None
+    """How long it may wait for a device or an allocation, before `limit` starts to count."""
+    detached: bool = False
+    """Its parent does not wait for it."""
+    multi_rank: bool = False
+    """It starts several ranks, or a number of them that is unknown."""
+    ranks: Value[int] | None = None
+    hosts: Value[int] | None = None
+    """How many machines a launch or an allocation spans. None where that is unknown."""
 
     def walk(self, above: tuple["Node", ...] = ()) -> Iterator[tuple["Node", tuple["Node", ...]]]:
         """This node and all below it, each with its ancestors, outermost first."""
