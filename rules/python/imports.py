@@ -1,0 +1,71 @@
+"""Finds the file that an import means."""
+
+import posixpath
+import sys
+
+from rules import roles
+from rules.project import Project
+
+# A repository may hold a folder of one of these names, for its bindings or tests; the import still means the library.
+_LIBRARIES = frozenset({"torch", "triton", "jax", "cupy", "numpy", "pytest", "tensorflow", "paddle", "mpi4py"})
+
+
+def find_module(project: Project, dotted: str, importer: str) -> str | None:
+    """The repository's file for a dotted name, which may be relative, as imported from the file `importer`."""
+    return project.derived(_find_module, dotted, posixpath.dirname(importer))
+
+
+def _find_module(project: Project, dotted: str, folder: str) -> str | None:
+    name = dotted.lstrip(".")
+    relative = name.replace(".", "/")
+    if name != dotted:
+        return _file_at(
+            project, posixpath.normpath(posixpath.join(folder, "../" * (len(dotted) - len(name) - 1), relative))
+        )
+    top = name.partition(".")[0]
+    if top in sys.stdlib_module_names and top != "test":
+        return None
+    if top not in _LIBRARIES:
+        for root in _folders_up_from(folder):
+            if found := _file_at(project, posixpath.join(root, relative)):
+                return found
+    for root in project.derived(_package_roots).get(top, ()):
+        if found := _file_at(project, posixpath.join(root, relative)):
+            return found
+    return None
+
+
+def _folders_up_from(folder: str) -> list[str]:
+    parts = folder.split("/") if folder else []
+    return ["/".join(parts[:length]) for length in range(len(parts), -1, -1)]
+
+
+def _file_at(project: Project, stem: str) -> str | None:
+    candidates = ("__init__.py",) if stem == "." else (f"{stem}/__init__.py", f"{stem}.py")
+    return next((path for path in candidates if path in project), None)
+
+
+def _package_roots(project: Project) -> dict[str, list[str]]:
+    """The folders that hold each top-level package, such as `src` or `python`."""
+    roots: dict[str, list[str]] = {}
+    for path in project.named("__init__.py"):
+        root, _, name = posixpath.dirname(path).rpartition("/")
+        inside_package = any(f"{folder}/__init__.py" in project for folder in _folders_up_from(root))
+        if name in _LIBRARIES and root not in ("", "src", "python"):
+            continue
+        if name and not inside_package and not roles.is_vendored(path):
+            roots.setdefault(name, []).append(root)
+    return roots
+
+
+def is_own(project: Project, dotted: str, importer: str) -> bool:
+    """Whether the name lies in one of the repository's own packages, be it Python or a compiled extension."""
+    return dotted.startswith(".") or any(
+        find_module(project, name, importer) is not None for name in (dotted.partition(".")[0], dotted)
+    )
+
+
+def module_name(path: str) -> str:
+    """The last part of the name by which a file is imported."""
+    folder, name = posixpath.split(path)
+    return posixpath.basename(folder) if name == "__init__.py" else name.removesuffix(".py")
