@@ -60,8 +60,8 @@ _FUNCTIONS: tuple[tuple[Trait, str, str], ...] = (
     (_T.WAITS | _T.TIMES, "torch.utils.benchmark", "Timer"),
     # `device_count` is absent: it asks NVML or AMD SMI, and caches nothing before the runtime has started.
     (_T.STARTS, "torch.cuda", "init is_available current_device get_device_name get_device_capability"),
-    (_T.STARTS, "torch.cuda", "get_device_properties is_bf16_supported mem_get_info current_stream default_stream"),
-    (_T.STARTS, "torch.cuda", "Stream get_rng_state get_arch_list FloatTensor HalfTensor LongTensor IntTensor"),
+    (_T.STARTS, "torch.cuda", "get_device_properties mem_get_info current_stream default_stream"),
+    (_T.STARTS, "torch.cuda", "Stream get_rng_state FloatTensor HalfTensor LongTensor IntTensor"),
     (_T.STARTS | _T.SELECTS, "torch", "cuda.set_device accelerator.set_device_index"),
     (_T.SELECTS, "torch", "cuda.device"),
     (_T.COMPARES | _T.WAITS, "torch", "allclose equal"),
