@@ -1,0 +1,1 @@
+"""C, C++, CUDA and HIP, read as far as their messages and exit statuses go."""

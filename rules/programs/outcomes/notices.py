@@ -1,0 +1,76 @@
+"""What a program prints when it has not passed."""
+
+import re
+from dataclasses import dataclass
+from enum import StrEnum
+
+from rules.finding import Place
+from rules.values import HOLE
+
+
+class Topic(StrEnum):
+    SKIP = "skip"
+    MISMATCH = "mismatch"
+    NO_CASE = "no-case"
+
+
+@dataclass(frozen=True)
+class Notice:
+    topic: Topic
+    text: str
+    marker: str
+    """The part of the text to look for in the program's output."""
+    place: Place
+    outright: bool = True
+    """It says "skip" or "fail" in so many words, as "needs two GPUs" does not."""
+
+
+@dataclass(frozen=True)
+class FalsePass:
+    """A program exits 0 after this notice."""
+
+    notice: Notice
+    exit: Place | None = None
+    known_as: str = ""
+    """For a program that is known by its name and not by its source: what it does, as a clause."""
+
+
+_SKIP = re.compile(r"(?<![\w/.-])(skip(ped|ping)?|waiv(ed|ing))(?![\w=/]|[.-]\w)", re.I)
+_NO_CASE = re.compile(r"\b(no (tests?|cases?|test cases?)\b|nothing to (run|test|check))", re.I)
+_LACK = re.compile(
+    r"\b(not (supported|available)|unsupported|does(n't| not) support|no (\w+ ){0,2}(gpu|device)s?\b"
+    r"|(requires?|needs?) (at least|>=|two|\d)|not enough (gpu|device)s)",
+    re.I,
+)
+_MISMATCH = re.compile(
+    r"(?<![\w-])(FAIL(ED|URE)?\b(?! (to|TO)\b)|(?i:(?<!version )(?<!abi )mismatch(es|ed)?\b|incorrect (result|value|output)"
+    r"|wrong (value|result|answer|output|element)|(test|case|verification|validation|comparison|check)s? failed"
+    r"|(result|output|value)s? (differs?|do(es)?(n't| not) match)|had (\w+ )?errors))"
+)
+_NOT_A_NOTICE = re.compile(r"(^|[\s\[,])--?[a-z]|\busage\b|\bexpected(ly)? (to )?fail|\bas expected|\bretry", re.I)
+_TALLY = re.compile(
+    rf"(%\w+|{HOLE}|\{{\}}|\d) (\w+ )?skipped|skipped( \w+)? ?[:=] *(%\w*[dui]|{HOLE}$|\d)|\bpassed\b", re.I
+)
+_DENIAL = re.compile(r"\b(no|0|without|zero) (\w+ )?(mismatch|wrong|incorrect|fail|test|case)|: 0\b", re.I)
+MENTION = re.compile(
+    r"skip|waiv|fail|mismatch|wrong|incorrect|errors|support|availab|gpu|device|no test|no case|nothing", re.I
+)
+"""A quick test: a file without it prints no notice, the project's own patterns aside."""
+
+
+def notice_in(text: str, place: Place, skip_patterns: tuple[str, ...] = ()) -> Notice | None:
+    """What this printed text tells, if it tells of a skip, a wrong result or an empty run."""
+    text = " ".join(text[:400].split())
+    for pattern in skip_patterns:
+        if pattern.strip() and " ".join(pattern.split()) in text:
+            return Notice(Topic.SKIP, text, pattern, place)
+    if _NOT_A_NOTICE.search(text):
+        return None
+    if (match := _SKIP.search(text)) and not _TALLY.search(text):
+        return Notice(Topic.SKIP, text, match[0], place)
+    if (match := _MISMATCH.search(text)) and not _DENIAL.search(text):
+        return Notice(Topic.MISMATCH, text, match[0], place)
+    for topic, wording in ((Topic.NO_CASE, _NO_CASE), (Topic.SKIP, _LACK)):
+        if (match := wording.search(text)) and "fail" not in text.lower():
+            return Notice(topic, text, match[0], place, outright=False)
+    return None
