@@ -1,0 +1,1 @@
+"""Readers that turn each CI system's files into lanes."""

@@ -1,0 +1,104 @@
+"""Hands a step's commands to the shell reader. A block that several lanes share is interpreted once."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from rules.ci.data import Datum, as_text
+from rules.launch.context import FUEL, Context, Trace
+from rules.launch.tree import Environment, Kind, Node, Word
+from rules.project import Project
+from rules.shell.files import shell_flags
+from rules.shell.run import Outcome, Snippet, run_inline
+from rules.values import HOLE
+from rules.yaml_nodes import Yaml
+
+Shell = frozenset[str]
+"""The options that a POSIX shell starts with."""
+
+BARE: Shell = frozenset()
+ERREXIT: Shell = frozenset(["errexit"])
+STRICT: Shell = frozenset(["errexit", "pipefail"])
+
+_PROJECT_FUEL = 20 * FUEL
+_MAY_RUN_TESTS = re.compile(rf"test|tox|nox|make|\.(py|sh|ps1|bat|cmd)\b|{HOLE}", re.IGNORECASE)
+
+
+def snippet(datum: Datum, written: Yaml) -> Snippet:
+    """The script `written`, with its expressions replaced. One that is all expression stands where its value does."""
+    origins = tuple(origin for origin in (datum.origins if datum else ()) if origin != written.place)
+    if origins and re.fullmatch(r"\$\{\{[^}]*\}\}", (written.text or "").strip()):
+        return Snippet(as_text(datum), origins[0], origins[1:])
+    return Snippet(as_text(datum), written.place, origins)
+
+
+def shell_from(template: str) -> Shell | None:
+    """The options of a command line such as `bash -el {0}`. None where that is no POSIX shell."""
+    program, *flags = template.split() or [""]
+    return shell_flags(flags)[0] if program.rpartition("/")[2] in ("bash", "sh", "zsh", "dash") else None
+
+
+@dataclass
+class Blocks:
+    """Runs the blocks of one lane, and carries over what outlasts a block."""
+
+    project: Project
+    job: str
+    exported: dict[str, Word] = field(default_factory=dict)
+    """What they wrote to `$GITHUB_ENV`."""
+    _containers: dict[str, "_Container"] = field(default_factory=dict)
+
+    def run(self, pieces: Sequence[Snippet], env: Environment, cwd: str | None, shell: Shell | None) -> Node:
+        """Runs the pieces in one shell. None stands for another language, such as PowerShell."""
+        if shell is None:
+            return _in_other_language(pieces[0], self.job)
+        block = _Block(tuple(pieces), tuple(env.items()), cwd, shell, self.job, tuple(self._containers.items()))
+        outcome, containers = self.project.derived(_interpret, block)
+        self.exported |= outcome.github_env
+        self._containers |= containers
+        return outcome.node
+
+
+def _in_other_language(piece: Snippet, job: str) -> Node:
+    opaque = "it is not written for a POSIX shell" if _MAY_RUN_TESTS.search(piece.text) else None
+    return Node(kind=Kind.COMMAND, name="script", place=piece.place, symbol=job, opaque=opaque)
+
+
+@dataclass(frozen=True, eq=False)
+class _Container:
+    context: Context
+
+
+@dataclass(frozen=True)
+class _Block:
+    pieces: tuple[Snippet, ...]
+    env: tuple[tuple[str, Word], ...]
+    cwd: str | None
+    shell: Shell
+    job: str
+    containers: tuple[tuple[str, _Container], ...]
+
+
+@dataclass
+class _Tank:
+    fuel: int
+
+
+def _tank(project: Project) -> _Tank:
+    return _Tank(_PROJECT_FUEL)
+
+
+def _interpret(project: Project, block: _Block) -> tuple[Outcome, dict[str, _Container]]:
+    tank, place = project.derived(_tank), block.pieces[0].place
+    if tank.fuel <= 0:
+        project.give_up_on(place.path, "the repository's CI runs too much to follow")
+        node = Node(kind=Kind.GROUP, name="shell", place=place, opaque="too much to follow")
+        return Outcome(node, {}, None, {}), {}
+    before = {name: container.context for name, container in block.containers}
+    trace = Trace(containers=dict(before))
+    outcome = run_inline(
+        block.pieces, Context(project, block.cwd, dict(block.env), block.job, trace=trace), block.shell
+    )
+    tank.fuel -= FUEL - trace.fuel
+    started = {name: _Container(inside) for name, inside in trace.containers.items() if inside is not before.get(name)}
+    return outcome, started

@@ -1,0 +1,119 @@
+"""The worst-case time of a node: what its caps add up to when every one of them is used in full."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from rules.finding import Place
+from rules.launch.tree import Kind, Limit, Node, Order
+from rules.values import Value, merged
+
+
+@dataclass(frozen=True)
+class Term:
+    """One cap, and how often it is spent."""
+
+    node: Node
+    cap: Value[float]
+    count: int = 1
+    reasons: tuple[Place, ...] = ()
+    """The lines that make it run, and run that often: list entries, loops, retries, parameters."""
+    waits: bool = False
+    """It is a pause or a wait in a queue, not a cap on work."""
+
+    @property
+    def seconds(self) -> float:
+        return self.count * self.cap.data
+
+
+@dataclass(frozen=True)
+class Budget:
+    terms: tuple[Term, ...] = ()
+    """In the order in which they run, along the longest path."""
+    unknown: tuple[Place, ...] = ()
+    """Caps and counts that are set but cannot be worked out. With any, `seconds` is only a lower bound."""
+    uncapped: tuple[Node, ...] = ()
+    """The commands that no cap covers."""
+
+    @cached_property
+    def seconds(self) -> float:
+        return sum(term.seconds for term in self.terms)
+
+
+Extra = Callable[[Node], Sequence[Node]]
+"""Gives what a command runs besides its children, such as the tests that a test runner selects."""
+
+
+def worst_case(node: Node) -> Budget:
+    """The time of what runs below the node in one run of it, whatever its own limit."""
+    return Reckoner().inside(node)
+
+
+def own_limit(node: Node) -> Limit | None:
+    """The limit on the node as a whole. A blanket limit for each test bounds no sum."""
+    return None if node.limit is None or (node.limit.per_test and node.kind is not Kind.TEST) else node.limit
+
+
+class Reckoner:
+    """Works out budgets, each subtree's once."""
+
+    def __init__(self, extra: Extra = lambda node: ()) -> None:
+        self._extra = extra
+        self._known: dict[Node, Budget] = {}
+
+    def inside(self, node: Node) -> Budget:
+        if node not in self._known:
+            self._known[node] = self._inside(node)
+        return self._known[node]
+
+    def _inside(self, node: Node) -> Budget:
+        parts = [self.spent_on(child) for child in (*node.children, *self._extra(node)) if not child.detached]
+        unknown = merged(*(part.unknown for part in parts))
+        uncapped = tuple(command for part in parts for command in part.uncapped)
+        if node.pause:
+            return Budget((Term(node, node.pause, waits=True),))
+        if _does_work_itself(node):
+            uncapped = (node, *uncapped)
+        if node.order is not Order.SEQUENCE and parts:
+            parts = [max(parts, key=lambda part: part.seconds)]
+        return Budget(tuple(term for part in parts for term in part.terms), unknown, uncapped)
+
+    def spent_on(self, node: Node) -> Budget:
+        """What the node costs its parent: every run of it, each held to its limit."""
+        once = self._queued(node, self._capped(node))
+        if node.times is None:
+            counted = (node.place,) if once.terms else ()
+            return Budget((), merged(once.unknown, counted), once.uncapped)
+        if node.times.data == 1 and not node.reasons and not node.times.origins:
+            return once
+        count, reasons = node.times.data, (*node.reasons, *node.times.origins)
+        terms = (replace(term, count=term.count * count, reasons=merged(term.reasons, reasons)) for term in once.terms)
+        return Budget(tuple(terms), once.unknown, once.uncapped) if count > 0 else Budget()
+
+    def _capped(self, node: Node) -> Budget:
+        inner, limit = self.inside(node), own_limit(node)
+        if limit is None or limit.platform_default:
+            return inner
+        if limit.seconds is None:
+            return Budget(unknown=(limit.place,))
+        is_filled = inner.uncapped or inner.unknown or all(term.waits for term in inner.terms)
+        if is_filled or inner.seconds >= limit.seconds.data:
+            return Budget((Term(node, Value(limit.seconds.data, merged(limit.seconds.origins, [limit.place]))),))
+        return inner
+
+    @staticmethod
+    def _queued(node: Node, run: Budget) -> Budget:
+        if (queue := node.queue_limit) is None:
+            return run
+        if queue.seconds is None:
+            return replace(run, unknown=(*run.unknown, queue.place))
+        return replace(run, terms=(Term(node, queue.seconds, waits=True), *run.terms))
+
+
+def _does_work_itself(node: Node) -> bool:
+    """A wrapper or a shell script only starts others. Python does work that its children do not show."""
+    if node.kind is Kind.TEST or node.opaque:
+        return True
+    if node.kind in (Kind.STEP, Kind.ALLOCATION):
+        return not node.children
+    return node.kind is Kind.COMMAND and (not node.children or node.name in ("python", "pytest", "ctest", "make"))

@@ -1,0 +1,129 @@
+"""All of a project's lanes, or just those that a change concerns."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from rules import roles
+from rules.ci import scripts
+from rules.ci.github import workflows
+from rules.ci.lane import Lane, Trigger
+from rules.ci.mentions import reached_from
+from rules.launch.tree import Kind
+from rules.options import CONFIG_PATH
+from rules.project import Project
+from rules.rule import View
+
+__all__ = ["Lane", "Trigger", "all_lanes", "ci_lanes", "lanes_in"]
+
+TEST_RUNNERS = ("pytest", "py.test", "unittest", "ctest", "tox", "nox")
+
+_NEVER_LAUNCHED = (
+    *(".md", ".rst", ".html", ".css", ".png", ".jpg", ".svg", ".ipynb", ".lock", ".pyi"),
+    *(".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".hpp", ".hip", ".inc", ".rs", ".go", ".java", ".jinja"),
+)
+
+
+@dataclass(frozen=True)
+class _System:
+    files: Callable[[Project], Iterable[str]]
+    read: Callable[[Project, str], list[Lane]]
+    names_its_files: bool = True
+    """Whatever an entry file leads to is named in its text, so that it need not be parsed to rule it out."""
+
+
+_SYSTEMS = (_System(workflows.workflow_files, workflows.read_workflow),)
+
+
+def all_lanes(project: Project) -> list[Lane]:
+    """Reads the CI files. What the lanes run is interpreted only when their `root` is asked for."""
+    return [*ci_lanes(project), *_script_lanes(project, project.derived(scripts.script_files))]
+
+
+def ci_lanes(project: Project) -> list[Lane]:
+    """The lanes that a CI system runs, without the scripts that nothing launches."""
+    return [lane for system, path in project.derived(_entry_files) for lane in project.derived(system.read, path)]
+
+
+def lanes_in(view: View, *, tests: bool = False) -> list[Lane]:
+    """The lanes that may use a file in focus.
+
+    A test runner finds files that no script names. With `tests`, a test file in focus concerns every lane that
+    mentions one.
+    """
+    if view.focus is None or CONFIG_PATH in view.focus:
+        return all_lanes(view.project)
+    focus = frozenset(path for path in view.focus if _may_be_launched(view.project, path))
+    named = view.project.derived(_lanes_reaching, focus) if focus else []
+    if not tests or not any(map(_steers_tests, focus)):
+        return named
+    already = set(named)
+    return [lane for lane in all_lanes(view.project) if lane in already or lane.mentions(*TEST_RUNNERS)]
+
+
+def _may_be_launched(project: Project, path: str) -> bool:
+    if path.endswith(".py"):
+        in_package = f"{path.rpartition('/')[0]}/__init__.py" in project
+        return project.is_harness(path) or not in_package or path.startswith(("scripts/", "tools/", "build_tools/"))
+    return not path.lower().endswith(_NEVER_LAUNCHED)
+
+
+def _steers_tests(path: str) -> bool:
+    configures = path.endswith(("pytest.ini", "pyproject.toml", "setup.cfg", "tox.ini", "CMakeLists.txt", ".cmake"))
+    return configures or (path.endswith(".py") and roles.is_test(path))
+
+
+def _entry_files(project: Project) -> list[tuple[_System, str]]:
+    return [(system, path) for system in _SYSTEMS for path in system.files(project)]
+
+
+def _lanes_reaching(project: Project, focus: frozenset[str]) -> list[Lane]:
+    candidates = project.derived(scripts.script_files)
+    concerned = [path for path in candidates if not focus.isdisjoint(reached_from(project, path))]
+    return [*_ci_lanes_reaching(project, focus), *_script_lanes(project, concerned)]
+
+
+def _ci_lanes_reaching(project: Project, focus: frozenset[str]) -> list[Lane]:
+    return [
+        lane
+        for system, path in project.derived(_entry_files)
+        if not (system.names_its_files and focus.isdisjoint(reached_from(project, path)))
+        for lane in project.derived(system.read, path)
+        if not focus.isdisjoint(lane.reach)
+    ]
+
+
+def _script_lanes(project: Project, paths: Iterable[str]) -> list[Lane]:
+    return [project.derived(scripts.script_lane, path) for path in paths if not project.derived(_is_launched, path)]
+
+
+def _is_launched(project: Project, path: str) -> bool:
+    """A mention settles it for a plain script. A batch file holds a limit, so there the launch must be seen."""
+    callers = [
+        other
+        for other in project.derived(_callers).get(path, ())
+        if other > path or other not in reached_from(project, path)  # of scripts that name each other, one is the root
+    ]
+    if not scripts.is_batch_file(project, path):
+        return bool(callers) or path in project.derived(_reached_by_ci)
+    lanes = [
+        *_ci_lanes_reaching(project, frozenset([path])),
+        *(project.derived(scripts.script_lane, other) for other in callers),
+    ]
+    return any(node.kind is Kind.ALLOCATION and node.name == path for lane in lanes for node, _ in lane.root.walk())
+
+
+def _callers(project: Project) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for caller in project.derived(scripts.script_files):
+        for path in reached_from(project, caller) - {caller}:
+            found.setdefault(path, []).append(caller)
+    return found
+
+
+def _reached_by_ci(project: Project) -> frozenset[str]:
+    reached: set[str] = set()
+    for system, path in project.derived(_entry_files):
+        reached |= reached_from(project, path)
+        if not system.names_its_files:
+            reached.update(*(lane.reach for lane in project.derived(system.read, path)))
+    return frozenset(reached)
