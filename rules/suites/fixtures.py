@@ -1,0 +1,100 @@
+"""The fixtures that a test uses."""
+
+import ast
+from collections.abc import Iterator
+
+from rules.project import Project
+from rules.python.module import Definition, argument
+from rules.python.scopes import parameters, statements_in
+from rules.python.source import FUNCTIONS, Function
+from rules.python.values import evaluate
+from rules.suites.model import Test
+
+_SCOPES = ("session", "package", "module", "class", "function")
+
+
+def fixture_option(fixture: Definition, name: str) -> ast.expr | None:
+    """An argument of the fixture's decorator."""
+    decorator = fixture.function and fixture.module.fixture_decorator(fixture.function)
+    return argument(decorator, None, name) if isinstance(decorator, ast.Call) else None
+
+
+def _literal_option(fixture: Definition, name: str) -> object:
+    given = fixture_option(fixture, name)
+    return given.value if isinstance(given, ast.Constant) else None
+
+
+def requested(function: Function) -> list[str]:
+    """The arguments that pytest fills in."""
+    rest = (function.args.vararg, function.args.kwarg)
+    names = [each.arg for each, default in parameters(function.args) if default is None and each not in rest]
+    return [name for name in names if name not in ("self", "cls")]
+
+
+def visible_scopes(test: Test) -> list[Definition]:
+    """Where its fixtures and hooks are looked up, nearest first."""
+    conftests = test.scopes[-1].module.conftests()
+    return [*test.scopes, *(Definition(conftest, conftest.source.tree) for conftest in conftests)]
+
+
+def parametrized_names(test: Test) -> set[str]:
+    """The names that its own marks give values to, and which therefore hide fixtures."""
+    names: set[str] = set()
+    for mark in test.marks:
+        if mark.name == "parametrize" and mark.call and not argument(mark.call, 2, "indirect"):
+            given = argument(mark.call, 0, "argnames")
+            value = given and evaluate(mark.module, given, mark.frame)
+            names.update(split_names(value.data if value else None) or ())
+    return names
+
+
+def split_names(data: object) -> tuple[str, ...] | None:
+    if isinstance(data, str):
+        return tuple(name.strip() for name in data.split(",") if name.strip())
+    return tuple(data) if isinstance(data, list | tuple) and all(isinstance(name, str) for name in data) else None
+
+
+def find_fixtures(test: Test) -> dict[str, Definition]:
+    """In the order in which pytest parametrizes them."""
+    project = test.module.project
+    scopes = visible_scopes(test)
+    tables = [project.derived(_defined_in, scope) for scope in scopes]
+    automatic = [name for table in tables[::-1] for name in sorted(table) if _literal_option(table[name], "autouse")]
+    pending = [*automatic, *_used_by_mark(test), *(() if test.is_unittest else requested(test.function))][::-1]
+    seen = parametrized_names(test)
+    found: dict[str, Definition] = {}
+    while pending:
+        if (name := pending.pop()) in seen:
+            continue
+        seen.add(name)
+        chances = (table.get(name) or _imported(scope, name) for scope, table in zip(scopes, tables, strict=True))
+        if (fixture := next(filter(None, chances), None)) and fixture.function:
+            found[name] = fixture
+            pending += requested(fixture.function)[::-1]
+    return dict(sorted(found.items(), key=lambda entry: _scope_rank(entry[1])))
+
+
+def _scope_rank(fixture: Definition) -> int:
+    scope = _literal_option(fixture, "scope")
+    return _SCOPES.index(scope if scope in _SCOPES else "function")
+
+
+def _used_by_mark(test: Test) -> Iterator[str]:
+    for mark in test.marks:
+        if mark.name == "usefixtures" and mark.call:
+            yield from (str(given.value) for given in mark.call.args if isinstance(given, ast.Constant))
+
+
+def _defined_in(project: Project, scope: Definition) -> dict[str, Definition]:
+    module, table = scope.module, {}
+    if "fixture" in module.source.text:
+        for statement in statements_in(getattr(scope.node, "body", [])):
+            if isinstance(statement, FUNCTIONS) and module.fixture_decorator(statement):
+                fixture = Definition(module, statement)
+                table[str(_literal_option(fixture, "name") or statement.name)] = fixture
+    return table
+
+
+def _imported(scope: Definition, name: str) -> Definition | None:
+    found = scope.module.member(scope.node, name) if isinstance(scope.node, ast.Module) else None
+    return found if found and found.function and found.module.fixture_decorator(found.function) else None
