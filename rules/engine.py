@@ -1,30 +1,26 @@
 """Runs the rules on a change or on one tree."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import replace
 
 from rules.catalog import all_rules
 from rules.finding import Defect, Identity, Severity, Undecided
+from rules.fix_trials import proven_fixes
 from rules.placement import place_finding
 from rules.project import Project
-from rules.report import Crash, Report, Unread
+from rules.report import Report, Unread
 from rules.rule import DESCRIPTION_PATH, Change, Rule, View
+from rules.sighting import Sighting, look
+from rules.suppressions import added_suppressions, is_silenced
 
-
-@dataclass
-class Sighting:
-    """What one rule made of one tree."""
-
-    defects: dict[Identity, Defect] = field(default_factory=dict)
-    undecided: list[Undecided] = field(default_factory=list)
-    crash: Crash | None = None
+Sightings = dict[str, tuple[Rule, Sighting]]
 
 
 def check(change: Change, rules: Sequence[Rule] | None = None) -> Report:
     """What the change brings in or makes worse."""
     view = View(change.head, change.diff.touched)
     sightings = {rule.id: (rule, _news(rule, view, change)) for rule in _chosen(change.head, rules)}
-    return _report(sightings, change.head, change)
+    return _report(sightings, view, change)
 
 
 def scan(project: Project, focus: frozenset[str] | None = None, rules: Sequence[Rule] | None = None) -> Report:
@@ -33,38 +29,13 @@ def scan(project: Project, focus: frozenset[str] | None = None, rules: Sequence[
     sightings = {rule.id: (rule, look(rule, view)) for rule in _chosen(project, rules)}
     for _, seen in sightings.values():
         seen.defects = {key: found for key, found in seen.defects.items() if view.concerns([found.place.path])}
-    return _report(sightings, project, None)
+    return _report(sightings, view, None)
 
 
 def _chosen(project: Project, rules: Sequence[Rule] | None) -> Sequence[Rule]:
     if rules is not None:
         return rules
     return [rule for rule in all_rules() if project.options.enabled.get(rule.id, rule.on_by_default)]
-
-
-def look(rule: Rule, view: View, base_path: Callable[[str], str] = str) -> Sighting:
-    seen = Sighting()
-    try:
-        for item in rule.check(view):
-            if isinstance(item, Undecided):
-                seen.undecided.append(replace(item, rule=rule.id, path=item.path and base_path(item.path)))
-            else:
-                identity = Identity(rule.id, base_path(item.place.path), item.symbol, item.subject)
-                seen.defects[identity] = _joined(seen.defects.get(identity), item)
-    except Exception as error:  # noqa: BLE001 - one rule's crash must not cost the others' findings
-        seen.crash = Crash(rule.id, view.project.last_read, f"{type(error).__name__}: {error}"[:300])
-        seen.undecided.append(Undecided(rule=rule.id, reason="the rule crashed"))
-    return seen
-
-
-def _joined(known: Defect | None, other: Defect) -> Defect:
-    """One cause makes one finding, however many ways lead to it."""
-    if known is None:
-        return other
-    first, second = (other, known) if other.magnitude > known.magnitude else (known, other)
-    if second.place == first.place or second.place in first.related:
-        return first
-    return replace(first, related=(*first.related, second.place.noted("likewise")), blame=(*first.blame, second.place))
 
 
 def _news(rule: Rule, view: View, change: Change) -> Sighting:
@@ -91,34 +62,48 @@ def _is_new(rule: Rule, identity: Identity, defect: Defect, before: Sighting, ch
     return True
 
 
-def _report(sightings: dict[str, tuple[Rule, Sighting]], project: Project, change: Change | None) -> Report:
-    report = Report(rules=list(sightings), renames=dict(change.diff.renames) if change else {})
+def _report(sightings: Sightings, view: View, change: Change | None) -> Report:
+    project = view.project
+    report = Report(rules=list(sightings), fail_on=project.options.fail_on)
+    standing = _standing(sightings, project, report)
+    diff = change.diff if change else None
+    proven = proven_fixes(standing, [rule for rule, _ in sightings.values()], view)
+    for identity, defect in standing.items():
+        severity = (
+            project.options.severities.get(identity.rule) or defect.severity or sightings[identity.rule][0].severity
+        )
+        finding = place_finding(
+            identity, severity, defect if identity in proven else replace(defect, fix=()), project, diff
+        )
+        if is_silenced(project, identity.rule, defect.place, finding.place):
+            report.silenced.append(identity)
+        else:
+            report.findings.append(finding)
+    report.findings.sort(key=lambda finding: (finding.severity.rank, finding.place, finding.rule))
+    report.unread = sorted(Unread(*item) for item in project.unread.items() if project.options.covers(item[0]))
+    if change:
+        report.renames = dict(change.diff.renames)
+        report.suppressions = list(added_suppressions(change, report.rules))
+    return report
+
+
+def _standing(sightings: Sightings, project: Project, report: Report) -> dict[Identity, Defect]:
+    """The defects that are wanted and that no other rule owns. Doubts and crashes go into the report."""
+    standing = {}
     for rule, seen in sightings.values():
         report.undecided += seen.undecided
         report.errors += [seen.crash] if seen.crash else []
         rivals = [
-            (found, found.severity or sightings[name][0].severity)
-            for name in rule.yields_to
-            if name in sightings
-            for found in sightings[name][1].defects.values()
+            found.place
+            for owner, theirs in (sightings[name] for name in rule.yields_to if name in sightings)
+            for found in theirs.defects.values()
+            if (found.severity or owner.severity).reaches(Severity.MEDIUM)
         ]
         for identity, defect in seen.defects.items():
-            if defect.place.path != DESCRIPTION_PATH and not project.options.covers(defect.place.path):
-                continue
-            if _is_owned(defect, rivals):
+            places = (defect.place, *defect.related, *defect.blame)
+            if any(rival.overlaps(place) for rival in rivals for place in places):
                 parts = {"path": identity.path, "symbol": identity.symbol, "subject": identity.subject}
                 report.undecided.append(Undecided(rule=rule.id, reason="another rule reports its cause", **parts))
-                continue
-            severity = project.options.severities.get(rule.id) or defect.severity or rule.severity
-            report.findings.append(place_finding(identity, severity, defect, change.diff if change else None))
-    report.findings.sort(key=lambda finding: (finding.severity.rank, finding.place, finding.rule))
-    report.unread = sorted(Unread(*item) for item in project.unread.items() if project.options.covers(item[0]))
-    return report
-
-
-def _is_owned(defect: Defect, rivals: Iterable[tuple[Defect, Severity]]) -> bool:
-    places = (defect.place, *defect.related, *defect.blame)
-    return any(
-        severity.reaches(Severity.MEDIUM) and any(rival.place.overlaps(place) for place in places)
-        for rival, severity in rivals
-    )
+            elif defect.place.path == DESCRIPTION_PATH or project.options.covers(defect.place.path):
+                standing[identity] = defect
+    return standing

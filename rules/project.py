@@ -128,10 +128,7 @@ class Project:
         return self.derived(_search, tuple(sorted(set(words))), globs)
 
     def is_harness(self, path: str) -> bool:
-        """Whether the file's name marks it as a test, a benchmark or a part of CI."""
-        if matches(path, self.options.test_paths):
-            return True
-        return (roles.is_test(path) or roles.is_benchmark(path) or roles.is_ci(path)) and not roles.is_vendored(path)
+        return is_harness(path, self.options)
 
     def locate(self, word: str, cwd: str | None = "") -> str | None:
         """The file that a command means by this word, when run in the repository's folder `cwd` (None: unknown).
@@ -153,6 +150,13 @@ class Project:
             return max(whole, key=len)
         partial = [path for path in candidates if path.endswith(ending)]
         return partial[0] if len(partial) == 1 else None
+
+
+def is_harness(path: str, options: Options) -> bool:
+    """Whether the file's name marks it as a test, a benchmark or a part of CI."""
+    if matches(path, options.test_paths):
+        return True
+    return (roles.is_test(path) or roles.is_benchmark(path) or roles.is_ci(path)) and not roles.is_vendored(path)
 
 
 def _search(project: Project, words: tuple[str, ...], globs: tuple[str, ...]) -> list[str]:

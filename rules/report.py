@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from rules.finding import Finding, Identity, Place, Undecided
+from rules.finding import Finding, Identity, Place, Severity, Undecided
 
 
 @dataclass(frozen=True, order=True)
@@ -51,6 +51,8 @@ class Report:
     """Findings that an ignore comment hides."""
     suppressions: list[Suppression] = field(default_factory=list)
     config_problems: list[ConfigProblem] = field(default_factory=list)
+    fail_on: Severity | None = None
+    """From the repository's options."""
     rules: list[str] = field(default_factory=list)
     """The rules that ran."""
     renames: dict[str, str] = field(default_factory=dict)

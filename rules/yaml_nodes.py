@@ -1,6 +1,7 @@
 """YAML and JSON as nodes that know their lines. Nothing is constructed, so no tag can run anything."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -25,6 +26,8 @@ class Yaml:
     items: tuple["Yaml", ...] = ()
     fields: dict[str, "Yaml"] = field(default_factory=dict)
     keys: dict[str, Place] = field(default_factory=dict)
+    repeated: tuple[Place, ...] = ()
+    """Keys that replace an earlier one of their name, which is the note."""
     style: str = ""
     """A scalar's quote or block indicator."""
     tag: str = ""
@@ -121,4 +124,6 @@ class _Composer:
                     fields, keys = merged.fields | fields, merged.keys | keys
             elif key.text is not None:
                 fields[key.text], keys[key.text] = value, key.place
-        return Yaml(place, fields=fields, keys=keys, size=size)
+        counts = Counter(key.text for key in children[::2])
+        repeated = tuple(where.noted(name) for name, where in keys.items() if counts[name] > 1)
+        return Yaml(place, fields=fields, keys=keys, repeated=repeated, size=size)

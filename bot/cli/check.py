@@ -1,23 +1,45 @@
 """`skipjack check`: reviews a change."""
 
 import argparse
-import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-from rules.analysis import review
+from bot.cli import reporting, revisions
+from rules import engine
+from rules.analysis import open_change
+from rules.errors import InputError
 from rules.git import Repository
-from rules.options import Options
+from rules.project import Project
+from rules.report import Report
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--repo", default=".")
-    parser.add_argument("--base", required=True)
-    parser.add_argument("--head", required=True)
-    parser.add_argument("--format", choices=["json"])
+    revisions.add_repo(parser)
+    parser.add_argument("--base", metavar="REV", help="the branch that it is to join (default: the default branch)")
+    parser.add_argument("--head", metavar="REV", help="the change's last commit (default: the working tree)")
+    reporting.add_report_flags(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     with Repository(arguments.repo) as repo:
-        head = repo.commit(arguments.head)
-        report = review(repo, repo.merge_base(repo.commit(arguments.base), head), head, Options())
-    print(json.dumps(report.to_json(), indent=2))
-    return 1 if report.findings else 0
+        if arguments.fix:
+            if arguments.head is not None or not repo.has_work_tree:
+                raise InputError("--fix writes to the working tree, so it needs one, and goes without --head")
+            from bot.cli.fixing import fix_all
+
+            fix_all(lambda: _review(repo, arguments))
+        with _review(repo, arguments) as (report, project):
+            return reporting.show(report, project, arguments)
+
+
+@contextmanager
+def _review(repo: Repository, arguments: argparse.Namespace) -> Iterator[tuple[Report, Project]]:
+    rules = reporting.chosen_rules(arguments)
+    base = repo.commit(repo.default_branch() if arguments.base is None else arguments.base)
+    merge_base = repo.merge_base(base, repo.commit("HEAD" if arguments.head is None else arguments.head))
+    options, problems = revisions.options_at(repo, base)
+    with revisions.tree_of(repo, arguments.head) as head:
+        change = open_change(repo, merge_base, head, options)
+        report = engine.check(change, rules)
+        report.config_problems = problems
+        yield report, change.head

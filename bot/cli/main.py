@@ -1,12 +1,16 @@
 """Parses the command line and hands over to a subcommand."""
 
 import argparse
+import gc
+import io
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from importlib.util import find_spec
+from typing import NoReturn
 
 from rules.errors import InputError
+from rules.prose import printable
 
 # Each is a module of this package, with `add_arguments(parser)` and `run(arguments) -> int`.
 COMMANDS = {
@@ -21,22 +25,63 @@ COMMANDS = {
     "doctor": "check the App's set-up",
     "action": "review a pull request from inside GitHub Actions",
 }
+_FAILED = 2
+_INTERRUPTED = 130
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    words = list(sys.argv[1:] if argv is None else argv)
-    parser = argparse.ArgumentParser(prog="skipjack")
-    commands = parser.add_subparsers(dest="command", required=True)
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message} (see '{self.prog} --help')")
+
+
+def _parser(words: Sequence[str]) -> argparse.ArgumentParser:
+    parser = _Parser(prog="skipjack", description="Reviews changes to GPU test suites for green that was not earned.")
+    parser.add_argument("--version", action="store_true", help="print the version")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
     for name, summary in COMMANDS.items():
-        command = commands.add_parser(name, help=summary, description=summary)
-        if words[:1] == [name] and find_spec(f"bot.cli.{name}"):
+        command = commands.add_parser(
+            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.", allow_abbrev=False
+        )
+        if name in words[:1]:
             module = import_module(f"bot.cli.{name}")
             module.add_arguments(command)
             command.set_defaults(run=module.run)
+    return parser
+
+
+def _run(words: Sequence[str]) -> int:
+    parser = _parser(words)
     arguments = parser.parse_args(words)
+    if arguments.version:
+        from importlib.metadata import version
+
+        print(f"skipjack {version('skipjack')}")
+        return 0
+    if arguments.command is None:
+        parser.print_help()
+        return _FAILED
+    if arguments.command != "serve":
+        gc.set_threshold(200_000, 20, 20)  # syntax trees are many objects and no garbage
+    status: int = arguments.run(arguments)
+    return status
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        status: int = arguments.run(arguments)
-    except InputError as error:
-        print(f"skipjack: {error}", file=sys.stderr)
-        return 2
+        status = _run(sys.argv[1:] if argv is None else argv)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again as it exits
+        return _FAILED
+    except Exception as error:
+        # Left alone, Python would exit with 1, which means findings.
+        if os.environ.get("SKIPJACK_DEBUG"):
+            raise
+        reason = str(error) if isinstance(error, InputError | OSError) else f"internal error: {error!r}"
+        print(f"skipjack: {' '.join(printable(reason).split())}", file=sys.stderr)
+        return _FAILED
     return status

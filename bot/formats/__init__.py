@@ -1,0 +1,1 @@
+"""A report, or a rule, in each form that the command line prints."""

@@ -1,0 +1,89 @@
+"""The pages of `docs/rules/`, which `skipjack rules` and `skipjack explain` print too."""
+
+from collections.abc import Mapping
+from textwrap import dedent
+
+from rules.catalog import FAMILIES, all_rules
+from rules.prose import fence_for
+from rules.rule import Example, Rule
+
+TITLES = {
+    "skips": "Skips",
+    "verdicts": "Verdicts",
+    "budgets": "Time budgets",
+    "devices": "Devices and benchmarks",
+    "upkeep": "Upkeep",
+    "runs": "From finished CI runs",
+}
+_LANGUAGES = {
+    "py": "python",
+    "sh": "bash",
+    "sbatch": "bash",
+    "yml": "yaml",
+    "cu": "cpp",
+    "hip": "cpp",
+    "md": "markdown",
+}
+_SEVERITIES = """\
+| Severity | Meaning |
+|---|---|
+| high | CI is green and proves nothing, for certain. |
+| medium | That happens on a plausible machine or run. |
+| low | It holds today and will rot. |
+| nit | Tidiness. |"""
+
+
+def default_of(rule: Rule) -> str:
+    return rule.severity.value if rule.on_by_default else f"{rule.severity.value}, off by default"
+
+
+def index_page() -> str:
+    parts = [
+        "# Rules",
+        "The rules look at tests, benchmarks and what CI runs, not at library code. A review reports only what the "
+        "change brings in or makes worse, and one cause makes one finding.",
+        _SEVERITIES,
+    ]
+    for family, title in TITLES.items():
+        rules = [rule for rule in all_rules() if rule.id in FAMILIES[family]]
+        rows = [f"| [`{r.id}`]({r.id}.md) | {default_of(r)} | {r.summary.replace('|', '&#124;')} |" for r in rules]
+        parts += [f"## {title}", "\n".join(["| Rule | Severity | Reports |", "|---|---|---|", *rows])]
+    return "\n\n".join(parts) + "\n"
+
+
+def rule_page(rule: Rule) -> str:
+    parts = [
+        f"# {rule.id}",
+        f"{rule.summary.rstrip('.')}. Severity: {default_of(rule)}.",
+        _tidy(rule.explanation),
+        "## When it stays quiet",
+        _tidy(rule.stays_quiet),
+        "## Flagged",
+        *_example(rule.flagged, {}),
+        "## Not flagged",
+        *_example(rule.quiet, rule.flagged.base),
+    ]
+    return "\n\n".join(parts) + "\n"
+
+
+def _tidy(text: str) -> str:
+    return dedent(text).strip("\n").rstrip()
+
+
+def _example(example: Example, shown: Mapping[str, str]) -> list[str]:
+    parts = (
+        ["In the same repository:"] if shown and example.base == shown else _files("The repository holds", example.base)
+    )
+    parts += _files("The change writes", example.files)
+    return [*parts, f"The finding is at `{example.at}`."] if example.at else parts
+
+
+def _files(lead: str, files: Mapping[str, str]) -> list[str]:
+    parts = []
+    for path, text in files.items():
+        ending, fence = path.rpartition(".")[2], fence_for(text)
+        language = (
+            "cmake" if path.endswith("CMakeLists.txt") else _LANGUAGES.get(ending, ending if ending.isalpha() else "")
+        )
+        parts += [f"{lead} `{path}`:", f"{fence}{language}\n{_tidy(text)}\n{fence}"]
+    return parts
