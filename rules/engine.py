@@ -1,5 +1,6 @@
 """Runs the rules on a change or on one tree."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -13,6 +14,7 @@ from rules.rule import DESCRIPTION_PATH, Change, Rule, View
 from rules.sighting import Sighting, look
 from rules.suppressions import added_suppressions, is_silenced
 
+_HABIT = 3
 Sightings = dict[str, tuple[Rule, Sighting]]
 
 
@@ -65,7 +67,7 @@ def _is_new(rule: Rule, identity: Identity, defect: Defect, before: Sighting, ch
 def _report(sightings: Sightings, view: View, change: Change | None) -> Report:
     project = view.project
     report = Report(rules=list(sightings), fail_on=project.options.fail_on)
-    standing = _standing(sightings, project, report)
+    standing = _folded(_standing(sightings, project, report), project, report)
     diff = change.diff if change else None
     proven = proven_fixes(standing, [rule for rule, _ in sightings.values()], view)
     for identity, defect in standing.items():
@@ -102,8 +104,31 @@ def _standing(sightings: Sightings, project: Project, report: Report) -> dict[Id
         for identity, defect in seen.defects.items():
             places = (defect.place, *defect.related, *defect.blame)
             if any(rival.overlaps(place) for rival in rivals for place in places):
-                parts = {"path": identity.path, "symbol": identity.symbol, "subject": identity.subject}
-                report.undecided.append(Undecided(rule=rule.id, reason="another rule reports its cause", **parts))
+                report.undecided.append(_not_absent(identity, "another rule reports its cause"))
             elif defect.place.path == DESCRIPTION_PATH or project.options.covers(defect.place.path):
                 standing[identity] = defect
     return standing
+
+
+def _folded(defects: dict[Identity, Defect], project: Project, report: Report) -> dict[Identity, Defect]:
+    habits = defaultdict(list)
+    for identity, defect in sorted(defects.items(), key=lambda item: item[1].place):
+        if defect.kind and not is_silenced(project, identity.rule, defect.place):
+            habits[identity.rule, identity.path, defect.kind].append(identity)
+    for first, *others in (group for group in habits.values() if len(group) >= _HABIT):
+        head, rest = defects[first], [defects.pop(identity) for identity in others]
+        fix = tuple(dict.fromkeys(edit for defect in (head, *rest) for edit in defect.fix))
+        defects[first] = replace(
+            head,
+            message=f"{head.message} The same holds in {len(rest)} more places in this file.",
+            related=(*(defect.place.noted("likewise") for defect in rest), *head.related),
+            fix=fix if all(defect.fix for defect in (head, *rest)) else (),
+        )
+        report.undecided += [_not_absent(identity, "it is reported with others of its kind") for identity in others]
+    return defects
+
+
+def _not_absent(identity: Identity, reason: str) -> Undecided:
+    return Undecided(
+        rule=identity.rule, path=identity.path, symbol=identity.symbol, subject=identity.subject, reason=reason
+    )

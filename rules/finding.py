@@ -88,6 +88,8 @@ class Defect:
     related: tuple[Place, ...] = ()
     blame: tuple[Place, ...] = ()
     """Other lines whose change can bring the defect in, likeliest first. Used when `place` did not change."""
+    kind: str = ""
+    """Three or more new defects of one kind in one file are a habit, and are reported as one."""
     magnitude: float = 0
     """A defect that the base has too is reported when this, or its severity, has grown."""
     fix: tuple[Edit, ...] = ()

@@ -1,4 +1,4 @@
-"""Tries each fix in memory. It is offered only if the file parses, its names resolve, the finding goes and none comes."""
+"""Tries each fix in memory. The file must parse, its names must resolve, the finding must go and none may come."""
 
 import ast
 import builtins
@@ -70,7 +70,9 @@ def _edited(batch: Fixes, project: Project) -> tuple[dict[str, bytes], set[str]]
     return texts, set(by_file) - set(texts)
 
 
-def _troubled(rules: Sequence[Rule], before: View, after: View, targets: set[tuple[str, ...]]) -> Iterator[str]:
+def _troubled(
+    rules: Sequence[Rule], before: View, after: View, targets: set[tuple[str, str, str, str]]
+) -> Iterator[str]:
     """The files that still have a finding that was to go, or have a new one, or can no longer be read."""
     for rule in rules:
         now = look(rule, after)

@@ -10,6 +10,7 @@ from rules.project import Project
 MAX_LINES = 12
 MAX_SUGGESTED_LINES = 24
 MAX_RELATED = 12
+_MAX_DIFFS = 4
 _NEAR = 3
 
 
@@ -22,7 +23,7 @@ def place_finding(
     if span and (diff is None or diff.in_hunk(span) or not diff.in_hunk(place)):
         place, suggestion = span, _suggestion(defect.fix, span, project)
     elif defect.fix:
-        diffs = [edits.as_diff(edit, project.lines(edit.path)) for edit in defect.fix]
+        diffs = [edits.as_diff(edit, project.lines(edit.path)) for edit in defect.fix[:_MAX_DIFFS]]
         evidence = "\n".join([*([evidence, ""] if evidence else []), *diffs])
     others = dict.fromkeys((defect.place.noted(defect.place.note or "the cause"), *defect.related))
     related = [_shortened(other) for other in others if not other.overlaps(place)]

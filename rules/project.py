@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterable
 from functools import cached_property
 from typing import Any, TypeVar, TypeVarTuple, cast
 
-from rules import roles
+from rules import roles, watch
 from rules.errors import UnreadableError
 from rules.options import Options, matches
 from rules.snapshot import Snapshot
@@ -90,6 +90,7 @@ class Project:
             return None
         self.last_read = path
         try:
+            watch.before_reading(path)
             return _PARSED.get(self.snapshot, path, parser)
         except UnreadableError as error:
             if needed:
