@@ -28,7 +28,9 @@ _KEPT = "refs/kept/"
 _SHA = re.compile(r"[0-9a-f]{40}")
 _GONE = re.compile(r"not our ref|couldn't find remote ref|unadvertised object|no such remote ref")
 _REFUSED = re.compile(r"Authentication failed|could not read Username|returned error: 401")
-_DAMAGED = re.compile(r"bad object|corrupt|bad shallow|not a git repository|is empty|unresolved delta|did not send all")
+_DAMAGED = re.compile(
+    r"(bad|missing) object|corrupt|bad shallow|not a git repository|is empty|unresolved delta|did not send all"
+)
 _CONFIG = {
     "core.hooksPath": os.devnull,
     "credential.helper": "",
@@ -101,7 +103,9 @@ class Clone:
 
     async def _kept(self) -> set[str]:
         """git writes a commit's ref last, so the ref proves that all of its files arrived."""
-        return set((await self._git("for-each-ref", "--format=%(objectname)", _KEPT)).split())
+        # Asking for the type makes git fail where the disk has lost the commit.
+        listing = await self._git("for-each-ref", "--format=%(objectname) %(objecttype)", _KEPT)
+        return set(_SHA.findall(listing))
 
     async def _fetch_what_exists(self, shas: Sequence[str]) -> None:
         try:
