@@ -1,0 +1,141 @@
+"""The check run: a pull request's live status. It is only ever written as completed, so it cannot hang."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from bot.github.models import CheckRun, PullRequest
+from bot.github.repo import RepoClient
+from bot.review.body import config_problems, line_for
+from bot.review.lifecycle import Entry, Situation
+from bot.review.markdown import bullets, paragraphs, plain
+from bot.review.markers import Shown
+from bot.review.outcome import State
+from bot.review.wording import in_body
+from rules.prose import code, counted
+from rules.report import Report
+
+NAME = "Skipjack"
+_NOT_REVIEWED = "Not reviewed"
+_MAX_TEXT_BYTES = 60_000
+
+
+@dataclass(frozen=True)
+class Verdict:
+    conclusion: str
+    title: str
+    summary: str
+    text: str = ""
+
+
+def verdict_on(entries: Sequence[Entry], report: Report, situation: Situation) -> Verdict:
+    """`entries` are worst first."""
+    opened = [entry for entry in entries if entry.record.is_open]
+    blocking = [entry for entry in opened if report.fail_on and entry.record.severity.reaches(report.fail_on)]
+    if report.fail_on and (blocking or not report.complete):
+        conclusion = "failure"
+    else:
+        conclusion = "success" if report.complete and not opened else "neutral"
+    sections = [
+        _section("Open", [line_for(entry, situation, with_id=True) for entry in opened], room=24_000),
+        *(
+            _section(state.capitalize(), [line_for(e, situation) for e in entries if e.record.state is state])
+            for state in State
+            if state is not State.OPEN
+        ),
+        _section("Unread", [f"{code(file.path)}: {plain(file.reason)}" for file in report.unread]),
+        _section("Rules that crashed", [_crash(crash.rule, crash.path, crash.error) for crash in report.errors]),
+        _section("Ignore comments that this pull request adds", _ignore_comments(report, situation)),
+    ]
+    summary = paragraphs(
+        _lead(report, len(blocking), bool(entries)),
+        config_problems(report, most=10) if report.config_problems else None,
+        *sections,
+    )
+    return Verdict(conclusion, _title(entries, report), summary, _within_limit(_held_back(opened, situation)))
+
+
+def not_reviewed(reason: str, *, blocking: bool) -> Verdict:
+    """`reason` is Markdown."""
+    fails = "Since `fail_on` is set, a commit that was not reviewed fails this check." if blocking else None
+    return Verdict("failure" if blocking else "neutral", _NOT_REVIEWED, paragraphs(reason, fails))
+
+
+def could_not_review(reason: str, *, blocking: bool) -> Verdict:
+    """`reason` is plain text."""
+    sentence = f"Skipjack failed to review this commit: {plain(reason.rstrip('.'))}. Re-run this check to try again."
+    return not_reviewed(sentence, blocking=blocking)
+
+
+def _title(entries: Sequence[Entry], report: Report) -> str:
+    states = Counter(entry.record.state for entry in entries)
+    counts = [f"{states[state]} {state}" for state in State if states[state] or (state is State.OPEN and entries)]
+    counts += [f"{len(report.unread)} unread"] if report.unread else []
+    counts += [f"{counted(len(report.errors), 'rule')} crashed"] if report.errors else []
+    title = f"{'' if report.complete else 'Review incomplete: '}{', '.join(counts) or 'No findings'}"
+    return f"{title}; the configuration has mistakes" if report.config_problems else title
+
+
+def _lead(report: Report, blocking: int, has_findings: bool) -> str:
+    sentences = [] if report.complete else ["**The review is incomplete**, so it may have missed something."]
+    if report.fail_on and (blocking or not report.complete):
+        cause = counted(blocking, "open finding") if blocking else "an incomplete review"
+        sentences.append(f"With {code(f'fail_on: {report.fail_on}')}, this check fails on {cause}.")
+    elif report.complete and not has_findings:
+        sentences.append("Skipjack has no findings in this change.")
+    return " ".join(sentences)
+
+
+def _section(title: str, items: list[str], room: int = 4000) -> str | None:
+    return f"### {title}\n{bullets(items, len(items), room)}" if items else None
+
+
+def _crash(rule: str, path: str | None, error: str) -> str:
+    return f"{code(rule)}{f' on {code(path)}' if path else ''}: {code(error)}"
+
+
+def _ignore_comments(report: Report, situation: Situation) -> list[str]:
+    return [
+        f"{code(added.identity.rule)} at {situation.links.to(added.place)}: {plain(added.reason) or 'no reason given'}"
+        for added in report.suppressions
+    ]
+
+
+def _held_back(opened: Sequence[Entry], situation: Situation) -> list[str]:
+    """In full, the findings that are written out nowhere else."""
+    return [
+        in_body(entry.finding, entry.record.key, situation.links)
+        for entry in opened
+        if entry.finding and entry.record.shown is not Shown.BODY and entry.record.key not in situation.conversation.threads
+    ]
+
+
+def _within_limit(texts: list[str]) -> str:
+    room, shown = _MAX_TEXT_BYTES, []
+    for text in texts:
+        room -= len(text.encode()) + 10
+        if room < 0:
+            shown.append(f"{len(texts) - len(shown)} more do not fit here; `skipjack check` prints them all.")
+            break
+        shown.append(text)
+    return "\n\n---\n\n".join(shown)
+
+
+async def find(client: RepoClient, pull: PullRequest, slug: str) -> CheckRun | None:
+    """Two pull requests may share a commit, so each run names its own in `external_id`."""
+    runs = await client.check_runs(pull.head.sha, NAME)
+    own = [run for run in runs if run.external_id == str(pull.number) and run.app and run.app.slug == slug]
+    return max(own, key=lambda run: run.id, default=None)
+
+
+def shows_review(run: CheckRun | None) -> bool:
+    return run is not None and run.output.title != _NOT_REVIEWED
+
+
+async def publish(client: RepoClient, pull: PullRequest, verdict: Verdict, existing: CheckRun | None) -> None:
+    output = {"title": verdict.title, "summary": verdict.summary, "text": verdict.text}
+    fields = {"status": "completed", "conclusion": verdict.conclusion, "output": output}
+    if existing is None:
+        await client.create_check_run(NAME, pull.head.sha, external_id=str(pull.number), **fields)
+    elif verdict != Verdict(existing.conclusion or "", existing.output.title, existing.output.summary, existing.output.text):
+        await client.update_check_run(existing.id, **fields)

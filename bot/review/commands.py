@@ -1,0 +1,93 @@
+"""Finds the commands in a comment."""
+
+import difflib
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+
+_MARKDOWN = MarkdownIt("commonmark")
+_HTML_THAT_QUOTES = re.compile(r"<!--.*?(?:-->|\Z)|<(/?)(?:blockquote|code|pre)\b[^<>]*>", re.IGNORECASE | re.DOTALL)
+_DASHES = str.maketrans(dict.fromkeys("\u2010\u2011\u2013\u2014_", "-"))
+_MAX_COMMANDS = 6
+
+
+class Verb(StrEnum):
+    REVIEW = "review"
+    RE_REVIEW = "re-review"
+    DISMISS = "dismiss"
+    PAUSE = "pause"
+    RESUME = "resume"
+    HELP = "help"
+
+
+@dataclass(frozen=True)
+class Command:
+    verb: Verb
+    rest: str = ""
+    """What follows on its line."""
+    typo: str | None = None
+    """The word as it was typed, where `verb` is only the nearest command."""
+
+
+def _mention(slug: str) -> str:
+    return rf"(?<![\w@/.+-])@(?:bot|{re.escape(slug)}(?:\[bot\])?)(?![\w/@-])"
+
+
+def may_hold_command(body: str, slug: str) -> bool:
+    """A cheap test that never misses one."""
+    folded = body.lower()
+    return "@bot" in folded or f"@{slug.lower()}" in folded
+
+
+def commands_in(body: str, slug: str) -> list[Command]:
+    """In the order typed, each once. Quotes and code hold none."""
+    if not may_hold_command(body, slug):
+        return []
+    gap = r"[^\S\n]"
+    pattern = rf"{_mention(slug)}[,:]?{gap}+(?:(?:please|can you|could you),?{gap}+){{0,2}}/?(re review|[\w\u2010-\u2014-]+)"
+    found: dict[tuple[Verb, bool], Command] = {}
+    text = _own_words(body)
+    for match in re.finditer(pattern, text, re.IGNORECASE):
+        rest = text[match.end() : match.end() + 500].partition("\n")[0].lstrip(":,.-\u2013\u2014 \t").rstrip()
+        if command := _understood(match[1], rest):
+            found.setdefault((command.verb, bool(command.typo)), command)
+    return list(found.values())[:_MAX_COMMANDS]
+
+
+def _understood(typed: str, rest: str) -> Command | None:
+    word = typed.lower().translate(_DASHES).strip("-")
+    verbs = {verb.replace("-", ""): verb for verb in Verb}
+    if verb := verbs.get(word.replace("-", "").replace(" ", "")):
+        return Command(verb, rest)
+    if any(word in (f"{verb}s", f"{verb}es", f"{verb.rstrip('e')}ed") for verb in Verb):
+        return None  # talk about the bot: "@bot reviewed this already"
+    nearest = difflib.get_close_matches(word[:40], list(Verb), n=1, cutoff=0.74)
+    return Command(Verb(nearest[0]), rest, typo=typed) if nearest else None
+
+
+def _own_words(body: str) -> str:
+    """The text that its author says, rather than quotes."""
+    words, depth = [], 0
+    for token in _flattened(_MARKDOWN.parse(body.removeprefix("\ufeff"))):
+        if token.type in ("blockquote_open", "blockquote_close"):
+            depth = max(depth + token.nesting, 0)
+        elif token.type in ("html_block", "html_inline"):
+            for tag in _HTML_THAT_QUOTES.finditer(token.content):
+                depth = max(depth + {None: 0, "": 1, "/": -1}[tag[1]], 0)
+        elif depth == 0 and token.type == "text":
+            words.append(token.content)
+        elif depth == 0 and token.type == "code_inline":
+            # The span may be part of a reason or a finding's id, but it is neither a mention nor a verb.
+            words.append(f"`{token.content.replace('@', '')}`")
+        if token.block or token.type in ("softbreak", "hardbreak"):
+            words.append("\n")
+    return "".join(words)
+
+
+def _flattened(tokens: list[Token]) -> Iterator[Token]:
+    for token in tokens:
+        yield from token.children or [token]

@@ -1,0 +1,124 @@
+"""Reads a pull request's conversation from GitHub."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import replace
+
+from bot.github import models
+from bot.github.errors import ForbiddenError, NotFoundError
+from bot.github.repo import RepoClient
+from bot.review.commands import commands_in
+from bot.review.conversation import Conversation, Post, Request, Thread
+from bot.review.markers import marker_in
+
+MAX_OUTSIDER_REQUESTS = 10
+"""Comments by people who are neither the author nor writers. Answering more would let anyone spend the API budget."""
+_RECENT_REQUESTS = 10
+
+
+class Reader:
+    def __init__(self, client: RepoClient, pull: models.PullRequest, login: str, handle: str) -> None:
+        self._client = client
+        self._pull = pull
+        self._login = login
+        self._handle = handle
+        self._writers: dict[str, bool] = {}
+        self.pending_reviews: list[int] = []
+        """The bot's own. One that a failed request left behind blocks every later review and reply."""
+
+    async def everything(self) -> Conversation:
+        reviews, inline, comments = await self._listings()
+        conversation = self._own_posts(reviews, inline, comments)
+        threads = await self._with_resolutions(conversation)
+        return replace(conversation, threads=threads, requests=await self._requests([*comments, *inline], conversation))
+
+    async def own_posts(self) -> Conversation:
+        return self._own_posts(*await self._listings())
+
+    async def _listings(self) -> tuple[list[models.Review], list[models.ReviewComment], list[models.IssueComment]]:
+        client, number = self._client, self._pull.number
+        reviews, inline, comments = await asyncio.gather(
+            client.reviews(number), client.review_comments(number), client.issue_comments(number)
+        )
+        self.pending_reviews = [each.id for each in reviews if each.state == "PENDING" and self._is_own(each.user)]
+        return (
+            [review for review in reviews if review.state != "PENDING"],
+            [comment for comment in inline if comment.pull_request_review_id not in self.pending_reviews],
+            comments,
+        )
+
+    def _is_own(self, user: models.User) -> bool:
+        return user.is_bot and user.login.lower() == self._login.lower()
+
+    def _post(self, item: models.Review | models.IssueComment) -> Post | None:
+        marker = marker_in(item.body) if self._is_own(item.user) else None
+        return marker and Post(id=item.id, url=item.html_url, body=item.body, marker=marker)
+
+    def _own_posts(
+        self, reviews: list[models.Review], inline: list[models.ReviewComment], comments: list[models.IssueComment]
+    ) -> Conversation:
+        threads: dict[int, Thread] = {}
+        answers = [post for comment in comments if (post := self._post(comment))]
+        for comment in sorted(inline, key=lambda comment: comment.id):
+            if not (post := self._post(comment)):
+                continue
+            if post.marker.opens_thread and post.marker.records:
+                lines = (comment.path, comment.start_line or comment.line, comment.line) if comment.line else None
+                threads[comment.id] = Thread(root=post, lines=lines)
+            elif thread := threads.get(comment.in_reply_to_id or 0):
+                threads[thread.root.id] = replace(thread, replies=(*thread.replies, post))
+            else:
+                answers.append(post)
+        return Conversation(
+            reviews=tuple(post for review in sorted(reviews, key=lambda each: each.id) if (post := self._post(review))),
+            threads={thread.record.key: thread for thread in threads.values()},
+            answers=tuple(answers),
+        )
+
+    async def _with_resolutions(self, conversation: Conversation) -> dict[str, Thread]:
+        threads = dict(conversation.threads)
+        try:
+            listed = await self._client.threads(self._pull.number) if threads else []
+        except ForbiddenError:
+            return threads
+        states = {state.root_comment_id: state for state in listed}
+        for key, thread in threads.items():
+            if state := states.get(thread.root.id):
+                person = state.resolved_by if state.is_resolved and conversation.records[key].is_open else None
+                writer = person if person and await self._can_write(person) else None
+                threads[key] = replace(thread, node_id=state.id, resolved=state.is_resolved, resolved_by_writer=writer)
+        return threads
+
+    async def _requests(self, comments: Sequence[models.IssueComment], known: Conversation) -> tuple[Request, ...]:
+        found = [
+            Request(comment=comment, thread=_thread_of(comment), commands=tuple(commands))
+            for comment in sorted(comments, key=lambda comment: (comment.created_at, comment.id))
+            if not comment.user.is_bot and (commands := commands_in(comment.body, self._handle))
+        ]
+        requests: list[Request] = []
+        outsiders = 0
+        for index, request in enumerate(found):
+            login = request.comment.user.login
+            is_author, can_write = login == self._pull.user.login, await self._can_write(login)
+            outsiders += not (is_author or can_write)
+            settled = not known.unanswered(request) and index < len(found) - _RECENT_REQUESTS
+            if not settled and (is_author or can_write or outsiders <= MAX_OUTSIDER_REQUESTS):
+                reaction = await self._own_reaction(request.comment)
+                requests.append(replace(request, is_author=is_author, can_write=can_write, reaction=reaction))
+        return tuple(requests)
+
+    async def _own_reaction(self, comment: models.IssueComment) -> str | None:
+        try:
+            reactions = await self._client.reactions(comment)
+        except (NotFoundError, ForbiddenError):
+            return None
+        return next((content for login, content in reactions if login.lower() == self._login.lower()), None)
+
+    async def _can_write(self, login: str) -> bool:
+        if login not in self._writers:
+            self._writers[login] = await self._client.has_write_access(login)
+        return self._writers[login]
+
+
+def _thread_of(comment: models.IssueComment) -> int | None:
+    return (comment.in_reply_to_id or comment.id) if isinstance(comment, models.ReviewComment) else None

@@ -1,0 +1,124 @@
+"""Tells whether each finding that was posted earlier is present, absent or unknown at a commit."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+
+from bot.review.markdown import plain
+from bot.review.markers import Record, stored
+from rules.finding import Finding, Identity
+from rules.prose import code
+from rules.report import Report
+
+IGNORE_RULE = "ignore-comment"
+"""Under `fail_on`, an ignore comment that the pull request adds is tracked like a finding of this rule."""
+
+
+class Presence(Enum):
+    PRESENT = auto()
+    SILENCED = auto()
+    UNKNOWN = auto()
+    ABSENT = auto()
+    SWITCHED_OFF = auto()
+
+
+@dataclass(frozen=True)
+class Moves:
+    """What became of files between the commit of a record and the one looked at. Names are `stored`."""
+
+    renames: Mapping[str, str] = field(default_factory=dict)
+    gone: frozenset[str] = frozenset()
+    """Files that git cannot follow."""
+    arrived: frozenset[str] = frozenset()
+    """New files, any of which may be one that is gone."""
+
+    def names_for(self, path: str) -> frozenset[str]:
+        return self.arrived if path in self.gone else frozenset([self.renames.get(path, path)])
+
+
+@dataclass
+class Tracked:
+    presence: dict[str, Presence] = field(default_factory=dict)
+    findings: dict[str, Finding] = field(default_factory=dict)
+    """Those that are present, by the key of their record."""
+    new: list[Finding] = field(default_factory=list)
+
+
+def track(records: Iterable[Record], report: Report, moves: Mapping[str, Moves]) -> Tracked:
+    """`moves` is by the commit that a record was seen at."""
+    findings = {finding.identity: finding for finding in (*report.findings, *_ignore_comments(report))}
+    known = {record.key: (record, moves.get(record.seen.commit, Moves())) for record in records}
+    pairs = _paired(list(known.values()), [*findings, *report.silenced], report)
+    tracked = Tracked()
+    for key, (record, moved) in known.items():
+        if key not in pairs:
+            tracked.presence[key] = _why_missing(record, moved, report)
+        elif finding := findings.pop(pairs[key], None):
+            tracked.presence[key], tracked.findings[key] = Presence.PRESENT, finding
+        else:
+            tracked.presence[key] = Presence.SILENCED
+    tracked.new = list(findings.values())
+    return tracked
+
+
+def head_name(base_path: str, report: Report) -> str:
+    return stored(report.renames.get(base_path, base_path))
+
+
+def _paired(known: list[tuple[Record, Moves]], identities: list[Identity], report: Report) -> dict[str, Identity]:
+    """Pairs records with identities, the surest matches first."""
+    free: dict[tuple[str, str, str], list[Identity]] = {}
+    for identity in dict.fromkeys(identities):
+        free.setdefault((identity.rule, stored(identity.symbol), stored(identity.subject)), []).append(identity)
+    pairs: dict[str, Identity] = {}
+    for doubt in range(3):
+        for record, moves in sorted(known, key=lambda item: not item[0].is_open):
+            candidates = free.get((record.rule, record.symbol, record.subject), [])
+            fitting = (each for each in candidates if _file_fits(record, moves, each, report)[doubt])
+            if record.key not in pairs and (match := next(fitting, None)):
+                pairs[record.key] = match
+                candidates.remove(match)
+    return pairs
+
+
+def _file_fits(record: Record, moves: Moves, identity: Identity, report: Report) -> tuple[bool, bool, bool]:
+    name = head_name(identity.path, report)
+    return (
+        name == moves.renames.get(record.file, record.file),
+        stored(identity.path) == record.base_path,
+        name in moves.names_for(record.file),
+    )
+
+
+def _why_missing(record: Record, moves: Moves, report: Report) -> Presence:
+    if record.rule not in report.rules and not (record.rule == IGNORE_RULE and report.fail_on):
+        return Presence.SWITCHED_OFF
+    own_names = moves.names_for(record.file) | {record.file}
+    needed = own_names.union(*(moves.names_for(path) for path in record.other_files))
+    unread = any(stored(file.path) in needed for file in report.unread)
+    crashed = any(crash.rule == record.rule for crash in report.errors)
+    undecided = any(
+        doubt.rule == record.rule
+        and (doubt.symbol is None or stored(doubt.symbol) == record.symbol)
+        and (doubt.subject is None or stored(doubt.subject) == record.subject)
+        and (doubt.path is None or stored(doubt.path) == record.base_path or head_name(doubt.path, report) in own_names)
+        for doubt in report.undecided
+    )
+    return Presence.UNKNOWN if unread or crashed or undecided else Presence.ABSENT
+
+
+def _ignore_comments(report: Report) -> Iterator[Finding]:
+    if report.fail_on is None:
+        return
+    for added in report.suppressions:
+        rule = code(added.identity.rule)
+        reason = f"Its reason: {plain(added.reason.rstrip('.'))}." if added.reason else "It gives no reason."
+        yield Finding(
+            identity=replace(added.identity, rule=IGNORE_RULE, subject=f"{added.identity.rule} {added.identity.subject}"),
+            severity=report.fail_on,
+            place=added.place,
+            inline=added.inline,
+            message=f"This comment switches off {rule} here. {reason} Since `fail_on` is set, the check fails until "
+            "someone with write access dismisses this.",
+            gist=f"a new ignore comment for {rule} needs a maintainer's consent",
+        )
