@@ -26,8 +26,11 @@ class Analyser(Protocol):
 
 def analyse(request: AnalysisRequest) -> Report:
     from rules.analysis import review
+    from rules.config import load_options
     from rules.git import Repository
-    from rules.options import Options
 
     with Repository(request.folder) as repo:
-        return review(repo, request.merge_base, request.head, Options(), request.description)
+        options, problems = load_options(repo, request.config_commit)
+        report = review(repo, request.merge_base, request.head, options, request.description)
+    report.config_problems = list(problems)
+    return report

@@ -91,7 +91,9 @@ def line_for(entry: Entry, situation: Situation, *, with_id: bool = False) -> st
 
 
 def config_problems(report: Report, most: int) -> str:
-    items = [f"{code(f'{problem.path}:{problem.line}')}: {plain(problem.message)}" for problem in report.config_problems]
+    items = [
+        f"{code(f'{problem.path}:{problem.line}')}: {plain(problem.message)}" for problem in report.config_problems
+    ]
     return f"**Mistakes in the configuration** (the defaults stand in)\n{bullets(items, most)}"
 
 

@@ -106,12 +106,15 @@ def _held_back(opened: Sequence[Entry], situation: Situation) -> list[str]:
     return [
         in_body(entry.finding, entry.record.key, situation.links)
         for entry in opened
-        if entry.finding and entry.record.shown is not Shown.BODY and entry.record.key not in situation.conversation.threads
+        if entry.finding
+        and entry.record.shown is not Shown.BODY
+        and entry.record.key not in situation.conversation.threads
     ]
 
 
 def _within_limit(texts: list[str]) -> str:
-    room, shown = _MAX_TEXT_BYTES, []
+    room = _MAX_TEXT_BYTES
+    shown: list[str] = []
     for text in texts:
         room -= len(text.encode()) + 10
         if room < 0:
@@ -137,5 +140,7 @@ async def publish(client: RepoClient, pull: PullRequest, verdict: Verdict, exist
     fields = {"status": "completed", "conclusion": verdict.conclusion, "output": output}
     if existing is None:
         await client.create_check_run(NAME, pull.head.sha, external_id=str(pull.number), **fields)
-    elif verdict != Verdict(existing.conclusion or "", existing.output.title, existing.output.summary, existing.output.text):
+    elif verdict != Verdict(
+        existing.conclusion or "", existing.output.title, existing.output.summary, existing.output.text
+    ):
         await client.update_check_run(existing.id, **fields)

@@ -39,7 +39,9 @@ class Thread:
     @property
     def turn(self) -> int:
         """The last change of state that it tells of."""
-        return max((r.turn for post in self.replies for r in post.marker.records if r.key == self.record.key), default=0)
+        return max(
+            (r.turn for post in self.replies for r in post.marker.records if r.key == self.record.key), default=0
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

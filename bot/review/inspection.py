@@ -17,10 +17,10 @@ from bot.review.outcome import State
 from bot.review.tracking import Moves, Presence, Tracked, track
 from bot.review.wording import short
 from rules.catalog import FAMILIES
+from rules.config import load_options
 from rules.diff import Diff
 from rules.errors import InputError
 from rules.git import Repository
-from rules.options import CONFIG_PATH
 from rules.prose import code
 from rules.report import Report
 from rules.rule import DESCRIPTION_PATH
@@ -84,7 +84,9 @@ class Inspection:
         lost = await asyncio.to_thread(_lost_files, self.clone.path, commit, self.records)
         available = await self.clone.fetch([], optional=lost) if lost else set()
         moves = {
-            seen: await asyncio.to_thread(_moves, self.clone.path, seen if seen in available else merge_base, commit, files)
+            seen: await asyncio.to_thread(
+                _moves, self.clone.path, seen if seen in available else merge_base, commit, files
+            )
             for seen, files in lost.items()
         }
         return track(self.records, report, moves)
@@ -161,7 +163,7 @@ def _setup(folder: Path, config_commit: str) -> str:
     except PackageNotFoundError:
         release = ""
     with Repository(folder) as repo:
-        return digest_of(release, repo.text("ls-tree", config_commit, "--", CONFIG_PATH))
+        return digest_of(release, load_options(repo, config_commit)[0])
 
 
 def _lost_files(folder: Path, commit: str, records: Iterable[Record]) -> dict[str, set[str]]:

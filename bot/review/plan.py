@@ -68,7 +68,9 @@ def make_plan(situation: Situation, summary: str | None = None, unanchored: froz
         comment_edits=tuple(edit for entry, thread in threaded if (edit := _comment_edit(entry, thread, situation))),
         replies=tuple(reply for entry, thread in unsettled if (reply := _reply(entry, thread, situation))),
         threads_to_resolve=tuple(
-            thread.node_id for entry, thread in unsettled if thread.node_id and not (entry.record.is_open or thread.resolved)
+            thread.node_id
+            for entry, thread in unsettled
+            if thread.node_id and not (entry.record.is_open or thread.resolved)
         ),
         review=review,
         review_edits=tuple(_review_edits(known, situation)),

@@ -52,7 +52,7 @@ class Reader:
 
     def _post(self, item: models.Review | models.IssueComment) -> Post | None:
         marker = marker_in(item.body) if self._is_own(item.user) else None
-        return marker and Post(id=item.id, url=item.html_url, body=item.body, marker=marker)
+        return Post(id=item.id, url=item.html_url, body=item.body, marker=marker) if marker else None
 
     def _own_posts(
         self, reviews: list[models.Review], inline: list[models.ReviewComment], comments: list[models.IssueComment]

@@ -1,6 +1,7 @@
 """Looks at a pull request again. It needs no database, and is safe to repeat after any failure."""
 
 import asyncio
+import base64
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -19,14 +20,16 @@ from bot.review.conversation import Conversation
 from bot.review.inspection import Inspection
 from bot.review.lifecycle import Entry, Situation
 from bot.review.markdown import Links
-from bot.review.orders import Orders, orders_in
+from bot.review.orders import orders_in
 from bot.review.outcome import FindingStatus, Outcome, State, Status
 from bot.review.plan import make_plan
 from bot.review.reading import Reader
 from bot.review.summary import Summariser
 from rules.config import load_options
+from rules.config_reader import read_options
 from rules.errors import InputError
 from rules.git import Repository
+from rules.options import CONFIG_PATH
 from rules.prose import code
 
 _ATTEMPTS = 3
@@ -95,12 +98,13 @@ class Reviewer:
             plan = await writer.bring_in_line(situation, lambda: self._summary(situation, pull, clone))
         if plan.review:  # for the addresses of its comments
             situation = replace(situation, conversation=await reader.own_posts())
-        verdict = None
+        outcome = _outcome(status, pull, plan.entries, situation)
         if status is Status.REVIEWED or (status is Status.PAUSED and not check_run.shows_review(existing)):
             verdict = await self._verdict(plan.entries, situation, pull)
             # GitHub shows a re-run as pending until a new check run appears.
             await check_run.publish(self.client, pull, verdict, None if hints.rerun else existing)
-        return replace(_outcome(status, pull, plan.entries, situation), conclusion=verdict and verdict.conclusion)
+            return replace(outcome, conclusion=verdict.conclusion)
+        return outcome
 
     async def _slug(self) -> str:
         return (await self.client.login()).removesuffix("[bot]")
@@ -145,14 +149,21 @@ class Reviewer:
         return check_run.not_reviewed(f"Reviews are paused. {resume} turns them back on.", blocking=blocking)
 
     async def _blocks(self, pull: PullRequest) -> bool:
-        """Whether `fail_on` is set. Where that cannot be learnt, it may be."""
+        """Whether `fail_on` is set, for a commit that was not analysed."""
+        repository = pull.base.repo
         try:
-            tip = await self.client.branch_tip(pull.base.repo.default_branch)
-            async with self.clones.open(self.client, pull.base.repo) as clone:
+            tip = await self.client.branch_tip(repository.default_branch)
+            async with self.clones.open(self.client, repository) as clone:
                 await clone.fetch([tip])
                 return await asyncio.to_thread(_has_fail_on, clone.path, tip)
         except (GitHubError, InputError, OSError):
-            return True
+            pass  # git may be the very thing that fails
+        try:
+            file = await self.client.api.get(f"/repos/{repository.full_name}/contents/{CONFIG_PATH}")
+        except NotFoundError:
+            return False
+        text = base64.b64decode(file.get("content") or "").decode("utf-8-sig", errors="replace")
+        return read_options(CONFIG_PATH, text)[0].fail_on is not None
 
 
 def _has_fail_on(folder: Path, commit: str) -> bool:
@@ -163,15 +174,15 @@ def _has_fail_on(folder: Path, commit: str) -> bool:
 def _status(pull: PullRequest, situation: Situation, hints: Hints, existing: CheckRun | None) -> Status:
     orders = situation.orders
     # While reviews wait, a commit that has been reviewed still keeps its check run in line with dismissals.
-    if orders.reviews or hints.rerun or (check_run.shows_review(existing) and _has_dismissals(situation, orders)):
+    if orders.reviews or hints.rerun or (check_run.shows_review(existing) and _has_dismissals(situation)):
         return Status.REVIEWED
     return Status.PAUSED if orders.paused else Status.DRAFT if pull.draft else Status.REVIEWED
 
 
-def _has_dismissals(situation: Situation, orders: Orders) -> bool:
+def _has_dismissals(situation: Situation) -> bool:
     conversation = situation.conversation
     return (
-        bool(orders.dismissals)
+        bool(situation.orders.dismissals)
         or any(thread.resolved_by_writer for thread in conversation.threads.values())
         or any(record.state is State.DISMISSED for record in conversation.records.values())
     )
@@ -195,5 +206,10 @@ def _outcome(status: Status, pull: PullRequest, entries: Sequence[Entry], situat
     )
     complete = situation.analysed.report.complete if situation.analysed else situation.failure is None
     return Outcome(
-        status=status, head=pull.head.sha, title=pull.title, url=pull.html_url, findings=tuple(findings), complete=complete
+        status=status,
+        head=pull.head.sha,
+        title=pull.title,
+        url=pull.html_url,
+        findings=tuple(findings),
+        complete=complete,
     )

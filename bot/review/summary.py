@@ -40,7 +40,9 @@ _SECRETS = re.compile(
     r"|(?<![A-Za-z0-9+/])(?=[A-Za-z+/]{0,60}\d)[A-Za-z0-9+/]{32,}={0,2}",
     re.IGNORECASE,
 )
-_ACTIVE = re.compile(r"://|\bwww\.|mailto:|\]\(|!\[|<[A-Za-z/!?]|-->|(?<!\w)@[\w-]|&#?\w+;|```|skipjack:", re.IGNORECASE)
+_ACTIVE = re.compile(
+    r"://|\bwww\.|mailto:|\]\(|!\[|<[A-Za-z/!?]|-->|(?<!\w)@[\w-]|&#?\w+;|```|skipjack:", re.IGNORECASE
+)
 _VERDICT = re.compile(
     r"\b(?:lgtm|looks good|bottom line|resolved by|false positives?|(?:safe|ready|fine|ok|good) to (?:merge|go|ignore)"
     r"|(?:can|should) be (?:merged|ignored|approved|dismissed)|approved|I approve)\b",
@@ -116,7 +118,9 @@ def material(folder: Path, merge_base: str, head: str, findings: Sequence[Findin
         harness = [path for path in diff.files if roles.is_test(path) or roles.is_benchmark(path) or roles.is_ci(path)]
         harness = [path for path in harness if not re.search(r"\.(env|pem|key)\b|secret|credential", path, re.I)]
         excerpts = [_excerpt(path, after, diff, 2400 // len(harness[:4])) for path in harness[:4]]
-    verbs = dict.fromkeys(diff.files, "edits") | dict.fromkeys(diff.added, "adds") | dict.fromkeys(diff.removed, "removes")
+    verbs = (
+        dict.fromkeys(diff.files, "edits") | dict.fromkeys(diff.added, "adds") | dict.fromkeys(diff.removed, "removes")
+    )
     files = [f"- {verbs[path]} {path}" for path in sorted(verbs, key=lambda path: path not in harness)[:_MAX_FILES]]
     found = [f"- {finding.severity}, at {finding.place}: {finding.gist}" for finding in findings[:10]]
     sections = [

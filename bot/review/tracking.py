@@ -114,7 +114,9 @@ def _ignore_comments(report: Report) -> Iterator[Finding]:
         rule = code(added.identity.rule)
         reason = f"Its reason: {plain(added.reason.rstrip('.'))}." if added.reason else "It gives no reason."
         yield Finding(
-            identity=replace(added.identity, rule=IGNORE_RULE, subject=f"{added.identity.rule} {added.identity.subject}"),
+            identity=replace(
+                added.identity, rule=IGNORE_RULE, subject=f"{added.identity.rule} {added.identity.subject}"
+            ),
             severity=report.fail_on,
             place=added.place,
             inline=added.inline,
