@@ -83,6 +83,13 @@ def list_commits(call):
     return [shapes.commit(call.repo, sha) for sha in call.page(call.pull.commits[:250])]
 
 
+@route("GET", PULL + "/files", READ)
+def list_files(call):
+    pull = call.pull
+    changed = call.repo.store.changed_files(pull.merge_base, pull.head)
+    return [shapes.changed_file(pull, path, *changed[path]) for path in call.page(list(changed)[:3000])]
+
+
 # Reviews
 
 

@@ -116,13 +116,17 @@ class GitStore:
             changed[next(fields) if status.startswith("R") else old] = status[0], old
         return changed
 
-    def hunks(self, base, head, path, context):
-        """The old and the new lines of each hunk of a file."""
+    def patch(self, base, head, path, context):
+        """A file's hunks as text, which is empty for a binary or merely renamed one."""
         if path not in (changed := self.changed_files(base, head)):
-            return []
+            return ""
         names = dict.fromkeys((changed[path][1], path))
         patch = self._known("--literal-pathspecs", "diff-tree", "-p", "-M", f"-U{context}", base, head, "--", *names)
-        return [(_lines(a, b), _lines(c, d)) for a, b, c, d in _HUNK.findall(patch)]
+        return patch[first.start() :].rstrip("\n") if (first := _HUNK.search(patch)) else ""
+
+    def hunks(self, base, head, path, context):
+        """The old and the new lines of each hunk of a file."""
+        return [(_lines(a, b), _lines(c, d)) for a, b, c, d in _HUNK.findall(self.patch(base, head, path, context))]
 
     def follow_line(self, old, new, path, line):
         """Where a line of one commit stands in another, or None if it was changed, removed or renamed away."""

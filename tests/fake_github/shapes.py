@@ -266,6 +266,22 @@ def commit(repo, sha):
     }
 
 
+def changed_file(parent, path, status, old_path):
+    patch = parent.repo.store.patch(parent.merge_base, parent.head, path, context=3)
+    added, removed = patch.count("\n+"), patch.count("\n-")
+    return {
+        **_links(parent.html_url, "blob contents raw"),
+        **({"patch": patch} if patch else {}),
+        **({"previous_filename": old_path} if status == "R" else {}),
+        "filename": path,
+        "status": {"A": "added", "D": "removed", "R": "renamed"}.get(status, "modified"),
+        "sha": None,
+        "additions": added,
+        "deletions": removed,
+        "changes": added + removed,
+    }
+
+
 def _pulls_at(repo, sha):
     """GitHub leaves out those from forks."""
     home = {"id": repo.id, "url": repo.api_url, "name": repo.name}
