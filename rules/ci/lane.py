@@ -6,10 +6,10 @@ from functools import cached_property
 
 from rules.ci.mentions import files_reached, text_of
 from rules.finding import Place
-from rules.launch.tree import Limit, Node
+from rules.launch.tree import Kind, Limit, Node
 from rules.options import CONFIG_PATH, matches
 from rules.project import Project
-from rules.values import Value
+from rules.values import HOLE, Value
 from rules.yaml_nodes import Yaml
 
 MAX_ROWS = 256
@@ -47,7 +47,7 @@ class Trigger:
 class Lane:
     project: Project
     system: str
-    """"github", "buildkite", "gitlab", "azure", "jenkins", or "script" for a script that nothing launches."""
+    """"github", "buildkite", "gitlab", "azure", "jenkins", "other", or "script" for what nothing launches."""
     path: str
     """The file that the CI system starts from. The job itself may be written in one that it calls or includes."""
     job: str
@@ -73,6 +73,7 @@ class Lane:
     """The CI files and tables that it is put together from."""
     sources: tuple[Yaml | str, ...] = ()
     """Besides `spec`, the texts that can name what it runs: shared variables, inputs, its matrix row."""
+    readable: bool = True
 
     @property
     def id(self) -> str:
@@ -105,13 +106,33 @@ class Lane:
         return frozenset(found)
 
     def mentions(self, *words: str) -> bool:
-        """Whether its text, or a script that it names, holds any of these words. Cheap."""
+        """Whether its text, or a script that it names, may hold any of these words. Cheap."""
+        if not self.readable:
+            return True
         own = (text_of(self.project, source) for source in (self.spec, *self.sources))
         if any(word in text for text in own for word in words):
             return True
         shared = {self.path, self.place.path} if self.spec else set()
         texts = (self.project.text(path, needed=False) or "" for path in self.reach - shared)
         return any(word in text for text in texts for word in words)
+
+
+def unreadable_lane(project: Project, system: str, path: str, reason: str = "the file cannot be read") -> Lane:
+    """Stands for the jobs of a file that cannot be read, so that no rule takes them to be absent."""
+    place = Place.at(path, 1)
+    root = Node(kind=Kind.LANE, name=path, place=place, limit=Limit(None, place, "timeout"), opaque=reason)
+    return Lane(
+        project=project,
+        system=system,
+        path=path,
+        job=path,
+        title=path,
+        place=place,
+        spec=Yaml(place),
+        lay_out=lambda: root,
+        runner=(HOLE,),
+        readable=False,
+    )
 
 
 def _fits(name: str, pattern: str) -> bool:

@@ -4,9 +4,12 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from rules import roles
-from rules.ci import scripts
+from rules.ci import buildkite, lists, scripts
+from rules.ci.azure import pipeline as azure
 from rules.ci.github import workflows
-from rules.ci.lane import Lane, Trigger
+from rules.ci.gitlab import pipeline as gitlab
+from rules.ci.jenkins import jenkinsfile, matrix
+from rules.ci.lane import Lane, Trigger, unreadable_lane
 from rules.ci.mentions import reached_from
 from rules.launch.tree import Kind
 from rules.options import CONFIG_PATH
@@ -17,6 +20,10 @@ __all__ = ["Lane", "Trigger", "all_lanes", "ci_lanes", "lanes_in"]
 
 TEST_RUNNERS = ("pytest", "py.test", "unittest", "ctest", "tox", "nox")
 
+_OTHER_SYSTEMS = (
+    *(".circleci/config.yml", ".travis.yml", ".drone.yml", ".cirrus.yml", ".woodpecker.yml", ".appveyor.yml"),
+    *("appveyor.yml", "bitbucket-pipelines.yml", "cloudbuild.yaml", "buildspec.yml", ".pfnci/config.pbtxt"),
+)
 _NEVER_LAUNCHED = (
     *(".md", ".rst", ".html", ".css", ".png", ".jpg", ".svg", ".ipynb", ".lock", ".pyi"),
     *(".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".hpp", ".hip", ".inc", ".rs", ".go", ".java", ".jinja"),
@@ -31,16 +38,37 @@ class _System:
     """Whatever an entry file leads to is named in its text, so that it need not be parsed to rule it out."""
 
 
-_SYSTEMS = (_System(workflows.workflow_files, workflows.read_workflow),)
+def _other_files(project: Project) -> list[str]:
+    return [path for path in _OTHER_SYSTEMS if path in project]
+
+
+def _read_other(project: Project, path: str) -> list[Lane]:
+    return [unreadable_lane(project, "other", path, "no reader knows this CI system")]
+
+
+_SYSTEMS = (
+    _System(workflows.workflow_files, workflows.read_workflow),
+    _System(buildkite.pipeline_files, buildkite.read_pipeline),
+    _System(gitlab.pipeline_files, gitlab.read_pipeline, names_its_files=False),
+    _System(azure.pipeline_files, azure.read_pipeline),
+    _System(jenkinsfile.jenkinsfiles, jenkinsfile.read_jenkinsfile),
+    _System(matrix.matrix_files, matrix.read_matrix),
+    _System(lists.list_files, lists.read_list),
+    _System(_other_files, _read_other),
+)
 
 
 def all_lanes(project: Project) -> list[Lane]:
     """Reads the CI files. What the lanes run is interpreted only when their `root` is asked for."""
-    return [*ci_lanes(project), *_script_lanes(project, project.derived(scripts.script_files))]
+    return [*_declared_lanes(project), *_script_lanes(project, project.derived(scripts.script_files))]
 
 
 def ci_lanes(project: Project) -> list[Lane]:
     """The lanes that a CI system runs, without the scripts that nothing launches."""
+    return [lane for lane in _declared_lanes(project) if lane.system != "script"]
+
+
+def _declared_lanes(project: Project) -> list[Lane]:
     return [lane for system, path in project.derived(_entry_files) for lane in project.derived(system.read, path)]
 
 

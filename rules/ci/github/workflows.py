@@ -10,7 +10,8 @@ from rules.ci.github.expressions import ADJUSTABLE, Contexts, condition_of
 from rules.ci.github.jobs import Job, lay_out
 from rules.ci.github.matrix import rows_of
 from rules.ci.github.outputs import needs_context
-from rules.ci.lane import Fuel, Lane, Trigger
+from rules.ci.lane import Fuel, Lane, Trigger, unreadable_lane
+from rules.ci.variables import texts
 from rules.project import Project
 from rules.values import HOLE, ROOT, Value
 from rules.yaml_nodes import Yaml, parse_yaml
@@ -42,8 +43,8 @@ class _Call:
 
 def read_workflow(project: Project, path: str) -> list[Lane]:
     workflow = project.parsed(path, parse_yaml)
-    if not workflow:
-        return []
+    if workflow is None:
+        return [unreadable_lane(project, "github", path)]
     triggers = _triggers(workflow["on"])
     if set(triggers) == {"workflow_call"} and _is_called(project, path):
         return []
@@ -52,18 +53,14 @@ def read_workflow(project: Project, path: str) -> list[Lane]:
 
 def _is_called(project: Project, path: str) -> bool:
     call = re.compile(rf"^[^#\n]*uses[\"']?: *[\"']?\./{re.escape(path)}", re.MULTILINE)
-    texts = (project.text(other, needed=False) or "" for other in workflow_files(project) if other != path)
-    return any(path in text and call.search(text) for text in texts)
+    others = (project.text(other, needed=False) or "" for other in workflow_files(project) if other != path)
+    return any(path in text and call.search(text) for text in others)
 
 
 def _triggers(events: Yaml) -> dict[str, Trigger]:
     if not events.fields:
-        return {name: Trigger() for name in _texts(events)}
-    return {name: Trigger(_texts(on["paths"]), _texts(on["paths-ignore"])) for name, on in events.fields.items()}
-
-
-def _texts(node: Yaml) -> tuple[str, ...]:
-    return tuple(item.text for item in node if item.text)
+        return {name: Trigger() for name in texts(events)}
+    return {name: Trigger(texts(on["paths"]), texts(on["paths-ignore"])) for name, on in events.fields.items()}
 
 
 def _lanes(project: Project, workflow: Yaml, call: _Call) -> Iterator[Lane]:
@@ -120,7 +117,7 @@ def _lane(job: Job, row: Record, call: _Call) -> Lane:
         runner=job.runner,
         image=as_text(read(container)) or None,
         matrix=call.matrix,
-        needs=_texts(spec["needs"]),
+        needs=texts(spec["needs"]),
         condition=spec["if"].text,
         declared_in=frozenset((*call.files, *tables)),
         sources=(job.workflow["env"], "\n".join(map(as_text, passed))),

@@ -1,0 +1,1 @@
+"""Jenkins: Jenkinsfiles, and the matrix YAML of the ci-demo library."""
