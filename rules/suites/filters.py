@@ -41,6 +41,9 @@ class _Item:
 class Filters:
     def __init__(self, arguments: Arguments, root: str, place: Place) -> None:
         self._root, self._place = root, place
+        self.key = tuple(
+            word.data for flag in ("-k", "-m", "--deselect") for word in (Value(flag), *arguments.all(flag))
+        )
         self._deselected = arguments.all("--deselect")
         self._expressions: dict[str, tuple[Word, Expression | None]] = {
             flag: (word, parse_expression(word.data))
@@ -114,6 +117,8 @@ class Filters:
         names = (*self._relative(test).split("/"), *test.classes, test.name + (item.suffix or ""))
         if any(word in name.lower() for name in (*names, *(mark.name for mark in item.marks))):
             return True
+        if word.startswith("test"):
+            return False  # the name of another test, which no parameter or mark holds
         if item.suffix is None or item.possible_marks is None:
             return None
         return None if any(word in name.lower() for name in item.possible_marks) else False

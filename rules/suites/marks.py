@@ -71,7 +71,7 @@ class Marks:
         if found and found.function:
             inner = enter(module, call, found, frame) if call else Frame()
             return self._follow_helper(found, found.function, inner, place, depth)
-        value = found and _only_value(found.bindings)
+        value = _only_value(found.bindings) if found else None
         if found is None or value is None:
             return False
         if call and (name := _mark_name(found.module.qualified(value))) and not isinstance(value, ast.Call):

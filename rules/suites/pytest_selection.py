@@ -1,7 +1,7 @@
 """Which tests a pytest command selects."""
 
 import posixpath
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
 
@@ -211,6 +211,10 @@ class PytestSelection(Selection):
         reaching = [target for target in self._targets[0] if target.reaches(path)]
         whole = any(not target.names and self._walk(target, path).selected is not False for target in reaching)
         return [] if whole else [target for target in reaching if target.names]
+
+    def filters_for(self, path: str) -> Hashable:
+        node_ids = frozenset(target.names for target in self._node_ids(path))
+        return self._naming, self._filters.key, node_ids, len(self.arguments.unknown)
 
     def count_of(self, test: Test) -> Value[int] | None:
         if (selected := self.of_test(test).selected) is not True:

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 from rules.finding import Place
@@ -52,7 +53,7 @@ def script_of(project: Project, path: str) -> Script | None:
         reached |= names - ({"__file__"} if part is not guard else set())
         runners |= {name for call in source.within(part, ast.Call) if (name := _runner(module, call))}
     reflects = not _REFLECTION.isdisjoint(reached) or any(map(_registers, definitions.values()))
-    return Script(frozenset(reached), frozenset(runners), reflects, guard and source.place(guard))
+    return Script(frozenset(reached), frozenset(runners), reflects, source.place(guard) if guard else None)
 
 
 def _runner(module: Module, call: ast.Call) -> str:
@@ -82,6 +83,9 @@ class ScriptSelection(Selection):
         if any(not target.certain and target.reaches(path) for target in self._targets):
             return Answer(None, "the script that it runs is not known", self._place)
         return Answer(False, "it runs another file", self._place, Obstacle.NOT_NAMED)
+
+    def filters_for(self, path: str) -> Hashable:
+        return self.runner
 
     def tests(self, path: str) -> list[Test] | None:
         return tests_in(self.project, path)

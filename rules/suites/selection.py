@@ -1,7 +1,7 @@
 """What every test command can be asked: does it run this file, this test, and how many cases in all?"""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -95,6 +95,10 @@ class Selection(ABC):
     def names(self, path: str) -> bool:
         """Whether the command names this very file."""
         return False
+
+    def filters_for(self, path: str) -> Hashable:
+        """Equal for two commands that take the same tests from a file which both collect."""
+        return self
 
     def count_of(self, test: Test) -> Value[int] | None:
         """How many cases of this test it runs."""

@@ -1,7 +1,7 @@
 """Which tests `python -m unittest` selects."""
 
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from fnmatch import fnmatchcase
 
 from rules.finding import Place
@@ -62,6 +62,9 @@ class UnittestSelection(Selection):
                 reason = f"discovery does not enter {code(folder)}, which has no `__init__.py`"
                 return Answer(False, reason, self._place, Obstacle.IGNORED)
         return YES
+
+    def filters_for(self, path: str) -> Hashable:
+        return tuple(self._keywords), frozenset(target.names for target in self._targets if target.reaches(path))
 
     def tests(self, path: str) -> list[Test] | None:
         return self.project.derived(read_tests, path, Naming())
