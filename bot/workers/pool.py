@@ -1,0 +1,77 @@
+"""A few long-lived workers, which keep parsed files between reviews."""
+
+import asyncio
+from pathlib import Path
+
+import structlog
+
+from bot import metrics
+from bot.review.analysis import AnalysisRequest
+from bot.workers.protocol import Order, Reply
+from bot.workers.worker import Worker, WorkerKilledError
+from rules.errors import InputError
+from rules.report import Report, Unread
+
+MAX_REFUSED_FILES = 5
+log = structlog.get_logger(__name__)
+
+
+class WorkerPool:
+    """An `Analyser`. A file that kills its worker is listed as unread, and the rest is analysed without it."""
+
+    def __init__(self, size: int, seconds: float, memory_mb: int, module: str = "bot.workers.process") -> None:
+        self._seconds = seconds
+        self._memory_mb = memory_mb
+        self._module = module
+        self._places = asyncio.Semaphore(size)
+        self._idle: list[Worker] = []
+
+    async def warm_up(self) -> None:
+        self._idle.append(await Worker.start(self._module, self._memory_mb))
+
+    async def close(self) -> None:
+        while self._idle:
+            await self._idle.pop().stop()
+
+    async def __call__(self, request: AnalysisRequest, /) -> Report:
+        refused: dict[str, str] = {}
+        while True:
+            try:
+                reply = await self._ask(Order(request, refused, self._seconds))
+            except WorkerKilledError as death:
+                metrics.WORKERS_KILLED.inc()
+                log.warning("an analysis was cut short", reason=str(death), path=death.path)
+                if not death.path or death.path in refused or len(refused) == MAX_REFUSED_FILES:
+                    raise InputError(f"the analysis was cut short ({death})") from None
+                refused[death.path] = str(death)
+            else:
+                return _report_of(reply, refused)
+
+    async def _ask(self, order: Order) -> Reply:
+        async with self._places:
+            worker = self._take_idle(order.request.folder) or await Worker.start(self._module, self._memory_mb)
+            reply = None
+            try:
+                with metrics.ANALYSIS_SECONDS.time():
+                    reply = await worker.ask(order)
+                return reply
+            finally:
+                if reply is None or reply.worn_out:
+                    await worker.stop()
+                else:
+                    self._idle.append(worker)
+
+    def _take_idle(self, folder: Path) -> Worker | None:
+        """Preferably one that has this repository's files parsed already."""
+        self._idle = sorted((one for one in self._idle if one.alive), key=lambda one: one.last_folder == folder)
+        return self._idle.pop() if self._idle else None
+
+
+def _report_of(reply: Reply, refused: dict[str, str]) -> Report:
+    if reply.refusal is not None:
+        raise InputError(reply.refusal)
+    if reply.report is None:
+        raise RuntimeError(f"the analysis failed in its worker:\n{reply.traceback}")
+    # Even where every rule could do without the file, one was at work on it when the worker died.
+    reply.report.unread = sorted({*reply.report.unread, *(Unread(*item) for item in refused.items())})
+    return reply.report

@@ -1,0 +1,58 @@
+"""A worker's own side: `python -m bot.workers.process SLATE_FD MEMORY_MB`. It ends when its input does."""
+
+import math
+import os
+import pickle
+import resource
+import signal
+import sys
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+
+from bot.review.analysis import AnalysisRequest, analyse
+from bot.workers.protocol import LENGTH, OUT_OF_MEMORY, Order, Reply, Slate, frame
+from rules import watch
+from rules.catalog import all_rules
+from rules.errors import InputError
+from rules.report import Report
+
+_MEGABYTE = 1 << 20
+_RSS_UNIT = 1 if sys.platform == "darwin" else 1024
+_GRACE_SECONDS = 5
+
+
+def main(analyser: Callable[[AnalysisRequest], Report]) -> None:
+    slate, memory_limit = Slate(int(sys.argv[1])), int(sys.argv[2]) * _MEGABYTE
+    orders, replies = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # a stray print must not end up in a reply
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # an init system signals every process, and the server still drains
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    # Unlike the address space, the data segment leaves out the pack files that git maps. macOS refuses the limit.
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_DATA, (memory_limit, memory_limit))
+    while header := orders.read(LENGTH.size):
+        order: Order = pickle.loads(orders.read(*LENGTH.unpack(header)))
+        signal.alarm(math.ceil(order.seconds) + _GRACE_SECONDS)  # for when the server has died and cannot kill us
+        with watch.watching(slate.write, order.refused):
+            replies.write(frame(_answer(analyser, order.request, memory_limit)))
+        replies.flush()
+        signal.alarm(0)
+
+
+def _answer(analyser: Callable[[AnalysisRequest], Report], request: AnalysisRequest, memory_limit: int) -> Reply:
+    try:
+        report = analyser(request)
+    except InputError as error:
+        return Reply(refusal=str(error))
+    except MemoryError:
+        os._exit(OUT_OF_MEMORY)
+    except Exception:  # noqa: BLE001 - the server logs it
+        return Reply(traceback=traceback.format_exc(), worn_out=True)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * _RSS_UNIT
+    return Reply(report=report, worn_out=peak > memory_limit / 2)
+
+
+if __name__ == "__main__":
+    all_rules()  # imported now, while no review is waiting
+    main(analyse)
