@@ -108,13 +108,6 @@ class Settings(BaseSettings):
             return SecretStr(f"sqlite://{rest}")
         raise ValueError("must look like postgresql://user:password@host/name or sqlite:////path/to/file")
 
-    @property
-    def github_web_url(self) -> str:
-        """Where people, rather than programs, reach this GitHub."""
-        if self.github_api_url.endswith("/api/v3"):
-            return self.github_api_url.removesuffix("/api/v3")
-        return self.github_api_url.replace("://api.", "://", 1)
-
     def serves(self, account: str) -> bool:
         return not self.allowed_accounts or account.lower() in self.allowed_accounts
 

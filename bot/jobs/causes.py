@@ -1,0 +1,38 @@
+"""Why there is work to do. These are stored, so a later release must still read them: only add, with defaults."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field, TypeAdapter
+
+
+class Review(BaseModel):
+    """Look at this pull request again. All else, commands included, is read back from GitHub."""
+
+    kind: Literal["review"] = "review"
+    rerun: bool = False
+
+
+class FindPulls(BaseModel):
+    """Look again at whichever pull requests have this head. GitHub's CI events do not name those from forks."""
+
+    kind: Literal["find_pulls"] = "find_pulls"
+    head_sha: str
+    head: str | None = None
+    """`owner:branch`, which narrows the search."""
+    rerun: bool = False
+
+
+class Forget(BaseModel):
+    """The App was removed from a repository, or from all of an installation's."""
+
+    kind: Literal["forget"] = "forget"
+    repository_id: int | None = None
+
+
+Cause = Review | FindPulls | Forget
+STORED_CAUSE: TypeAdapter[Cause] = TypeAdapter(Annotated[Cause, Field(discriminator="kind")])
+
+
+def pull_subject(repository_id: int, number: int) -> str:
+    """By id, so that a repository can be renamed."""
+    return f"{repository_id}#{number}"

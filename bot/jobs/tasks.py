@@ -1,0 +1,70 @@
+"""What a job does."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import structlog
+
+from bot.github.app import GitHubApp
+from bot.github.clones import Clones
+from bot.github.connection import Guard
+from bot.jobs.causes import STORED_CAUSE, FindPulls, Forget, Review, pull_subject
+from bot.review.analysis import Analyser
+from bot.review.reconcile import Hints, Reviewer
+from bot.review.summary import Summariser
+from bot.settings import Settings
+from bot.store import history, inbox, upkeep
+from bot.store.database import Database
+from bot.store.inbox import Work
+
+log = structlog.get_logger(__name__)
+
+
+@dataclass(frozen=True)
+class Tasks:
+    settings: Settings
+    database: Database
+    app: GitHubApp
+    clones: Clones
+    analyser: Analyser
+    summariser: Summariser | None
+
+    async def perform(self, work: Sequence[Work], guard: Guard) -> None:
+        """Does all the work on one subject. It is safe to repeat."""
+        causes = [STORED_CAUSE.validate_python(item.cause) for item in work]
+        latest, cause = work[-1], causes[-1]  # the latest has the repository's present name and installation
+        rerun = any(not isinstance(one, Forget) and one.rerun for one in causes)
+        if isinstance(cause, Forget):
+            await self.database.write(upkeep.forget, latest.installation_id, cause.repository_id)
+        elif not self.settings.serves(latest.repository.partition("/")[0]):
+            log.info("dropped: the account is no longer on the allow-list")
+        elif isinstance(cause, FindPulls):
+            await self._find_pulls(latest, cause, rerun)
+        else:
+            await self._review(latest, guard, rerun)
+
+    async def give_up(self, work: Work, guard: Guard, attempts: int) -> None:
+        """Says so in the check run. The error itself stays in the log: a pull request may be public."""
+        if work.number is not None:
+            reason = f"it failed {attempts} times; the server's log has the cause"
+            await self._reviewer(work, guard).give_up(work.number, reason)
+
+    async def _find_pulls(self, work: Work, cause: FindPulls, rerun: bool) -> None:
+        client = self.app.repo(work.installation_id, work.repository)
+        pulls = await client.pulls_at(cause.head_sha, **({"head": cause.head} if cause.head else {}))
+        review = Review(rerun=rerun).model_dump()
+        found = [
+            replace(work, subject=pull_subject(work.repository_id, pull.number), number=pull.number, cause=review)
+            for pull in pulls
+        ]
+        await self.database.write(inbox.add, found)
+
+    async def _review(self, work: Work, guard: Guard, rerun: bool) -> None:
+        assert work.number is not None
+        outcome = await self._reviewer(work, guard).reconcile(work.number, Hints(rerun=rerun))
+        await self.database.write(history.record, work, outcome)
+        log.info("reconciled", status=outcome.status, head=outcome.head, conclusion=outcome.conclusion)
+
+    def _reviewer(self, work: Work, guard: Guard) -> Reviewer:
+        client = self.app.repo(work.installation_id, work.repository, guard)
+        return Reviewer(client=client, clones=self.clones, analyser=self.analyser, summariser=self.summariser)

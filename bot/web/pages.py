@@ -1,0 +1,77 @@
+"""Renders pages. They run no script and load nothing from elsewhere, and their headers hold the browser to that."""
+
+import hmac
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+
+from aiohttp import web
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markdown_it import MarkdownIt
+from markupsafe import Markup
+
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; style-src 'self'; img-src 'self'; base-uri 'none'; "
+    "frame-ancestors 'none'",
+    "Referrer-Policy": "strict-origin",  # the setup page's address holds its token
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+_UNITS = (("d", 86400), ("h", 3600), ("min", 60))
+_CODE_SPANS_ONLY = MarkdownIt("zero").enable(["backticks", "escape"])
+
+
+def duration(seconds: float) -> str:
+    for unit, size in _UNITS:
+        if seconds >= size:
+            return f"{seconds / size:.0f} {unit}"
+    return f"{max(seconds, 0):.{1 if seconds < 10 else 0}f} s"
+
+
+def _relative_time(moment: float) -> Markup:
+    ahead = round(moment - time.time())
+    amount = duration(abs(ahead)).replace(".0", "")
+    words = "just now" if ahead == 0 else f"in {amount}" if ahead > 0 else f"{amount} ago"
+    exact = datetime.fromtimestamp(moment, UTC).isoformat(timespec="seconds")
+    return Markup('<time datetime="{0}" title="{0}">{1}</time>').format(exact, words)
+
+
+def _link_target(url: str) -> str:
+    return url if url.startswith(("https://", "http://")) else "#"
+
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("bot.web"), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+)
+_TEMPLATES.filters |= {
+    "duration": duration,
+    "when": _relative_time,
+    "href": _link_target,
+    "prose": lambda text: Markup(_CODE_SPANS_ONLY.renderInline(text)),
+}
+
+
+def page(template: str, status: int = 200, **values: object) -> web.Response:
+    body = _TEMPLATES.get_template(template).render(values).encode(errors="replace")
+    return web.Response(body=body, status=status, content_type="text/html", charset="utf-8", headers=_HEADERS)
+
+
+def notice(status: int, title: str, text: str) -> web.Response:
+    return page("notice.html", status, title=title, text=text)
+
+
+def static_routes() -> list[web.StaticDef]:
+    return [web.static("/static", Path(__file__).with_name("static"))]
+
+
+async def form_of(request: web.Request) -> dict[str, str]:
+    if request.content_type != "application/x-www-form-urlencoded":
+        raise web.HTTPBadRequest(text="expected a form\n")
+    try:
+        return {name: str(value).strip() for name, value in (await request.post()).items()}
+    except (ValueError, LookupError):
+        raise web.HTTPBadRequest(text="the form cannot be decoded\n") from None
+
+
+def same_secret(given: str, expected: str) -> bool:
+    return hmac.compare_digest(given.encode(errors="replace"), expected.encode(errors="replace"))

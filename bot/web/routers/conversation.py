@@ -1,0 +1,40 @@
+"""Somebody may have given a command or dismissed a finding. Bots, this one included, and chatter are ignored."""
+
+from gidgethub.routing import Router
+from gidgethub.sansio import Event
+
+from bot.github.events import IssueCommentEvent, ReviewCommentEvent, ReviewThreadEvent
+from bot.github.models import IssueComment
+from bot.review.commands import may_hold_command
+from bot.web.intake import Intake
+
+router = Router()
+
+
+@router.register("issue_comment", action="created")
+@router.register("issue_comment", action="edited")
+async def commented(_: Event, event: IssueCommentEvent, intake: Intake) -> None:
+    if event.issue.pull_request is not None and _may_be_for_us(event.comment, intake.slug):
+        intake.review(event, event.issue.number)
+
+
+@router.register("pull_request_review_comment", action="created")
+@router.register("pull_request_review_comment", action="edited")
+async def replied(_: Event, event: ReviewCommentEvent, intake: Intake) -> None:
+    if _may_be_for_us(event.comment, intake.slug):
+        intake.review(event, event.pull_request.number)
+
+
+@router.register("pull_request_review_thread", action="resolved")
+@router.register("pull_request_review_thread", action="unresolved")
+async def thread_toggled(_: Event, event: ReviewThreadEvent, intake: Intake) -> None:
+    by_a_bot = event.sender is not None and event.sender.is_bot
+    between_people = event.thread.comments and not any(comment.user.is_bot for comment in event.thread.comments)
+    if not by_a_bot and not between_people:
+        intake.review(event, event.pull_request.number)
+
+
+def _may_be_for_us(comment: IssueComment, slug: str | None) -> bool:
+    if comment.user.is_bot:
+        return False
+    return "@" in comment.body if slug is None else may_hold_command(comment.body, slug)
