@@ -20,9 +20,9 @@ EXPANDERS = {
     "python": "rules.programs.python_script:expand",
     "pytest": "rules.programs.pytest_run:expand",
     "ctest": "rules.programs.ctest:expand",
-    "make": "rules.programs.make:expand",
+    "make": "rules.programs.make.command:expand",
     "tox": "rules.programs.tox:expand",
-    "cmake": "rules.programs.cmake:expand",
+    "cmake": "rules.programs.cmake.command:expand",
 }
 _WRAPPER_GROUPS = {
     "wrappers:timeout": "timeout gtimeout",

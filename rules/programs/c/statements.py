@@ -1,5 +1,6 @@
 """Turns the tokens of a C-family function into an outline."""
 
+import itertools
 import re
 from collections.abc import Iterator, Mapping
 
@@ -158,7 +159,7 @@ class StatementReader:
                 cuts.append(at)
             if depth == 0:
                 break
-        branches = [self.block(tokens[first + 1 : last]) for first, last in zip(cuts, cuts[1:], strict=False)]
+        branches = [self.block(tokens[first + 1 : last]) for first, last in itertools.pairwise(cuts)]
         chain: Block = branches.pop() if len(branches) > 1 else ()
         for branch in reversed(branches):
             chain = (If(UNKNOWN, branch, chain),)

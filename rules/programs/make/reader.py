@@ -48,7 +48,7 @@ class Makefile:
         self._fixed = {name for name, _ in overrides}
         self._patterns: list[MakeRule] = []
         self._open: list[MakeRule] = []
-        self._included = 0
+        self.files: list[str] = []
 
     @property
     def default_goal(self) -> str | None:
@@ -76,7 +76,7 @@ class Makefile:
         return any(rule.target != "%" and stem_of(rule.target, word) for rule in self._patterns)
 
     def read(self, path: str) -> None:
-        self._included += 1
+        self.files.append(path)
         conditions: list[list[bool | None]] = []
         lines = _logical_lines(path, self._project.lines(path, needed=False))
         for line in lines:
@@ -126,7 +126,7 @@ class Makefile:
         elif word in ("include", "-include", "sinclude"):
             for name in self.expand(rest).split():
                 path = repository_path(name, self.folder)
-                if path and path in self._project and self._included < _MAX_INCLUDES:
+                if path and path in self._project and len(self.files) < _MAX_INCLUDES:
                     self.read(path)
         elif word == "export":
             self.exported.update(rest.split())

@@ -43,7 +43,8 @@ _LACK = re.compile(
     re.I,
 )
 _MISMATCH = re.compile(
-    r"(?<![\w-])(FAIL(ED|URE)?\b(?! (to|TO)\b)|(?i:(?<!version )(?<!abi )mismatch(es|ed)?\b|incorrect (result|value|output)"
+    r"(?<![\w-])(FAIL(ED|URE)?\b(?! (to|TO)\b)|(?i:(?<!version )(?<!abi )mismatch(es|ed)?\b"
+    r"|incorrect (result|value|output)"
     r"|wrong (value|result|answer|output|element)|(test|case|verification|validation|comparison|check)s? failed"
     r"|(result|output|value)s? (differs?|do(es)?(n't| not) match)|had (\w+ )?errors))"
 )

@@ -1,0 +1,53 @@
+"""What `python script.py` launches."""
+
+from collections.abc import Sequence
+
+from rules.finding import Place
+from rules.launch.context import Context
+from rules.launch.tree import Kind, Node, Word
+from rules.python.imports import find_module
+from rules.python.launch_calls import may_launch
+from rules.python.launches import Tracer
+from rules.python.module import load
+from rules.values import HOLE
+
+
+def script_words(argv: Sequence[Word]) -> tuple[str, Sequence[Word]]:
+    """What a `python` command runs (a file, `-m module` or `-c`), and the arguments that this gets."""
+    words = list(argv[1:])
+    while words and words[0].data.startswith("-") and words[0].data not in ("-m", "-c", "-"):
+        del words[: 2 if words[0].data in ("-W", "-X") else 1]
+    if words[1:] and words[0].data == "-m":
+        return f"-m {words[1].data}", words[2:]
+    return (words[0].data, words[1:]) if words else ("-", ())
+
+
+def script_of(argv: Sequence[Word], context: Context) -> str | None:
+    """The repository's file that a `python` command runs."""
+    target, _ = script_words(argv)
+    if not target.startswith("-"):
+        return context.locate(target)
+    if not target.startswith("-m ") or HOLE in target:
+        return None
+    importer = f"{context.cwd or ''}/script.py".lstrip("/")
+    found = find_module(context.project, f"{target[3:]}.__main__", importer)
+    found = found or find_module(context.project, target[3:], importer)
+    if found:
+        context.note(found)
+    return found
+
+
+def expand(node: Node, context: Context) -> None:
+    target, arguments = script_words(node.argv)
+    path = script_of(node.argv, context)
+    if path is None:
+        if not target.startswith("-"):
+            node.opaque = "the script is unknown" if HOLE in target else "the script is not in the repository"
+        return
+    if not may_launch(context.project, path):
+        return
+    module, inner = load(context.project, path), context.entering(path)
+    if module is None or inner is None:
+        node.opaque = "the script cannot be followed"
+    elif children := Tracer(inner).script(module, arguments):
+        node.children.append(Node(kind=Kind.SCRIPT, name=path, place=Place.at(path, 1), children=children))
