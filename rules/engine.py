@@ -46,7 +46,8 @@ def _news(rule: Rule, view: View, change: Change) -> Sighting:
         return look(rule, replace(view, change=change), diff.base_path)
     now = look(rule, view, diff.base_path)
     if now.defects:
-        before = look(rule, View(change.base, diff.touched))
+        # A defect may lie in a file that the change only leads to, and the base must be asked about that file too.
+        before = look(rule, View(change.base, diff.touched | {identity.path for identity in now.defects}))
         now.crash = now.crash or before.crash
         for identity, defect in list(now.defects.items()):
             if not _is_new(rule, identity, defect, before, change):

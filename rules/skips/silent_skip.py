@@ -1,0 +1,68 @@
+"""A failure that becomes a skip or a success."""
+
+from collections.abc import Iterator
+
+from rules.finding import Defect, Severity, Undecided
+from rules.rule import Example, Rule, View
+from rules.skips.python_skips import python_skips
+
+
+def check(view: View) -> Iterator[Defect | Undecided]:
+    yield from python_skips(view)
+
+
+RULE = Rule(
+    id="silent-skip",
+    severity=Severity.MEDIUM,
+    summary="A failed probe, build, import or call under test becomes a skip or a success",
+    explanation="""
+        A skip should mean that the machine lacks something. When a failure can cause it too, the run in which the
+        driver died or the kernel broke is as green as any other. The rule reports:
+
+        - a broad `except` that skips, returns or exits with 0 around a GPU probe, a build, a launch, a call of the
+          project's code or an import of it, and `pytest.importorskip` of the project's own module;
+        - a GPU count or flag that falls back to 0 on failure, also through a pipeline that exits with 0, and feeds a skip;
+        - a fixture that skips when the project's own server does not start, and a skip on any bad exit status;
+        - `probe || exit 0` and its relatives in shell.
+
+        Let the failure fail, and skip on the one condition that means "not on this machine". Where the repository
+        has a probe that raises, the finding names it. The `probes` option names the project's own probes.
+    """,
+    stays_quiet="""
+        - An honest capability test, such as `torch.cuda.device_count() < 2`.
+        - An optional third-party import, however broadly it is caught. The import of one of the project's modules
+          counts as one where that module needs a package which the test has not already imported.
+        - A handler that skips on one named error, code or message and re-raises the rest.
+    """,
+    flagged=Example(
+        files={
+            "tests/test_peer.py": """
+                import subprocess
+
+                import pytest
+
+                try:
+                    GPUS = len(subprocess.check_output(["nvidia-smi", "-L"]).splitlines())
+                except Exception:
+                    GPUS = 0
+
+                pytestmark = pytest.mark.skipif(GPUS < 2, reason="needs two GPUs")
+            """
+        },
+        at="tests/test_peer.py:7",
+    ),
+    quiet=Example(
+        files={
+            "tests/test_peer.py": """
+                import subprocess
+
+                import pytest
+
+                GPUS = len(subprocess.check_output(["nvidia-smi", "-L"]).splitlines())
+
+                pytestmark = pytest.mark.skipif(GPUS < 2, reason="needs two GPUs")
+            """
+        }
+    ),
+    check=check,
+)

@@ -1,0 +1,196 @@
+"""A test that returns where it should skip."""
+
+import ast
+import json
+import re
+from collections.abc import Iterator
+
+from rules.finding import Defect, Edit, Place, Severity
+from rules.prose import code
+from rules.python import rewrite
+from rules.python.module import Module, last_name, load
+from rules.python.skipping import fails, is_skip
+from rules.rule import Example, Rule, View
+from rules.suites.collect import tests_in
+from rules.suites.model import Test
+
+_BARE_RETURN = re.compile(r"\breturn( +(None|True))? *(#.*)?$|is_available\(\):", re.MULTILINE)
+_MISSING = re.compile(
+    r"availab|support|capab|device_count|gpu_count|num_gpus|n_?gpus|installed|compatible|\b_?(has|have)_[a-z]|find_spec"
+    r"|\bwhich\(|\b_?is_(hip|rocm|cuda|sm|hopper|blackwell|ampere|gfx|mi\d)|version\.(hip|cuda)|get_gfx",
+    re.IGNORECASE,
+)
+_SAYS_SKIP = re.compile(r"\bskip|not (support|available|installed|implemented)|unsupported|\b(requires|needs)\b", re.I)
+_RANK = re.compile(r"rank|is_master|is_main|process_index", re.IGNORECASE)
+_CHECK = re.compile(r"assert|check|verify|compare|expect|allclose|raises|validate|^_*(test|run)", re.IGNORECASE)
+_NOTICES = frozenset({"print", "warn", "warning", "info", "debug", "log"})
+
+
+def check(view: View) -> Iterator[Defect]:
+    project = view.project
+    for path in view.harness_files(".py"):
+        if not _BARE_RETURN.search(project.text(path) or "") or not (module := load(project, path)):
+            continue
+        called = {last_name(call) for call in module.source.nodes(ast.Call)}
+        is_script = "__main__" in module.source.text and not re.search("pytest|unittest", module.source.text)
+        for test in [] if is_script else tests_in(project, path):
+            # A test that the file calls by itself would take the caller with it if it skipped.
+            if test.module is module and (test.name not in called or test.marks):
+                yield from _early_exits(test)
+
+
+def _early_exits(test: Test) -> Iterator[Defect]:
+    module, source = test.module, test.module.source
+    exits = [found for statement in _before_checks(module, test.function.body) for found in _exits(module, statement)]
+    if not exits:
+        yield from _wholly_conditional(test)
+        return
+    branch, block = exits[0]
+    place = Place(module.path, branch.lineno, block[-1].lineno)
+    when = f"When {code(source.segment(branch.test))}" if isinstance(branch, ast.If) else "When the import fails"
+    if isinstance(branch, ast.If) and block is branch.orelse:
+        when = when.replace("When", "Unless", 1)
+    fixes = [_as_skip(test, *found) for found in exits]
+    yield Defect(
+        place=place,
+        symbol=source.symbol(test.function),
+        subject="return",
+        kind="return",
+        message=f"{when}, {code(test.name)} returns before any check and is counted as passed. "
+        f"Use {code(_skip_call(test))}, so that the report shows what did not run.",
+        gist=f"{code(test.name)} passes without running",
+        related=tuple(source.place(other[-1], "likewise") for _, other in exits[1:]),
+        blame=tuple(Place(module.path, other.lineno, body[-1].lineno) for other, body in exits[1:]),
+        fix=(*fixes, *(() if test.is_unittest else rewrite.needing_import(module, "pytest", branch))),
+    )
+
+
+def _checks(module: Module, node: ast.AST) -> bool:
+    calls = module.source.within(node, ast.Call)
+    return bool(module.source.within(node, ast.Assert)) or any(_CHECK.search(last_name(call)) for call in calls)
+
+
+def _before_checks(module: Module, body: list[ast.stmt]) -> Iterator[ast.stmt]:
+    for statement in body[:-1]:
+        inner = [part for name in ("body", "orelse") for part in getattr(statement, name, [])]
+        if any(_checks(module, part) for part in inner or [statement]):
+            return
+        yield statement
+
+
+Exit = tuple[ast.If | ast.ExceptHandler, list[ast.stmt]]
+
+
+def _exits(module: Module, statement: ast.stmt) -> Iterator[Exit]:
+    if isinstance(statement, ast.Try):
+        for handler in statement.handlers:
+            if handler.type and "ImportError" in ast.unparse(handler.type) and _only_leaves(module, handler.body):
+                yield handler, handler.body
+    if not isinstance(statement, ast.If) or _RANK.search(condition := ast.unparse(statement.test)):
+        return
+    for block in (statement.body, statement.orelse):
+        if not _only_leaves(module, block):
+            yield from (found for inner in block for found in _exits(module, inner))
+        elif _MISSING.search(condition) or _SAYS_SKIP.search(" ".join(map(ast.unparse, block[:-1]))):
+            yield statement, block
+
+
+def _only_leaves(module: Module, block: list[ast.stmt]) -> bool:
+    if not block or not isinstance(last := block[-1], ast.Return):
+        return False
+    is_plain = last.value is None or (isinstance(last.value, ast.Constant) and last.value.value in (None, True))
+    return is_plain and all(_is_notice(each) and not is_skip(module, each) for each in block[:-1])
+
+
+def _is_notice(statement: ast.stmt) -> bool:
+    return isinstance(statement, ast.Expr) and last_name(statement.value) in _NOTICES
+
+
+def _skip_call(test: Test) -> str:
+    return "self.skipTest" if test.is_unittest else "pytest.skip"
+
+
+def _as_skip(test: Test, branch: ast.If | ast.ExceptHandler, block: list[ast.stmt]) -> Edit:
+    source = test.module.source
+    notice = block[-2].value if len(block) > 1 and isinstance(block[-2], ast.Expr) else None
+    if (
+        isinstance(notice, ast.Call)
+        and len(notice.args) == 1
+        and not notice.keywords
+        and block[-2].lineno > branch.lineno
+    ):
+        renamed = rewrite.replace(source, notice.func, _skip_call(test))
+        rest = "".join(f"{line}\n" for line in source.lines[renamed.end_line : block[-1].lineno - 1])
+        return Edit(source.path, renamed.line, block[-1].lineno, renamed.text + rest)
+    reason = "a module is not installed"
+    if isinstance(branch, ast.If):
+        negated = isinstance(branch.test, ast.UnaryOp) and isinstance(branch.test.op, ast.Not)
+        needed = getattr(branch.test, "operand", branch.test) if negated else branch.test
+        reason = f"{'needs' if negated == (block is branch.body) else 'not run when'} {ast.unparse(needed)}"
+    return rewrite.replace(source, block[-1], f"{_skip_call(test)}({json.dumps(reason)})")
+
+
+def _wholly_conditional(test: Test) -> Iterator[Defect]:
+    """A test that falls off its end, which is the same as returning."""
+    module, function = test.module, test.function
+    *rest, last = function.body[ast.get_docstring(function) is not None :] or [None]
+    if not isinstance(last, ast.If) or rest or not all(map(_is_notice, last.orelse)) or not fails(module, last):
+        return
+    if _MISSING.search(condition := module.source.segment(last.test)) and not _RANK.search(condition):
+        yield Defect(
+            place=module.source.place(last),
+            symbol=module.source.symbol(function),
+            subject="return",
+            kind="return",
+            message=f"Unless {code(condition)}, {code(test.name)} checks nothing and is counted as passed. "
+            f"Use {code(_skip_call(test))}, so that the report shows what did not run.",
+            gist=f"{code(test.name)} passes without running",
+        )
+
+
+RULE = Rule(
+    id="skip-as-pass",
+    severity=Severity.MEDIUM,
+    summary="A test returns on a missing device or feature, before any check, and is counted as passed",
+    explanation="""
+        A test that leaves early is reported as passed, so nobody sees that a lane lost its GPU or that a backend is
+        never exercised. The rule reports a `return` before the first check, where the condition asks for a device, a
+        feature or a package, or where the test prints that it is skipping. The suggestion makes it a real skip.
+    """,
+    stays_quiet="""
+        - Ranks other than the first returning.
+        - A `return` after some checks have run.
+        - A silent `return` on a combination of parameters, which is no missing feature.
+        - Functions that a script calls by itself, since a skip would end the script.
+    """,
+    flagged=Example(
+        files={
+            "tests/test_copy.py": """
+                import pytest
+                import torch
+
+
+                def test_peer_copy():
+                    if torch.cuda.device_count() < 2:
+                        return
+                    assert torch.ones(1, device="cuda:0").to("cuda:1").item() == 1
+            """
+        },
+        at="tests/test_copy.py:7",
+    ),
+    quiet=Example(
+        files={
+            "tests/test_copy.py": """
+                import pytest
+                import torch
+
+
+                def test_peer_copy():
+                    if torch.cuda.device_count() < 2:
+                        pytest.skip("needs two GPUs")
+                    assert torch.ones(1, device="cuda:0").to("cuda:1").item() == 1
+            """
+        }
+    ),
+    check=check,
+)

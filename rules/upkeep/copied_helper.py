@@ -1,0 +1,173 @@
+"""A test helper that the harness already has."""
+
+import ast
+import posixpath
+from collections.abc import Iterator
+
+from rules.finding import Defect, Severity
+from rules.project import Project
+from rules.prose import code
+from rules.python.module import Module, load
+from rules.python.scopes import How, statements_in
+from rules.python.source import FUNCTIONS, Function
+from rules.python.values import evaluate
+from rules.rule import Example, Rule, View
+
+_MIN_STATEMENTS = 4
+_MIN_NODES = 30
+_HARNESS_WORDS = ("util", "helper", "harness", "common", "conftest", "support", "fixture", "testing", "lib", "shared")
+
+
+def _copies(view: View) -> Iterator[Defect]:
+    project = view.project
+    for path in view.harness_files(".py"):
+        module = load(project, path) if "def " in (project.text(path) or "") else None
+        for function in _helpers(module) if module else ():
+            assert module
+            for other, original in _lookalikes(module, function):
+                if _meaning(module, function) == _meaning(other, original):
+                    yield _defect(module, function, other, original)
+                    break
+
+
+def _helpers(module: Module) -> list[Function]:
+    return [
+        function
+        for function in module.source.tree.body
+        if isinstance(function, FUNCTIONS)
+        and not function.name.startswith(("test", "pytest_", "main"))
+        and len(_outline(function)) >= _MIN_STATEMENTS
+    ]
+
+
+def _body(function: Function) -> list[ast.stmt]:
+    return function.body[ast.get_docstring(function, clean=False) is not None :]
+
+
+def _outline(function: Function) -> tuple[type, ...]:
+    """The kinds of its statements: a cheap key, equal for copies."""
+    return tuple(type(statement) for statement in statements_in(_body(function)))
+
+
+def _lookalikes(module: Module, function: Function) -> Iterator[tuple[Module, Function]]:
+    folder = posixpath.dirname(module.path)
+    for path in module.project.derived(_harness_modules, folder):
+        # Of two harness modules, only the later is the copy.
+        if path != module.path and (not _is_shared(module.path) or (len(path), path) < (len(module.path), module.path)):
+            for other, original in module.project.derived(_by_outline, path).get(_outline(function), ()):
+                if not path.endswith("conftest.py") or other.fixture_decorator(original):
+                    yield other, original
+
+
+def _is_shared(path: str) -> bool:
+    folder, name = posixpath.split(path.lower())
+    named = any(word in name for word in _HARNESS_WORDS) or any(
+        word in posixpath.basename(folder) for word in _HARNESS_WORDS[:4]
+    )
+    return named and (not name.startswith("test_") or name.startswith(("test_util", "test_helper", "test_common")))
+
+
+def _shared_modules(project: Project) -> list[str]:
+    return [path for path in project.paths if path.endswith(".py") and _is_shared(path) and project.is_harness(path)]
+
+
+def _harness_modules(project: Project, folder: str) -> list[str]:
+    """The shared modules that a file of this folder can import: beside it, above it, or in a package of helpers there."""
+
+    def home(path: str) -> str:
+        above, name = posixpath.split(posixpath.dirname(path))
+        return above if any(word in name.lower() for word in _HARNESS_WORDS[:4]) else posixpath.dirname(path)
+
+    return [path for path in project.derived(_shared_modules) if f"{folder}/".startswith(f"{home(path)}/")]
+
+
+def _by_outline(project: Project, path: str) -> dict[tuple[type, ...], list[tuple[Module, Function]]]:
+    index: dict[tuple[type, ...], list[tuple[Module, Function]]] = {}
+    if module := load(project, path, needed=False):
+        for function in _helpers(module):
+            index.setdefault(_outline(function), []).append((module, function))
+    return index
+
+
+def _meaning(module: Module, function: Function) -> list[object]:
+    """The body with its locals numbered and its other names resolved. A trivial one equals no other."""
+    local = {name: n for n, name in enumerate(module.scopes.bindings(function))}
+    defaults = [*function.args.defaults, *filter(None, function.args.kw_defaults)]
+    parts: list[object] = []
+    for node in (part for top in (*function.decorator_list, *defaults, *_body(function)) for part in ast.walk(top)):
+        if isinstance(node, ast.Name):
+            parts.append(local[node.id] if node.id in local else _global_meaning(module, node))
+        else:
+            parts.append((type(node), *(repr(getattr(node, name, "")) for name in ("attr", "arg"))))
+            parts += [repr(node.value)] if isinstance(node, ast.Constant) else []
+    return parts if len(parts) >= _MIN_NODES else [object()]
+
+
+def _global_meaning(module: Module, name: ast.Name) -> object:
+    if not any(binding.how is How.ASSIGNED for binding in module.scopes.reaching(name)):
+        return module.qualified(name).rpartition(".")[2].lstrip("_") or name.id.lstrip("_")
+    value = evaluate(module, name)
+    return repr(value.data) if value else name.id
+
+
+def _defect(module: Module, function: Function, other: Module, original: Function) -> Defect:
+    there = other.source.place(original, "the harness's own")
+    remedy = "Use that fixture" if other.path.endswith("conftest.py") else "Import that one"
+    return Defect(
+        place=module.source.place(function),
+        symbol=function.name,
+        subject=original.name,
+        kind="copy",
+        message=f"{code(function.name)} repeats {code(original.name)} at {code(there)}. {remedy}, so that a fix reaches both?",
+        gist=f"{code(function.name)} repeats a helper of {code(other.path)}",
+        related=(there,),
+        blame=(module.source.extent(function),),
+    )
+
+
+def check(view: View) -> Iterator[Defect]:
+    """A helper that was there before is no copy, even if the harness now gains its twin."""
+    change = view.change
+    for defect in _copies(view):
+        before = change and load(change.base, change.diff.base_path(defect.place.path), needed=False)
+        if not before or defect.symbol not in before.scopes.bindings(before.source.tree):
+            yield defect
+
+
+_HELPER = """
+    import os
+
+
+    def {name}(name, default):
+        raw = os.environ.get(name, "").strip()
+        if not raw:
+            return default
+        return int(raw)
+"""
+
+RULE = Rule(
+    id="copied-helper",
+    severity=Severity.NIT,
+    summary="A new test helper repeats one in a harness module that it could import",
+    explanation="""
+        Two copies of a helper drift apart: one learns to check the SKIP line and the other does not. The rule compares
+        a new function with those of the shared modules beside and above its file, such as `harness.py` and `utils.py`.
+        Names of locals, docstrings and formatting do not count.
+    """,
+    stays_quiet="""
+        - Bodies of fewer than four statements.
+        - Moved code, and a helper that was there before the harness gained its twin.
+        - Test functions, and plain functions of a `conftest.py`, which are not meant to be imported.
+    """,
+    flagged=Example(
+        base={"tests/harness.py": _HELPER.format(name="int_setting")},
+        files={"tests/test_sizes.py": _HELPER.format(name="_setting")},
+        at="tests/test_sizes.py:4",
+    ),
+    quiet=Example(
+        base={"tests/harness.py": _HELPER.format(name="int_setting")},
+        files={"tests/test_sizes.py": "from harness import int_setting\n"},
+    ),
+    check=check,
+    compares=True,
+)
