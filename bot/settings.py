@@ -43,34 +43,34 @@ class Settings(BaseSettings):
 
     model_config = SettingsConfigDict(env_prefix=PREFIX, env_ignore_empty=True, frozen=True, str_strip_whitespace=True)
 
-    app_id: str | None = Field(None, pattern=r"^[\w.]+$")
+    app_id: str | None = Field(default=None, pattern=r"^[\w.]+$")
     private_key: SecretStr | None = None
     private_key_file: Location | None = None
     webhook_secret: SecretStr | None = None
     github_api_url: WebAddress = "https://api.github.com"
     allowed_accounts: Annotated[frozenset[str], NoDecode] = frozenset()
-    write_pause_seconds: float = Field(1, ge=0, le=60)
+    write_pause_seconds: float = Field(default=1, ge=0, le=60)
 
     host: str = "127.0.0.1"
-    port: int = Field(8080, ge=0, le=65535)
+    port: int = Field(default=8080, ge=0, le=65535)
     public_url: WebAddress | None = None
     dashboard_token: SecretStr | None = None
     log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(_lower)] = "info"
 
     data_dir: Location = Field(default_factory=_default_data_dir)
     database_url: SecretStr | None = None
-    clone_cache_mb: int = Field(10_000, ge=0)
-    history_days: float = Field(30, ge=7, le=36_500)  # GitHub redelivers for up to 7 days
+    clone_cache_mb: int = Field(default=10_000, ge=0)
+    history_days: float = Field(default=30, ge=7, le=36_500)  # GitHub redelivers for up to 7 days
 
-    concurrent_jobs: int = Field(8, ge=1, le=64)
+    concurrent_jobs: int = Field(default=8, ge=1, le=64)
     job_seconds: Seconds = 900
-    takeover_seconds: float = Field(30, ge=1, le=3600)
-    drain_seconds: float = Field(25, ge=0, le=3600)
+    takeover_seconds: float = Field(default=30, ge=1, le=3600)
+    drain_seconds: float = Field(default=25, ge=0, le=3600)
     catch_up_seconds: Seconds = 300
 
-    analysis_workers: int = Field(2, ge=1, le=64)
+    analysis_workers: int = Field(default=2, ge=1, le=64)
     analysis_seconds: Seconds = 60
-    analysis_memory_mb: int = Field(2000, ge=200)
+    analysis_memory_mb: int = Field(default=2000, ge=200)
 
     llm_base_url: WebAddress | None = None
     llm_model: str | None = None

@@ -55,7 +55,10 @@ class Database:
         sa.event.listen(self.engine, "connect", _prepare_sqlite if self.is_sqlite else _prepare_postgres)
 
     def __str__(self) -> str:
-        return self.url.set(drivername=self.url.get_backend_name(), query={}).render_as_string(hide_password=True)
+        url = self.url
+        return sa.URL.create(
+            url.get_backend_name(), host=url.host, port=url.port, database=url.database
+        ).render_as_string()
 
     async def read(self, query: Callable[[sa.Connection, *Args], T], *args: *Args) -> T:
         return await _in_thread(self._readers, partial(self._transact, "BEGIN", query, *args), PATIENCE_SECONDS)

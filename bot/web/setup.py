@@ -86,7 +86,7 @@ class Setup:
             raise ValueError("GitHub cannot reach localhost. Give the address of a proxy or tunnel that leads here.")
         if not 0 < len(name := answers.get("name", "")) <= _MAX_NAME_LENGTH:
             raise ValueError(f"The name must have 1 to {_MAX_NAME_LENGTH} characters.")
-        manifest = load_manifest() | {
+        manifest: dict[str, Any] = load_manifest() | {
             "name": name,
             "url": public_url,
             "hook_attributes": {"url": f"{public_url}/webhook"},

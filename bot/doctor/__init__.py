@@ -1,0 +1,1 @@
+"""Checks an installation of Skipjack, and says how to mend each fault. It changes nothing on GitHub."""

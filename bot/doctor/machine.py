@@ -1,0 +1,92 @@
+"""Checks what the server needs besides GitHub."""
+
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+from bot.doctor.diagnosis import Diagnosis, fault, ok, warning
+from bot.review.summary import Summariser
+from bot.settings import Settings
+from bot.store.database import Database, DatabaseDownError, schema_versions
+from rules.errors import InputError
+
+MIN_GIT = (2, 31)  # the first that takes configuration, and so the token, from the environment
+
+
+def check_git() -> Diagnosis:
+    remedy = f"Install git {MIN_GIT[0]}.{MIN_GIT[1]} or later."
+    try:
+        said = subprocess.run(["git", "--version"], capture_output=True, text=True, timeout=30).stdout.strip()
+    except (OSError, subprocess.TimeoutExpired):
+        return fault("git", "it is not on the PATH, or does not run", remedy)
+    if tuple(map(int, re.findall(r"\d+", said)[:2])) < MIN_GIT:
+        return fault("git", f"{said} is too old", remedy)
+    return ok("git", said)
+
+
+def check_data_folder(settings: Settings) -> Diagnosis:
+    folder = settings.data_dir
+    nearest = next(path for path in (folder, *folder.parents) if os.access(path, os.F_OK))
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
+        return fault("data", f"{folder} cannot be written", "Make this user its owner, or change SKIPJACK_DATA_DIR.")
+    found = f"{folder}, {(free_mb := shutil.disk_usage(nearest).free >> 20)} MB free"
+    if free_mb < settings.clone_cache_mb / 10:
+        return warning("data", found, "Make room, or lower SKIPJACK_CLONE_CACHE_MB.")
+    return ok("data", found)
+
+
+async def check_database(settings: Settings) -> Diagnosis:
+    database = Database(settings)
+    try:
+        if database.is_sqlite and _is_yet_to_be_made(Path(database.url.database or ""), settings):
+            return ok("database", f"{database} is made at the first start")
+        current, wanted = await database.read(schema_versions)
+    except DatabaseDownError as error:
+        return fault("database", f"{database}: {error}", "Start or create the database, or mend SKIPJACK_DATABASE_URL.")
+    except InputError as error:
+        return fault("database", str(error), "Install the later release, or restore a backup from before it.")
+    finally:
+        database.close()
+    return ok("database", f"{database} answers" + ("" if current == wanted else "; the next start upgrades it"))
+
+
+def _is_yet_to_be_made(file: Path, settings: Settings) -> bool:
+    return not os.access(file, os.F_OK) and (file.parent == settings.data_dir or os.access(file.parent, os.W_OK))
+
+
+async def check_model(settings: Settings) -> Diagnosis:
+    if (summariser := Summariser.from_settings(settings)) is None:
+        if settings.llm_base_url or settings.llm_api_key:
+            return warning("model", "a server or key is set, but no model", "Set SKIPJACK_LLM_MODEL to get summaries.")
+        return ok("model", "none is set, so reviews have no summary")
+    import openai
+
+    name = f"{summariser.model} at {summariser.base_url}"
+    client = openai.AsyncOpenAI(
+        base_url=summariser.base_url, api_key=summariser.api_key or "none", timeout=summariser.deadline, max_retries=0
+    )
+    try:
+        async with client:
+            reply = await client.chat.completions.create(
+                model=summariser.model,
+                messages=[{"role": "user", "content": "Say yes."}],
+                extra_body={summariser.token_field: 16},
+            )
+    except (openai.OpenAIError, ValueError) as error:
+        return fault("model", f"{name}: {error}"[:400], _model_remedy(error))
+    if not getattr(reply, "choices", None):
+        return fault("model", f"{name} gave no chat completion", "Check SKIPJACK_LLM_BASE_URL; most end in /v1.")
+    return ok("model", f"{name} answers")
+
+
+def _model_remedy(error: Exception) -> str:
+    match getattr(error, "status_code", None):
+        case 401 | 403:
+            return "Check SKIPJACK_LLM_API_KEY."
+        case 400:
+            return "Check SKIPJACK_LLM_MODEL; some models need SKIPJACK_LLM_TOKEN_FIELD=max_completion_tokens."
+        case 404:
+            return "Check SKIPJACK_LLM_MODEL, and SKIPJACK_LLM_BASE_URL; most end in /v1."
+    return "Check that the server at SKIPJACK_LLM_BASE_URL runs, or raise SKIPJACK_LLM_SECONDS."
