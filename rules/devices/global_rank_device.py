@@ -1,0 +1,218 @@
+"""The global rank is used as the index of a device."""
+
+import ast
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from rules import prose
+from rules.devices.residence import harness_and_examples, is_gpu_name
+from rules.finding import Defect, Edit, Place, Severity
+from rules.libraries import GLOBAL_RANK_VARIABLES, LOCAL_RANK_VARIABLES, VISIBILITY_VARIABLE, Trait
+from rules.python import rewrite
+from rules.python.flow import calls_with, modules_with, run_by, sources, spelling, traits
+from rules.python.module import Module, argument, dotted, last_name
+from rules.python.scopes import How
+from rules.rule import Example, Rule, View
+
+_MAX_DEPTH = 6
+_STARTERS = ("init_process_group", "init_distributed", "init_device_mesh", "initialize", "init")
+_SPAWNS = re.compile(r"\bspawn\w*\(|\bProcess\(|\bPool\(|start_processes|MultiProc|DistributedTest|ray\.remote")
+_ONE_NODE = re.compile(
+    r"--standalone|--nnodes[= ]1\b|tcp://(localhost|127\.0\.0\.1)|file://|FileStore|single[- ]node"
+    r"|MASTER_ADDR.\] *= *.(localhost|127\.0\.0\.1)|world_size(\(\))? *(<=|==|>) *[\w.]*device_count\(",
+    re.I,
+)
+_MANY_NODES = re.compile(r"--n?nodes[= ](?!1\b)\S|#SBATCH +-N *(?!1\b)\d|--hostfile|multi[- ]node", re.I)
+_LAUNCHES_LOCALLY = re.compile(r"nproc[-_]per[-_]node|mpi(run|exec) +-np? ")
+_DEVICE_SETTERS = ("set_device", "setDevice", "set_device_index", "device", "Device", "cuda", "to", "device_name")
+
+
+@dataclass(frozen=True)
+class _Rank:
+    origin: ast.expr
+    variable: str = ""
+    """The environment variable that holds it, if one does."""
+
+
+def _indices(module: Module) -> Iterator[ast.expr]:
+    """Expressions that choose a device by number."""
+    source = module.source
+    for call in calls_with(module, _DEVICE_SETTERS):
+        if call.args and (traits(module, call) & Trait.SELECTS or last_name(call) != "Device"):
+            named = is_gpu_name(call.args[0])
+            yield from call.args[1:2] if named and last_name(call) == "device" else call.args[:1]
+    for keyword in source.nodes(ast.keyword):
+        if keyword.arg in ("device", "device_id", "output_device"):
+            yield keyword.value
+        elif keyword.arg in ("device_ids", "local_device_ids") and isinstance(keyword.value, ast.List):
+            yield from keyword.value.elts
+    for text in source.nodes(ast.Constant):
+        if isinstance(text.value, str) and text.value.startswith("cuda:"):
+            yield from _filled_in(module, text)
+        elif isinstance(text.value, str) and VISIBILITY_VARIABLE.fullmatch(text.value):
+            statement = source.statement_of(text)
+            if isinstance(statement, ast.Assign) and source.parent(text) is statement.targets[0]:
+                yield statement.value
+
+
+def _filled_in(module: Module, text: ast.Constant) -> list[ast.expr]:
+    match module.source.parent(text):
+        case ast.JoinedStr([first, ast.FormattedValue(index)]) if first is text:
+            return [index]
+        case ast.BinOp(left, ast.Add() | ast.Mod(), index) if left is text:
+            return [index]
+        case ast.Attribute(_, "format") as method if isinstance(call := module.source.parent(method), ast.Call):
+            return call.args[:1]
+    return []
+
+
+def _bare(node: ast.expr) -> ast.expr:
+    match node:
+        case ast.Call(ast.Name("int" | "str"), [inner]) | ast.JoinedStr([ast.FormattedValue(inner)]):
+            return _bare(inner)
+    return node
+
+
+def _global_rank(module: Module, node: ast.expr, depth: int = 0) -> _Rank | None:
+    """Where the value comes from, if it is the global rank or else a constant."""
+    node = _bare(node)
+    if depth > _MAX_DEPTH:
+        return None
+    if found := _read_directly(module, node):
+        return found
+    given = [node.body, node.orelse] if isinstance(node, ast.IfExp) else sources(module, node)
+    if isinstance(node, ast.Name) and any(b.how is How.MUTATED for b in module.scopes.reaching(node)):
+        return None
+    if isinstance(node, ast.Call) and (helper := module.resolve(node)) and helper.module is module:
+        given = [done.value for done in run_by(module.source, helper.node, ast.Return) if done.value]
+    elif any(isinstance(value, ast.Call) and _is_unpacked(module, value) for value in given):
+        return None
+    ranks = [_global_rank(module, value, depth + 1) for value in given if not isinstance(value, ast.Constant)]
+    return ranks[0] if ranks and all(ranks) else None
+
+
+def _is_unpacked(module: Module, value: ast.Call) -> bool:
+    statement = module.source.parent(value)
+    return isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Tuple)
+
+
+def _read_directly(module: Module, node: ast.expr) -> _Rank | None:
+    match node:
+        case ast.Subscript(ast.expr() as holder, ast.Constant(str(key))) if last_name(holder) == "environ":
+            return _Rank(node, key) if key in GLOBAL_RANK_VARIABLES else None
+        case ast.Call(_, [ast.Constant(str(key)), *_]) if module.qualified(node) in ("os.getenv", "os.environ.get"):
+            return _Rank(node, key) if key in GLOBAL_RANK_VARIABLES else None
+        case ast.Call(ast.Attribute(_, "Get_rank"), [], []):
+            return None if ".Split" in module.source.text else _Rank(node)
+        case ast.Call(_, [], []) if traits(module, node) & Trait.GLOBAL_RANK:
+            # A group that is started elsewhere may well be spawned on one node.
+            is_torch = module.qualified(node) == "torch.distributed.get_rank"
+            starts = [call for call in calls_with(module, _STARTERS) if module.qualified(call)]
+            by_launcher = is_torch and not any(argument(call, None, "rank") for call in starts)
+            return _Rank(node, "RANK" if by_launcher else "") if starts else None
+        case ast.Attribute(holder, _) if last_name(holder) not in ("self", "cls") and "local" not in node.attr:
+            given = (argument(call, None, "rank") for call in calls_with(module, ["init_process_group"]))
+            return _Rank(node) if dotted(node) and dotted(node) in (dotted(each) for each in given if each) else None
+    return None
+
+
+def _launchers(module: Module) -> Iterator[tuple[Place, str]]:
+    """The other files that name this one, with their text."""
+    project, name = module.project, module.path.rpartition("/")[2]
+    for path in project.search([name], "*.sh", "*.sbatch", "*.slurm", "*.yml", "*.yaml", "*.py", "*.md")[:20]:
+        text = project.text(path, needed=False) or ""
+        if path != module.path and name in text:
+            yield Place.at(path, text.count("\n", 0, text.index(name)) + 1, "launches it"), text
+
+
+def _inherits_a_spawner(module: Module, node: ast.AST) -> bool:
+    owner = module.source.enclosing(node, ast.ClassDef)
+    bases = filter(None, map(module.resolve, owner.bases if owner else ()))
+    return any(_SPAWNS.search(base.module.source.text) for base in bases)
+
+
+def check(view: View) -> Iterator[Defect]:
+    words = ("get_rank", "Get_rank", "RANK", "PROCID", "init_process_group", "process_index", ".rank()")
+    for module in modules_with(view.project, harness_and_examples(view), *words):
+        text = module.source.text
+        if _SPAWNS.search(text) or (_ONE_NODE.search(text) and not _MANY_NODES.search(text)):
+            continue
+        uses = defaultdict(list)
+        for index in sorted(_indices(module), key=lambda index: index.lineno):
+            if (rank := _global_rank(module, index)) and not _inherits_a_spawner(module, index):
+                uses[rank].append(_bare(index))
+        if uses:
+            launchers = list(_launchers(module))
+            spread = [place for place, script in launchers if _MANY_NODES.search(script)]
+            local = any(_LAUNCHES_LOCALLY.search(script) for script in (text, *(script for _, script in launchers)))
+            if spread or _MANY_NODES.search(text) or not local:
+                yield from (_defect(module, rank, indices, spread[:1]) for rank, indices in uses.items())
+
+
+def _defect(module: Module, rank: _Rank, indices: list[ast.expr], launchers: list[Place]) -> Defect:
+    source, first = module.source, indices[0]
+    others = tuple(source.place(source.statement_of(index), "likewise") for index in indices[1:])
+    origin = source.place(rank.origin, "the global rank")
+    edits = [_local_rank(module, rank, index) for index in indices]
+    lines = {edit.line for edit in edits if edit}
+    return Defect(
+        place=Place.at(module.path, first.lineno),
+        symbol=source.symbol(first),
+        subject=spelling(source, rank.origin),
+        message=f"{prose.code(source.segment(first))} is the rank among all nodes, and here it picks the GPU. From "
+        "the second node on, that index is past the last card and the run fails. Use the local rank.",
+        gist="the global rank picks the GPU, which works on one node only",
+        related=(*others, origin, *launchers),
+        blame=(origin, *others),
+        fix=tuple(filter(None, edits)) if len(lines) == len(edits) else (),
+    )
+
+
+def _local_rank(module: Module, rank: _Rank, index: ast.expr) -> Edit | None:
+    source = module.source
+    owner = source.enclosing(index, ast.ClassDef)
+    in_text = source.enclosing(index, ast.JoinedStr)
+    if in_text and in_text.lineno != in_text.end_lineno:
+        return None  # before Python 3.12, positions inside such a string are unreliable
+    if module.scopes.lookup("local_rank", index):
+        local = "local_rank"
+    elif owner and dotted(index).startswith("self.") and module.member(owner, "local_rank"):
+        local = "self.local_rank"
+    elif rank.variable in LOCAL_RANK_VARIABLES and module.scopes.lookup("os", index):
+        quote = "'" if in_text and source.segment(in_text).endswith('"') else '"'
+        local = f"os.environ[{quote}{LOCAL_RANK_VARIABLES[rank.variable]}{quote}]"
+        local = local if in_text else f"int({local})"
+    elif module.scopes.lookup("torch", index) and not VISIBILITY_VARIABLE.search(source.lines[index.lineno - 1]):
+        local = f"{source.segment(index)} % torch.cuda.device_count()"
+        local = f"({local})" if isinstance(source.parent(index), ast.BinOp) else local
+    else:
+        return None
+    return rewrite.replace(source, index, local)
+
+
+_TEST = """\
+import os
+
+import torch
+import torch.distributed as dist
+
+dist.init_process_group("nccl")
+torch.cuda.set_device({})
+"""
+
+RULE = Rule(
+    id="global-rank-device",
+    severity=Severity.MEDIUM,
+    summary="The global rank is the device index, in code that can run on several nodes.",
+    explanation="Ranks count across nodes, and cards within one. With two nodes of eight cards, rank 8 asks for a "
+    "card that does not exist. The rule follows the rank from torch, MPI, JAX or the launcher's variables into "
+    '`set_device`, `"cuda:N"`, `device=`, `device_ids=` and `*_VISIBLE_DEVICES`, in tests, benchmarks and '
+    "examples.\n\nUse the local rank.",
+    stays_quiet="The local rank; the rank modulo the device count; a rank within a subgroup; workers that the file "
+    "or its base class spawns; a rendezvous on localhost; a file whose only known launch is on one node.",
+    flagged=Example(files={"tests/run_ring.py": _TEST.format("dist.get_rank()")}, at="tests/run_ring.py:7"),
+    quiet=Example(files={"tests/run_ring.py": _TEST.format('int(os.environ["LOCAL_RANK"])')}),
+    check=check,
+)

@@ -1,0 +1,76 @@
+"""The stretches of code that a file times."""
+
+import ast
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from rules.libraries import Trait, last_names
+from rules.python.flow import calls_with, end_of, frame_of, run_by, sole_value, sources, start_of, traits
+from rules.python.module import Module, argument, last_name
+
+CLOCK_WORDS = ("time.time", "from time ", "import time as", "perf_counter", "monotonic", "timeit", ".now(")
+_CLOCKS = last_names(Trait.CLOCK)
+_TIMERS = last_names(Trait.TIMES)
+
+
+@dataclass(frozen=True)
+class Interval:
+    """Two readings of a clock in one function."""
+
+    start: ast.Call
+    stop: ast.Call
+    difference: ast.expr
+    frame: ast.AST
+
+    def holds(self, node: ast.AST) -> bool:
+        return end_of(self.start) < end_of(node) <= start_of(self.stop)
+
+
+def host_intervals(module: Module) -> Iterator[Interval]:
+    source = module.source
+    clocks = [call for call in calls_with(module, _CLOCKS) if traits(module, call) & Trait.CLOCK]
+    for frame in dict.fromkeys(frame_of(source, clock) for clock in clocks):
+        for difference in run_by(source, frame, ast.BinOp):
+            if not isinstance(difference.op, ast.Sub):
+                continue
+            stop = _reading(module, difference.left, clocks)
+            start = stop and _reading(module, difference.right, clocks)
+            if start and stop and start_of(start) < start_of(stop):
+                if frame_of(source, start) is frame is frame_of(source, stop):
+                    yield Interval(start, stop, difference, frame)
+
+
+def _reading(module: Module, node: ast.expr, clocks: list[ast.Call]) -> ast.Call | None:
+    """The clock call that gave this value; of several, the last before it."""
+    given = [value for value in (node, *sources(module, node)) if start_of(value) <= start_of(node)]
+    return max(
+        (value for value in given if isinstance(value, ast.Call) and value in clocks), key=start_of, default=None
+    )
+
+
+def event_intervals(module: Module) -> Iterator[Interval]:
+    """From one `event.record()` to the next, in a function that reads the time between events."""
+    source = module.source
+    for reading in calls_with(module, ["elapsed_time", "get_elapsed_time"]):
+        frame = frame_of(source, reading)
+        records = [call for call in run_by(source, frame, ast.Call) if last_name(call) == "record"]
+        for start, stop in zip(records[::2], records[1::2], strict=False):
+            yield Interval(start, stop, reading, frame)
+
+
+def body_of(module: Module, callee: ast.expr) -> ast.AST | None:
+    """The lambda or the function of this file that an expression stands for."""
+    value = sole_value(module, callee) or callee
+    if isinstance(value, ast.Lambda):
+        return value
+    found = module.resolve(value) if isinstance(value, ast.Name | ast.Attribute) else None
+    return found.function if found and found.module is module else None
+
+
+def timed_callables(module: Module) -> Iterator[tuple[ast.Call, ast.AST]]:
+    """Calls such as `do_bench(f)`, each with the lambda or function that it runs over and over."""
+    for call in calls_with(module, _TIMERS):
+        if traits(module, call) & Trait.TIMES:
+            timed = argument(call, 0, "fn") or argument(call, None, "stmt")
+            if body := timed and body_of(module, timed):
+                yield call, body
