@@ -5,43 +5,14 @@ from dataclasses import replace
 
 from rules.launch.commands import run_below
 from rules.launch.context import Context
-from rules.launch.flags import Flags, assignments, split_flags
+from rules.launch.flags import Flags, assignments, flag_set, split_flags
 from rules.launch.tree import Node, Word
 from rules.values import HOLE, Value
 
-_SWITCHES = frozenset(
-    [
-        "--rm",
-        "--init",
-        "--privileged",
-        "--interactive",
-        "--tty",
-        "--detach",
-        "--read-only",
-        "--no-healthcheck",
-        "--oom-kill-disable",
-        "--quiet",
-        "--publish-all",
-        "--sig-proxy",
-        "--replace",
-        "-P",
-        "-q",
-        "-i",
-        "-t",
-        "-d",
-        "-it",
-        "-ti",
-        "-dt",
-        "-td",
-        "-di",
-        "-id",
-        "-itd",
-        "-dit",
-        "-tid",
-        "-idt",
-        "-dti",
-    ]
-)
+_SWITCHES = flag_set("""
+    --rm --init --privileged --interactive --tty --detach --read-only --no-healthcheck --oom-kill-disable --quiet
+    --publish-all --sig-proxy --replace -P -q -i -t -d -it -ti -dt -td -di -id -itd -dit -tid -idt -dti
+""")
 
 
 def docker(node: Node, context: Context) -> None:

@@ -29,6 +29,10 @@ class Flags:
         return Value(int(word.data), word.origins) if word and word.data.isdecimal() and len(word.data) < 10 else None
 
 
+def flag_set(names: str) -> frozenset[str]:
+    return frozenset(names.split())
+
+
 def split_flags(
     words: Sequence[Word],
     *,
@@ -56,11 +60,10 @@ def split_flags(
         takes_value = name in valued if switches is None else name not in switches
         if _is_short_with_value(name, valued):
             name, attached = name[:2], word.data[2:]
-        elif not equals and (takes_value or name in pairs) and index < len(words):
-            if switches is None or not words[index].data.startswith("--"):
-                flags.given.append((name, words[index]))
-                index += 2 if name in pairs else 1
-                continue
+        elif not equals and takes_value and index < len(words) and not words[index].data.startswith("--"):
+            flags.given.append((name, words[index]))
+            index += 2 if name in pairs else 1
+            continue
         flags.given.append((name, Value(attached, word.origins)))
     flags.rest = tuple(words[index:])
     return flags

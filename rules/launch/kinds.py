@@ -4,7 +4,7 @@ import itertools
 import re
 
 from rules import roles
-from rules.launch.flags import split_flags
+from rules.launch.flags import flag_set, split_flags
 from rules.launch.tree import Kind, Node, Word
 from rules.values import Value
 
@@ -32,29 +32,10 @@ _CHORE = re.compile(
 )
 _COMPILERS = ("nvcc", "hipcc", "gcc", "g++", "cc", "c++", "clang", "clang++", "amdclang++", "mpicc", "mpicxx")
 _NO_COMPILE_TARGET = re.compile(r".*(clean|test|check|lint|format|style|doc|html|help|run|bench).*")
-_PIP_VALUED = [
-    "-i",
-    "--index-url",
-    "--extra-index-url",
-    "-f",
-    "--find-links",
-    "-c",
-    "--constraint",
-    "-t",
-    "--target",
-    "--prefix",
-    "--python",
-    "--timeout",
-    "--retries",
-    "--cache-dir",
-    "--trusted-host",
-    "-C",
-    "--config-settings",
-    "-n",
-    "--name",
-    "--channel",
-    "-p",
-]
+_PIP_VALUED = flag_set("""
+    -i --index-url --extra-index-url -f --find-links -c --constraint -t --target --prefix --python --timeout --retries
+    --cache-dir --trusted-host -C --config-settings -n --name --channel -p
+""")
 
 
 def is_test(node: Node) -> bool:

@@ -3,63 +3,21 @@
 from rules.launch.commands import run_below
 from rules.launch.context import Context
 from rules.launch.durations import limit_from
-from rules.launch.flags import Flags, assignments, split_flags
+from rules.launch.flags import Flags, assignments, flag_set, split_flags
 from rules.launch.tree import Node
 from rules.launch.wrappers import as_python
 from rules.values import Value, merged
 
-_MPI_SWITCHES = frozenset(
-    [
-        "--allow-run-as-root",
-        "--oversubscribe",
-        "-oversubscribe",
-        "--tag-output",
-        "-tag-output",
-        "--timestamp-output",
-        "--report-bindings",
-        "--display-map",
-        "--display-allocation",
-        "--merge-stderr-to-stdout",
-        "--use-hwthread-cpus",
-        "--verbose",
-        "--quiet",
-        "--gloo",
-        "--mpi",
-        "--report-state-on-timeout",
-        "--get-stack-traces",
-        "--enable-recovery",
-        "-prepend-rank",
-        "-genvall",
-        "-envall",
-        "-l",
-        "-v",
-        "-q",
-    ]
-)
+_MPI_SWITCHES = flag_set("""
+    --allow-run-as-root --oversubscribe -oversubscribe --tag-output -tag-output --timestamp-output --report-bindings
+    --display-map --display-allocation --merge-stderr-to-stdout --use-hwthread-cpus --verbose --quiet --gloo --mpi
+    --report-state-on-timeout --get-stack-traces --enable-recovery -prepend-rank -genvall -envall -l -v -q
+""")
 _MPI_PAIRS = ("--mca", "-mca", "--gmca", "--prtemca", "--pmixmca", "-genv", "-env")
-_PYTHON_SWITCHES = frozenset(
-    [
-        "-m",
-        "--module",
-        "--no-python",
-        "--standalone",
-        "--run-path",
-        "--use-env",
-        "--no-local-rank",
-        "--no-ssh",
-        "--no-ssh-check",
-        "--force-multi",
-        "--bind-cores-to-rank",
-        "--save-pid",
-        "--multi-gpu",
-        "--cpu",
-        "--use-deepspeed",
-        "--use-fsdp",
-        "--debug",
-        "--quiet",
-        "-q",
-    ]
-)
+_PYTHON_SWITCHES = flag_set("""
+    -m --module --no-python --standalone --run-path --use-env --no-local-rank --no-ssh --no-ssh-check --force-multi
+    --bind-cores-to-rank --save-pid --multi-gpu --cpu --use-deepspeed --use-fsdp --debug --quiet -q
+""")
 
 
 def mpirun(node: Node, context: Context) -> None:

@@ -8,60 +8,20 @@ from rules.finding import Place
 from rules.launch.commands import run_below
 from rules.launch.context import Context
 from rules.launch.durations import limit_from, slurm_seconds
-from rules.launch.flags import Flags, assignments, split_flags
+from rules.launch.flags import Flags, assignments, flag_set, split_flags
 from rules.launch.tree import Kind, Limit, Node, Word
 from rules.launch.wrappers import run_text
 from rules.project import Project
 from rules.shell.run import run_script
 from rules.values import HOLE, ROOT, Value
 
-_SWITCHES = frozenset(
-    [
-        "--wait",
-        "--parsable",
-        "--exclusive",
-        "--overlap",
-        "--pty",
-        "--label",
-        "--unbuffered",
-        "--verbose",
-        "--quiet",
-        "--requeue",
-        "--no-requeue",
-        "--no-shell",
-        "--no-kill",
-        "--overcommit",
-        "--oversubscribe",
-        "--contiguous",
-        "--hold",
-        "--test-only",
-        "--kill-on-bad-exit",
-        "--exact",
-        "--immediate",
-        "--preserve-env",
-        "--get-user-env",
-        "--whole",
-        "--no-container-mount-home",
-        "--container-mount-home",
-        "--container-remap-root",
-        "--no-container-remap-root",
-        "--container-writable",
-        "--no-container-entrypoint",
-        "-W",
-        "-l",
-        "-u",
-        "-v",
-        "-vv",
-        "-Q",
-        "-k",
-        "-K",
-        "-O",
-        "-s",
-        "-H",
-        "-I",
-        "-E",
-    ]
-)
+_SWITCHES = flag_set("""
+    --wait --parsable --exclusive --overlap --pty --label --unbuffered --verbose --quiet --requeue --no-requeue
+    --no-shell --no-kill --overcommit --oversubscribe --contiguous --hold --test-only --kill-on-bad-exit --exact
+    --immediate --preserve-env --get-user-env --whole --no-container-mount-home --container-mount-home
+    --container-remap-root --no-container-remap-root --container-writable --no-container-entrypoint -W -l -u -v -vv -Q
+    -k -K -O -s -H -I -E
+""")
 _SHORT_VALUED = ("-t", "-N", "-n", "-p", "-c", "-G", "-J", "-A", "-o", "-e", "-D", "-K")
 _DIRECTIVE = re.compile(r"#SBATCH\s+(.*)")
 

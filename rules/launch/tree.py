@@ -53,6 +53,8 @@ class Loss:
     cause: str
     """Such as "pipe", "or-true", "later-command", "bare-wait", "unread-status" or "continue-on-error"."""
     place: Place
+    output_checked: bool = False
+    """What the node printed can still fail its parent."""
 
 
 @dataclass(eq=False, kw_only=True)
@@ -81,6 +83,8 @@ class Node:
     """The seconds that it takes for certain, as `sleep` does."""
     queue_limit: Limit | None = None
     """How long it may wait for a device or an allocation, before `limit` starts to count."""
+    output_read: bool = False
+    """The shell that starts it tests what it prints, or hands that to another program."""
     detached: bool = False
     """Its parent does not wait for it."""
     multi_rank: bool = False

@@ -1,26 +1,43 @@
 """The entry points: what a script, or shell text inside another file, would run."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 from rules.finding import Place
 from rules.launch.context import Context
-from rules.launch.tree import Environment, Kind, Node, Word
+from rules.launch.flags import assignments
+from rules.launch.tree import Environment, Kind, Loss, Node, Word
+from rules.shell import processes
+from rules.shell.assignments import arguments
+from rules.shell.builtins import script_variables
+from rules.shell.execution import restore
+from rules.shell.files import shebang_options
+from rules.shell.interpreter import OutOfFuelError, Shell
+from rules.shell.parser import parse_script, parse_snippet
+from rules.shell.syntax import Script
+from rules.shell.tidy import tidy
+from rules.shell.values import MANY, Text
+from rules.values import HOLE
 
 
 @dataclass(frozen=True)
 class Snippet:
+    """Shell text inside another file. Its first line is `place.line`, and none lies beyond `place.end_line`."""
+
     text: str
     place: Place
     origins: tuple[Place, ...] = ()
+    """The lines of values that were pasted into the text."""
 
 
 @dataclass(frozen=True)
 class Outcome:
     node: Node
     env: Environment
+    """What is exported when the shell ends."""
     cwd: str | None
     github_env: Environment
+    """What it wrote to `$GITHUB_ENV`."""
 
 
 def run_script(
@@ -32,12 +49,78 @@ def run_script(
     *,
     by_shebang: bool = True,
 ) -> Node:
+    """`args` is None where they are unknown. `bash script` ignores the flags in the shebang."""
     context.note(path)
-    return Node(kind=Kind.SCRIPT, name=path, place=Place.at(path, 1), opaque="shell is not read yet")
+    node = Node(
+        kind=Kind.SCRIPT, name=path, place=Place.at(path, 1), reasons=(place,), env=context.env, cwd=context.cwd
+    )
+    inner = context.entering(path)
+    script = context.project.parsed(path, parse_script) if inner else None
+    if inner is None or script is None:
+        node.opaque = "the script could not be read" if inner else "scripts call each other too deeply"
+        return node
+    if by_shebang:
+        options |= shebang_options(context.project.text(path) or "")
+    shell = Shell(node, replace(inner, symbol="", stdin=None), options)
+    follow(shell, lambda: start_script(shell, path, script, args))
+    return node
 
 
 def run_inline(
     pieces: Sequence[Snippet], context: Context, options: frozenset[str] = frozenset(), args: Sequence[Word] | None = ()
 ) -> Outcome:
-    node = Node(kind=Kind.GROUP, name="shell", place=pieces[0].place, opaque="shell is not read yet")
-    return Outcome(node, context.env, context.cwd, {})
+    """The pieces run one after another in one shell."""
+    place = pieces[0].place if pieces else Place.at("", 1)
+    node = Node(kind=Kind.GROUP, name="shell", place=place, symbol=context.symbol, env=context.env, cwd=context.cwd)
+    shell = Shell(node, replace(context, stdin=None), options)
+    follow(shell, lambda: start_inline(shell, pieces, args))
+    variables = shell.state.variables
+    env = {name: found.text.word for name, found in variables.items() if found.exported and found.items}
+    lines = variables[processes.GITHUB_ENV].items.values() if processes.GITHUB_ENV in variables else ()
+    written = dict.fromkeys(shell.github_names, Text(HOLE).word) | assignments([line.word for line in lines])
+    return Outcome(node, env, shell.state.cwd, written)
+
+
+def _texts(args: Sequence[Word] | None) -> list[Text] | None:
+    if args is None:
+        return None
+    return [Text(arg.data, arg.origins).marked([MANY] if arg.data == HOLE and len(args) == 1 else []) for arg in args]
+
+
+def start_script(shell: Shell, path: str, script: Script, args: Sequence[Word] | None) -> None:
+    own = script_variables(path)
+    restore(shell, own | {"0": own["BASH_SOURCE"], "@": arguments(_texts(args))})
+    shell.run(script.body)
+
+
+def start_inline(shell: Shell, pieces: Sequence[Snippet], args: Sequence[Word] | None) -> None:
+    restore(shell, {"@": arguments(_texts(args))})
+    for piece in pieces:
+        shell.substituted = piece.origins
+        if (body := parse_snippet(piece.text, piece.place).body).items:
+            shell.run(body)
+
+
+def follow(shell: Shell, start: Callable[[], None]) -> None:
+    """Runs the shell to its end, and completes its tree."""
+    try:
+        start()
+        shell.end_process()
+    except (OutOfFuelError, RecursionError):
+        shell.root.opaque = shell.unsure = "too long or too deeply nested to follow"
+        shell.context.project.give_up_on(shell.root.place.path, shell.unsure)
+    processes.abandon_jobs(shell)
+    tidy(shell.root)
+    for run in shell.record.runs:
+        if run.node:
+            run.node.output_read = run.output in shell.examined
+    if shell.unsure is None:
+        _mark_losses(shell)
+
+
+def _mark_losses(shell: Shell) -> None:
+    reached = shell.state.status.fails_with | shell.escaped
+    for run in shell.record.runs:
+        if run.node and run not in reached and run.node.loss is None:
+            loss = run.dropped or Loss("later-command", run.place)
+            run.node.loss = replace(loss, output_checked=run.output in reached)
