@@ -8,11 +8,11 @@ from bot.review.conversation import Post
 from bot.review.lifecycle import Entry, Situation
 from bot.review.markdown import bullets, link, paragraphs, plain
 from bot.review.markers import Marker, Shown, marked, without_marker
+from bot.review.notices import config_problems, gaps
 from bot.review.outcome import State
 from bot.review.wording import heading, in_body, in_brief
 from rules.finding import Severity
 from rules.prose import code, counted, listed
-from rules.report import Report
 
 MAX_BODY = 65_000
 _BOUNDARY = "<!-- skipjack:part -->"
@@ -58,11 +58,10 @@ def closing(entries: Sequence[Entry], new_keys: set[str], situation: Situation, 
         by_state = {state.capitalize(): [e for e in ended if e.record.state is state] for state in State}
         lists = {"New": new, **by_state, "Still open": old}
     room = 20_000 // max(1, sum(map(bool, lists.values())))
-    problems = situation.analysed.report.config_problems if situation.analysed else []
     return paragraphs(
         *(_list(title, group, situation, room) for title, group in lists.items() if group),
         f"The check run has {counted(held, 'more finding')}." if held else None,
-        config_problems(situation.analysed.report, most=3) if situation.analysed and problems else None,
+        config_problems(situation.analysed.report, most=3) if situation.analysed else None,
         summary and f"> **Summary, written by a language model** (no part of the verdict): {summary}",
         f"**Bottom line:** {_bottom_line(entries, new, old, bool(ended), situation)}",
         f"<sub>{code(f'@{situation.handle} re-review')} runs this again; {code(f'@{situation.handle} help')} "
@@ -88,13 +87,6 @@ def line_for(entry: Entry, situation: Situation, *, with_id: bool = False) -> st
         return f"{line} {record.note}"
     unchecked = " It could not be checked at this commit." if situation.analysed and not entry.finding else ""
     return f"{line}{unchecked}" + (f" <sub>id {code(record.key)}</sub>" if with_id else "")
-
-
-def config_problems(report: Report, most: int) -> str:
-    items = [
-        f"{code(f'{problem.path}:{problem.line}')}: {plain(problem.message)}" for problem in report.config_problems
-    ]
-    return f"**Mistakes in the configuration** (the defaults stand in)\n{bullets(items, most)}"
 
 
 def _bottom_line(
@@ -131,9 +123,3 @@ def _all_clear(entries: Sequence[Entry], complete: bool) -> str:
     return {1: "The finding is resolved.", 2: "Both findings are resolved."}.get(
         len(entries), f"All {len(entries)} findings are resolved."
     )
-
-
-def gaps(report: Report) -> str:
-    unread = report.unread and f"{listed([code(file.path) for file in report.unread], 3)} could not be read"
-    crashed = report.errors and f"{listed(sorted({code(crash.rule) for crash in report.errors}), 3)} crashed"
-    return ", and ".join(part for part in (unread, crashed) if part)

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 from bot.github.models import CheckRun, PullRequest
 from bot.github.repo import RepoClient
-from bot.review.body import config_problems, line_for
+from bot.review.body import line_for
 from bot.review.lifecycle import Entry, Situation
-from bot.review.markdown import bullets, paragraphs, plain
+from bot.review.markdown import paragraphs, plain
 from bot.review.markers import Shown
+from bot.review.notices import config_problems, notices, section
 from bot.review.outcome import State
 from bot.review.wording import in_body
 from rules.prose import code, counted
@@ -37,19 +38,17 @@ def verdict_on(entries: Sequence[Entry], report: Report, situation: Situation) -
     else:
         conclusion = "success" if report.complete and not opened else "neutral"
     sections = [
-        _section("Open", [line_for(entry, situation, with_id=True) for entry in opened], room=24_000),
+        section("Open", [line_for(entry, situation, with_id=True) for entry in opened], room=24_000),
         *(
-            _section(state.capitalize(), [line_for(e, situation) for e in entries if e.record.state is state])
+            section(state.capitalize(), [line_for(e, situation) for e in entries if e.record.state is state])
             for state in State
             if state is not State.OPEN
         ),
-        _section("Unread", [f"{code(file.path)}: {plain(file.reason)}" for file in report.unread]),
-        _section("Rules that crashed", [_crash(crash.rule, crash.path, crash.error) for crash in report.errors]),
-        _section("Ignore comments that this pull request adds", _ignore_comments(report, situation)),
+        *notices(report, situation.links),
     ]
     summary = paragraphs(
         _lead(report, len(blocking), bool(entries)),
-        config_problems(report, most=10) if report.config_problems else None,
+        config_problems(report, most=10),
         *sections,
     )
     return Verdict(conclusion, _title(entries, report), summary, _within_limit(_held_back(opened, situation)))
@@ -84,21 +83,6 @@ def _lead(report: Report, blocking: int, has_findings: bool) -> str:
     elif report.complete and not has_findings:
         sentences.append("Skipjack has no findings in this change.")
     return " ".join(sentences)
-
-
-def _section(title: str, items: list[str], room: int = 4000) -> str | None:
-    return f"### {title}\n{bullets(items, len(items), room)}" if items else None
-
-
-def _crash(rule: str, path: str | None, error: str) -> str:
-    return f"{code(rule)}{f' on {code(path)}' if path else ''}: {code(error)}"
-
-
-def _ignore_comments(report: Report, situation: Situation) -> list[str]:
-    return [
-        f"{code(added.identity.rule)} at {situation.links.to(added.place)}: {plain(added.reason) or 'no reason given'}"
-        for added in report.suppressions
-    ]
 
 
 def _held_back(opened: Sequence[Entry], situation: Situation) -> list[str]:

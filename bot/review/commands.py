@@ -48,9 +48,7 @@ def commands_in(body: str, slug: str) -> list[Command]:
     if not may_hold_command(body, slug):
         return []
     gap = r"[^\S\n]"
-    pattern = (
-        rf"{_mention(slug)}[,:]?{gap}+(?:(?:please|can you|could you),?{gap}+){{0,2}}/?(re review|[\w\u2010-\u2014-]+)"
-    )
+    pattern = rf"{_mention(slug)}[,:]?{gap}+(?:(?:please|can you|could you),?{gap}+){{0,2}}[/`]?(re review|[\w\u2010-\u2014-]+)`?"
     found: dict[tuple[Verb, bool], Command] = {}
     text = _own_words(body)
     for match in re.finditer(pattern, text, re.IGNORECASE):
@@ -83,7 +81,7 @@ def _own_words(body: str) -> str:
         elif depth == 0 and token.type == "text":
             words.append(token.content)
         elif depth == 0 and token.type == "code_inline":
-            # The span may be part of a reason or a finding's id, but it is neither a mention nor a verb.
+            # A span may hold a verb, a finding's id or part of a reason, but never the mention.
             words.append(f"`{token.content.replace('@', '')}`")
         if token.block or token.type in ("softbreak", "hardbreak"):
             words.append("\n")

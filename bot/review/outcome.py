@@ -51,3 +51,5 @@ class Outcome:
     conclusion: str | None = None
     """The check run's."""
     complete: bool = True
+    failure: str | None = None
+    """Why the head could not be analysed."""

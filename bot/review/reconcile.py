@@ -18,7 +18,7 @@ from bot.review.apply import HeadMovedError, Writer
 from bot.review.check_run import Verdict
 from bot.review.conversation import Conversation
 from bot.review.inspection import Inspection
-from bot.review.lifecycle import Entry, Situation
+from bot.review.lifecycle import Entry, Situation, advanced, newcomers
 from bot.review.markdown import Links
 from bot.review.orders import orders_in
 from bot.review.outcome import FindingStatus, Outcome, State, Status
@@ -44,6 +44,14 @@ class Hints:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Preview:
+    verdict: Verdict
+    open: Sequence[Entry]
+    complete: bool
+    failure: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Reviewer:
     client: RepoClient
     clones: Clones
@@ -64,14 +72,20 @@ class Reviewer:
                     raise
         raise UnavailableError("the pull request keeps changing")
 
-    async def preview(self, number: int) -> tuple[Verdict, Sequence[Entry]]:
+    async def preview(self, number: int) -> Preview:
         """What the check run would say, for a token that cannot write."""
         pull = await self.client.pull(number)
         situation = await self._situation(pull, await (await self._reader(pull)).everything())
         async with self.clones.open(self.client, pull.base.repo) as clone:
             situation = await self._inspected(situation, pull, clone)
-        entries = make_plan(situation).entries
-        return await self._verdict(entries, situation, pull), entries
+        # Nothing gets posted, so every finding that is not on record belongs in the check run's text.
+        entries = sorted((*advanced(situation), *newcomers(situation)), key=lambda entry: entry.rank)
+        return Preview(
+            verdict=await self._verdict(entries, situation, pull),
+            open=[entry for entry in entries if entry.record.is_open],
+            complete=situation.analysed is not None and situation.analysed.report.complete,
+            failure=situation.failure,
+        )
 
     async def give_up(self, number: int, reason: str) -> None:
         """Completes the check run as not reviewed. `reason` is plain text, which everyone can read."""
@@ -212,4 +226,5 @@ def _outcome(status: Status, pull: PullRequest, entries: Sequence[Entry], situat
         url=pull.html_url,
         findings=tuple(findings),
         complete=complete,
+        failure=situation.failure,
     )

@@ -1,0 +1,171 @@
+"""`skipjack action`: the App's review from inside a workflow, with `GITHUB_TOKEN` and no server."""
+
+import argparse
+import asyncio
+import json
+import os
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from bot import logs
+from bot.github.clones import Clones
+from bot.github.connection import PUBLIC_API_URL, Host, open_session
+from bot.github.errors import ForbiddenError, GitHubError, RateLimitedError, UnavailableError
+from bot.github.models import WorkflowRun
+from bot.github.repo import RepoClient
+from bot.review.check_run import Verdict
+from bot.review.lifecycle import Entry
+from bot.review.markdown import link, paragraphs
+from bot.review.outcome import State, Status
+from bot.review.reconcile import Reviewer
+from bot.review.summary import Summariser
+from bot.settings import Settings, load_settings
+from bot.workers.pool import WorkerPool
+from rules.errors import InputError
+from rules.finding import Severity
+from rules.prose import counted, printable
+from rules.rule import DESCRIPTION_PATH
+
+_RETRY_SECONDS = (1, 10)
+_LONGEST_WAIT_SECONDS = 120
+_LEVELS = {Severity.HIGH: "error", Severity.MEDIUM: "warning", Severity.LOW: "notice", Severity.NIT: "notice"}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--pull", type=int, metavar="N", help="the pull request's number (default: the event's)")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    """Exits 1 where `fail_on` blocks, and 2 where there is no review."""
+    settings = load_settings()
+    token, repository = _variable("GITHUB_TOKEN"), _variable("GITHUB_REPOSITORY")
+    logs.hide([token, *settings.secrets()])
+    logs.configure("warning")
+    try:
+        return asyncio.run(_review_all(settings, token, repository, arguments.pull))
+    except GitHubError as error:
+        raise InputError(logs.masked(" ".join(str(error).split()))) from None
+
+
+def _variable(name: str) -> str:
+    if value := os.environ.get(name, "").strip():
+        return value
+    raise InputError(f"{name} is not set; `skipjack action` runs inside GitHub Actions (see docs/action.md)")
+
+
+async def _review_all(settings: Settings, token: str, repository: str, number: int | None) -> int:
+    pool = WorkerPool(1, settings.analysis_seconds, settings.analysis_memory_mb)
+    async with open_session() as session:
+        api_url = os.environ.get("GITHUB_API_URL") or PUBLIC_API_URL
+        client = RepoClient.with_token(Host(session, api_url, settings.write_pause_seconds), token, repository)
+        numbers = [number] if number is not None else await _pulls_of(_event(), client)
+        if not numbers:
+            print("This event concerns no open pull request.")
+        with tempfile.TemporaryDirectory(prefix="skipjack-") as folder:
+            reviewer = Reviewer(
+                client=client,
+                clones=Clones(Path(folder)),
+                analyser=pool,
+                summariser=Summariser.from_settings(settings),
+                handle="skipjack",
+            )
+            try:
+                return max([await _with_retries(reviewer, each) for each in numbers], default=0)
+            finally:
+                await pool.close()
+
+
+def _event() -> dict[str, Any]:
+    path = _variable("GITHUB_EVENT_PATH")
+    try:
+        event = json.loads(Path(path).read_bytes())
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read the event in {path}: {error}") from None
+    if not isinstance(event, dict):
+        raise InputError(f"{path} does not hold an event")
+    return event
+
+
+async def _pulls_of(event: dict[str, Any], client: RepoClient) -> list[int]:
+    match event:
+        case {"pull_request": {"number": int(number)}} | {"issue": {"number": int(number), "pull_request": dict()}}:
+            return [number]
+        case {"workflow_run": dict(finished)}:
+            return [pull.number for pull in await client.pulls_of_run(WorkflowRun.model_validate(finished))]
+    return []
+
+
+async def _with_retries(reviewer: Reviewer, number: int) -> int:
+    for delay in _RETRY_SECONDS:
+        try:
+            return await _review(reviewer, number)
+        except UnavailableError:
+            await asyncio.sleep(delay)
+        except RateLimitedError as refusal:
+            if refusal.retry_after > _LONGEST_WAIT_SECONDS:
+                raise
+            await asyncio.sleep(refusal.retry_after)
+    return await _review(reviewer, number)
+
+
+async def _review(reviewer: Reviewer, number: int) -> int:
+    try:
+        outcome = await reviewer.reconcile(number)
+    except ForbiddenError:
+        return await _review_without_writing(reviewer, number)
+    if outcome.status is not Status.REVIEWED:
+        print(
+            f"Not reviewed: pull request {number} is {'a draft' if outcome.status is Status.DRAFT else outcome.status}."
+        )
+        return int(outcome.conclusion == "failure")
+    if outcome.failure:
+        raise InputError(f"pull request {number} could not be reviewed: {outcome.failure}")
+    opened = counted(sum(finding.state is State.OPEN for finding in outcome.findings), "open finding")
+    result = opened if outcome.complete else f"{opened}, and the review is incomplete"
+    print(f"Pull request {number}: {result}." if outcome.complete else _command("warning", result, title="Skipjack"))
+    _add_to_job_summary(f"Skipjack: {result}. See {link('the pull request', outcome.url)}.")
+    return int(outcome.conclusion == "failure")
+
+
+async def _review_without_writing(reviewer: Reviewer, number: int) -> int:
+    print("This token cannot write, so the review goes to annotations and the job summary.")
+    preview = await reviewer.preview(number)
+    _add_to_job_summary(_page(preview.verdict))
+    if preview.failure:
+        raise InputError(f"pull request {number} could not be reviewed: {preview.failure}")
+    for entry in preview.open:
+        print(_annotation(entry))
+    print(_command("notice" if preview.complete else "warning", preview.verdict.title, title="Skipjack"))
+    return int(preview.verdict.conclusion == "failure")
+
+
+def _page(verdict: Verdict) -> str:
+    return paragraphs(f"## Skipjack: {verdict.title}", verdict.summary, verdict.text and "---", verdict.text)
+
+
+def _annotation(entry: Entry) -> str:
+    record, finding, place = entry.record, entry.finding, entry.place
+    text = paragraphs(finding.message, finding.evidence) if finding else record.gist
+    where = (
+        {} if place.path == DESCRIPTION_PATH else {"file": place.path, "line": place.line, "endLine": place.end_line}
+    )
+    return _command(_LEVELS[record.severity], text, **where, title=f"{record.severity.capitalize()}: {record.rule}")
+
+
+def _command(name: str, message: str, **properties: object) -> str:
+    """A workflow command. Escaping keeps a pull request's text from starting another."""
+    listing = ",".join(
+        f"{key}={_escaped(str(value)).replace(':', '%3A').replace(',', '%2C')}" for key, value in properties.items()
+    )
+    return f"::{name} {listing}::{_escaped(message)}"
+
+
+def _escaped(text: str) -> str:
+    return printable(text).replace("%", "%25").replace("\n", "%0A")
+
+
+def _add_to_job_summary(markdown: str) -> None:
+    if path := os.environ.get("GITHUB_STEP_SUMMARY"):
+        with Path(path).open("a", encoding="utf-8") as summary:
+            summary.write(f"{markdown}\n")

@@ -1,0 +1,37 @@
+"""What a report says besides its findings."""
+
+from bot.review.markdown import Links, bullets, plain
+from rules.prose import code, listed
+from rules.report import Report
+
+
+def section(title: str, items: list[str], room: int = 4000) -> str | None:
+    return f"### {title}\n{bullets(items, len(items), room)}" if items else None
+
+
+def notices(report: Report, links: Links) -> list[str | None]:
+    crashes = [
+        f"{code(crash.rule)}{f' on {code(crash.path)}' if crash.path else ''}: {code(crash.error)}"
+        for crash in report.errors
+    ]
+    ignores = [
+        f"{code(added.identity.rule)} at {links.to(added.place)}: {plain(added.reason) or 'no reason given'}"
+        for added in report.suppressions
+    ]
+    return [
+        section("Unread", [f"{code(file.path)}: {plain(file.reason)}" for file in report.unread]),
+        section("Rules that crashed", crashes),
+        section("Ignore comments that this change adds", ignores),
+    ]
+
+
+def config_problems(report: Report, most: int) -> str | None:
+    items = [f"{code(f'{each.path}:{each.line}')}: {plain(each.message)}" for each in report.config_problems]
+    return f"**Mistakes in the configuration** (the defaults stand in)\n{bullets(items, most, 4000)}" if items else None
+
+
+def gaps(report: Report) -> str:
+    """A clause on why the review is incomplete."""
+    unread = report.unread and f"{listed([code(file.path) for file in report.unread], 3)} could not be read"
+    crashed = report.errors and f"{listed(sorted({code(crash.rule) for crash in report.errors}), 3)} crashed"
+    return ", and ".join(part for part in (unread, crashed) if part)
