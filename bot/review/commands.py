@@ -48,7 +48,8 @@ def commands_in(body: str, slug: str) -> list[Command]:
     if not may_hold_command(body, slug):
         return []
     gap = r"[^\S\n]"
-    pattern = rf"{_mention(slug)}[,:]?{gap}+(?:(?:please|can you|could you),?{gap}+){{0,2}}[/`]?(re review|[\w\u2010-\u2014-]+)`?"
+    courtesy = rf"(?:(?:please|can you|could you),?{gap}+){{0,2}}"
+    pattern = rf"{_mention(slug)}[,:]?{gap}+{courtesy}[/`]?(re review|[\w\u2010-\u2014-]+)`?"
     found: dict[tuple[Verb, bool], Command] = {}
     text = _own_words(body)
     for match in re.finditer(pattern, text, re.IGNORECASE):

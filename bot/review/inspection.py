@@ -109,15 +109,23 @@ class Inspection:
         then = record.seen
         commits = await self._commits_since(then.commit)
         fix, before = await self._last_change(record, commits)
+        rewritten = commits[0] != then.commit
+        if rewritten and fix != now.commit and await self._precedes(fix, then.commit):
+            fix, before = now.commit, None  # an older fix, which an amended commit had undone
         resolved = Ending(State.RESOLVED, f"Resolved by {short(fix)}.")
         if before is Presence.PRESENT:
             return resolved
-        rewritten = commits[0] != then.commit
         if then.base_branch != now.base_branch or (then.merge_base != now.merge_base and not rewritten and not before):
             return Ending(State.WITHDRAWN, "Withdrawn: the base has changed, and this is no longer part of the change.")
         originally = await self._presence(record, then.commit, then.merge_base)
         proven = originally is Presence.PRESENT or (originally is Presence.UNKNOWN and then.setup == now.setup)
         return resolved if proven and then.commit != now.commit else Ending(State.WITHDRAWN, _NOT_REPORTED)
+
+    async def _precedes(self, commit: str, other: str) -> bool:
+        try:
+            return await self.client.merge_base(other, commit) == commit
+        except NotFoundError:
+            return False
 
     async def _commits_since(self, commit: str) -> list[str]:
         """Oldest first, from this commit if the pull request still has it, and ending with the head."""

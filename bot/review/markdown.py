@@ -8,7 +8,7 @@ from rules.finding import Place
 from rules.prose import code, fence_for, printable
 from rules.rule import DESCRIPTION_PATH
 
-_HARMLESS_WORD = re.compile(r"[(\"']?(?:[^\W_]|['’,;%×=+/-]|(?<=\d)\.(?=\d))*[)\"']?[.,:;?]?")
+_HARMLESS_WORD = re.compile(r"[(\"']?(?:[^\W_]|['’,;%×=+/-]|(?<=\d)\.(?=\d))*[)\"']?[.,:;?]?|\(?(?:e\.g|i\.e)\.,?")
 _AUTOLINKED_WORD = re.compile(r"\bgh-\d|\b[0-9a-f]{7,40}\b", re.IGNORECASE)
 
 
@@ -21,7 +21,12 @@ def plain(text: str, most: int = 300) -> str:
 def _as_code(word: str) -> str:
     opening = "(" if word.startswith("(") else ""
     core = word.removeprefix(opening).rstrip(".,:;?!" + (")" if opening or "(" not in word else ""))
-    return f"{opening}{code(core.replace('`', '') or core)}{word[len(opening + core) :]}" if core else code(word)
+    return f"{opening}{code(_unquoted(core) or core)}{word[len(opening + core) :]}" if core else code(word)
+
+
+def _unquoted(word: str) -> str:
+    is_quoted = word[0] == word[-1] and word[0] in "'\"`"
+    return word[1:-1] if is_quoted else word
 
 
 def _is_harmless(word: str) -> bool:

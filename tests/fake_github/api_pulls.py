@@ -1,5 +1,8 @@
 """The routes for repositories, commits, pull requests, reviews and comments."""
 
+import base64
+import os
+
 from tests.fake_github import shapes
 from tests.fake_github.pulls import checked_body
 from tests.fake_github.records import Reaction, RefusedError, find, invalid, unprocessable
@@ -36,6 +39,18 @@ def get_ref(call):
         raise RefusedError(404, "Not Found")
     target = {"type": "commit", "sha": _commit_named(call.repo, call["ref"]), "url": call.repo.api_url}
     return {"ref": f"refs/{call['ref']}", "node_id": "REF", "url": call.repo.api_url, "object": target}
+
+
+@route("GET", REPO + "/contents/{path}", "contents:read")
+def get_file(call):
+    store, name = call.repo.store, f"{call.repo.branches[call.repo.default_branch]}:{call['path']}"
+    if store.git("cat-file", "-t", name, check=False) != "blob\n":
+        raise RefusedError(404, "Not Found")
+    data, url = os.fsencode(store.git("cat-file", "blob", name)), call.repo.api_url
+    names = {"name": call["path"].rpartition("/")[2], "path": call["path"], "sha": store.git("rev-parse", name).strip()}
+    links = dict.fromkeys(("url", "git_url", "html_url", "download_url"), url)
+    content = {"type": "file", "encoding": "base64", "size": len(data), "content": base64.encodebytes(data).decode()}
+    return names | links | content | {"_links": dict.fromkeys(("self", "git", "html"), url)}
 
 
 @route("GET", REPO + "/compare/{basehead}", "contents:read")

@@ -50,7 +50,7 @@ class Server:
         for method, path, *details in ROUTES:
             prefix = "" if not self.hub.enterprise else "/api" if path == "/graphql" else "/api/v3"
             pattern = path.replace("{ref}", "{ref:.+}") if path.endswith("{ref}") else path
-            pattern = pattern.replace("{basehead}", "{basehead:.+}")
+            pattern = pattern.replace("{basehead}", "{basehead:.+}").replace("{path}", "{path:.+}")
             app.router.add_route(method, prefix + pattern, functools.partial(self._api, path, *details))
         app.router.add_route("*", "/{owner}/{repo}.git/{service:.+}", self._git)
         app.add_routes(manifest_flow.pages(self.hub))

@@ -5,6 +5,7 @@ In any file, the line `flaw NAME FIGURE [SEVERITY]` is a defect, and `maybe NAME
 """
 
 from dataclasses import dataclass, field, replace
+from urllib.parse import urlsplit
 
 from markdown_it import MarkdownIt
 
@@ -123,11 +124,11 @@ def text(post):
 
 
 def replies(thread):
-    return [text(reply) for reply in thread.replies if reply.user.endswith("[bot]")]
+    return [text(reply) for reply in thread.replies if reply.user == "skipjack[bot]"]
 
 
 def answers(pull):
-    return [text(comment) for comment in pull.issue_comments if comment.user.endswith("[bot]")]
+    return [text(comment) for comment in pull.issue_comments if comment.user == "skipjack[bot]"]
 
 
 def bottom_line(pull):
@@ -135,10 +136,8 @@ def bottom_line(pull):
 
 
 def outside_code(markdown):
-    """Whatever GitHub could act on: text, HTML and addresses, without code spans and blocks."""
-    tokens = [
-        inner for token in MarkdownIt().enable("strikethrough").parse(markdown) for inner in token.children or [token]
-    ]
-    return " ".join(
-        f"{token.content} {token.attrs or ''}" for token in tokens if token.type not in ("code_inline", "fence")
-    )
+    """Whatever GitHub could act on: text, HTML and the hosts of links, without code spans and blocks."""
+    tokens = [inner for token in MarkdownIt().parse(markdown) for inner in token.children or [token]]
+    texts = [token.content for token in tokens if token.type not in ("code_inline", "fence")]
+    hosts = [f"//{urlsplit(address).netloc}" for token in tokens for address in token.attrs.values()]
+    return " ".join(texts + hosts)

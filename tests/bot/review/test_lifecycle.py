@@ -62,6 +62,16 @@ async def test_a_fix_by_force_push_is_resolved(stage, vanished):
     assert replies(pull.threads[0]) == [f"Resolved by `{fix[:7]}`."]
 
 
+async def test_a_relapse_that_is_amended_away_is_not_put_down_to_the_earlier_fix(stage):
+    pull = await stage.open("flaw x 1")
+    await stage.push(pull)
+    await stage.push(pull, "flaw x 1")
+
+    fix = await stage.push(pull, "echo fine", amend=True)
+
+    assert replies(pull.threads[0])[-1] == f"Resolved by `{fix}`."
+
+
 async def test_threads_are_marked_resolved_and_reopened_with_contents_write(stage):
     stage.hub.grant(contents="write")
     pull = await stage.open("flaw x 1")

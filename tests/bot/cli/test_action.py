@@ -1,0 +1,92 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.fake_github import FakeGitHub
+
+ROOT = Path(__file__).parents[3]
+PATH = "tests/test_a,b%.py"
+TEST = """
+    import torch
+
+    def test_equal():
+        if not torch.cuda.is_available():
+            return
+        assert torch.ones(1, device="cuda").item() == 1
+"""
+TRAP = "open('ran', 'w').close()\n"
+
+
+@pytest.fixture
+def hub():
+    with FakeGitHub() as hub:
+        yield hub
+
+
+def run_action(hub, pull, folder, event=None, read_only=False, **overrides):
+    """As the `skipjack` script does it, in a folder where the pull request has planted modules."""
+    (folder / "event.json").write_text(json.dumps(event or {"pull_request": {"number": pull.number}}))
+    for module in ("json.py", "bot.py", "rules.py", "sitecustomize.py"):
+        (folder / module).write_text(TRAP)
+    env = {
+        "PATH": os.environ["PATH"],
+        "PYTHONPATH": str(ROOT),
+        "GITHUB_TOKEN": hub.actions_token(pull.repo, read_only),
+        "GITHUB_API_URL": hub.api_url,
+        "GITHUB_REPOSITORY": pull.repo.full_name,
+        "GITHUB_EVENT_PATH": str(folder / "event.json"),
+        "GITHUB_STEP_SUMMARY": str(folder / "summary.md"),
+        "SKIPJACK_WRITE_PAUSE_SECONDS": "0",
+    }
+    command = [sys.executable, "-P", "-c", "from bot.cli.main import main; raise SystemExit(main())", "action"]
+    done = subprocess.run(command, cwd=folder, env=env | overrides, capture_output=True, text=True)
+    assert not (folder / "ran").exists()
+    return done
+
+
+def test_it_posts_the_review_and_answers_commands(hub, tmp_path):
+    pull = hub.create_repo().open_pull({PATH: TEST})
+
+    assert run_action(hub, pull, tmp_path).returncode == 0
+    [thread] = pull.threads
+    assert (thread.root.user, thread.path, pull.check_run.title) == ("github-actions[bot]", PATH, "1 open")
+
+    pull.comment("@skipjack re-review")
+    run_action(hub, pull, tmp_path, {"issue": {"number": pull.number, "pull_request": {}}})
+    assert ("Nothing new; still open" in pull.reviews[1].body, len(pull.threads), len(pull.check_runs)) == (True, 1, 1)
+
+
+def test_a_token_that_cannot_write_gets_annotations_and_the_job_summary(hub, tmp_path):
+    repo = hub.create_repo(files={".github/skipjack.yml": "fail_on: low"})
+    pull = repo.open_pull({PATH: TEST, "tests/test_\n::error::forged.py": TEST}, fork=True)
+
+    done = run_action(hub, pull, tmp_path, read_only=True)
+
+    assert (done.returncode, hub.writes) == (1, [])
+    assert " file=tests/test_a%2Cb%25.py,line=" in done.stdout
+    assert "\n::error::forged" not in done.stdout
+    summary = (tmp_path / "summary.md").read_text()
+    assert summary.startswith("## Skipjack: 2 open")
+    assert "skip-as-pass" in summary
+
+
+@pytest.mark.parametrize(("token", "complaint"), [("", "GITHUB_TOKEN is not set"), ("ghs_wrongwrongwrong", "401")])
+def test_a_bad_token_gets_one_clear_line(hub, tmp_path, token, complaint):
+    done = run_action(hub, hub.create_repo().open_pull({PATH: TEST}), tmp_path, GITHUB_TOKEN=token)
+
+    assert (done.returncode, done.stderr.count("\n"), complaint in done.stderr) == (2, 1, True)
+
+
+def test_the_composite_action_keeps_the_workspace_and_the_event_out_of_its_scripts():
+    scripts = [step for step in yaml.safe_load((ROOT / "action.yml").read_text())["runs"]["steps"] if "run" in step]
+
+    assert len(scripts) == 2
+    for step in scripts:
+        assert step["working-directory"] == "${{ runner.temp }}"
+        assert "${{" not in step["run"]
+        assert all(" -I " in line for line in step["run"].splitlines())
