@@ -41,9 +41,8 @@ class _Item:
 class Filters:
     def __init__(self, arguments: Arguments, root: str, place: Place) -> None:
         self._root, self._place = root, place
-        self.key = tuple(
-            word.data for flag in ("-k", "-m", "--deselect") for word in (Value(flag), *arguments.all(flag))
-        )
+        flags = ("-k", "-m", "--deselect")
+        self.key = tuple((flag, word.data) for flag in flags for word in arguments.all(flag))
         self._deselected = arguments.all("--deselect")
         self._expressions: dict[str, tuple[Word, Expression | None]] = {
             flag: (word, parse_expression(word.data))

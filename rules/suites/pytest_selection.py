@@ -216,6 +216,9 @@ class PytestSelection(Selection):
         node_ids = frozenset(target.names for target in self._node_ids(path))
         return self._naming, self._filters.key, node_ids, len(self.arguments.unknown)
 
+    def takes_whole(self, path: str) -> bool:
+        return not self._filters.key and not self._node_ids(path)
+
     def count_of(self, test: Test) -> Value[int] | None:
         if (selected := self.of_test(test).selected) is not True:
             return None if selected is None else Value(0)

@@ -25,6 +25,7 @@ class Obstacle(Enum):
     DESELECTED = auto()
     KEYWORD = auto()
     MARKER = auto()
+    GATE = auto()
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,11 @@ class Answer:
     marks: tuple[Place, ...] = ()
     """The test's own marks that play a part."""
 
+    @property
+    def nearness(self) -> int:
+        """Of a miss; an unknown answer is nearer than any."""
+        return self.obstacle.value if self.obstacle else len(Obstacle) + 1
+
 
 YES = Answer(True)
 
@@ -49,7 +55,7 @@ def best(answers: Iterable[Answer], otherwise: Answer) -> Answer:
     for answer in answers:
         if answer.selected:
             return answer
-        if chosen is None or _nearness(answer) > _nearness(chosen):
+        if chosen is None or answer.nearness > chosen.nearness:
             chosen = answer
     return chosen or otherwise
 
@@ -63,10 +69,6 @@ def strictest(answers: Iterable[Answer]) -> Answer:
         if chosen.selected:
             chosen = answer
     return chosen
-
-
-def _nearness(answer: Answer) -> int:
-    return answer.obstacle.value if answer.obstacle else len(Obstacle) + 1
 
 
 class Selection(ABC):
@@ -99,6 +101,10 @@ class Selection(ABC):
     def filters_for(self, path: str) -> Hashable:
         """Equal for two commands that take the same tests from a file which both collect."""
         return self
+
+    def takes_whole(self, path: str) -> bool:
+        """Whether it runs every test of a file that it collects."""
+        return False
 
     def count_of(self, test: Test) -> Value[int] | None:
         """How many cases of this test it runs."""

@@ -1,0 +1,87 @@
+from collections.abc import Iterator
+
+from rules.finding import Defect, Severity, Undecided
+from rules.rule import Example, Rule, View
+from rules.skips.novelty import files_with_tests, new_in
+from rules.skips.unrun.causes import defects_of
+from rules.skips.unrun.orphans import Orphan, orphans_in
+from rules.skips.unrun.triggers import dead_triggers
+from rules.skips.unrun.uncollected import uncollected
+
+
+def check(view: View) -> Iterator[Defect | Undecided]:
+    for path in files_with_tests(view):
+        yield from new_in(view, path, uncollected)
+    for path in view.harness_files(".yml", ".yaml"):
+        yield from new_in(view, path, dead_triggers)
+    found = list(orphans_in(view))
+    yield from dict.fromkeys(item for item in found if isinstance(item, Undecided))
+    yield from defects_of([item for item in found if isinstance(item, Orphan)], view)
+
+
+_BASE = {
+    ".github/workflows/gpu.yml": """
+        on: pull_request
+        jobs:
+          unit:
+            runs-on: [self-hosted, gpu]
+            steps:
+              - run: pytest tests -m "not slow"
+        """,
+}
+_SLOW_TEST = {
+    "tests/test_reduce.py": """
+        import pytest
+        from kernels import ring_sum
+
+
+        @pytest.mark.slow
+        def test_large_ring():
+            assert ring_sum(ranks=64) == 2016
+        """,
+}
+_NIGHTLY = {
+    ".github/workflows/nightly.yml": """
+        on:
+          schedule: [{cron: "0 2 * * *"}]
+        jobs:
+          slow:
+            runs-on: [self-hosted, gpu]
+            steps:
+              - run: pytest tests -m slow
+        """,
+}
+
+RULE = Rule(
+    id="never-run",
+    severity=Severity.MEDIUM,
+    summary="A Python test that no CI lane runs.",
+    explanation="""
+A test that a change adds, or takes out of its last lane, appears in no report: not as passed, failed or skipped.
+The rule works out what each lane's pytest, unittest or script command selects, and reports a test that all of them
+leave out:
+
+- by `-m`, `-k`, `testpaths`, `--ignore`, `--deselect`, `collect_ignore` or node ids;
+- by a hand-kept list of files that lacks it, or a command that was removed or commented out;
+- by an environment variable or a pytest option that no lane turns on;
+- because its file is run as a script that never calls it.
+
+It also reports a test that a second definition replaces, a class or function whose name pytest does not collect, and
+a workflow whose `paths` filter can match nothing. Tests that share a cause make one finding.
+`skipjack why TEST` shows the reasoning for any test.
+""",
+    stays_quiet="""
+- Any lane selects the test, be it nightly or manual.
+- A lane that might select it cannot be read, a `conftest.py` hook changes the selection, or a file that Skipjack does
+  not follow names the test's file.
+- The repository has no CI that runs Python tests.
+- A new test file lies among files of which fewer than two thirds are run: that is the project's habit.
+- The test is deleted, is skipped outright, or has a mark or folder such as `manual`.
+- Tests in other languages are not looked at.
+""",
+    flagged=Example(base=_BASE, files=_SLOW_TEST, at="tests/test_reduce.py:5"),
+    quiet=Example(base=_BASE, files=_SLOW_TEST | _NIGHTLY),
+    check=check,
+    compares=True,
+    yields_to=("silent-skip", "always-skipped"),
+)

@@ -1,0 +1,1 @@
+"""The ways in which a skip condition always holds, for always-skipped."""

@@ -1,0 +1,138 @@
+"""Skip conditions that hold on every machine."""
+
+import ast
+import itertools
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from rules.finding import Edit, Place, Severity
+from rules.prose import code, listed
+from rules.python import rewrite
+from rules.python.scopes import parameters
+from rules.python.values import Known, condition
+from rules.skips.skipping.verdict import Verdict
+from rules.suites.formulas import Atom, Formula, always_holds, atoms_of, either, truth_in, truth_of
+from rules.suites.guards import Guard
+from rules.suites.model import Test
+
+_MAX_GUARDS = 8
+_MAX_CASES = 2000
+_CLAIMS_A_CONDITION = re.compile(r"requir|\bneeds?\b|\bonly\b|not (available|installed|found)", re.IGNORECASE)
+
+
+def constant_skip(guard: Guard) -> Verdict | None:
+    """One guard that cannot be false."""
+    if not always_holds(guard.formula):
+        return None
+    atoms = atoms_of(guard.formula)
+    if slip := next((atom for atom in atoms if atom.uncalled), None):
+        return _uncalled(slip, guard)
+    fixed = [atom for atom in atoms if atom.fixed is not None]
+    is_literal = len(atoms) == 1 and isinstance(getattr(atoms[0].node, "value", None), bool)
+    says_so = len(guard.reason.split()) > 2 and not _CLAIMS_A_CONDITION.search(guard.reason)
+    if (is_literal and says_so) or any(not atom.module.project.is_harness(atom.module.path) for atom in fixed):
+        return None  # a plain skip by another name, or a constant of the library that a build may rewrite
+    return Verdict(
+        subject="constant condition",
+        place=guard.place,
+        cause=f"the condition {code(guard.text)} is always true",
+        advice="Restore the real condition, or use a plain skip that says why?",
+        related=tuple(atom.place.noted("always the same") for atom in fixed[:3]),
+        severity=Severity.MEDIUM if is_literal else Severity.HIGH,
+    )
+
+
+def _uncalled(slip: Atom, guard: Guard) -> Verdict:
+    name = slip.module.source.segment(slip.uncalled) if slip.uncalled else ""
+    return Verdict(
+        subject=f"uncalled {name}",
+        place=slip.place,
+        cause=f"{code(name)} is the function itself, not its result, and the skip condition is always true",
+        advice="Call it.",
+        related=(guard.place.noted("the skip"),),
+        fix=_call_it(slip),
+        severity=Severity.HIGH,
+    )
+
+
+def _call_it(slip: Atom) -> tuple[Edit, ...]:
+    if slip.uncalled is None:
+        return ()
+    found = slip.module.resolve(slip.uncalled)
+    if found and found.function:
+        signature = found.function.args
+        optional = (signature.vararg, signature.kwarg)
+        if any(
+            default is None and each not in optional and each.arg != "self" for each, default in parameters(signature)
+        ):
+            return ()
+    source = slip.module.source
+    return (rewrite.replace(source, slip.uncalled, f"{source.segment(slip.uncalled)}()"),)
+
+
+def complementary_skips(guards: list[Guard]) -> Verdict | None:
+    """Guards of which one always holds."""
+    guards = [guard for guard in guards if truth_in(guard.formula, {}) is None][:_MAX_GUARDS]
+    if len(guards) < 2 or not _cover_all(guards):
+        return None
+    pairs = (list(pair) for pair in itertools.combinations(guards, 2))
+    culprits = sorted(next(filter(_cover_all, pairs), guards), key=lambda guard: guard.place)
+    return Verdict(
+        subject="complementary conditions",
+        place=culprits[-1].place,
+        cause=f"on every machine either {listed([code(guard.text) for guard in culprits], conjunction='or')} holds",
+        advice="Is one of the conditions too wide, or should the dead tests be deleted?",
+        related=tuple(guard.place.noted("the other skip") for guard in culprits[:-1]),
+        severity=Severity.HIGH,
+    )
+
+
+def _cover_all(guards: list[Guard]) -> bool:
+    return always_holds(either(*(guard.formula for guard in guards)))
+
+
+def skipped_parameters(test: Test, guards: list[Guard]) -> Verdict | None:
+    """Guards in the test's body that hold for each of its cases."""
+    source = test.module.source
+    own = [guard for guard in guards if guard.place.overlaps(source.extent(test.function)) and test.axes]
+    atoms = [atom for guard in own for atom in atoms_of(guard.formula) if _is_in(test, atom)]
+    names = {node.id for atom in atoms for node in source.within(atom.node, ast.Name)}
+    axes = tuple(axis for axis in test.axes if not names.isdisjoint(axis.names))
+    if not axes or not all(axis.rows for axis in axes):
+        return None
+    culprits: dict[Guard, None] = {}
+    narrowed = replace(test, find_axes=lambda _: axes)
+    for number, case in enumerate(narrowed.cases()):
+        holding = (guard for guard in own if _holds_for(test, guard.formula, case.values))
+        if number > _MAX_CASES or (guard := next(holding, None)) is None:
+            return None
+        culprits[guard] = None
+    first, *others = culprits
+    used = listed([code(name) for axis in axes for name in axis.names if name in names])
+    return Verdict(
+        subject="every parameter skipped",
+        place=first.place,
+        cause=f"{listed([code(guard.text) for guard in culprits], conjunction='or')} holds for every value of {used}",
+        advice="Is the guard too wide, or is a parameter missing?",
+        related=(*(guard.place.noted("skips the rest") for guard in others), *_parameter_lines(narrowed)),
+        severity=Severity.HIGH,
+    )
+
+
+def _is_in(test: Test, atom: Atom) -> bool:
+    return atom.module is test.module and test.module.source.contains(test.function, atom.node)
+
+
+def _holds_for(test: Test, formula: Formula, values: dict[str, Known | None]) -> bool | None:
+    def judge(atom: Atom) -> bool | None:
+        if atom.fixed is not None or not isinstance(atom.node, ast.expr) or not _is_in(test, atom):
+            return atom.fixed
+        return condition(atom.module, atom.node, replace(atom.frame, names=values))
+
+    return truth_of(formula, judge)
+
+
+def _parameter_lines(test: Test) -> Iterator[Place]:
+    for axis in test.axes:
+        yield from (place.noted("the parameters") for place in (axis.place, *axis.origins[:1]))

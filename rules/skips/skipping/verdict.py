@@ -1,0 +1,21 @@
+"""Why a test is skipped, before tests with one cause are gathered into a defect."""
+
+from dataclasses import dataclass
+
+from rules.finding import Edit, Place, Severity
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verdict:
+    subject: str
+    place: Place
+    cause: str
+    """A Markdown clause."""
+    advice: str
+    outcome: str = "always skipped"
+    related: tuple[Place, ...] = ()
+    """These lines can bring the defect in too."""
+    fix: tuple[Edit, ...] = ()
+    severity: Severity = Severity.MEDIUM
+    is_file_wide: bool = False
+    """All of a file's tests with this subject make one finding, wherever their guards stand."""

@@ -1,0 +1,1 @@
+"""The ways in which a test goes unrun, for never-run."""

@@ -1,0 +1,228 @@
+"""The tests that no lane selects, and of which the author would want to hear."""
+
+import posixpath
+import re
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+
+from rules.finding import Undecided
+from rules.launch.lanes import lanes_in
+from rules.project import Project
+from rules.rule import Change, View
+from rules.skips.novelty import files_with_tests
+from rules.suites.collect import configuration_for, tests_in
+from rules.suites.configuration import CONFIG_NAMES, folders_above
+from rules.suites.conftest import conftests_of
+from rules.suites.coverage import Run, coverage_of, looks_like_test_file, runs_of
+from rules.suites.gates import gates_of
+from rules.suites.guards import guards_of
+from rules.suites.model import Test
+from rules.suites.reach import Reach, mentions_of, reach_of
+from rules.suites.script_selection import script_of
+from rules.suites.selection import Obstacle
+
+NEIGHBOURS_RUN = 2 / 3
+"""Where fewer of the tests around a new one are run, leaving tests out of CI is the project's habit."""
+
+_MAX_RETIRED_FILES = 60
+_SAMPLE = 6
+_BY_HAND = re.compile(
+    r"(^|[/_-])(manual\w*|local(_only)?|skip\w*|disabled?|broken|fixme|wip|(no|not_in)_?ci)([/_.-]|$)"
+)
+
+
+@dataclass(frozen=True)
+class Orphan:
+    test: Test
+    reach: Reach
+    former: Run | None = None
+    """The command that ran it at the base."""
+
+
+def orphans_in(view: View) -> Iterator[Orphan | Undecided]:
+    change = view.change
+    steered = _steered_files(change) if change else []
+    for path in dict.fromkeys((*files_with_tests(view), *steered)):
+        if not view.project.options.covers(path):
+            continue
+        tests = tests_in(view.project, path) if _is_meant_as_tests(view.project, path) else []
+        old = _at_base(change, path) if change else {}
+        for test in tests:
+            before = old.get(test.symbol)
+            if before and path not in steered and _signature(before) == _signature(test):
+                continue
+            reach = reach_of(test)
+            if reach.answer.selected is None:
+                yield Undecided(symbol="", reason=reach.answer.reason)
+            elif not reach.answer.selected and (before or len(tests) > len(old) or _was_all_run(old)):
+                yield from _judged(test, reach, before, change)
+
+
+def _is_meant_as_tests(project: Project, path: str) -> bool:
+    """A helper or a benchmark may have functions named `test_…` too."""
+    if looks_like_test_file(path):
+        return True
+    text = project.text(path) or ""
+    is_support = re.search(r"conftest|__init__|util|helper|common|base|bench|mixin|template", posixpath.basename(path))
+    return not is_support and "__main__" not in text and bool(re.search(r"^(def test_|class Test)", text, re.MULTILINE))
+
+
+def _at_base(change: Change, path: str) -> dict[str, Test]:
+    return {test.symbol: test for test in tests_in(change.base, change.diff.base_path(path))}
+
+
+def _was_all_run(old: dict[str, Test]) -> bool:
+    """Otherwise a new name in a file that did not grow is an unrun test that was renamed."""
+    return all(reach_of(test).answer.selected for test in old.values())
+
+
+def _signature(test: Test) -> Hashable:
+    """What a selection can depend on."""
+    project = test.module.project
+    script = project.derived(script_of, test.path)
+    called = script and (test.name in script.reached, script.runners, script.reflects)
+    switches = frozenset(gate.switch for gate in gates_of(test))
+    per_case = tuple(axis.possible_marks for axis in test.axes) if "marks" in test.module.source.text else ()
+    return test.path, frozenset(mark.name for mark in test.marks), per_case, switches, called
+
+
+def _judged(test: Test, reach: Reach, before: Test | None, change: Change | None) -> Iterator[Orphan | Undecided]:
+    if any(guard.is_plain for guard in guards_of(test)):
+        return
+    if any(_BY_HAND.search(name) for name in (test.path, *(mark.note for mark in reach.answer.marks))):
+        return
+    former = None
+    if before:
+        was = reach_of(before)
+        former = was.run if was.answer.selected else None
+        if former is None or (former.lane.system == "script" and not _survives(former.lane.path, change)):
+            return
+    elif not _stands_out(test, reach, change):
+        return
+    obstacle = reach.answer.obstacle
+    understood = {node.place.path for run in (former, reach.run) if run for node in (*run.above, run.node)}
+    understood |= {place.path for place in (reach.answer.place, *(former.node.reasons if former else ())) if place}
+    mentions = mentions_of(test.module.project, test.path) if obstacle is not Obstacle.GATE else []
+    read = {
+        node.place.path
+        for run, _ in coverage_of(test.module.project).reaching(test.path)
+        for node in (run.node, *run.above)
+    }
+    if unexplained := [place for place in mentions if place.path not in understood | read]:
+        yield Undecided(symbol="", reason=f"{unexplained[0]} names {test.path} and may run it")
+    else:
+        yield Orphan(test, reach, former)
+
+
+def _survives(path: str, change: Change | None) -> bool:
+    return change is not None and change.diff.head_path(path) in change.head
+
+
+def _stands_out(test: Test, reach: Reach, change: Change | None) -> bool:
+    """Whether a test that never ran is left out by oversight, as far as its surroundings tell."""
+    answer, project = reach.answer, test.module.project
+    if answer.marks or answer.obstacle is Obstacle.SCRIPT:
+        return True
+    if answer.obstacle in (Obstacle.IGNORED, Obstacle.DESELECTED):
+        is_surprise = (
+            change and test.path in change.diff.added and not (answer.place and change.diff.touches(answer.place))
+        )
+        if not is_surprise:
+            return False
+    neighbours = project.derived(neighbours_of, test.path, frozenset(change.diff.added if change else ()))
+    if answer.obstacle in (Obstacle.NODE_ID, Obstacle.KEYWORD, Obstacle.MARKER, Obstacle.TEST_NAME):
+        return project.derived(_most_tests_run, test.path, tuple(neighbours[:_SAMPLE]))
+    return project.derived(_most_files_run, tuple(neighbours))
+
+
+def neighbours_of(project: Project, path: str, added: frozenset[str]) -> list[str]:
+    """The older test files of its folder, or else of the nearest folder above that has any."""
+    others = [other for other in project.derived(_test_files) if other != path and other not in added]
+    for folder in folders_above(path):
+        beside = [other for other in others if posixpath.dirname(other) == folder == posixpath.dirname(path)]
+        below = [other for other in others if other.startswith(f"{folder}/")]
+        if beside or below:
+            return beside or below
+    return []
+
+
+def _test_files(project: Project) -> list[str]:
+    return [path for path in project.paths if looks_like_test_file(path) and project.is_harness(path)]
+
+
+def _is_most(verdicts: list[bool]) -> bool:
+    return bool(verdicts) and sum(verdicts) >= NEIGHBOURS_RUN * len(verdicts)
+
+
+def _most_files_run(project: Project, paths: tuple[str, ...]) -> bool:
+    return _is_most([coverage_of(project).collects(path) for path in paths])
+
+
+def _most_tests_run(project: Project, path: str, neighbours: tuple[str, ...]) -> bool:
+    own = [bool(reach_of(test).answer.selected) for test in tests_in(project, path)]
+    if any(own):
+        return 2 * sum(own) >= len(own)
+    return _is_most([any(reach_of(test).answer.selected for test in tests_in(project, other)) for other in neighbours])
+
+
+def _steered_files(change: Change) -> list[str]:
+    """The test files that may have lost their lane through a change to CI or to pytest's configuration."""
+    touched = change.diff.touched
+    if any(_selects_differently(change, path) for path in touched):
+        lanes = coverage_of(change.base).lanes
+    else:
+        steering = frozenset(path for path in touched if not looks_like_test_file(path))
+        lanes = lanes_in(View(change.base, steering)) if steering else []
+    runs = [run for lane in lanes if lane.mentions("test") for run in runs_of(lane).runs]
+    if not runs:
+        return []
+    successors = {(lane.path, lane.job) for lane in lanes}
+    first = [
+        run
+        for lane in coverage_of(change.head).lanes
+        if (lane.path, lane.job) in successors
+        for run in runs_of(lane).runs
+    ]
+    paths = [path for path in change.base.derived(_test_files) if change.diff.head_path(path) in change.head]
+    lost = {
+        change.diff.head_path(path): None
+        for run in runs
+        for path in paths
+        if run.selection.of_file(path).selected and not _is_kept(run, change.diff.head_path(path), path, first)
+    }
+    unclaimed = [path for path in lost if not _is_taken_whole(change.head, path)]
+    return [*unclaimed[:_MAX_RETIRED_FILES], *_gated_files(change, runs, first)]
+
+
+def _selects_differently(change: Change, path: str) -> bool:
+    name = posixpath.basename(path)
+    if name in CONFIG_NAMES:
+        old, new = (configuration_for(project, path).settings for project in (change.base, change.head))
+        return any(
+            key not in old or key not in new or old[key].data != new[key].data for key in {*old, *new} - {"markers"}
+        )
+    if name == "conftest.py":
+        ignores = [
+            [each.paths for conftest in conftests_of(project, path) for each in conftest.ignores.values()]
+            for project in (change.base, change.head)
+        ]
+        return ignores[0] != ignores[1]
+    return False
+
+
+def _is_kept(old: Run, path: str, old_path: str, runs: list[Run]) -> bool:
+    filters = old.selection.filters_for(old_path)
+    return any(run.selection.of_file(path).selected and run.selection.filters_for(path) == filters for run in runs)
+
+
+def _is_taken_whole(project: Project, path: str) -> bool:
+    reaching = coverage_of(project).reaching(path)
+    return any(answer.selected is not False and run.selection.takes_whole(path) for run, answer in reaching)
+
+
+def _gated_files(change: Change, before: list[Run], after: list[Run]) -> list[str]:
+    """The test files that name a variable which some lane no longer sets as it did."""
+    old, new = ({(name, word.data) for run in runs for name, word in run.node.env.items()} for runs in (before, after))
+    names = {name for name, _ in old - new if len(name) > 3}
+    found = change.head.search(names, "*.py") if names else []
+    return [path for path in found if looks_like_test_file(path) and change.head.is_harness(path)][:_MAX_RETIRED_FILES]
