@@ -16,7 +16,8 @@ from rules.values import HOLE, Value
 _DOCUMENTS = ("*.md", "*.rst", "*README*", "*Makefile", "*.sh")
 _HISTORY = re.compile(r"change_?log|history|release|news|blog|postmortem", re.IGNORECASE)
 _COMMAND = re.compile(
-    r"(?:^[\s$>@]*|`)((?:\w+=\S+ +)*(?:uv run +)?(?:python[\d.]* +-m +(?:pytest|unittest)|pytest)(?: [^`#|&;\n]*)?)(?=[`#|&;]|$)"
+    r"(?:^[\s$>@]*|`)((?:\w+=\S+ +)*(?:uv run +)?"
+    r"(?:python[\d.]* +-m +(?:pytest|unittest)|pytest)(?: [^`#|&;\n]*)?)(?=[`#|&;]|$)"
 )
 _DURATION = re.compile(
     r"(?:~ ?|≈ ?|\b(?:about|around|roughly|under|approx\w*\.?) )?(?<![\w.=-])\d[\d.]{0,5}(?: ?[-–] ?\d{1,4})? ?"

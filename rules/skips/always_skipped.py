@@ -88,6 +88,12 @@ def _look(project: Project, path: str) -> Iterator[Defect | Undecided]:
         yield Undecided(path=path, symbol="", subject=subject, reason="a lane that may select the test cannot be read")
 
 
+def skip_verdict(test: Test) -> Verdict | None:
+    """Why the test is skipped everywhere, if it is."""
+    verdict = _verdict(test)
+    return verdict if isinstance(verdict, Verdict) else None
+
+
 def _verdict(test: Test) -> Verdict | set[str] | None:
     guards = guards_of(test)
     if not guards or any(guard.is_plain for guard in guards):

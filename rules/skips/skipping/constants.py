@@ -76,8 +76,8 @@ def complementary_skips(guards: list[Guard]) -> Verdict | None:
     guards = [guard for guard in guards if truth_in(guard.formula, {}) is None][:_MAX_GUARDS]
     if len(guards) < 2 or not _cover_all(guards):
         return None
-    pairs = (list(pair) for pair in itertools.combinations(guards, 2))
-    culprits = sorted(next(filter(_cover_all, pairs), guards), key=lambda guard: guard.place)
+    pairs = (list(pair) for pair in itertools.combinations(guards, 2) if _cover_all(list(pair)))
+    culprits = sorted(next(pairs, guards), key=lambda guard: guard.place)
     return Verdict(
         subject="complementary conditions",
         place=culprits[-1].place,

@@ -102,8 +102,8 @@ def _compared_in_parts(guard: Guard, atoms: list[Atom]) -> Iterator[Verdict]:
             subject="version compared in parts",
             place=minor.place,
             outcome=f"wrongly skipped on version {newer}.0",
-            cause=f"{code(_written(major))} and {code(_written(minor))} are tested apart, so a newer major version with "
-            "a low minor one counts as too old",
+            cause=f"{code(_written(major))} and {code(_written(minor))} are tested apart, so a newer major version "
+            "with a low minor one counts as too old",
             advice="Compare `(major, minor)` as one tuple.",
             related=(guard.place.noted("the skip"),),
         )

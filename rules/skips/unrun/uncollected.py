@@ -23,9 +23,9 @@ def uncollected(project: Project, path: str) -> Iterator[Defect]:
     naming = Naming.of(configuration_for(project, path))
     tree = module.source.tree
     classes = [node for node in tree.body if isinstance(node, ast.ClassDef)]
-    for scope in (tree, *classes):
-        yield from _replaced(module, scope.body, naming)
-        for function in scope.body:
+    for block in (tree.body, *(owner.body for owner in classes)):
+        yield from _replaced(module, block, naming)
+        for function in block:
             if isinstance(function, FUNCTIONS):
                 yield from _misnamed(module, function, naming)
     for owner in classes:
@@ -101,7 +101,8 @@ def _misnamed(module: Module, function: Function, naming: Naming) -> Iterator[De
             symbol=module.source.symbol(function),
             subject="name not collected",
             message=f"{code(function.name)} is written as a test, but pytest collects only functions named "
-            f"{_patterns(naming.functions)} and nothing calls it, so it never runs. Rename it, or skip it with a reason?",
+            f"{_patterns(naming.functions)} and nothing calls it, so it never runs. "
+            "Rename it, or skip it with a reason?",
             gist=f"pytest does not collect {code(function.name)}",
             kind="name not collected",
         )

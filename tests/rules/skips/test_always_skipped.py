@@ -1,0 +1,194 @@
+from textwrap import dedent
+
+import pytest
+
+from tests.repos import places, review
+
+PATH = "tests/test_ops.py"
+HEADER = "import importlib.util, os, sys, unittest, pytest, torch, triton\n"
+
+
+def guarded(*conditions, before="", reason="needs it"):
+    marks = "".join(f'@pytest.mark.skipif({each}, reason="{reason}")\n' for each in conditions)
+    return {PATH: f"{HEADER}{dedent(before)}\n{marks}def test_op():\n    assert torch.ones(1).item() == 1\n"}
+
+
+def lane(runner, *commands, job="unit", container=""):
+    steps = "".join(f"      - run: {command}\n" for command in (*commands, "pytest tests"))
+    image = f"    container: {container}\n" if container else ""
+    return {
+        f".github/workflows/{job}.yml": f"on: push\njobs:\n  {job}:\n    runs-on: {runner}\n{image}    steps:\n{steps}"
+    }
+
+
+def check(files, base=None):
+    return review(files, base, "always-skipped")
+
+
+def messages(files, base=None):
+    return [finding.message for finding in check(files, base).findings]
+
+
+@pytest.mark.parametrize(
+    ("files", "says"),
+    [
+        (guarded("torch.cuda.get_device_capability != (9, 0)"), "function itself"),
+        (guarded("on_rocm", before="def on_rocm():\n    return torch.version.hip"), "function itself"),
+        (guarded("True", reason="TBD"), "always true"),
+        (guarded("not ENABLED", before="ENABLED = False"), "always true"),
+        (guarded("(torch.version.hip, 'no ROCm')"), "always true"),
+        (guarded("sys.platform != 'linux' or sys.platform != 'darwin'"), "always true"),
+        (guarded("torch.version.hip", "torch.version.hip is None"), "on every machine"),
+        (
+            guarded(
+                "major < 9",
+                "torch.cuda.get_device_capability()[0] >= 9",
+                before="major, _ = torch.cuda.get_device_capability()",
+            ),
+            "on every machine",
+        ),
+        (
+            guarded("rocm()", "not torch.version.hip", before="def rocm():\n    return torch.version.hip is not None"),
+            "on every machine",
+        ),
+        (guarded("triton.__version__ < '3.2'"), '"3.10" sorts before "3.2"'),
+        (guarded("torch.__version__ < '1.5'"), '"1.10" sorts before "1.5"'),
+        (
+            guarded("not (major >= 8 and minor >= 6)", before="major, minor = torch.cuda.get_device_capability()"),
+            "version 9.0",
+        ),
+    ],
+)
+def test_condition_that_cannot_be_right(files, says):
+    assert [says in message for message in messages(files)] == [True]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        guarded("torch.cuda.device_count() < 2"),
+        guarded("not torch.cuda.is_available"),
+        guarded("True", reason="hangs since the driver update"),
+        guarded("'sys.platform == \"win32\"'"),
+        guarded("torch.version.hip", "not torch.cuda.is_available()"),
+        guarded("torch.version.hip", "torch.version.cuda"),
+        guarded("torch.cuda.device_count() < 2", "torch.cuda.device_count() > 2"),
+        guarded("torch.__version__ < '2.4'"),
+        guarded("triton.__version__ < '3.0'"),
+        guarded("major < 8 or (major == 8 and minor < 6)", before="major, minor = torch.cuda.get_device_capability()"),
+        guarded("not READY", before="READY = False\ndef setup_module():\n    global READY\n    READY = True"),
+        guarded("Card.busy", before="class Card:\n    @property\n    def busy(self): return os.getpid()"),
+        guarded("not probe", before="try:\n    from far import probe\nexcept ImportError:\n    probe = None"),
+        {PATH: f'{HEADER}@pytest.mark.skip(reason="broken")\ndef test_op():\n    assert 0\n'},
+    ],
+)
+def test_ordinary_skip_is_left_alone(files):
+    assert messages(files) == []
+
+
+def test_suggests_the_call():
+    (finding,) = check(guarded("torch.cuda.get_device_capability != (9, 0)")).findings
+    assert "get_device_capability() != (9, 0)" in finding.suggestion.text
+
+
+def test_unittest_decorators_and_skips_in_set_up():
+    source = f"""{HEADER}
+class Ops(unittest.TestCase):
+    def setUp(self):
+        if torch.version.hip:
+            self.skipTest("fails on ROCm")
+
+    @unittest.skipUnless(torch.version.hip, "ROCm only")
+    def test_op(self):
+        self.assertTrue(torch.ones(1))
+"""
+    assert places(check({PATH: source})) == [f"{PATH}:8"]
+
+
+@pytest.mark.parametrize(("axes", "count"), [("[-1, -2]", 1), ("[-1, 1]", 0), ("far.AXES", 0)])
+def test_guard_that_covers_every_parameter(axes, count):
+    source = f"""
+        import far, pytest
+
+        @pytest.mark.parametrize("size", far.SIZES)
+        @pytest.mark.parametrize("axis", {axes})
+        def test_flatten(size, axis):
+            if axis <= 0 or far.too_big():
+                pytest.skip("unsupported")
+            assert far.flatten(size, axis)
+        """
+    assert len(messages({PATH: source})) == count
+
+
+def test_helper_that_changes_is_blamed():
+    helper = "import torch\ndef new_enough():\n    major, minor = torch.cuda.get_device_capability()\n    return {}\n"
+    base = guarded("not new_enough()", before="from helpers import new_enough")
+    base["tests/helpers.py"] = helper.format("(major, minor) >= (8, 6)")
+    assert places(check({"tests/helpers.py": helper.format("major >= 8 and minor >= 6")}, base)) == [
+        "tests/helpers.py:4"
+    ]
+
+
+def test_old_defect_is_not_reported_again():
+    base = guarded("True", reason="TBD")
+    assert messages({PATH: "# moved down\n" + base[PATH]}, base) == []
+
+
+INSTALLS = lane("[self-hosted, gpu]", "pip install pytest torch")
+NEEDS_PACKAGE = [
+    guarded("not HAS", before="try:\n    import flash_attn\n    HAS = True\nexcept ImportError:\n    HAS = False"),
+    guarded("flash_attn is None", before="try:\n    import flash_attn\nexcept ImportError:\n    flash_attn = None"),
+    guarded("importlib.util.find_spec('flash_attn') is None"),
+    guarded(before="flash_attn = pytest.importorskip('flash_attn')"),
+    guarded(before="try:\n    import flash_attn\nexcept ImportError:\n    pytest.skip('no', allow_module_level=True)"),
+]
+EXTRA = {"pyproject.toml": '[project]\nname = "k"\n[project.optional-dependencies]\nfast = ["flash-attn"]\n'}
+
+
+@pytest.mark.parametrize("files", NEEDS_PACKAGE)
+def test_package_that_no_lane_installs(files):
+    assert ["flash_attn" in message for message in messages(files, INSTALLS | EXTRA)] == [True]
+
+
+@pytest.mark.parametrize(
+    "base",
+    [
+        lane("[self-hosted, gpu]", "pip install pytest flash-attn==2.7"),
+        lane("[self-hosted, gpu]", "pip install -r requirements.txt") | {"requirements.txt": "Flash_Attn>=2\n"},
+        lane("[self-hosted, gpu]", "pip install pytest '.[fast]'") | EXTRA,
+        lane("[self-hosted, gpu]", "pip install pytest", container="ghcr.io/acme/ci:7"),
+        lane("[self-hosted, gpu]"),
+        INSTALLS | lane("[self-hosted, big]", job="nightly"),
+        {},
+    ],
+)
+def test_package_that_is_or_may_be_installed(base):
+    assert messages(NEEDS_PACKAGE[0], base) == []
+
+
+def test_install_that_the_change_removes():
+    base = NEEDS_PACKAGE[0] | lane("[self-hosted, gpu]", "pip install pytest torch flash-attn")
+    assert len(messages(INSTALLS, base)) == 1
+
+
+@pytest.mark.parametrize(
+    ("condition", "runners", "count"),
+    [
+        ("torch.cuda.get_device_capability() < (9, 0)", ["[self-hosted, a100]"], 1),
+        ("torch.cuda.get_device_capability() < (9, 0)", ["[self-hosted, a100]", "h100-runner"], 0),
+        ("torch.cuda.get_device_capability() < (9, 0)", ["[self-hosted, a100]", "[self-hosted, gpu]"], 0),
+        ("torch.cuda.device_count() < 4", ["linux-mi300-2gpu"], 1),
+        ("torch.version.hip is None", ["[self-hosted, nvidia]"], 1),
+        ("torch.version.hip is not None", ["[self-hosted, nvidia]"], 0),
+        ("not torch.cuda.is_available()", ["ubuntu-latest"], 0),
+    ],
+)
+def test_gpu_that_no_lane_has(condition, runners, count):
+    base = {path: text for n, runner in enumerate(runners) for path, text in lane(runner, job=f"job{n}").items()}
+    assert len(messages(guarded(condition), base)) == count
+
+
+def test_flags_that_refer_to_each_other_end_quickly():
+    chain = "f0 = os.getpid()\n" + "".join(f"f{n + 1} = f{n} and f{n} or f{n}\n" for n in range(200))
+    loop = "def a():\n    return b() or b()\ndef b():\n    return a() or a()\n"
+    assert messages(guarded("f200", "a()", before=chain + loop)) == []

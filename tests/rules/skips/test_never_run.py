@@ -1,0 +1,216 @@
+import pytest
+
+from rules import engine
+from rules.catalog import rule_named
+from tests.repos import places, project_of, review
+
+WORKFLOW = ".github/workflows/gpu.yml"
+PLAIN = "def test_sum():\n    assert 1 + 1 == 2\n"
+SLOW = "import pytest\n\n@pytest.mark.slow\ndef test_big():\n    assert 2 * 2 == 4\n"
+GATED = """import os, pytest
+
+@pytest.mark.skipif(os.getenv("RUN_LONG", "0") != "1", reason="long")
+def test_long():
+    assert 3 > 2
+"""
+OLD = {"tests/test_a.py": PLAIN, "tests/test_b.py": "def test_max():\n    assert max(1, 2) == 2\n"}
+NEW = {"tests/test_new.py": "def test_min():\n    assert min([4, 3]) == 3\n"}
+
+
+def ci(*commands, path=WORKFLOW):
+    steps = "".join(f"      - run: {command}\n" for command in commands)
+    return {path: f"on: push\njobs:\n  unit:\n    runs-on: [self-hosted, gpu]\n    steps:\n{steps}"}
+
+
+def check(files, base=None):
+    return review(files, base, "never-run")
+
+
+LIST = ci("bash ci/run.sh") | {"ci/run.sh": "set -e\npytest tests/test_a.py\npytest tests/test_b.py\necho done\n"}
+
+
+@pytest.mark.parametrize(
+    ("setup", "added", "says"),
+    [
+        (ci('pytest -m "not slow"'), {"tests/test_new.py": SLOW}, "not slow"),
+        (
+            ci("pytest") | {"pytest.ini": "[pytest]\naddopts = -m 'not slow'\n"},
+            {"tests/test_new.py": SLOW},
+            "pytest.ini",
+        ),
+        (ci("pytest -k 'sum or max'"), NEW, "-k"),
+        (ci("pytest") | {"tox.ini": "[pytest]\ntestpaths = tests/test_a.py tests/test_b.py\n"}, NEW, "testpaths"),
+        (ci("pytest --ignore-glob='*new*'"), NEW, "--ignore-glob"),
+        (ci("pytest tests"), {"tests/new_tests.py": PLAIN}, "python_files"),
+        (ci("pytest tests"), {"tests/test_new.py": GATED}, "RUN_LONG"),
+        (ci("RUN_LONG=0 pytest tests"), {"tests/test_new.py": GATED}, "RUN_LONG"),
+        (LIST, NEW, "ci/run.sh:3"),
+        (ci('for t in a b; do pytest "tests/test_$t.py"; done'), NEW, "no command names it"),
+        (ci('for f in tests/test_*.py; do python "$f"; done'), NEW, "no `__main__` block"),
+        (ci("python -m unittest discover -s tests"), {"tests/test_b.py": None}, None),
+    ],
+)
+def test_new_test_that_no_lane_selects(setup, added, says):
+    messages = [finding.message for finding in check(added, OLD | setup).findings]
+    assert [says in message for message in messages] == ([True] if says else [])
+
+
+@pytest.mark.parametrize(
+    "setup",
+    [
+        ci("pytest tests"),
+        ci('pytest -m "not slow"', "pytest -m slow"),
+        ci('pytest -m "not slow"') | ci("pytest tests/test_new.py", path=".github/workflows/nightly.yml"),
+        ci('pytest -m "not slow"', "pytest $(cat /shared/selection)"),
+        ci('pytest -m "not slow"', "bash /opt/harness/run_tests.sh"),
+        ci('pytest -m "${{ vars.MARKS }}"'),
+        ci('pytest -m "not slow"') | {"ci/suite.lst": "tests/test_new.py\n"},
+        ci('pytest -m "not slow"')
+        | {".github/workflows/far.yml": "on: push\njobs:\n  a:\n    uses: o/r/.github/workflows/gpu.yml@v1\n"},
+        ci('pytest -m "not slow"')
+        | {"conftest.py": "def pytest_configure(config):\n    config.option.markexpr = ''\n"},
+        ci("ruff check ."),
+        {},
+    ],
+)
+def test_quiet_where_a_lane_selects_it_or_may(setup):
+    assert check({"tests/test_new.py": SLOW}, OLD | setup).findings == []
+
+
+def test_unreadable_lane_leaves_the_finding_undecided():
+    report = check({"tests/test_new.py": SLOW}, OLD | ci('pytest -m "${{ vars.MARKS }}"'))
+    assert [doubt.rule for doubt in report.undecided] == ["never-run"]
+
+
+@pytest.mark.parametrize("setup", [ci("RUN_LONG=1 pytest"), ci("pytest") | {"Dockerfile": "ENV RUN_LONG=1\n"}])
+def test_quiet_where_the_gate_is_opened(setup):
+    assert check({"tests/test_new.py": GATED}, OLD | setup).findings == []
+
+
+@pytest.mark.parametrize(("command", "expected"), [("pytest", ["tests/test_new.py:3"]), ("pytest --runslow", [])])
+def test_option_that_a_hook_demands(command, expected):
+    conftest = """
+        import pytest
+
+        def pytest_collection_modifyitems(config, items):
+            if config.getoption("--runslow"):
+                return
+            for item in items:
+                if "slow" in item.keywords:
+                    item.add_marker(pytest.mark.skip(reason="needs --runslow"))
+        """
+    assert places(check({"tests/test_new.py": SLOW}, OLD | ci(command) | {"conftest.py": conftest})) == expected
+
+
+def test_quiet_where_most_neighbours_are_not_run_either():
+    assert check(NEW, OLD | {"tests/test_c.py": SLOW} | ci("pytest tests/test_a.py")).findings == []
+
+
+def test_quiet_for_a_mark_that_says_manual():
+    assert (
+        check({"tests/test_new.py": SLOW.replace("slow", "manual")}, OLD | ci("pytest -m 'not manual'")).findings == []
+    )
+
+
+def test_old_orphan_is_not_reported_when_edited_or_renamed():
+    base = OLD | {"tests/test_c.py": SLOW} | ci("pytest -m 'not slow'")
+    assert check({"tests/test_c.py": SLOW.replace("2 * 2", "2 + 2")}, base).findings == []
+    assert check({"tests/test_c.py": SLOW.replace("test_big", "test_large")}, base).findings == []
+
+
+def test_one_cause_makes_one_finding_that_keeps_its_fingerprint():
+    one, two = (check(files, OLD | LIST).findings for files in (NEW, NEW | {"tests/test_also.py": SLOW}))
+    assert len(two) == 1
+    assert "test_big" in two[0].message
+    assert one[0].fingerprint == two[0].fingerprint
+
+
+@pytest.mark.parametrize(
+    ("base", "change", "at"),
+    [
+        (LIST, {"ci/run.sh": LIST["ci/run.sh"].replace("pytest tests/test_b", "# pytest tests/test_b")}, "ci/run.sh:3"),
+        (LIST, {"ci/run.sh": LIST["ci/run.sh"].replace("pytest tests/test_b.py\n", "")}, "ci/run.sh:2"),
+        (ci("pytest"), ci("pytest --ignore tests/test_b.py"), f"{WORKFLOW}:6"),
+        (ci("pytest"), ci("pytest --deselect tests/test_b.py::test_max"), f"{WORKFLOW}:6"),
+        (ci("pytest"), {"pytest.ini": "[pytest]\ntestpaths = tests/test_a.py\n"}, "pytest.ini:2"),
+        (ci("pytest"), {"tests/conftest.py": 'collect_ignore = ["test_b.py"]\n'}, "tests/conftest.py:1"),
+        (ci("RUN_LONG=1 pytest") | {"tests/test_c.py": GATED}, ci("pytest"), f"{WORKFLOW}:6"),
+    ],
+)
+def test_retired_test_is_reported_at_the_change(base, change, at):
+    report = check(change, OLD | base)
+    assert places(report) == [at]
+    assert "any more" in report.findings[0].message
+
+
+def test_quiet_when_a_test_is_deleted_or_moves_to_another_lane():
+    shorter = {"ci/run.sh": "pytest tests/test_a.py\n"}
+    assert check(shorter | {"tests/test_b.py": None}, OLD | LIST).findings == []
+    assert check(shorter | ci("pytest tests/test_b.py", path=".github/workflows/b.yml"), OLD | LIST).findings == []
+
+
+@pytest.mark.parametrize(
+    ("main", "count"),
+    [
+        ("print('hello')", 1),
+        ("import unittest; unittest.main()", 1),
+        ("test_sum()", 0),
+        ("import pytest; raise SystemExit(pytest.main([__file__]))", 0),
+        ("[f() for n, f in list(globals().items()) if n.startswith('test')]", 0),
+    ],
+)
+def test_file_run_as_a_script(main, count):
+    script = f"{PLAIN}\nif __name__ == '__main__':\n    {main}\n"
+    assert len(check({"tests/test_new.py": script}, ci("python tests/test_new.py")).findings) == count
+
+
+def test_folder_that_a_python_runner_does_not_list():
+    case = "import unittest\nclass T(unittest.TestCase):\n    def test_{}(self):\n        self.assertTrue(1)\n"
+    runner = """
+        import unittest
+        for folder in ["amp", "norm"]:
+            unittest.TextTestRunner().run(unittest.TestLoader().discover(f"tests/{folder}"))
+        """
+    base = {
+        "tests/run_tests.py": runner,
+        **{f"tests/{name}/test_{name}.py": case.format(name) for name in ("amp", "norm")},
+    }
+    assert places(check({"tests/adam/test_adam.py": case.format("adam")}, base)) == ["tests/adam/test_adam.py:3"]
+
+
+@pytest.mark.parametrize(
+    ("source", "line"),
+    [
+        (PLAIN + "def test_sum():\n    assert 2 + 2 == 4\n", 3),
+        ("class TestA:\n    def test_a(self): assert 1\nclass TestA:\n    def test_b(self): assert 2\n", 3),
+        ("class AdamTest:\n    def test_step(self): assert 1\n", 1),
+        ("class TestAdam:\n    def __init__(self): self.lr = 1\n    def test_step(self): assert 1\n", 1),
+        ("import pytest\n@pytest.mark.parametrize('n', [1])\ndef check_sum(n): assert n\n", 3),
+        ("def tset_sum(): assert 1\n", 1),
+        (PLAIN + "    def test_inner(): assert 1\n", 3),
+        (PLAIN + PLAIN, None),
+        ("import sys\nif sys.argv:\n    def test_a(): assert 1\nelse:\n    def test_a(): assert 2\n", None),
+        ("class Shared:\n    def test_a(self): assert 1\nclass TestOne(Shared): pass\n", None),
+        ("import unittest\nclass AdamTest(unittest.TestCase):\n    def test_step(self): assert 1\n", None),
+        ("from far import Suite\nclass AdamTest(Suite):\n    def test_step(self): assert 1\n", None),
+        (PLAIN + "    def test_inner(): assert 1\n    test_inner()\n", None),
+    ],
+)
+def test_what_pytest_cannot_see(source, line):
+    assert places(check({"tests/test_x.py": source})) == ([f"tests/test_x.py:{line}"] if line else [])
+
+
+def test_class_name_follows_the_configuration():
+    files = {"tests/test_x.py": "class AdamTest:\n    def test_step(self): assert 1\n"}
+    assert check(files, {"pytest.ini": "[pytest]\npython_classes = *Test\n"}).findings == []
+
+
+@pytest.mark.parametrize(("patterns", "count"), [('["!docs/**"]', 1), ('["**", "!docs/**"]', 0)])
+def test_path_filter_that_matches_nothing(patterns, count):
+    workflow = ci("pytest")[WORKFLOW].replace("on: push", f"on:\n  push:\n    paths: {patterns}", 1)
+    assert len(check({WORKFLOW: workflow}, OLD).findings) == count
+
+
+def test_scan_reports_at_the_test():
+    with project_of(OLD | NEW | LIST) as project:
+        assert places(engine.scan(project, rules=[rule_named("never-run")])) == ["tests/test_new.py:1"]
