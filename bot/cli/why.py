@@ -11,6 +11,7 @@ from rules.errors import InputError
 from rules.finding import Defect, Place
 from rules.project import Project
 from rules.prose import printable
+from rules.python.module import load
 from rules.skips.always_skipped import skip_verdict
 from rules.skips.unrun.uncollected import uncollected
 from rules.suites.guards import guards_of
@@ -44,7 +45,7 @@ def _account(project: Project, wanted: str) -> dict[str, Any]:
     paths = files_meant(project, wanted) or (files_under(project, file) if file.endswith(".py") else [])
     names = names_meant(wanted)
     tests = find_tests(project, paths, names)
-    hidden = [defect for path in paths for defect in uncollected(project, path) if _is_about(defect, names)]
+    hidden = [defect for path in paths for defect in uncollected(project, path) if _is_about(project, defect, names)]
     if not tests and not hidden:
         if unread := next((path for path in paths if path in project.unread), None):
             raise InputError(f"cannot read {printable(unread)}: {project.unread[unread]}")
@@ -57,9 +58,11 @@ def _account(project: Project, wanted: str) -> dict[str, Any]:
     }
 
 
-def _is_about(defect: Defect, names: tuple[str, ...]) -> bool:
-    parts = defect.symbol.split(".")
-    return not names or names[-1] in parts or defect.subject == "class not collected"
+def _is_about(project: Project, defect: Defect, names: tuple[str, ...]) -> bool:
+    module = load(project, defect.place.path)
+    symbols = (defect.symbol, *(map(module.source.symbol, module.source.functions) if module else ()))
+    inside = (symbol for symbol in symbols if f"{symbol}.".startswith(f"{defect.symbol}."))
+    return not names or any(names[-1] in symbol.split(".") for symbol in inside)
 
 
 def _at(place: Place | None) -> dict[str, Any]:

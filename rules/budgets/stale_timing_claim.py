@@ -24,7 +24,7 @@ _DURATION = re.compile(
     r"(?:min(?:ute)?s?|h(?:ou)?rs?|h|sec(?:ond)?s?|s)\b"
 )
 _NOT_A_RUN_TIME = re.compile(
-    r"time.?out|limit|\bcap|\bwas\b|used to|\bper\b|\beach\b|every|longer than|slower than", re.I
+    r"time[sd]?.?out|limit|\bcap|\bwas\b|used to|\bper\b|\beach\b|every|longer than|slower than", re.I
 )
 _MAX_LINE = 600
 

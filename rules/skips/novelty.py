@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from rules.finding import Defect, Undecided
 from rules.project import Project
 from rules.rule import View
+from rules.suites.coverage import looks_like_test_file
 
 Look = Callable[[Project, str], Iterable[Defect | Undecided]]
 
@@ -35,5 +36,5 @@ def files_with_tests(view: View) -> Iterator[str]:
     """The Python files in focus that may hold tests."""
     for path in view.harness_files(".py"):
         text = view.project.text(path) or ""
-        if "def test" in text or "pytest" in text or "class Test" in text:
+        if looks_like_test_file(path) or "def test" in text or "class Test" in text:
             yield path
