@@ -41,7 +41,7 @@ def commit(folder, files, message="change"):
         git(folder, "init", "-q", "-b", "main", "--template=")
     write(folder, files)
     git(folder, "add", "-A", "--force")
-    git(folder, "commit", "-q", "--allow-empty", "-m", message)
+    git(folder, "commit", "-q", "--allow-empty", "--allow-empty-message", "-m", message)
     return git(folder, "rev-parse", "HEAD")
 
 
