@@ -118,7 +118,7 @@ def _dismiss(command: Command, request: Request, conversation: Conversation, ord
     record, reason = _target(command, request, conversation)
     assert record
     if record.state is State.DISMISSED or record.key in orders.dismissals:
-        return f"{code(record.rule)} at {code(record.place)} is already dismissed."
+        return f"{record.rule} at {code(record.place)} is already dismissed."
     note = f"Dismissed by {code(request.comment.user.login)}" + (f": {plain(reason.rstrip('.'))}." if reason else ".")
     orders.dismissals[record.key] = note
     answer.dismissed.append(record.key)

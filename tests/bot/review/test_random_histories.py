@@ -126,9 +126,9 @@ class History:
         names = Counter(name_in(thread) for thread in self.pull.threads if name_in(thread))
         assert max(names.values(), default=1) == 1
         for thread in filter(name_in, self.pull.threads):
-            kinds = [reply.split()[0] for reply in replies(thread)]
+            kinds = [reply.split()[0] for reply in news(thread)]
             assert "Withdrawn:" not in kinds
-            for fix in re.findall(r"Resolved by `(\w+)`", " ".join(replies(thread)[-1:])):
+            for fix in re.findall(r"Resolved by `(\w+)`", " ".join(news(thread)[-1:])):
                 assert not self.pull.repo.store.git("grep", "-E", f"(flaw|maybe) {name_in(thread)}", fix, check=False)
             assert thread in self.deleted or all(one != other for one, other in pairwise(kinds))
 
@@ -147,7 +147,7 @@ class History:
                 assert states[name] is State.OPEN
         for thread in filter(name_in, self.pull.threads):
             if thread not in self.deleted:
-                said = ["Open", *replies(thread)][-1].split()[0].lower()
+                said = ["Open", *news(thread)][-1].split()[0].lower()
                 assert said == states[name_in(thread)]
         self.states, self.ever_absent = states, set()
         opened = sum(state is State.OPEN for state in states.values())
@@ -158,6 +158,10 @@ class History:
         markers = filter(None, (marker_in(post.body) for post in posts))
         answered = Counter(int(re.search(r"\d+", name)[0]) for marker in markers for name in marker.answers)
         assert [(answered[each.id], len(each.reactions)) for each in self.commands] == [(1, 1)] * len(self.commands)
+
+
+def news(thread):
+    return [reply for reply in replies(thread) if not reply.endswith("is already dismissed.")]
 
 
 def name_in(thread):
