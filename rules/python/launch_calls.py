@@ -1,6 +1,7 @@
 """Which calls start a process or a test run, and which of the repository's functions lead to one."""
 
 import ast
+import itertools
 import re
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -9,6 +10,7 @@ from rules.project import Project
 from rules.python.imports import find_module
 from rules.python.module import Module, last_name, load
 from rules.python.source import FUNCTIONS
+from rules.rule import View
 
 
 class Style(Enum):
@@ -53,6 +55,7 @@ _MENTION = re.compile(r"subprocess|multiprocessing|os\.system|pytest\.main|TestR
 _IMPORT = re.compile(r"^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+import[ \t]+(\([^)]*|.*)|import[ \t]+([\w.]+))", re.M)
 _LAST_NAMES = frozenset(name.rpartition(".")[2] for name in STYLES)
 _IMPORT_DEPTH = 2
+_MAX_USERS = 12
 
 
 def launcher_name(module: Module, call: ast.Call) -> str | None:
@@ -142,3 +145,15 @@ def _helpers_of(project: Project, path: str) -> list[str]:
         for other in dict.fromkeys(found)
         if other != path and other in project and (project.is_harness(other) or other.rpartition("/")[0] == folder)
     ]
+
+
+def tests_using(view: View) -> list[str]:
+    """The tests that launch through a helper in focus, whose change may alter how those launches are judged."""
+    project = view.project
+    if view.focus is None:
+        return []
+    helpers = [path for path in view.harness_files(".py") if not path.rpartition("/")[2].startswith("test_")]
+    helpers = [path for path in helpers if re.search("subprocess|returncode|stdout", project.text(path) or "")]
+    names = [name for path in helpers for name in launching_names(project, path) if not name.startswith("_")]
+    users = (path for path in project.search(names, "*.py") if project.is_harness(path))
+    return [*itertools.islice((path for path in users if set(helpers) & set(helpers_of(project, path))), _MAX_USERS)]

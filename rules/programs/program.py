@@ -1,0 +1,126 @@
+"""The program behind a command, and the ways in which it can exit 0 without having passed."""
+
+import ast
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from rules.finding import Place
+from rules.launch.context import Context
+from rules.launch.tree import Kind, Node
+from rules.programs.c.program import CProgram
+from rules.programs.known import google_test_false_passes, known_false_passes
+from rules.programs.outcomes.flow import false_passes
+from rules.programs.outcomes.notices import MENTION, FalsePass, Notice, Topic
+from rules.programs.outcomes.python_outline import PythonScript
+from rules.programs.outcomes.shell_outline import ShellScript
+from rules.programs.python_script import script_of, script_words
+from rules.programs.sources import sources_of
+from rules.project import Project
+from rules.prose import code
+from rules.python.module import last_name, load
+from rules.shell.files import is_shell_script
+from rules.suites.collect import tests_in
+from rules.suites.model import Test
+from rules.values import HOLE
+
+_UNITTEST_SKIPS = ("skip", "skipif", "skipunless")
+_SET_UPS = ("setUp", "setUpClass", "setUpModule")
+_SYSTEM_FOLDERS = ("/bin/", "/usr/bin/", "/sbin/", "/usr/sbin/")
+
+
+@dataclass(frozen=True)
+class Program:
+    name: str
+    sources: tuple[str, ...]
+    """Empty where they are not known."""
+    false_passes: tuple[FalsePass, ...] | None
+    """None where its sources cannot be followed."""
+    is_script: bool = False
+
+
+def program_of(project: Project, node: Node, above: Sequence[Node], sources: Sequence[str] = ()) -> Program | None:
+    """None for a wrapper or a system command. `sources` are given where the caller knows them."""
+    if node.kind is Kind.SCRIPT and is_shell_script(project, node.name) and node.name in project:
+        return script_program(project, node.name)
+    if node.kind is not Kind.COMMAND or not node.argv or HOLE in node.name:
+        return None
+    if node.name == "python":
+        path = _python_file(project, node)
+        return script_program(project, path) if path else None
+    known = tuple(known_false_passes(project, node, above))
+    word = node.argv[0].data
+    is_built = bool(sources) or "_" in word or ("/" in word and not word.startswith(_SYSTEM_FOLDERS))
+    if node.children or not is_built:
+        return Program(node.name, (), known) if known else None
+    sources = tuple(sources) or project.derived(sources_of, node.name, node.place.path)
+    if not sources:
+        return Program(node.name, (), known)
+    program = project.derived(CProgram, sources)
+    found = project.derived(native_false_passes, sources)
+    everything = None if found is None else (*found, *google_test_false_passes(program, node), *known)
+    return Program(node.name, tuple(program.files), everything)
+
+
+def native_false_passes(project: Project, sources: tuple[str, ...]) -> list[FalsePass] | None:
+    program = project.derived(CProgram, sources)
+    return false_passes(program) if program.whole else None
+
+
+def _python_file(project: Project, node: Node) -> str | None:
+    target, arguments = script_words(node.argv)
+    if target != "-m unittest":
+        return script_of(node.argv, Context(project, node.cwd))
+    names = [word.data for word in arguments if not word.data.startswith("-")]
+    if len(names) != 1:
+        return None
+    return project.locate(names[0].removesuffix(".py").replace(".", "/") + ".py", node.cwd)
+
+
+def script_program(project: Project, path: str) -> Program:
+    return Program(path, (path,), project.derived(_script_false_passes, path), is_script=True)
+
+
+def _script_false_passes(project: Project, path: str) -> tuple[FalsePass, ...] | None:
+    text = project.text(path, needed=False)
+    if text is None:
+        return None
+    if not MENTION.search(text) and not any(pattern in text for pattern in project.options.skip_patterns):
+        return ()
+    if not path.endswith(".py"):
+        try:
+            found = false_passes(ShellScript(path, text, project.options.skip_patterns))
+        except RecursionError:
+            return None
+    elif "unittest" in text and "TestCase" in text:
+        return tuple(_skipping_suite(project, path))
+    elif not re.search(r"print|log|write", text):
+        return ()
+    else:
+        module = load(project, path, needed=False)
+        found = module and false_passes(PythonScript(module))
+    return None if found is None else tuple(found)
+
+
+def _skipping_suite(project: Project, path: str) -> Iterator[FalsePass]:
+    """unittest exits 0 with `OK (skipped=N)`."""
+    tests = tests_in(project, path) if re.search("skip", project.text(path) or "", re.I) else []
+    skips = [_skip_of(test) for test in tests]
+    if skips and all(skips) and skips[0]:
+        clause = f"can skip every one of its tests ({code(skips[0])}), and unittest then exits 0"
+        yield FalsePass(Notice(Topic.SKIP, "OK (skipped=", "skipped=", skips[0]), known_as=clause)
+
+
+def _skip_of(test: Test) -> Place | None:
+    if not test.is_unittest:
+        return None
+    for mark in test.marks:
+        if mark.name in _UNITTEST_SKIPS:
+            return mark.place
+    for scope in test.scopes:
+        for name in _SET_UPS:
+            if found := scope.module.member(scope.node, name):
+                for call in found.module.source.within(found.node, ast.Call):
+                    if last_name(call) in ("skipTest", "SkipTest"):
+                        return found.module.source.place(call)
+    return None

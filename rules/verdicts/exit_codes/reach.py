@@ -1,0 +1,59 @@
+"""The files that may launch what a change touches."""
+
+import posixpath
+import re
+
+from rules import roles
+from rules.programs.c.tokens import HEADER_SUFFIXES, SOURCE_SUFFIXES
+from rules.programs.program import native_false_passes, script_program
+from rules.programs.sources import binaries_of
+from rules.project import Project
+from rules.rule import View
+
+_MAX_USERS = 40
+_SIGNS = re.compile(r'"[^"\n]{0,200}(?i:skip|waiv|mismatch)|"[^"\n]{0,200}FAIL|GTEST_SKIP|^TEST(_F)?\(', re.M)
+_MAIN = re.compile(r"\bmain\s*\(")
+_LAUNCHERS = ("*.py", "*.sh", "*.yml", "*.yaml", "*.json", "*.sbatch", "*.slurm", "*[Mm]akefile", "*Jenkinsfile*", "*.ini")
+
+
+def native_sources(view: View) -> tuple[str, ...]:
+    """The C-family sources in focus, or that include a header in focus, which may be part of a false pass."""
+    project = view.project
+    paths = [path for path in view.files if path.endswith(SOURCE_SUFFIXES) and not roles.is_vendored(path)]
+    if view.focus is None:
+        paths = [path for path in paths if project.is_harness(path)]
+    else:
+        headers = [path for path in view.files if path.endswith(HEADER_SUFFIXES) and _shows_signs(project, path)]
+        names = [f'{posixpath.basename(path)}"' for path in headers]
+        paths += project.search(names, *(f"*{suffix}" for suffix in SOURCE_SUFFIXES))[:_MAX_USERS]
+    return tuple(path for path in dict.fromkeys(paths) if _may_pass_falsely(project, path))
+
+
+def _shows_signs(project: Project, path: str) -> bool:
+    text = project.text(path, needed=False) or ""
+    return bool(_SIGNS.search(text)) or any(pattern in text for pattern in project.options.skip_patterns)
+
+
+def _may_pass_falsely(project: Project, path: str) -> bool:
+    has_main = _MAIN.search(project.text(path, needed=False) or "")
+    return _shows_signs(project, path) or bool(has_main and project.derived(native_false_passes, (path,)))
+
+
+def suspect_scripts(view: View) -> list[str]:
+    """The scripts in focus that can exit 0 without having passed."""
+    paths = view.harness_files(".py", ".sh")
+    runnable = (path for path in paths if _is_runnable(path, view.project.text(path, needed=False) or ""))
+    return [path for path in runnable if script_program(view.project, path).false_passes]
+
+
+def _is_runnable(path: str, text: str) -> bool:
+    return path.endswith(".sh") or "__main__" in text or "exit(" in text or not re.search("pytest|def test", text)
+
+
+def launchers_of(view: View, sources: tuple[str, ...], scripts: list[str]) -> list[str]:
+    """The files that name one of these programs."""
+    if view.focus is None:
+        return []
+    names = {name for path in sources for name in binaries_of(view.project, path)}
+    names |= {posixpath.splitext(posixpath.basename(path))[0] for path in scripts}
+    return view.project.search([name for name in names if len(name) > 2], *_LAUNCHERS)[:_MAX_USERS]

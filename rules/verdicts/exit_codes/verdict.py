@@ -1,0 +1,32 @@
+"""A launch that is judged by its exit status, although its program can exit 0 without having passed."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from rules.finding import Edit, Place
+from rules.programs.outcomes.notices import FalsePass
+from rules.programs.program import Program
+
+
+class Judge(Enum):
+    TEST = auto()
+    CTEST = auto()
+    RUNNER = auto()
+    """A script or a CI step."""
+    SKIP_CODE = auto()
+    """Any runner that knows the project's skip code, which the program fails to return."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verdict:
+    judge: Judge
+    program: Program
+    false_pass: FalsePass
+    place: Place
+    """Where the status is judged."""
+    route: tuple[Place, ...] = ()
+    """The other lines that lead to the launch."""
+    advice: str = ""
+    """A sentence that points to the repository's own way of checking."""
+    example: Place | None = None
+    fix: tuple[Edit, ...] = ()
