@@ -70,7 +70,9 @@ def _made_from(project: Project, makefile: Makefile, target: str) -> tuple[str, 
             sources.append(path)
         elif len(pending) < _MAX_RULES and (word == target or word.endswith((".o", ".a"))):
             rule = makefile.rule_for(word)
-            needs = [*rule.prerequisites, *makefile.expand(" ".join(r.text for r in rule.recipe)).split()] if rule else []
+            needs = (
+                [*rule.prerequisites, *makefile.expand(" ".join(r.text for r in rule.recipe)).split()] if rule else []
+            )
             implied = [word.removesuffix(".o") + suffix for suffix in SOURCE_SUFFIXES if word.endswith(".o")]
             pending += [need for need in dict.fromkeys([*needs, *implied]) if need not in pending]
     return tuple(dict.fromkeys(sources))

@@ -54,7 +54,10 @@ class Inputs:
                 return Value(data.sequence([Value(self._script), *self._arguments]))
             case ast.Attribute(ast.Name("args" | "opts" | "options" | "ns"), name) if module.path == self._script:
                 return self._option(module, name)
-            case ast.Call(_, [ast.Constant(str(name))], []) if module.qualified(node) in ("os.getenv", "os.environ.get"):
+            case ast.Call(_, [ast.Constant(str(name))], []) if module.qualified(node) in (
+                "os.getenv",
+                "os.environ.get",
+            ):
                 # A setting with no fallback is expected to come from somewhere.
                 is_optional = isinstance(module.source.parent(node), ast.BoolOp | ast.If | ast.Compare | ast.UnaryOp)
                 return None if is_optional or name in self._context.env else Value(HOLE)

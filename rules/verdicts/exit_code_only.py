@@ -1,6 +1,5 @@
 """A launch is judged by its exit status, although the program can exit 0 without having passed."""
 
-
 from rules.finding import Severity
 from rules.rule import Example, Rule
 from rules.verdicts.exit_codes.findings import defects
@@ -48,7 +47,9 @@ RULE = Rule(
         "step, or a script that a step runs by name and that says why it skips. nccl-tests and rccl-tests do fail on "
         "wrong values, so their exit status is otherwise enough."
     ),
-    flagged=Example(base={"src/peer_copy.cu": _PROGRAM}, files={"tests/test_peer.py": _TEST}, at="tests/test_peer.py:6"),
+    flagged=Example(
+        base={"src/peer_copy.cu": _PROGRAM}, files={"tests/test_peer.py": _TEST}, at="tests/test_peer.py:6"
+    ),
     quiet=Example(
         base={"src/peer_copy.cu": _PROGRAM},
         files={"tests/test_peer.py": f'{_TEST}        assert "SKIP" not in done.stdout, done.stdout\n'},

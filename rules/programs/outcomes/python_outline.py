@@ -149,6 +149,8 @@ class PythonScript:
                 return Operation("?:", tuple(map(self._expression, (test, body, orelse))))
             case ast.Call() if last_name(node) not in _NO_WORK:
                 is_foreign = "." in dotted(node.func) and self._module.qualified(node)
-                return Call(dotted(node.func) if is_foreign else last_name(node), tuple(map(self._expression, node.args)))
+                return Call(
+                    dotted(node.func) if is_foreign else last_name(node), tuple(map(self._expression, node.args))
+                )
         calls = (call for call in self._source.within(node, ast.Call) if last_name(call) not in _NO_WORK)
         return Operation("", tuple(Call(last_name(call)) for call in calls))

@@ -102,7 +102,9 @@ class ShellScript:
         otherwise: Block = (Assign("?", 0),)
         if end < len(parts):
             is_else = kinds[end] == "else_clause"
-            otherwise = self._block([parts[end]]) if is_else else tuple(self._branches(parts[end].children + parts[end + 1 :]))
+            otherwise = (
+                self._block([parts[end]]) if is_else else tuple(self._branches(parts[end].children + parts[end + 1 :]))
+            )
         yield from self._block(parts[:start])
         yield If(_STATUS, otherwise, self._block(parts[start:end]))
 

@@ -103,7 +103,9 @@ def _defect(view: View, programs: list[list[Verdict]]) -> Defect:
     advice = first.advice or _ADVICE[notice.topic].format(marker=code(notice.marker))
     message = f"{name} {can}. {_JUDGES[first.judge]} {_HARMS[notice.topic]}. {advice}"
     if others := [code(_name(verdicts[0])) for verdicts in programs if _name(verdicts[0]) != _name(first)]:
-        message += f" The same goes for {listed(others, most=2) if len(others) < 4 else counted(len(others), 'more program')}."
+        message += (
+            f" The same goes for {listed(others, most=2) if len(others) < 4 else counted(len(others), 'more program')}."
+        )
     places = dict.fromkeys(verdict.place for verdict in everything)
     causes = dict.fromkeys(v.false_pass.notice.place.noted("exits 0 after this") for v in (first, *everything))
     exits = [verdict.false_pass.exit for verdict in everything if verdict.false_pass.exit]

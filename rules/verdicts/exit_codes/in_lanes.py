@@ -37,7 +37,9 @@ def lane_verdicts(view: View, scripts: list[str]) -> Iterator[Verdict]:
             for program in _programs(project, node, above, scripts, view, route):
                 for false_pass in program.false_passes or ():
                     if is_wanted(project, program, false_pass, node.place):
-                        yield Verdict(judge=Judge.RUNNER, program=program, false_pass=false_pass, place=node.place, route=route)
+                        yield Verdict(
+                            judge=Judge.RUNNER, program=program, false_pass=false_pass, place=node.place, route=route
+                        )
             if node.name == "python":
                 yield from _python_runner(view, node)
 
@@ -90,7 +92,12 @@ def is_wanted(project: Project, program: Program, false_pass: FalsePass, place: 
 def _empty_ctest(project: Project, node: Node) -> Iterator[Program]:
     flags = ctest_flags(node.argv)
     chosen = flags.all(*NAME_FILTERS, *LABEL_FILTERS)
-    if not chosen or flags.has("--no-tests", "--preset", "-N") or "CTEST_NO_TESTS_ACTION" in node.env or flags.incomplete:
+    if (
+        not chosen
+        or flags.has("--no-tests", "--preset", "-N")
+        or "CTEST_NO_TESTS_ACTION" in node.env
+        or flags.incomplete
+    ):
         return
     build = build_of(project, flags, Context(project, node.cwd))
     if build and build.complete and build.tests and all(is_selected(test, flags) is False for test in build.tests):

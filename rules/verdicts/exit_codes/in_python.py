@@ -12,15 +12,15 @@ from rules.programs.pytest_run import file_launches
 from rules.project import Project
 from rules.prose import code
 from rules.python.launch_calls import helpers_of
+from rules.python.launch_checks import is_judged_by_status_alone
 from rules.python.launch_nodes import Launch
 from rules.python.launch_uses import Use
-from rules.python.module import Module, argument, last_name, load
+from rules.python.module import argument, last_name, load
 from rules.python.rewrite import insert_after
 from rules.values import HOLE
 from rules.verdicts.exit_codes.verdict import Judge, Verdict
 
 _MAX_SIBLINGS = 12
-_READS = re.compile(r"read|load|open|exists|is_?file|glob|listdir|getsize|parse|check|verif|compare|validat", re.I)
 _WATCHED = re.compile(r"skip|waived|wrong|mismatch|out of bounds", re.I)
 
 
@@ -47,57 +47,6 @@ def _started(launch: Launch) -> Iterator[tuple[Node, tuple[Node, ...]]]:
             yield node, above
 
 
-def is_judged_by_status_alone(launch: Launch) -> bool:
-    uses = launch.uses
-    if uses.escapes or not (launch.raises or uses.status):
-        return False
-    if any(not _is_after_failure(use, uses.status) for use in uses.output):
-        return False
-    return not any(map(_expects_failure, uses.status)) and not _inspects_afterwards(launch)
-
-
-def _is_after_failure(use: Use, checks: list[Use]) -> bool:
-    """Output that is read only to explain a failure says nothing about a pass."""
-    statuses = {check.node for check in checks}
-    guards = use.module.scopes.guards(use.node)
-    return any(
-        use.module.source.parent(test) in statuses and isinstance(test, ast.Compare) and isinstance(test.ops[0], ast.NotEq) == outcome
-        for test, outcome in guards
-    )
-
-
-def _expects_failure(use: Use) -> bool:
-    match use.node:
-        case ast.Assert(ast.Compare(_, [ast.NotEq() | ast.Gt()], [ast.Constant(0)])):
-            return True
-        case ast.Assert(ast.Compare(_, [ast.Eq()], [ast.Constant(int(status))])):
-            return status != 0
-    return last_name(use.node) == "assertNotEqual"
-
-
-def _inspects_afterwards(launch: Launch) -> bool:
-    """Whether a file that the program wrote, or pytest's capture of its output, is looked at."""
-    judging = {use.node for use in launch.uses.status}
-    holders = {use.module.source.function_of(use.node) for use in launch.uses.status}
-    for site in launch.chain:
-        source = site.module.source
-        if any(last_name(item.context_expr) in ("raises", "assertRaises") for item in _withs(site.module, site.node)):
-            return True
-        for call in source.within(source.function_of(site.node) or source.tree, ast.Call):
-            name = last_name(call)
-            if call.lineno <= (site.node.end_lineno or 0) or call in judging or not _READS.search(name):
-                continue
-            callee = site.module.resolve(call)
-            is_status_helper = callee is not None and callee.function in holders
-            if not is_status_helper and name not in ("check_returncode", "check_call", "check_output"):
-                return True
-    return False
-
-
-def _withs(module: Module, node: ast.AST) -> Iterator[ast.withitem]:
-    return (item for outer in module.source.ancestors(node) if isinstance(outer, ast.With) for item in outer.items)
-
-
 def _watched_text(use: Use) -> str | None:
     """The text about a skip or a wrong value that a check looks for."""
     test = getattr(use.node, "test", use.node)
@@ -111,7 +60,9 @@ def _sibling(project: Project, launch: Launch, program: Program) -> Use | None:
     path, call = launch.chain[0].module.path, launch.chain[-1]
     helper = call.module.source.function_of(call.node) if call.module.path != path else None
     names = [program.name.rpartition("/")[2], *([helper.name] if helper else [])]
-    others = sorted(project.search(names, "*.py"), key=lambda other: other.rpartition("/")[0] != path.rpartition("/")[0])
+    others = sorted(
+        project.search(names, "*.py"), key=lambda other: other.rpartition("/")[0] != path.rpartition("/")[0]
+    )
     family = program.name.rpartition("_")[2]
     for other in [path, *filter(project.is_harness, others)][:_MAX_SIBLINGS]:
         for sibling in file_launches(project, other).launches:
@@ -174,7 +125,11 @@ def _fix(project: Project, launch: Launch, check: Use, false_pass: FalsePass) ->
     call, source, notice = launch.chain[-1].node, check.module.source, false_pass.notice
     if notice.topic is not Topic.SKIP or not notice.outright or not re.fullmatch(r"[\w #:\[\]=-]+", notice.marker):
         return ()
-    if launch.launcher != "subprocess.run" or not isinstance(call, ast.Call) or len(launch.chain) > 1 and not source.contains(source.function_of(check.node) or call, call):
+    if (
+        launch.launcher != "subprocess.run"
+        or not isinstance(call, ast.Call)
+        or (len(launch.chain) > 1 and not source.contains(source.function_of(check.node) or call, call))
+    ):
         return ()
     stream = "stderr" if _goes_to_stderr(project, notice.place) or notice.marker == "skipped=" else "stdout"
     captured = _is_true(call, "capture_output") or last_name(argument(call, None, stream) or call) == "PIPE"

@@ -13,7 +13,18 @@ from rules.rule import View
 _MAX_USERS = 40
 _SIGNS = re.compile(r'"[^"\n]{0,200}(?i:skip|waiv|mismatch)|"[^"\n]{0,200}FAIL|GTEST_SKIP|^TEST(_F)?\(', re.M)
 _MAIN = re.compile(r"\bmain\s*\(")
-_LAUNCHERS = ("*.py", "*.sh", "*.yml", "*.yaml", "*.json", "*.sbatch", "*.slurm", "*[Mm]akefile", "*Jenkinsfile*", "*.ini")
+_LAUNCHERS = (
+    "*.py",
+    "*.sh",
+    "*.yml",
+    "*.yaml",
+    "*.json",
+    "*.sbatch",
+    "*.slurm",
+    "*[Mm]akefile",
+    "*Jenkinsfile*",
+    "*.ini",
+)
 
 
 def native_sources(view: View) -> tuple[str, ...]:

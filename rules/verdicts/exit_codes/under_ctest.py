@@ -48,7 +48,9 @@ def _verdicts(project: Project, build: Build, test: CTest, touched: set[str]) ->
         return
     root = ctest_node(test, Context(project, shallow=True), None)
     for node, above in root.walk():
-        own = [path for path in sources.get(node.argv[0].data, ()) if path.endswith(SOURCE_SUFFIXES)] if node.argv else []
+        own = (
+            [path for path in sources.get(node.argv[0].data, ()) if path.endswith(SOURCE_SUFFIXES)] if node.argv else []
+        )
         is_direct = node.place == test.place or (bool(above) and above[-1].place == test.place and not node.argv)
         program = program_of(project, node, above, own) if is_direct else None
         for false_pass in (program.false_passes or ()) if program else ():
@@ -118,7 +120,11 @@ def skip_code_verdicts(project: Project, sources: tuple[str, ...]) -> Iterator[V
 def _exit_fix(project: Project, false_pass: FalsePass, name: str) -> tuple[Edit, ...]:
     """Only for an exit that serves this notice alone, as one on the line after it does."""
     place = false_pass.exit
-    if place is None or place.path != false_pass.notice.place.path or place.line != false_pass.notice.place.end_line + 1:
+    if (
+        place is None
+        or place.path != false_pass.notice.place.path
+        or place.line != false_pass.notice.place.end_line + 1
+    ):
         return ()
     line = project.lines(place.path)[place.line - 1]
     text, count = re.subn(r"(?<=return )(0|EXIT_SUCCESS)(?=;)|(?<=exit\()(0|EXIT_SUCCESS)(?=\))", name, line)
