@@ -26,4 +26,4 @@ def attempts(datum: Datum, default: int = 1, extra: int = 0) -> Value[int] | Non
     if as_text(datum) == "":
         return Value(default)
     number = as_number(datum)
-    return number and Value(int(number.data) + extra, number.origins)
+    return Value(int(number.data) + extra, number.origins) if number else None

@@ -22,7 +22,7 @@ def rows_behind(project: Project, path: str) -> list[Datum]:
     tables = [rows for value in assigned if (rows := _rows(value))]
     if len(tables) != 1:
         return []
-    rewritten = {
+    rewritten: set[object] = {
         node.slice.value
         for node in module.source.nodes(ast.Subscript)
         if isinstance(node.ctx, ast.Store) and isinstance(node.slice, ast.Constant)

@@ -8,6 +8,11 @@ from rules.finding import Place
 from rules.launch.tree import Kind, Limit, Node, Order
 from rules.values import Value, merged
 
+_QUERIES = (
+    *("nvidia-smi", "rocm-smi", "amd-smi", "rocminfo", "rocm_agent_enumerator", "npu-smi", "xpu-smi", "hl-smi"),
+    *("ibstat", "ibv_devinfo", "lspci", "sinfo", "squeue", "nproc", "hostname", "uname", "which", "ps", "pgrep"),
+)
+
 
 @dataclass(frozen=True)
 class Term:
@@ -49,11 +54,6 @@ def worst_case(node: Node) -> Budget:
     return Reckoner().inside(node)
 
 
-def own_limit(node: Node) -> Limit | None:
-    """The limit on the node as a whole. A blanket limit for each test bounds no sum."""
-    return None if node.limit is None or (node.limit.per_test and node.kind is not Kind.TEST) else node.limit
-
-
 class Reckoner:
     """Works out budgets, each subtree's once."""
 
@@ -91,9 +91,13 @@ class Reckoner:
         return Budget(tuple(terms), once.unknown, once.uncapped) if count > 0 else Budget()
 
     def _capped(self, node: Node) -> Budget:
-        inner, limit = self.inside(node), own_limit(node)
-        if limit is None or limit.platform_default:
+        inner, limit = self.inside(node), node.limit
+        if limit is None or limit.platform_default or _only_asks(node):
             return inner
+        if limit.per_test:  # a blanket limit is no budget, but it does cut a longer sum short
+            is_cut = node.kind is Kind.TEST and limit.seconds and inner.seconds > limit.seconds.data
+            if not is_cut:
+                return inner
         if limit.seconds is None:
             return Budget(unknown=(limit.place,))
         is_filled = inner.uncapped or inner.unknown or all(term.waits for term in inner.terms)
@@ -108,6 +112,12 @@ class Reckoner:
         if queue.seconds is None:
             return replace(run, unknown=(*run.unknown, queue.place))
         return replace(run, terms=(Term(node, queue.seconds, waits=True), *run.terms))
+
+
+def _only_asks(node: Node) -> bool:
+    """The cap on a query that answers at once is there for a wedged driver, and is never used up run after run."""
+    commands = node.children if node.kind in (Kind.COMMAND, Kind.GROUP) else []
+    return bool(commands) and all(command.name in _QUERIES for command in commands)
 
 
 def _does_work_itself(node: Node) -> bool:

@@ -81,7 +81,8 @@ def in_branches(steps: Sequence[tuple[Guard, Node]]) -> list[Node]:
         else:
             fitting.append(guard)
     rivals = {guard: choice for choice in choices if len(choice) > 1 for guard in choice}
-    nodes, branches = [], {}
+    nodes = []
+    branches: dict[Guard, Node] = {}
     for guard, step in steps:
         if guard not in rivals:
             nodes.append(step)

@@ -61,7 +61,8 @@ class Configuration:
         """The job with all that it extends. None where it is not in the repository."""
         if name not in self._extended and name in whole and depth < _MAX_DEPTH:
             self._extended[name] = None  # a job that extends itself
-            job, inherited, unknown = whole[name], Yaml(whole[name].place), []
+            job, inherited = whole[name], Yaml(whole[name].place)
+            unknown: list[Yaml] = []
             for parent in job["extends"]:
                 found = self.extended(whole, parent.text or "", depth + 1)
                 inherited = overlaid(inherited, found) if found else inherited
@@ -84,7 +85,8 @@ class Configuration:
 
     def lines(self, whole: Yaml, script: Yaml) -> list[Yaml]:
         """A script's entries, with nested lists and references flattened."""
-        found, pending = [], [script]
+        found: list[Yaml] = []
+        pending = [script]
         for _ in range(_MAX_LINES):
             if not pending:
                 return found

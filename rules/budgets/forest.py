@@ -1,0 +1,109 @@
+"""The launch trees that the time rules look at: lanes with the tests that they select, and test files alone."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from rules import roles
+from rules.launch.budget import Reckoner
+from rules.launch.lanes import Lane, lanes_in
+from rules.launch.selected import selected_tests, tests_of_file
+from rules.launch.tree import Node
+from rules.project import Project
+from rules.rule import View
+
+_TEST_FILE = re.compile(r"(^|/)(test_[^/]*|[^/]*_test)\.py$")
+_MAX_USERS = 30
+
+
+@dataclass(frozen=True)
+class Spot:
+    """A node, and the way to it."""
+
+    node: Node
+    above: tuple[Node, ...]
+    """Outermost first."""
+    lane: Lane | None
+    """None for a test file that is looked at alone."""
+
+    @property
+    def waiting(self) -> tuple[Node, ...]:
+        """The ancestors that wait for it, and so can cut it short."""
+        chain = (*self.above, self.node)
+        start = max((index for index, node in enumerate(chain) if node.detached), default=0)
+        return chain[start:-1]
+
+
+def forest_of(view: View) -> "Forest":
+    return view.project.derived(Forest, view.focus)
+
+
+class Forest:
+    def __init__(self, project: Project, focus: frozenset[str] | None) -> None:
+        self.project = project
+        self._view = View(project, focus)
+        self._tests: dict[Node, list[Node]] = {}
+        self.with_tests = Reckoner(self.tests_run_by)
+        self.without_tests = Reckoner()
+
+    @cached_property
+    def spots(self) -> list[Spot]:
+        """Every node that has a limit, starts several ranks, or runs Python."""
+        lanes = lanes_in(self._view, tests=bool(self._test_files) or self._sets_test_timeout())
+        roots = [*((lane.root, lane) for lane in lanes), *((tree, None) for tree in self._test_files.values())]
+        return [spot for root, lane in roots for spot in self._walk(root, lane)]
+
+    def _walk(self, root: Node, lane: Lane | None) -> Iterator[Spot]:
+        for node, above in root.walk():
+            tests = self.tests_run_by(node) if node.name == "pytest" and self._matters(node, above) else []
+            below = (pair for test in tests for pair in test.walk((*above, node)))
+            for each, ancestors in ((node, above), *below):
+                if each.limit or each.multi_rank or each.name == "python":
+                    yield Spot(each, ancestors, lane)
+
+    def _matters(self, runner: Node, above: tuple[Node, ...]) -> bool:
+        """Reading a suite is costly. It pays where a limit stands over it, or one of its files is in focus."""
+        limits = (node.limit for node in (*above, runner) if node.limit)
+        return bool(self._test_files) or any(limit.seconds and not limit.platform_default for limit in limits)
+
+    def tests_run_by(self, node: Node) -> list[Node]:
+        if node.name != "pytest" or node.children:
+            return []
+        if node not in self._tests:
+            named = (
+                self.project.locate(word.data.partition("::")[0], node.cwd) for word in node.argv if ".py" in word.data
+            )
+            paths = [*filter(None, named), *self._test_files, *self._timed_files]
+            self._tests[node] = selected_tests(self.project, node, sorted(paths))
+        return self._tests[node]
+
+    def _sets_test_timeout(self) -> bool:
+        settings = ("pytest.ini", "pyproject.toml", "setup.cfg", "tox.ini")
+        texts = (self.project.text(path, needed=False) or "" for path in self._view.files if path.endswith(settings))
+        return any(re.search(r"^ *timeout *=|--timeout", text, re.MULTILINE) for text in texts)
+
+    @cached_property
+    def _test_files(self) -> dict[str, Node]:
+        """The test files in focus, or that use a file in focus, which hold a limit or a launch of several ranks."""
+        focused = list(self._view.harness_files(".py", ".sh"))
+        paths = [path for path in focused if _TEST_FILE.search(path)]
+        if self._view.focus is not None:
+            paths += self._users_of([path for path in focused if not _TEST_FILE.search(path)])
+        trees = {path: tests_of_file(self.project, path) for path in dict.fromkeys(paths)}
+        return {path: tree for path, tree in trees.items() if _is_timed(tree)}
+
+    def _users_of(self, helpers: list[str]) -> list[str]:
+        timed = [path for path in helpers if "timeout" in (self.project.text(path, needed=False) or "").lower()]
+        names = [path.rpartition("/")[2].removesuffix(".py") for path in timed]
+        users = self.project.search(names, "*test*.py") if names else []
+        return [path for path in users if _TEST_FILE.search(path)] if len(users) <= _MAX_USERS else []
+
+    @cached_property
+    def _timed_files(self) -> list[str]:
+        found = self.project.search(["timeout"], "*test*.py")
+        return [path for path in found if _TEST_FILE.search(path) and not roles.is_vendored(path)]
+
+
+def _is_timed(tree: Node) -> bool:
+    return any(node.limit or node.multi_rank for node, _ in tree.walk())

@@ -1,0 +1,146 @@
+"""A launch of several ranks that no limit covers."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from rules import roles
+from rules.budgets.causes import one_for_each_cause
+from rules.budgets.forest import Forest, Spot, forest_of
+from rules.budgets.limits import first_changed, holder, label, moved
+from rules.finding import Defect, Place, Severity, Undecided
+from rules.launch.lanes import Lane
+from rules.launch.tree import Kind, Node
+from rules.prose import code, duration
+from rules.rule import Change, Example, Rule, View
+
+_LIMIT_KEYS = {
+    "github": "timeout-minutes",
+    "buildkite": "timeout_in_minutes",
+    "azure": "timeoutInMinutes",
+    "script": "#SBATCH --time",
+}
+
+
+@dataclass(frozen=True)
+class _Launch:
+    spot: Spot
+    lane: Lane
+
+    @property
+    def names(self) -> tuple[str, str]:
+        return self.spot.node.symbol, f"{self.spot.node.name} {label(self.spot.node)}"
+
+
+def check(view: View) -> Iterator[Defect | Undecided]:
+    launches, change = list(_unbounded(forest_of(view))), view.change
+    if change and launches:
+        launches = _new(launches, change)
+    defects = defaultdict(list)
+    for launch in launches:
+        defect = _defect(launch)
+        if change is None or first_changed(change.diff, (defect.place, *defect.blame)):
+            defects[launch.lane.path, launch.lane.job].append(defect)
+    # One limit on the job mends all of its launches.
+    yield from one_for_each_cause(
+        (defect for group in defects.values() for defect in group),
+        lambda defect: defect.related[0],
+        lambda other: [other.place],
+    )
+
+
+def _unbounded(forest: Forest) -> Iterator[_Launch]:
+    for spot in forest.spots:
+        if spot.node.multi_rank and spot.lane and _is_defined_here(spot.lane) and not _is_bounded(spot):
+            yield _Launch(spot, spot.lane)
+
+
+def _is_defined_here(lane: Lane) -> bool:
+    """Whatever starts a plain script may limit it. A batch file of the CI states its own limit."""
+    if lane.system != "script":
+        return lane.readable
+    return roles.is_ci(lane.path.rpartition("/")[0] + "/") and lane.root.children[0].kind is Kind.ALLOCATION
+
+
+def _is_bounded(spot: Spot) -> bool:
+    """A limit inside the launch ends a hang too, and a server that nothing waits for holds up no job."""
+    if any(node.detached and node.kind is not Kind.ALLOCATION for node in (*spot.above, spot.node)):
+        return True
+    if any(node.multi_rank for node in spot.above):
+        return True
+    nodes = (*spot.above, *(node for node, _ in spot.node.walk()))
+    return any(node.limit and not node.limit.platform_default for node in nodes)
+
+
+def _new(launches: list[_Launch], change: Change) -> list[_Launch]:
+    diff = change.diff
+    files = {diff.base_path(launch.spot.node.place.path) for launch in launches}
+    before = list(_unbounded(forest_of(View(change.base, diff.touched | files))))
+    names = {(diff.head_path(old.spot.node.place.path), old.names) for old in before}
+    lines = {moved(diff, old.spot.node.place) for old in before}
+    return [
+        launch
+        for launch in launches
+        if ((place := launch.spot.node.place).path, launch.names) not in names and (place.path, place.line) not in lines
+    ]
+
+
+def _way(launch: _Launch) -> Iterator[Place]:
+    """The lines that lead to the launch, and then the job, where a limit may have been taken away."""
+    nodes: tuple[Node, ...] = (*launch.spot.above, launch.spot.node)
+    yield from (place for node in reversed(nodes) for place in (*node.reasons, node.place))
+    yield launch.lane.spec.place
+    yield from (Place(node.name, 1, 40) for node in nodes if node.kind is Kind.ALLOCATION)
+
+
+def _defect(launch: _Launch) -> Defect:
+    node, lane = launch.spot.node, launch.lane
+    default = lane.root.limit.seconds if lane.root.limit else None
+    held = f"for the default {duration(default.data)}" if default else "until the platform or a person ends the job"
+    ranks = f"{node.ranks.data} ranks" if node.ranks else "several ranks"
+    return Defect(
+        place=node.place,
+        symbol=launch.names[0],
+        subject=launch.names[1],
+        message=f"{code(node.name)} at {code(node.place)} starts {ranks} with no time limit on it or on anything above "
+        f"it, up to {holder(lane.root)} ({code(lane.place)}). If one rank dies or a collective deadlocks, the others "
+        f"hold their GPUs {held}. Give the launch a timeout, or the job "
+        f"{code(_LIMIT_KEYS.get(lane.system, 'timeout'))}?",
+        gist=f"nothing limits the {code(node.name)} launch if a rank hangs",
+        related=(lane.place.noted("the job, which sets no limit"),),
+        blame=tuple(_way(launch)),
+    )
+
+
+_PATH = ".github/workflows/gpu.yml"
+_WORKFLOW = """
+    on: pull_request
+    jobs:
+      collectives:
+        runs-on: [self-hosted, gpu]
+        steps:
+          - run: {}
+    """
+_BASE = {_PATH: _WORKFLOW.format("python checks/reduce.py")}
+_LAUNCH = "torchrun --nproc-per-node=8 checks/reduce.py"
+
+RULE = Rule(
+    id="unbounded-launch",
+    severity=Severity.MEDIUM,
+    summary="A new launch of several ranks has no time limit at any level.",
+    explanation="""\
+When one rank crashes or takes another branch, the others wait in a collective for ever. With no limit on the command,
+the test, the step or the job, they hold the machine until the platform's default of hours runs out, and every other
+pull request waits behind them.
+
+The rule reports a launch by `mpirun`, `srun`, `torchrun`, `deepspeed`, `accelerate` or a test's own processes that a
+change adds to such a lane, or whose last limit it removes. Put `timeout` around the launch, or a limit on the job.""",
+    stays_quiet="""\
+Any explicit limit above the launch or inside it, even one whose value is unknown, and a pytest timeout for each test. A
+single rank. A launch that was already unbounded. A script or a test that no lane of this repository runs, since
+whatever runs it may set a limit; state such limits under `limits` in the configuration.""",
+    flagged=Example(base=_BASE, files={_PATH: _WORKFLOW.format(_LAUNCH)}, at=f"{_PATH}:6"),
+    quiet=Example(base=_BASE, files={_PATH: _WORKFLOW.format(f"timeout 10m {_LAUNCH}")}),
+    check=check,
+    compares=True,
+)

@@ -1,0 +1,59 @@
+"""Limits whose figure was meant in one unit and is read in another."""
+
+import re
+from dataclasses import dataclass
+
+from rules.budgets.limits import line_at, variable_at
+from rules.finding import Place
+from rules.launch.tree import Limit
+from rules.project import Project
+from rules.prose import code, duration, figure
+
+_SUFFIXES = {
+    "milliseconds": r"ms|msecs?|millis|milliseconds",
+    "seconds": r"s|secs?|seconds",
+    "minutes": r"mins?|minutes",
+    "hours": r"hrs?|hours",
+}
+_SECONDS = {"milliseconds": 0.001, "seconds": 1, "minutes": 60, "hours": 3600}
+_NUMBER = re.compile(r"""(?:[=:,]-?|\()\s*["']?(\d[\d_]{0,11})["'})]*\s*,?\s*(?:#.*)?$""")
+_HALF_HOURS_IN_SECONDS = (1800, 3600, 5400)
+
+
+@dataclass(frozen=True)
+class Mistake:
+    place: Place
+    name: str
+    why: str
+    """A sentence."""
+
+
+def unit_mistake(project: Project, limit: Limit) -> Mistake | None:
+    if limit.seconds is None or limit.platform_default:
+        return None
+    seconds = limit.seconds.data
+    read_as = "minutes" if "minutes" in limit.name.lower() or limit.name == "--time" else "seconds"
+    written = seconds / _SECONDS[read_as]
+    for origin in limit.seconds.origins:
+        name, match = variable_at(project, origin) or "", _NUMBER.search(line_at(project, origin)[:300])
+        meant = _unit_in(name, project.text(origin.path, needed=False) or "")
+        if match and meant not in (None, read_as) and 0 < written == int(match[1].replace("_", "")):
+            return Mistake(
+                origin,
+                name,
+                f"{code(name)} is in {meant}, but {code(limit.name)} at {code(limit.place)} reads it as {read_as}: "
+                f"the limit is {duration(seconds)}, not {duration(written * _SECONDS[meant or read_as])}.",
+            )
+    if read_as == "minutes" and limit.name != "--time" and written in _HALF_HOURS_IN_SECONDS:
+        why = f"{code(limit.name)} counts minutes, so {figure(written)} allows {duration(seconds)}, not {duration(written)}."
+        return Mistake(next(iter(limit.seconds.origins), limit.place), limit.name, why)
+    return None
+
+
+def _unit_in(name: str, text: str) -> str | None:
+    last = re.split(r"[-_]|(?<=[a-z])(?=[A-Z])", name)[-1]
+    if last == name and len(name) < 4:
+        return None
+    if last.lower() == "min" and f"{name[:-3]}max".lower() in text.lower():
+        return None  # a minimum
+    return next((unit for unit, suffix in _SUFFIXES.items() if re.fullmatch(suffix, last.lower())), None)

@@ -1,0 +1,59 @@
+"""The tests below a pytest command. A lane's tree leaves them out, since reading a whole suite is costly."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from rules.launch.tree import Kind, Limit, Node, Order
+from rules.programs.pytest_run import file_launches
+from rules.project import Project
+from rules.suites.collect import tests_in
+from rules.suites.model import Test
+from rules.suites.runners import selection_of
+from rules.suites.selection import Selection
+from rules.values import Value
+
+
+def tests_of_file(project: Project, path: str) -> Node:
+    """The file's tests that have a cap or launch something, as a bare `pytest FILE` would run them."""
+    tree = file_launches(project, path).node
+    tests = {test.node_id: test for test in tests_in(project, path)} if tree.children else {}
+    limited = (replace(node, limit=_limit(tests[node.name])) if node.name in tests else node for node in tree.children)
+    return replace(tree, children=list(limited))
+
+
+def selected_tests(project: Project, runner: Node, paths: Iterable[str]) -> list[Node]:
+    """Those tests of these files that the command surely selects, and that have a cap or launch something."""
+    selection = selection_of(project, runner)
+    if selection is None:
+        return []
+    chosen = (path for path in dict.fromkeys(paths) if selection.of_file(path).selected)
+    nodes = [node for path in chosen for node in _selected_in(project, runner, selection, path)]
+    if nodes and selection.workers and selection.workers.data not in ("0", "1"):
+        return [Node(kind=Kind.GROUP, name="workers", place=runner.place, order=Order.PARALLEL, children=nodes)]
+    return nodes
+
+
+def _selected_in(project: Project, runner: Node, selection: Selection, path: str) -> Iterator[Node]:
+    nodes = file_launches(project, path, runner.env, runner.cwd).node.children
+    tests = {test.node_id: test for test in tests_in(project, path)} if nodes else {}
+    for node in nodes:
+        if (test := tests.get(node.name)) is None or not selection.of_test(test).selected or _is_skipped(test):
+            continue
+        count = selection.count_of(test)
+        # A test may come as one node for each case, of which it is not known here which are selected.
+        times = node.times if count and test.case_count and count.data == test.case_count.data else None
+        if node.times and test.case_count and node.times.data == test.case_count.data and count:
+            times = Value(count.data, test.case_count.origins)
+        yield replace(node, times=times, limit=_limit(test) or selection.timeout)
+
+
+def _is_skipped(test: Test) -> bool:
+    return any(mark.name == "skip" for mark in test.marks)
+
+
+def _limit(test: Test) -> Limit | None:
+    """A mark on the module or on a class is a blanket limit."""
+    if test.timeout is None:
+        return None
+    is_own = test.timeout.place.overlaps(test.module.source.extent(test.function))
+    return replace(test.timeout, per_test=not is_own)
