@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from rules.budgets.forest import Forest, Spot
 from rules.budgets.limits import identity_of, written_at
+from rules.finding import Place
 from rules.launch.context import Context
 from rules.launch.tree import Kind, Limit, Node
 from rules.programs.python_script import script_of
@@ -99,7 +100,8 @@ def _timedelta_seconds(module: Module, node: ast.expr, frame: Frame) -> Value[fl
     if not isinstance(node, ast.Call) or last_name(node) != "timedelta":
         return None
     given = [*zip(("days", "seconds"), node.args, strict=False), *((each.arg, each.value) for each in node.keywords)]
-    seconds, origins = 0.0, []
+    seconds = 0.0
+    origins: list[Place] = []
     for unit, amount in given:
         if unit not in _TIMEDELTA_UNITS or (value := number(module, amount, frame)) is None:
             return None

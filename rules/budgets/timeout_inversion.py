@@ -151,11 +151,11 @@ An inner timeout exists to say what hung, collect its logs and let the rest run.
 over it, the outer one always comes first, and all that is left is a cancelled job.
 
 The rule compares each limit with the tightest one over it, across files: CI jobs and steps, SLURM allocations,
-`timeout`, `mpirun --timeout`, pytest's and CTest's limits, subprocess timeouts, and the `timeout` that a launched script
-gives its process group. It also reports a figure whose name states one unit while it is read in another, such as
-`timeout "$LIMIT_MINUTES"`, and a `timeout-minutes` that is plainly seconds.
+`timeout`, `mpirun --timeout`, pytest's and CTest's limits, subprocess timeouts, and the `timeout` that a launched
+script gives its process group. It also reports a figure whose name states one unit while it is read in another, such
+as `timeout "$LIMIT_MINUTES"`, and a `timeout-minutes` that is plainly seconds.
 
-Leave the outer limit room for set-up and for the inner one to fire. A step whose limit just equals its job's is low.""",
+Leave the outer limit room for set-up and for the inner one to fire. A step whose limit equals its job's is low.""",
     stays_quiet="""\
 A library's default that nobody set. A test's own timeout that overrides the runner's blanket one. Work that the outer
 job does not wait for, such as `sbatch` without `--wait`. A limit that cannot be worked out.""",

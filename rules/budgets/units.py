@@ -45,7 +45,8 @@ def unit_mistake(project: Project, limit: Limit) -> Mistake | None:
                 f"the limit is {duration(seconds)}, not {duration(written * _SECONDS[meant or read_as])}.",
             )
     if read_as == "minutes" and limit.name != "--time" and written in _HALF_HOURS_IN_SECONDS:
-        why = f"{code(limit.name)} counts minutes, so {figure(written)} allows {duration(seconds)}, not {duration(written)}."
+        allowed = f"{duration(seconds)}, not {duration(written)}"
+        why = f"{code(limit.name)} counts minutes, so {figure(written)} allows {allowed}."
         return Mistake(next(iter(limit.seconds.origins), limit.place), limit.name, why)
     return None
 

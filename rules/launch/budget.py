@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from rules.finding import Place
-from rules.launch.tree import Kind, Limit, Node, Order
+from rules.launch.tree import Kind, Node, Order
 from rules.values import Value, merged
 
 _QUERIES = (

@@ -1,0 +1,41 @@
+"""Small CI files, and short ways to ask about their lanes."""
+
+from textwrap import dedent, indent
+
+from rules.launch.budget import worst_case
+from rules.launch.tree import Kind
+from rules.prose import printable
+
+WORKFLOW = ".github/workflows/gpu.yml"
+
+
+def workflow(jobs, on="pull_request"):
+    return f"on: {on}\njobs:\n{indent(dedent(jobs).strip(), '  ')}\n"
+
+
+def job(*commands, minutes=30, name="gpu"):
+    """A workflow whose limit is on line 5, and whose first step is on line 7."""
+    limit = f"timeout-minutes: {minutes}" if minutes else "name: no limit"
+    steps = "".join(f"\n    - run: {command}" for command in commands)
+    return {WORKFLOW: workflow(f"{name}:\n  runs-on: gpu\n  {limit}\n  steps:{steps}")}
+
+
+def commands(lane, *names):
+    nodes = (node for node, _ in lane.root.walk() if node.kind is Kind.COMMAND and node.name in (names or ["pytest"]))
+    return [printable(" ".join(word.data for word in node.argv)) for node in nodes]
+
+
+def node_named(lane, name):
+    return next(node for node, _ in lane.root.walk() if node.name == name)
+
+
+def limit_of(node):
+    return node.limit.seconds.data if node.limit.seconds else None
+
+
+def seconds(lane):
+    return worst_case(lane.root).seconds
+
+
+def hides_failure(lane, name="pytest"):
+    return any(each.loss for node, above in lane.root.walk() if node.name == name for each in (*above, node))

@@ -1,0 +1,114 @@
+import pytest
+
+from tests.lanes import WORKFLOW, job, workflow
+from tests.repos import places, review
+
+RULE = "timeout-inversion"
+RUNS_SCRIPT = job("bash ci/run.sh")
+
+
+@pytest.mark.parametrize(
+    ("script", "found"),
+    [
+        ("timeout 30m ./a", True),
+        ("timeout 29m ./a", False),
+        ("timeout 100 mpirun --timeout 200 -np 2 ./a", True),
+        ("pytest --timeout=3600 tests", True),
+        ("ctest --timeout 1800", True),
+        ("sbatch --wait --time=02:00:00 --wrap ./a", True),
+        ("sbatch --time=02:00:00 --wrap ./a", False),
+        ("for n in $(./list); do timeout 1h ./a $n; done", True),
+        ("timeout $(./cap) ./a", False),
+    ],
+)
+def test_inner_limit_in_a_script(script, found):
+    assert places(review({"ci/run.sh": script}, RUNS_SCRIPT, RULE)) == ["ci/run.sh:1"] * found
+
+
+def test_lowering_the_outer_limit_is_one_finding_on_its_line():
+    base = RUNS_SCRIPT | {"ci/run.sh": "timeout 20m ./a\nmpirun --timeout 900 ./b\n"}
+    (found,) = review(job("bash ci/run.sh", minutes=10), base, RULE).findings
+    assert str(found.place) == f"{WORKFLOW}:5"
+    assert {str(place) for place in found.related} == {"ci/run.sh:1", "ci/run.sh:2"}
+
+
+@pytest.mark.parametrize(
+    ("files", "found"),
+    [
+        ({"ci/run.sh": "# moved\ntimeout 40m ./a --verbose"}, False),
+        (job("bash ci/run.sh", name="renamed"), False),
+        ({"ci/run.sh": "timeout 50m ./a"}, True),
+    ],
+)
+def test_an_old_inversion_counts_only_when_it_grows(files, found):
+    assert bool(review(files, RUNS_SCRIPT | {"ci/run.sh": "timeout 40m ./a"}, RULE).findings) is found
+
+
+def test_limits_are_compared_within_a_matrix_row():
+    text = """
+    a:
+      strategy:
+        matrix:
+          include:
+            - {job: 20, step: 10}
+            - {job: 90, step: %d}
+      timeout-minutes: ${{ matrix.job }}
+      steps: [{run: ./a, timeout-minutes: "${{ matrix.step }}"}]
+    """
+    assert [places(review({WORKFLOW: workflow(text % step)}, {}, RULE)) for step in (60, 95)] == [[], [f"{WORKFLOW}:8"]]
+
+
+def module(mark, seconds):
+    call = f"subprocess.run(['./a'], timeout={seconds}, check=True)"
+    return {"tests/test_a.py": f"import subprocess, pytest\n{mark}\ndef test_a():\n    {call}\n"}
+
+
+@pytest.mark.parametrize(
+    ("command", "files", "found"),
+    [
+        ("./other", module("@pytest.mark.timeout(60)", 120), ["tests/test_a.py:4"]),
+        ("pytest --timeout 60", module("", 120), ["tests/test_a.py:4"]),
+        ("pytest --timeout 60", module("@pytest.mark.timeout(200)", 120), []),
+        ("pytest", module("@pytest.mark.timeout(3600)", 120), ["tests/test_a.py:2"]),
+        ("pytest other", module("@pytest.mark.timeout(3600)", 120), []),
+    ],
+)
+def test_limits_in_tests(command, files, found):
+    assert places(review(files, job(command), RULE)) == found
+
+
+@pytest.mark.parametrize(("given", "found"), [(", timeout=timedelta(minutes=20)", ["checks/a.py:3"]), ("", [])])
+def test_a_process_groups_timeout_counts_only_where_it_is_set(given, found):
+    script = f"import torch.distributed as dist\nfrom datetime import timedelta\ndist.init_process_group('nccl'{given})"
+    assert places(review({"checks/a.py": script}, job("timeout 300 torchrun checks/a.py"), RULE)) == found
+
+
+@pytest.mark.parametrize(
+    ("script", "says"),
+    [
+        ("LIMIT_MINUTES=20\ntimeout $LIMIT_MINUTES ./a", "the limit is 20 s, not 20 min"),
+        ('CAP_MS="${CAP_MS:-60000}"\ntimeout $CAP_MS ./a', "not 1 min"),
+        ("WALL_SECONDS=600\nsrun --time=$WALL_SECONDS ./a", "the limit is 10 h, not 10 min"),
+        ("LIMIT_MINUTES=20\ntimeout ${LIMIT_MINUTES}m ./a", None),
+        ("LIMIT_MINUTES=20\ntimeout $((LIMIT_MINUTES * 60)) ./a", None),
+        ("CAP_MIN=20\nCAP_MAX=90\ntimeout $CAP_MIN ./a", None),
+    ],
+)
+def test_mistaken_unit(script, says):
+    findings = review({"ci/run.sh": script}, RUNS_SCRIPT, RULE).findings
+    assert [says in found.message for found in findings] == ([True] if says else [])
+
+
+def test_seconds_in_a_field_of_minutes():
+    assert [places(review(job("./a", minutes=n), job("./a"), RULE)) for n in (3600, 1440)] == [[f"{WORKFLOW}:5"], []]
+
+
+def test_a_limit_that_becomes_unknown_resolves_nothing():
+    (found,) = review({"ci/run.sh": "timeout 1h ./a"}, RUNS_SCRIPT, RULE).findings
+    report = review({"ci/run.sh": "timeout $(./cap) ./a"}, RUNS_SCRIPT, RULE)
+    assert any(doubt.covers(found.identity) for doubt in report.undecided)
+
+
+def test_an_overrun_of_the_same_limit_is_the_only_finding():
+    report = review(job("bash ci/run.sh", minutes=10), RUNS_SCRIPT | {"ci/run.sh": "timeout 700 ./a\ntimeout 700 ./b"})
+    assert [found.rule for found in report.findings if "time" in found.rule or "clock" in found.rule] == ["wall-clock-overrun"]

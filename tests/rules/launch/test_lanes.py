@@ -1,0 +1,61 @@
+import pytest
+
+from rules.launch.lanes import all_lanes, lanes_in
+from rules.options import Options, OutsideLimit
+from rules.rule import View
+from tests.lanes import WORKFLOW, job, limit_of, workflow
+from tests.repos import project_of
+
+FILES = {
+    WORKFLOW: workflow("suite: {steps: [run: bash ci/suite.sh]}\nunit: {steps: [run: make unit]}"),
+    "Makefile": "unit:\n\tpytest tests\n",
+    "ci/suite.sh": '. "$(dirname "$0")/common.sh"\nsbatch --wait ci/used.sbatch\n# bash ci/alone.sh\necho ci/named.sbatch',
+    "ci/common.sh": "jq . ci/list.json",
+    "ci/list.json": "[]",
+    "ci/used.sbatch": "#SBATCH -t 10\n./a",
+    "ci/named.sbatch": "#SBATCH -t 10\n./b",
+    "ci/alone.sh": "./c",
+    "examples/train.sbatch": "#SBATCH -t 10\n./d",
+    "tests/test_a.py": "",
+    "pkg/__init__.py": "",
+    "pkg/ops.py": "",
+    "README.md": "",
+}
+
+
+@pytest.fixture(scope="module")
+def project():
+    with project_of(FILES) as made:
+        yield made
+
+
+def test_scripts_that_nothing_launches_are_lanes(project):
+    assert [lane.id for lane in all_lanes(project)] == ["suite", "unit", "ci/alone.sh", "ci/named.sbatch"]
+
+
+@pytest.mark.parametrize(
+    ("path", "tests", "ids"),
+    [
+        (WORKFLOW, False, ["suite", "unit"]),
+        ("ci/list.json", False, ["suite"]),
+        ("ci/used.sbatch", False, ["suite"]),
+        ("ci/alone.sh", False, ["ci/alone.sh"]),
+        ("Makefile", False, ["unit"]),
+        ("tests/test_a.py", False, []),
+        ("tests/test_a.py", True, ["unit"]),
+    ],
+)
+def test_lanes_that_a_file_concerns(project, path, tests, ids):
+    assert [lane.id for lane in lanes_in(View(project, frozenset([path])), tests=tests)] == ids
+
+
+def test_library_code_and_docs_cost_no_read():
+    with project_of(FILES) as project:
+        assert lanes_in(View(project, frozenset(["pkg/ops.py", "README.md"])), tests=True) == []
+        assert project.last_read is None
+
+
+@pytest.mark.parametrize(("pattern", "minutes", "limit"), [("gp*", None, 900), (WORKFLOW, 10, 600), ("cpu", 30, 1800)])
+def test_a_limit_from_the_options_holds_where_it_is_tighter(pattern, minutes, limit):
+    with project_of(job("pytest", minutes=minutes), Options(limits=(OutsideLimit(pattern, 900, 3),))) as project:
+        assert limit_of(all_lanes(project)[0].root) == limit
