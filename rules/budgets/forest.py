@@ -4,16 +4,20 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 
 from rules import roles
 from rules.launch.budget import Reckoner
 from rules.launch.lanes import Lane, lanes_in
 from rules.launch.selected import selected_tests, tests_of_file
-from rules.launch.tree import Node
+from rules.launch.tree import Kind, Node
 from rules.project import Project
+from rules.python.launch_calls import helpers_of
 from rules.rule import View
+from rules.suites.runners import selection_of
 
 _TEST_FILE = re.compile(r"(^|/)(test_[^/]*|[^/]*_test)\.py$")
+_SPLITS = re.compile(r" (-tp|--tp|--tp[-_]size|--tensor[-_]parallel[-_]size)[= ](?![01]\b)\d")
 _MAX_USERS = 30
 
 
@@ -35,6 +39,11 @@ class Spot:
         return chain[start:-1]
 
 
+def starts_ranks(node: Node) -> bool:
+    """A launcher does, and so does an inference engine that is told to split its model."""
+    return node.multi_rank or (node.kind is Kind.COMMAND and bool(_SPLITS.search(" ".join(w.data for w in node.argv))))
+
+
 def forest_of(view: View) -> "Forest":
     return view.project.derived(Forest, view.focus)
 
@@ -50,7 +59,7 @@ class Forest:
     @cached_property
     def spots(self) -> list[Spot]:
         """Every node that has a limit, starts several ranks, or runs Python."""
-        lanes = lanes_in(self._view, tests=bool(self._test_files) or self._sets_test_timeout())
+        lanes = lanes_in(self._view, tests=self._has_tests or self._sets_test_timeout())
         roots = [*((lane.root, lane) for lane in lanes), *((tree, None) for tree in self._test_files.values())]
         return [spot for root, lane in roots for spot in self._walk(root, lane)]
 
@@ -59,13 +68,13 @@ class Forest:
             tests = self.tests_run_by(node) if node.name == "pytest" and self._matters(node, above) else []
             below = (pair for test in tests for pair in test.walk((*above, node)))
             for each, ancestors in ((node, above), *below):
-                if each.limit or each.multi_rank or each.name == "python":
+                if each.limit or starts_ranks(each) or each.name == "python":
                     yield Spot(each, ancestors, lane)
 
     def _matters(self, runner: Node, above: tuple[Node, ...]) -> bool:
         """Reading a suite is costly. It pays where a limit stands over it, or one of its files is in focus."""
         limits = (node.limit for node in (*above, runner) if node.limit)
-        return bool(self._test_files) or any(limit.seconds and not limit.platform_default for limit in limits)
+        return self._has_tests or any(limit.seconds and not limit.platform_default for limit in limits)
 
     def tests_run_by(self, node: Node) -> list[Node]:
         if node.name != "pytest" or node.children:
@@ -76,7 +85,30 @@ class Forest:
             )
             paths = [*filter(None, named), *self._test_files, *self._timed_files]
             self._tests[node] = selected_tests(self.project, node, sorted(paths))
+            self._tests[node] += (
+                launch for tree in self._harnesses if self._uses(node, tree) for launch in tree.children
+            )
         return self._tests[node]
+
+    @property
+    def _has_tests(self) -> bool:
+        return bool(self._test_files or self._harnesses)
+
+    @cached_property
+    def _harnesses(self) -> list[Node]:
+        """The helper modules in focus that start ranks with no deadline, by a way that no test is seen to call."""
+        paths = (
+            path for path in self._view.harness_files(".py") if roles.is_test(path) and not _TEST_FILE.search(path)
+        )
+        trees = (tests_of_file(self.project, path) for path in paths)
+        return [tree for tree in trees if any(map(_is_open_launch, tree.children))]
+
+    def _uses(self, runner: Node, harness: Node) -> bool:
+        selection, name = selection_of(self.project, runner), harness.name.rpartition("/")[2].removesuffix(".py")
+        users = (path for path in self.project.search([name], "*test*.py") if _TEST_FILE.search(path))
+        selected = (path for path in users if selection and selection.of_file(path).selected)
+        untimed = (path for path in selected if path not in self._timed_files)
+        return any(harness.name in helpers_of(self.project, path) for path in islice(untimed, _MAX_USERS))
 
     def _sets_test_timeout(self) -> bool:
         settings = ("pytest.ini", "pyproject.toml", "setup.cfg", "tox.ini")
@@ -103,6 +135,11 @@ class Forest:
     def _timed_files(self) -> list[str]:
         found = self.project.search(["timeout"], "*test*.py")
         return [path for path in found if _TEST_FILE.search(path) and not roles.is_vendored(path)]
+
+
+def _is_open_launch(helper: Node) -> bool:
+    nodes = [node for node, _ in helper.walk()]
+    return any(node.multi_rank for node in nodes) and not any(node.limit for node in nodes)
 
 
 def _is_timed(tree: Node) -> bool:

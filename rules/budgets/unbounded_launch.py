@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from rules import roles
 from rules.budgets.causes import one_for_each_cause
-from rules.budgets.forest import Forest, Spot, forest_of
+from rules.budgets.forest import Forest, Spot, forest_of, starts_ranks
 from rules.budgets.limits import first_changed, holder, label, moved
 from rules.finding import Defect, Place, Severity, Undecided
 from rules.launch.lanes import Lane
@@ -51,7 +51,7 @@ def check(view: View) -> Iterator[Defect | Undecided]:
 
 def _unbounded(forest: Forest) -> Iterator[_Launch]:
     for spot in forest.spots:
-        if spot.node.multi_rank and spot.lane and _is_defined_here(spot.lane) and not _is_bounded(spot):
+        if starts_ranks(spot.node) and spot.lane and _is_defined_here(spot.lane) and not _is_bounded(spot):
             yield _Launch(spot, spot.lane)
 
 

@@ -111,4 +111,6 @@ def test_a_limit_that_becomes_unknown_resolves_nothing():
 
 def test_an_overrun_of_the_same_limit_is_the_only_finding():
     report = review(job("bash ci/run.sh", minutes=10), RUNS_SCRIPT | {"ci/run.sh": "timeout 700 ./a\ntimeout 700 ./b"})
-    assert [found.rule for found in report.findings if "time" in found.rule or "clock" in found.rule] == ["wall-clock-overrun"]
+    assert [found.rule for found in report.findings if "time" in found.rule or "clock" in found.rule] == [
+        "wall-clock-overrun"
+    ]

@@ -26,7 +26,7 @@ def test_shows_the_sums_the_limit_and_what_a_kill_loses():
         "before: 4 × 200 s         =  800 s (13 min 20 s)",
         "after:  90 s + 10 × 200 s = 2090 s (34 min 50 s)",
     ]
-    assert f"6 more runs under `CAP`" in found.message
+    assert "6 more runs under `CAP`" in found.message
     assert f"30 min that `{WORKFLOW}:5` allows" in found.message
     assert "lose `results.json`, which `ci/run.sh:6` writes" in found.message
     assert [str(place) for place in found.related[:2]] == [f"{WORKFLOW}:5", "ci/run.sh:1"]
@@ -102,7 +102,9 @@ def test_cases_count_under_their_own_cap_but_not_under_a_blanket_one(command, ma
 def test_a_tests_subprocess_timeout_is_a_limit_too():
     test = "import subprocess\ndef test_a():\n    subprocess.run(['bash', 'tests/passes.sh'], timeout=200, check=True)"
     base = {"tests/test_a.py": test, "tests/passes.sh": "timeout 150 ./a\n"}
-    assert places(review({"tests/passes.sh": "timeout 150 ./a\ntimeout 150 ./b\n"}, base, RULE)) == ["tests/passes.sh:2"]
+    assert places(review({"tests/passes.sh": "timeout 150 ./a\ntimeout 150 ./b\n"}, base, RULE)) == [
+        "tests/passes.sh:2"
+    ]
 
 
 @pytest.mark.parametrize(
@@ -131,13 +133,16 @@ def test_renaming_the_job_changes_nothing():
 def test_one_list_under_two_jobs_is_one_finding():
     jobs = "".join(f"{name}:\n  timeout-minutes: 30\n  steps: [run: bash {SCRIPT}]\n" for name in "ab")
     (found,) = review(runs(1000, 1000), {WORKFLOW: workflow(jobs)} | runs(1000), RULE).findings
-    assert {place.line for place in found.related if place.path == WORKFLOW} == {4, 7}
+    assert {place.line for place in found.related if place.note in ("the limit", "likewise")} == {4, 7}
 
 
 def test_names_cannot_break_out_of_the_chart():
     steps = '\n    - {name: "a ``` <b> :x, %%{init}%% @me", timeout-minutes: 20, run: ./a}' * 2
     (found,) = review({WORKFLOW: workflow(f"a:\n  timeout-minutes: 30\n  steps:{steps}")}, {}, RULE).findings
-    assert found.chart.split("\n")[-2:] == ["  (20 min) a b x init me :0, 1200", "  (20 min) a b x init me :crit, 1200, 2400"]
+    assert found.chart.split("\n")[-2:] == [
+        "  (20 min) a b x init me :0, 1200",
+        "  (20 min) a b x init me :crit, 1200, 2400",
+    ]
 
 
 @pytest.mark.parametrize(("caps", "found"), [((1000, 1000), [f"{WORKFLOW}:5"]), ((1500, 1500, 1500), [])])

@@ -160,7 +160,9 @@ def test_retry_inside_a_composite_action(lanes_of):
     ],
 )
 def test_steps_that_exclude_each_other_are_not_added(lanes_of, first, second, total):
-    steps = (f"\n    - run: pytest\n      timeout-minutes: {n}\n      if: {on}" for n, on in ((10, first), (20, second)))
+    steps = (
+        f"\n    - run: pytest\n      timeout-minutes: {n}\n      if: {on}" for n, on in ((10, first), (20, second))
+    )
     (lane,) = lanes_of({WORKFLOW: workflow("a:\n  steps:" + "".join(steps))})
     assert seconds(lane) == total
 

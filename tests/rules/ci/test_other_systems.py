@@ -175,7 +175,8 @@ def test_jenkinsfile(lanes_of):
     assert commands(lane) == [f"pytest {name}" for name in ("unit", "a", "b", "full", "few")]
     assert (limit_of(lane.root), seconds(lane), lane.runner) == (7200, 600 + 300 + 50, ("gpu",))
     assert node_named(lane, "pytest").cwd == "python"
-    assert node_named(lane, "retry").children[0].place.line in range(17, 20)
+    assert node_named(lane, "parallel").place.line == 12
+    assert [term.cap.origins[0].line for term in worst_case(lane.root).terms][:2] == [8, 5]
 
 
 def test_jenkinsfile_nested_too_deeply(lanes_of):
