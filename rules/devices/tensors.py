@@ -12,14 +12,47 @@ Shape = tuple[int, ...]
 _MAX_RANK = 12
 _MAX_EXTENT = 2**48
 
-_SIZED = frozenset("empty zeros ones rand randn random full".split())
+_SIZED = frozenset(["empty", "zeros", "ones", "rand", "randn", "random", "full"])
 _SAME_SHAPE = frozenset(
-    "clone abs neg exp log log2 sqrt rsqrt square sin cos tanh sigmoid relu gelu silu softmax log_softmax cumsum "
-    "clamp clip round floor ceil tril triu flip roll masked_fill nan_to_num normalize layer_norm rms_norm".split()
+    [
+        "clone",
+        "abs",
+        "neg",
+        "exp",
+        "log",
+        "log2",
+        "sqrt",
+        "rsqrt",
+        "square",
+        "sin",
+        "cos",
+        "tanh",
+        "sigmoid",
+        "relu",
+        "gelu",
+        "silu",
+        "softmax",
+        "log_softmax",
+        "cumsum",
+        "clamp",
+        "clip",
+        "round",
+        "floor",
+        "ceil",
+        "tril",
+        "triu",
+        "flip",
+        "roll",
+        "masked_fill",
+        "nan_to_num",
+        "normalize",
+        "layer_norm",
+        "rms_norm",
+    ]
 )
-_BROADCAST = frozenset("add sub mul div pow maximum minimum where".split())
-_REDUCTIONS = frozenset("sum mean amax amin prod logsumexp".split())
-_SAME_STORAGE = frozenset("detach contiguous".split())
+_BROADCAST = frozenset(["add", "sub", "mul", "div", "pow", "maximum", "minimum", "where"])
+_REDUCTIONS = frozenset(["sum", "mean", "amax", "amin", "prod", "logsumexp"])
+_SAME_STORAGE = frozenset(["detach", "contiguous"])
 _CASTS = {"float": "float32", "half": "float16", "double": "float64", "long": "int64", "int": "int32"}
 _CASTS |= {"bfloat16": "bfloat16", "bool": "bool"}
 

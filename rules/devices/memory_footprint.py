@@ -1,0 +1,225 @@
+"""A test needs more GPU memory than is said, or than a shared card has."""
+
+import ast
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from rules import prose
+from rules.devices.footprint import Footprint, footprint_of, size_of
+from rules.finding import Defect, Place, Severity, Undecided
+from rules.launch.lanes import lanes_in
+from rules.options import CONFIG_PATH
+from rules.project import Project
+from rules.rule import Example, Rule, View
+from rules.suites.collect import tests_in
+from rules.suites.model import Test
+from rules.suites.runners import selection_of
+from rules.suites.selection import Selection
+
+UNDERSTATED = 1.5
+"""How many times the stated figure the tensors must take."""
+_SIZE = re.compile(r"(?<![\w.])(\d{1,6}(?:\.\d{1,6})?) ?([GM])(i?)B\b(?!/s|ps)")
+_ABOUT_MEMORY = re.compile(
+    r"memory|vram|hbm|peak|footprint|needs?\b|requires?|\buses?\b|takes?\b|allocat|about|approx|around|roughly|~|≈|"
+    r"up to|largest|worst|at most|fits|largeTensorTest",
+    re.I,
+)
+_NOT_A_TOTAL = re.compile(
+    r">|\b(over|above|exceed\w*|beyond|past|than|at least|limit|boundary|overflow\w*|was|were|used to|previously|each|"
+    r"disk|download\w*|host|ram|cpu|file|sav\w+|leak\w*|workspace|chunks?|buckets?|cache|extra|only if)\b|B\+|\bper (?!w)",
+    re.I,
+)
+_MEASURES_MEMORY = re.compile(r"mem_get_info|total_memory|largeTensorTest|xdist_group")
+_TEST_NAME = re.compile(r"\btest_\w+\b(?!\.py)")
+_MAX_MENTIONS = 20
+
+
+@dataclass(frozen=True)
+class _Claim:
+    bytes: float
+    text: str
+    place: Place
+    line: str
+
+
+def _claim_in(line: str, place: Place, *, terse: bool = False) -> _Claim | None:
+    """`terse`: the text stands where a bare figure can only mean the test's needs."""
+    sizes = list(_SIZE.finditer(line))
+    if not sizes or _NOT_A_TOTAL.search(line) or not (terse or _ABOUT_MEMORY.search(line)):
+        return None
+    claims = (
+        _Claim(float(size[1]) * (1024 if size[3] else 1000) ** (3 if size[2] == "G" else 2), size[0], place, line)
+        for size in sizes
+    )
+    return max(claims, key=lambda claim: claim.bytes)
+
+
+def _claims_beside(test: Test) -> Iterator[_Claim | None]:
+    """In the comments above it, its marks, and its docstring or opening comment."""
+    source, function = test.module.source, test.function
+    first, last = source.extent(function).line, function.body[0].lineno - 1
+    while (above := source.comments.get(first - 1)) and not above.trailing:
+        first -= 1
+    if ast.get_docstring(function):
+        last = function.body[0].end_lineno or last
+    tables = [axis.place for axis in test.axes if axis.place.end_line > axis.place.line]
+    for number in range(first, last + 1):
+        place, line = Place.at(source.path, number), source.lines[number - 1]
+        if not any(table.overlaps(place) for table in tables):  # there a figure is about one row
+            yield _claim_in(line, place, terse=line.lstrip().startswith("@") and "parametrize" not in line)
+    for number in range(last + 1, (function.end_lineno or last) + 1):
+        comment = source.comments.get(number)
+        if comment and re.search(r"\b(peak|this test|in total|footprint)\b", comment.text, re.I):
+            yield _claim_in(comment.text, Place.at(source.path, number))
+
+
+def _claims_in_document(project: Project, path: str) -> Iterator[tuple[str, _Claim]]:
+    text = project.text(path, needed=False) or ""
+    for number, line in enumerate(text.split("\n") if "test_" in text else (), 1):
+        names = set(_TEST_NAME.findall(line))
+        if len(names) == 1 and (claim := _claim_in(line, Place.at(path, number), terse=line.startswith("|"))):
+            yield names.pop(), claim
+
+
+def _documented(project: Project) -> list[tuple[str, _Claim]]:
+    paths = project.search(["GB", "GiB"], "*.md", "*.rst")
+    return [mention for path in paths for mention in _claims_in_document(project, path)]
+
+
+def _claimed_tests(view: View) -> Iterator[tuple[Test, _Claim]]:
+    project = view.project
+    for path in view.harness_files(".py"):
+        text = project.text(path) or ""
+        for test in tests_in(project, path) if ("GB" in text or "GiB" in text or "MB" in text or "MiB" in text) else ():
+            if claim := max(filter(None, _claims_beside(test)), key=lambda claim: claim.bytes, default=None):
+                yield test, claim
+    if not any(
+        path.endswith((".md", ".rst")) or (path.endswith(".py") and project.is_harness(path)) for path in view.files
+    ):
+        return
+    for name, claim in project.derived(_documented)[:_MAX_MENTIONS]:
+        for path in project.search([f"def {name}("], "*.py")[:3]:
+            if view.concerns([path, claim.place.path]):
+                yield from ((test, claim) for test in tests_in(project, path) if test.name == name)
+
+
+def _understated(project: Project, test: Test, claim: _Claim) -> Iterator[Defect | Undecided]:
+    footprint = footprint_of(project, test)
+    subject = "stated figure"
+    if footprint is None or footprint.may_skip:
+        yield Undecided(path=claim.place.path, symbol=test.symbol, subject=subject, reason="its shapes are unknown")
+        return
+    of_one = re.search("tensor|buffer|matrix|input|output|weight", claim.line, re.I)
+    if footprint.bytes < UNDERSTATED * claim.bytes or (
+        of_one and any(1 / UNDERSTATED < term.tensor.bytes / claim.bytes < UNDERSTATED for term in footprint.terms)
+    ):
+        return
+    yield Defect(
+        place=claim.place,
+        symbol=test.symbol,
+        subject=subject,
+        message=f"This says {claim.text}, but {_needs(test, footprint)}. Whoever sizes a machine or a worker count "
+        "by that figure runs out of memory. Correct it, or trim the largest case?",
+        gist=f"{prose.code(test.name)} holds {size_of(footprint.bytes)}, not the stated {claim.text}",
+        evidence="\n".join(footprint.lines()),
+        related=(test.place.noted("the test"), *_causes(footprint)[:3]),
+        blame=(*footprint.rows, *_causes(footprint), test.place),
+        magnitude=round(footprint.bytes / claim.bytes, 1),
+    )
+
+
+def _needs(test: Test, footprint: Footprint) -> str:
+    case = f" at {prose.code(footprint.parameters())}" if footprint.case else ""
+    return f"{prose.code(test.name)} holds at least {size_of(footprint.bytes)} of tensors at once{case}"
+
+
+def _causes(footprint: Footprint) -> list[Place]:
+    return [term.place.noted(f"takes {size_of(term.tensor.bytes)}") for term in footprint.terms[:8]]
+
+
+def _shared_runs(view: View) -> Iterator[tuple[Selection, int, Place, bool]]:
+    """The commands that run tests on several workers, with their count and its line, and whether the lane changed."""
+    for lane in lanes_in(view, tests=True):
+        for node, _ in lane.root.walk():
+            selection = selection_of(view.project, node)
+            workers = selection.workers if selection else None
+            if selection and workers and re.fullmatch(r"[0-9]{1,4}", workers.data) and int(workers.data) > 1:
+                place = workers.origins[0] if workers.origins else node.place
+                yield selection, int(workers.data), place, view.concerns([place.path, node.place.path, CONFIG_PATH])
+
+
+def _workers_have_own_cards(test: Test) -> bool:
+    texts = [module.source.text for module in (test.module, *test.module.conftests())]
+    return any(
+        re.search("XDIST_WORKER|worker_?id", text) and re.search("VISIBLE_DEV|set_device", text) for text in texts
+    )
+
+
+def _overfull(view: View, card: float) -> Iterator[Defect]:
+    project = view.project
+    runs = list(_shared_runs(view))
+    paths = dict.fromkeys(view.harness_files(".py"))
+    paths |= dict.fromkeys(path for selection, _, _, changed in runs if changed for path in selection.files() or ())
+    for test in (test for path in paths for test in tests_in(project, path)):
+        footprint = footprint_of(project, test)
+        if not footprint or footprint.may_skip or _MEASURES_MEMORY.search(test.module.source.text):
+            continue
+        sharing = [(count, place) for selection, count, place, _ in runs if selection.of_test(test).selected]
+        workers, flag = max(sharing) if sharing and not _workers_have_own_cards(test) else (1, None)
+        if (total := workers * footprint.bytes) <= card:
+            continue
+        shared = (
+            f". The {workers} workers of {prose.code(flag)} share a card and may need {size_of(total)}" if flag else ""
+        )
+        flags = (flag.noted("the number of workers"),) if flag else ()
+        yield Defect(
+            place=test.place,
+            symbol=test.symbol,
+            subject="card size",
+            message=f"{_needs(test, footprint)}{shared}, and a card has {prose.figure(card / 2**30)} GB. "
+            f"Trim the largest case{', or run it with fewer workers' if flag else ''}?",
+            gist=f"{prose.code(test.name)} can run the card out of memory",
+            evidence="\n".join(footprint.lines()),
+            related=(*flags, *_causes(footprint)[:3]),
+            blame=(*footprint.rows, *_causes(footprint), *flags),
+            magnitude=total,
+        )
+
+
+def check(view: View) -> Iterator[Defect | Undecided]:
+    for test, claim in _claimed_tests(view):
+        yield from _understated(view.project, test, claim)
+    if gigabytes := view.project.options.thresholds.gpu_memory_gb:
+        yield from _overfull(view, gigabytes * 2**30)  # cards are sold by the binary gigabyte
+
+
+_TEST = """\
+import pytest
+import torch
+
+
+@pytest.mark.slow  # needs about {} GB
+@pytest.mark.parametrize("rows", [64, 32768])
+def test_softmax(rows):
+    scores = torch.randn(rows, 32768, device="cuda")
+    weights = scores.softmax(-1)
+    assert weights.max() <= 1
+"""
+
+RULE = Rule(
+    id="memory-footprint",
+    severity=Severity.MEDIUM,
+    summary="A test's worst-case live tensors contradict a stated figure, or overfill a card.",
+    explanation="Follows shapes, dtypes and lifetimes through each case of a test, its helpers and its fixtures. It "
+    "reports a test whose tensors take half again as much as its comment, mark or docstring says, or a document "
+    "that names it. With `gpu_memory_gb` configured, it also reports a test that, times the pytest-xdist workers "
+    "that share a card, does not fit. `skipjack why` prints the same sum.\n\nSuch tests fail now and then, "
+    "depending on what runs beside them. Correct the figure, trim the largest case, or use fewer workers.",
+    stays_quiet="Unknown shapes; cases that are skipped; a figure for one tensor, one row, or a lower limit; workers "
+    "that are each given a card. The sum leaves out what kernels and autograd allocate, so a figure that is higher "
+    "is never reported.",
+    flagged=Example(files={"tests/test_softmax.py": _TEST.format(4)}, at="tests/test_softmax.py:5"),
+    quiet=Example(files={"tests/test_softmax.py": _TEST.format(9)}),
+    check=check,
+)

@@ -1,0 +1,1 @@
+"""The ways in which a check cannot fail, one module for each."""

@@ -1,0 +1,145 @@
+"""What counts as a comparison, and what as a check that can fail."""
+
+import ast
+import re
+from collections.abc import Iterator
+
+from rules import roles
+from rules.libraries import Trait
+from rules.project import Project
+from rules.python.flow import ingredients, operands, traits
+from rules.python.module import Definition, Module, last_name
+from rules.python.source import FUNCTIONS, Function
+from rules.python.values import Frame, condition, enter
+
+_MAX_DEPTH = 3
+CHECK_NAME = re.compile(r"assert|^fail|check(?!point)|verif|validat|compar|expect|^raises|^_?exit$|all_?close", re.I)
+_OUTPUT = re.compile(r"p?print\w*|\w*_print|log(_dist|_rank)?|debug|info|warn(ing)?|error|exception|critical|write")
+_METADATA = frozenset({"shape", "dtype", "device", "ndim", "dim", "size", "numel", "len", "isinstance", "type"})
+
+
+def holds_tests(module: Module) -> bool:
+    """A benchmark may print how far off its results are and go on; a test may not."""
+    name = module.path.rpartition("/")[2]
+    return name.startswith("test_") or not (roles.is_benchmark(module.path) or roles.is_ci(module.path))
+
+
+def is_test(module: Module, function: ast.AST | None) -> bool:
+    if not isinstance(function, FUNCTIONS) or not function.name.startswith("test"):
+        return False
+    return module.source.function_of(function) is None and not module.fixture_decorator(function)
+
+
+def is_output(node: ast.AST) -> bool:
+    """A call that prints or logs."""
+    if not isinstance(node, ast.Call) or not _OUTPUT.fullmatch(last_name(node)):
+        return False
+    return last_name(node) != "log" or isinstance(node.func, ast.Name)
+
+
+def is_distance(node: ast.AST) -> bool:
+    """`abs(a - b)`, `(a - b).norm()` and the like."""
+    if not isinstance(node, ast.Call) or last_name(node) not in ("abs", "absolute", "fabs", "norm"):
+        return False
+    inner = node.args[0] if node.args else node.func.value if isinstance(node.func, ast.Attribute) else None
+    return isinstance(inner, ast.BinOp) and isinstance(inner.op, ast.Sub)
+
+
+def is_comparison(module: Module, node: ast.AST) -> bool:
+    """A library's call that compares two values and returns the verdict."""
+    if not isinstance(node, ast.Call) or not traits(module, node) & Trait.COMPARES:
+        return False
+    return bool(module.qualified(node)) or (len(operands(module, node)) == 2 and len(node.args) == 1)
+
+
+def expects_an_error(module: Module, node: ast.AST) -> bool:
+    """Within `pytest.raises` and its kin, a statement is there to raise."""
+    return any(
+        re.search("raises|warns|expect", last_name(item.context_expr), re.I)
+        for outer in module.source.ancestors(node)
+        if isinstance(outer, ast.With)
+        for item in outer.items
+    )
+
+
+def checks_in(module: Module, scope: ast.AST, frame: Frame | None = None, depth: int = 0) -> Iterator[ast.AST]:
+    """The assertions, `raise` statements and calls in a function that may fail on a wrong value."""
+    nodes: list[ast.Assert | ast.Raise | ast.Call] = module.source.within(scope, ast.Assert, ast.Raise, ast.Call)
+    for node in nodes:
+        if not _may_fail(module, node, depth):
+            continue
+        guards = list(module.scopes.guards(node))
+        if frame and any(condition(module, test, frame) is (not outcome) for test, outcome in guards):
+            continue
+        tests = [node.test] if isinstance(node, ast.Assert) else [test for test, _ in guards[:1]]
+        if isinstance(node, ast.Call) or not tests or not all(map(_is_about_metadata, tests)):
+            yield node
+
+
+def _is_about_metadata(test: ast.expr) -> bool:
+    if isinstance(test, ast.BoolOp):
+        return all(map(_is_about_metadata, test.values))
+    if isinstance(test, ast.UnaryOp):
+        return _is_about_metadata(test.operand)
+    if isinstance(test, ast.Compare) and isinstance(test.ops[0], ast.Is | ast.IsNot):
+        return isinstance(right := test.comparators[0], ast.Constant) and right.value is None
+    sides = [test.left, *test.comparators] if isinstance(test, ast.Compare) else [test]
+    return all(last_name(side) in _METADATA - {"len"} for side in sides)
+
+
+def _may_fail(module: Module, node: ast.AST, depth: int) -> bool:
+    if not isinstance(node, ast.Call):
+        return True
+    if known := traits(module, node):
+        return bool(known & Trait.RAISES)
+    named = bool(CHECK_NAME.search(last_name(node)))
+    if not named and module.qualified(node).partition(".")[0] in ("torch", "pytest", "numpy"):
+        return False
+    helper = module.resolve(node) if named or _may_be_a_helper(module, node) else None
+    if not helper or not helper.function:
+        return named
+    if depth >= _MAX_DEPTH:
+        return True
+    return can_fail(module, node, helper, depth + 1)
+
+
+def _may_be_a_helper(module: Module, call: ast.Call) -> bool:
+    """Spares reading the code under test, which is no check."""
+    name = module.qualified(call)
+    return not name or bool(re.search(r"^\.|test|util|common|helper|harness", name.rpartition(".")[0] or name))
+
+
+def can_fail(module: Module, call: ast.Call, helper: Definition, depth: int = 0) -> bool:
+    """Whether a helper, called like this, may raise on a wrong value."""
+    checks = module.project.derived(_checks_of, helper.module, helper.node, depth)
+    if not checks or any(not any(helper.module.scopes.guards(check)) for check in checks):
+        return bool(checks)
+    return any(checks_in(helper.module, helper.node, enter(module, call, helper), depth))
+
+
+def _checks_of(project: Project, module: Module, function: ast.AST, depth: int) -> list[ast.AST]:
+    return list(checks_in(module, function, depth=depth))
+
+
+def checks_of(module: Module, scope: ast.AST) -> list[ast.AST]:
+    return module.project.derived(_checks_of, module, scope, 0)
+
+
+def checked_names(module: Module, scope: ast.AST) -> set[str]:
+    """The variables that some check of the function depends on."""
+    roots: list[ast.expr] = []
+    for check in checks_of(module, scope):
+        roots += [test for test, _ in module.scopes.guards(check)]
+        roots += [check.test] if isinstance(check, ast.Assert) else [check] if isinstance(check, ast.Call) else []
+    return {part.id for root in roots for part in ingredients(module, root) if isinstance(part, ast.Name)}
+
+
+def compares_its_arguments(module: Module, function: Function) -> bool:
+    """Whether the function measures how far one of its parameters is from another."""
+    own = {parameter.arg for parameter in function.args.args}
+    for call in module.source.within(function, ast.Call):
+        if is_distance(call) or is_comparison(module, call):
+            given = {name.id for name in module.source.within(call, ast.Name)}
+            if len(given & own - {"atol", "rtol"}) >= 2:
+                return True
+    return False

@@ -1,0 +1,317 @@
+"""Comparisons whose verdict nobody acts on."""
+
+import ast
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from rules import prose
+from rules.finding import Defect, Edit, Severity
+from rules.python import rewrite
+from rules.python.flow import callers, calls_by_name, calls_with, end_of, frame_of, ingredients, reads, run_by, spelling
+from rules.python.module import Definition, Module, last_name
+from rules.python.source import Function
+from rules.verdicts.vacuity.checks import (
+    can_fail,
+    checks_of,
+    compares_its_arguments,
+    expects_an_error,
+    holds_tests,
+    is_comparison,
+    is_distance,
+    is_output,
+    is_test,
+)
+
+if TYPE_CHECKING:
+    import libcst as cst
+
+_COMPARISONS = ("allclose", "equal", "isclose", "array_equal", "array_equiv", "cmp")
+_HELPER_NAME = re.compile(r"check|verif|validat|compar|close|equal|match|same|diff|cmp|assert|correct", re.I)
+_ALWAYS_DROPPED = 10_000
+"""The magnitude in a file that never uses the result. One more call there follows its custom, and is no news."""
+
+
+def _is_verdict(module: Module, node: ast.expr) -> bool:
+    match node:
+        case ast.Compare():
+            return True
+        case ast.UnaryOp(ast.Not(), inner) | ast.Tuple([inner, ast.Constant(str()) | ast.JoinedStr()]):
+            return _is_verdict(module, inner)
+        case ast.Call(ast.Attribute(inner, "all" | "item"), []) | ast.Call(_, [inner]) if last_name(node) in (
+            "all",
+            "item",
+        ):
+            return _is_verdict(module, inner.elt if isinstance(inner, ast.GeneratorExp) else inner)
+    return is_comparison(module, node)
+
+
+def _is_elementwise(module: Module, node: ast.expr) -> bool:
+    return last_name(node) in ("isclose", "eq") and module.qualified(node) != "math.isclose"
+
+
+def statements(module: Module) -> Iterator[Defect]:
+    """A comparison that stands alone as a statement."""
+    source = module.source
+    for statement in source.nodes(ast.Expr):
+        value = statement.value
+        if isinstance(value, ast.Call) and last_name(value) not in (*_COMPARISONS, "all", "item", "AssertionError"):
+            continue
+        forgot_raise = last_name(value) == "AssertionError"
+        if not (forgot_raise or _is_verdict(module, value)) or expects_an_error(module, statement):
+            continue
+        guard = source.parent(statement)
+        if isinstance(guard, ast.Try) and guard.handlers and len(guard.body) == 1:
+            continue  # a probe of whether the operation works
+        if not holds_tests(module) and (isinstance(value, ast.Compare) or source.enclosing(value, ast.For, ast.While)):
+            continue  # it may be the operation that is timed
+        keyword = "raise" if forgot_raise else "assert"
+        yield Defect(
+            place=source.place(statement),
+            symbol=source.symbol(statement),
+            subject="dropped comparison",
+            kind="dropped comparison",
+            message=f"{prose.code(source.segment(value))} is worked out and thrown away, so a mismatch passes. "
+            f"Put `{keyword}` before it.",
+            gist="a comparison's result is thrown away",
+            fix=_asserted(module, statement, keyword),
+        )
+
+
+def _asserted(module: Module, statement: ast.Expr, keyword: str = "assert") -> tuple[Edit, ...]:
+    def with_keyword(old: "cst.CSTNode") -> "cst.CSTNode":
+        import libcst as cst
+
+        value = cst.ensure_type(old, cst.Expr).value
+        if keyword == "raise":
+            return cst.Raise(value)
+        if isinstance(value, cst.Tuple):
+            return cst.Assert(value.elements[0].value, msg=value.elements[1].value)
+        if _is_elementwise(module, statement.value):
+            value = cst.Call(cst.Attribute(value, cst.Name("all")))
+        return cst.Assert(value)
+
+    edit = rewrite.transform(module.source, statement, with_keyword)
+    return (edit,) if edit else ()
+
+
+def _only_shown(module: Module, node: ast.expr, depth: int = 0) -> bool:
+    """Whether the value is dropped, or ends up in a print or a log and nowhere else."""
+    source = module.source
+    statement = source.statement_of(node)
+    if isinstance(statement, ast.Expr):
+        return statement.value is node or is_output(statement.value)
+    if isinstance(statement, ast.If) and source.contains(statement.test, node):
+        return only_prints([*statement.body, *statement.orelse])
+    if not isinstance(statement, ast.Assign) or depth > 3:
+        return False
+    targets = [part for target in statement.targets for part in getattr(target, "elts", [target])]
+    return all(
+        isinstance(target, ast.Name)
+        and all(_only_shown(module, read, depth + 1) for read in reads(module, target.id, statement))
+        for target in targets
+    )
+
+
+def only_prints(block: list[ast.stmt]) -> bool:
+    return all(
+        isinstance(statement, ast.Pass) or (isinstance(statement, ast.Expr) and is_output(statement.value))
+        for statement in block
+    )
+
+
+def _leads_to_a_check(module: Module, node: ast.AST, depth: int = 0) -> bool:
+    """Whether something else judges the result: later in the function, or anywhere in those that call it."""
+    source = module.source
+    function = source.function_of(node)
+    if function is None:
+        return bool(checks_of(module, source.tree))
+    if any(
+        depth or end_of(check) > end_of(node) or _shares_operands(module, check, node)
+        for check in checks_of(module, function)
+    ):
+        return True
+    if is_test(module, function):
+        return False
+    calls = callers(module, function)
+    return not calls or depth > 2 or any(_leads_to_a_check(module, call, depth + 1) for call in calls)
+
+
+def _shares_operands(module: Module, check: ast.AST, node: ast.AST) -> bool:
+    given = {spelling(module.source, each) for each in node.args[:2]} if isinstance(node, ast.Call) else set()
+    return bool(given & {name.id for name in module.source.within(check, ast.Name)})
+
+
+def unused_verdicts(module: Module) -> Iterator[Defect]:
+    """A library's verdict that is only printed, or that a test returns to pytest."""
+    source = module.source
+    for call in calls_with(module, _COMPARISONS) if holds_tests(module) else ():
+        statement, function = source.statement_of(call), source.function_of(call)
+        if not is_comparison(module, call) or isinstance(frame_of(source, call), ast.Lambda):
+            continue
+        if isinstance(statement, ast.Return) and function and _is_for_pytest_alone(module, function):
+            outcome = "returned, and pytest does not fail a test for what it returns"
+        elif (
+            (isinstance(statement, ast.Expr) and not is_output(statement.value))
+            or not _only_shown(module, call)
+            or _leads_to_a_check(module, call)
+            or (function and source.within(function, ast.Return))
+        ):
+            continue
+        else:
+            outcome = "never asserted"
+        yield Defect(
+            place=source.place(statement),
+            symbol=source.symbol(call),
+            subject="unasserted verdict",
+            kind="unasserted verdict",
+            severity=Severity.MEDIUM if len(checks_of(module, function or source.tree)) else None,
+            message=f"The result of {prose.code(source.segment(call))} is {outcome}, so a mismatch passes. Assert it?",
+            gist="a mismatch does not fail the test",
+        )
+
+
+def _is_for_pytest_alone(module: Module, function: Function) -> bool:
+    mentions = len(re.findall(rf"\b{re.escape(function.name)}\b", module.source.text))
+    return is_test(module, function) and mentions == 1
+
+
+def _returned(helper: Definition) -> list[ast.expr]:
+    return [done.value for done in run_by(helper.module.source, helper.node, ast.Return) if done.value]
+
+
+def _returns_a_verdict(helper: Definition) -> bool:
+    """Whether what it returns is a comparison of values, or is decided by one."""
+    module, returned = helper.module, _returned(helper)
+    if returned and all(_is_verdict(module, value) for value in returned):
+        return True
+    deciding = [
+        test for value in returned if isinstance(value, ast.Constant) for test, _ in module.scopes.guards(value)
+    ]
+    parts = (part for root in (*returned, *deciding) for part in ingredients(module, root))
+    return any(is_distance(part) or is_comparison(module, part) for part in parts)
+
+
+def _silent_helper(module: Module, call: ast.Call) -> Definition | None:
+    """The repository's helper that this calls, if it compares values and does not raise on a mismatch."""
+    helper = module.resolve(call)
+    if not helper or not helper.function or (helper.function.decorator_list and _is_wrapped(helper.function)):
+        return None
+    if not _returns_a_verdict(helper) and not _only_reports(helper.module, helper.function):
+        return None
+    return None if can_fail(module, call, helper) else helper
+
+
+def _is_wrapped(function: Function) -> bool:
+    """A decorator may do the raising."""
+    return any(last_name(mark) not in ("staticmethod", "classmethod", "no_grad") for mark in function.decorator_list)
+
+
+def _only_reports(module: Module, function: Function) -> bool:
+    source = module.source
+    keeps = any(last_name(call) in ("append", "add", "update") for call in source.within(function, ast.Call))
+    keeps |= any(isinstance(part.ctx, ast.Store) for part in source.within(function, ast.Attribute))
+    keeps |= bool(source.within(function, ast.Global) or source.within(function, ast.Nonlocal))
+    return (
+        not keeps
+        and compares_its_arguments(module, function)
+        and any(map(is_output, source.within(function, ast.Call)))
+    )
+
+
+def _is_dropped(module: Module, call: ast.Call, helper: Definition) -> bool:
+    source = module.source
+    if expects_an_error(module, call) or isinstance(frame_of(source, call), ast.Lambda):
+        return False
+    measures = not _HELPER_NAME.search(last_name(call).replace("diff", ""))
+    if measures or not _returned(helper):
+        return _only_shown(module, call) and not _leads_to_a_check(module, call, depth=1)
+    if isinstance(source.parent(call), ast.Expr):
+        function = source.function_of(call)
+        later = [check for check in checks_of(module, function or source.tree) if end_of(check) > end_of(call)]
+        return not any(_shares_operands(module, check, call) for check in later)
+    if module.path.rpartition("/")[2].startswith("test_") and not checks_of(module, source.tree):
+        return True  # wherever the result goes, nothing in the file can fail
+    return _only_shown(module, call) and not _leads_to_a_check(module, call)
+
+
+def helper_results(module: Module) -> Iterator[Defect]:
+    """Calls of a helper that returns or prints a mismatch: one finding for each helper, however many calls."""
+    if not holds_tests(module):
+        return
+    found: dict[Definition, list[ast.Call]] = defaultdict(list)
+    for name, calls in calls_by_name(module).items():
+        for call in calls if _HELPER_NAME.search(name) and not name.startswith("test") else ():
+            if not isinstance(module.source.statement_of(call), ast.Assert) and (
+                helper := _silent_helper(module, call)
+            ):
+                found[helper].append(call)
+    for helper, calls in found.items():
+        if dropped := [call for call in calls if _is_dropped(module, call, helper)]:
+            uses = len(calls_by_name(module)[last_name(dropped[0])])
+            yield _helper_defect(module, helper, dropped, always=len(dropped) == uses)
+
+
+def _helper_defect(module: Module, helper: Definition, calls: list[ast.Call], *, always: bool) -> Defect:
+    source, name, returned = module.source, prose.code(last_name(calls[0])), _returned(helper)
+    others = tuple(source.place(call, "likewise") for call in calls[1:])
+    where = f"{len(calls)} calls in this file" if others else "this call"
+    if returned:
+        problem = f"returns its verdict instead of raising, and nothing acts on the result of {where}"
+    else:
+        problem = f"only prints the difference, and nothing else judges the values of {where}"
+    says_equal = returned and all(is_comparison(helper.module, value) for value in returned)
+    alone = [statement for call in calls if isinstance(statement := source.parent(call), ast.Expr)]
+    fixable = says_equal and len(alone) == len(calls) and not _is_elementwise(helper.module, returned[0])
+    return Defect(
+        place=source.place(calls[0]),
+        symbol="",
+        subject=f"result of {last_name(calls[0])}",
+        severity=Severity.MEDIUM,
+        message=f"{name} ({prose.code(helper.place)}) {problem}. Wrong values pass. "
+        + ("Assert on the result?" if returned else "Assert that they are close?"),
+        gist=f"{name} does not raise, and a mismatch passes",
+        related=(*others[:4], helper.place.noted("does not raise"), *others[4:]),
+        blame=(*others, helper.module.source.extent(helper.node)),
+        magnitude=_ALWAYS_DROPPED if always else len(calls),
+        fix=tuple(edit for statement in alone for edit in _asserted(module, statement)) if fixable else (),
+    )
+
+
+_ADMITS_FAILURE = re.compile(r"fail|mismatch|incorrect|wrong|not (match|close|equal)|differ|❌", re.I)
+
+
+def printed_failures(module: Module) -> Iterator[Defect]:
+    """`if error > limit: print("failed")`, with nothing after it that fails."""
+    source = module.source
+    for branch in source.nodes(ast.If) if holds_tests(module) else ():
+        if not only_prints([*branch.body, *branch.orelse]):
+            continue
+        said = " ".join(source.segment(statement) for statement in (*branch.body, *branch.orelse))
+        if not _ADMITS_FAILURE.search(said) or re.search("warn", said, re.I):
+            continue
+        parts = list(ingredients(module, branch.test))
+        if any(
+            is_comparison(module, part) or _HELPER_NAME.search(last_name(part))
+            for part in parts
+            if isinstance(part, ast.Call)
+        ):
+            continue  # reported with that call
+        function = source.function_of(branch)
+        if not any(map(is_distance, parts)) and not (
+            is_test(module, function) and isinstance(branch.test, ast.Compare)
+        ):
+            continue
+        if _leads_to_a_check(module, branch) or (function and source.within(function, ast.Return)):
+            continue
+        yield Defect(
+            place=source.place(branch),
+            symbol=source.symbol(branch),
+            subject="printed failure",
+            kind="printed failure",
+            message=f"{prose.code(source.segment(branch.test))} decides only what is printed, so the test passes "
+            "while its log reports a failure. Assert it instead?",
+            gist="a mismatch is only printed",
+            blame=(source.extent(branch),),
+        )

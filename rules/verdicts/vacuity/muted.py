@@ -1,0 +1,182 @@
+"""Assertions that are caught, or commented out."""
+
+import ast
+import re
+import warnings
+from collections.abc import Iterator
+
+from rules import prose
+from rules.finding import Defect, Place, Severity
+from rules.libraries import Trait
+from rules.python.flow import calls_with, end_of, frame_of, traits
+from rules.python.module import Module, last_name
+from rules.python.scopes import How
+from rules.python.source import Function
+from rules.verdicts.vacuity.checks import checked_names, checks_of, holds_tests, is_output, is_test
+
+_CATCHES = ("AssertionError", "Exception", "BaseException")
+_COMMENTED = re.compile(r"^[ \t]*#+ *(assert[ (]|[\w.]*(assert_|assert[A-Z])\w*\()", re.MULTILINE)
+_MAX_LINES = 12
+
+
+def _assertions(module: Module, block: list[ast.stmt]) -> list[ast.AST]:
+    source = module.source
+    found: list[ast.AST] = []
+    for statement in block:
+        nodes: list[ast.Assert | ast.Call] = source.within(statement, ast.Assert, ast.Call)
+        found += [
+            node
+            for node in nodes
+            if isinstance(node, ast.Assert)
+            or last_name(node).startswith("assert")
+            or traits(module, node) & Trait.RAISES
+            if frame_of(source, node) is frame_of(source, statement)
+        ]
+    return found
+
+
+def _catches_assertions(kind: ast.expr | None) -> bool:
+    return kind is None or any(last_name(each) in _CATCHES for each in getattr(kind, "elts", [kind]))
+
+
+def _goes_on(module: Module, handler: ast.ExceptHandler) -> bool:
+    """Whether the handler leaves no trace of the failure but output."""
+    function = module.source.function_of(handler)
+    unread = function and is_test(module, function) and module.source.text.count(function.name) == 1
+    return all(
+        isinstance(statement, ast.Pass | ast.Continue | ast.Import)
+        or (
+            isinstance(statement, ast.Expr)
+            and (is_output(statement.value) or isinstance(statement.value, ast.Constant))
+        )
+        or (isinstance(statement, ast.Return) and (unread or (statement.value is None and is_test(module, function))))
+        for statement in handler.body
+    )
+
+
+def _has_a_second_chance(module: Module, attempt: ast.Try | ast.With) -> bool:
+    """A retry, a fallback, an expected failure, or a success that is recorded and judged later."""
+    source = module.source
+    passed = [*attempt.body, *getattr(attempt, "orelse", [])]
+    exits: list[ast.stmt] = [
+        node for each in passed for node in source.within(each, ast.Return, ast.Break, ast.Continue)
+    ]
+    if exits or any(checks_of(module, statement) for statement in getattr(attempt, "orelse", [])):
+        return True
+    last = _assertions(module, attempt.body)[-1]
+    records = [
+        each
+        for each in passed
+        if end_of(each) > end_of(last) and isinstance(each, ast.Assign | ast.AugAssign | ast.Expr)
+    ]
+    if any(not (isinstance(each, ast.Expr) and is_output(each.value)) for each in records):
+        later = checks_of(module, source.function_of(attempt) or source.tree)
+        return not is_test(module, source.function_of(attempt)) or any(end_of(c) > end_of(attempt) for c in later)
+    return False
+
+
+def swallowed(module: Module) -> Iterator[Defect]:
+    source = module.source
+    catchers: list[tuple[ast.Try | ast.With, ast.AST]] = []
+    for attempt in source.nodes(ast.Try):
+        handler = next((each for each in attempt.handlers if _catches_assertions(each.type)), None)
+        if handler and _goes_on(module, handler):
+            catchers.append((attempt, handler))
+    for call in calls_with(module, ["suppress"]):
+        if (block := source.enclosing(call, ast.With)) and any(map(_catches_assertions, call.args)):
+            catchers.append((block, block))
+    for guarded, catcher in catchers if holds_tests(module) else ():
+        lost = _assertions(module, guarded.body)
+        if not lost or _has_a_second_chance(module, guarded):
+            continue
+        first = source.place(lost[0], "cannot fail the test")
+        yield Defect(
+            place=source.place(catcher),
+            symbol=source.symbol(catcher),
+            subject="swallowed assertion",
+            kind="swallowed assertion",
+            message=f"This catches the `AssertionError` from {prose.code(first)} and goes on, so a failed check "
+            "passes. Re-raise it, or move the check out of this block?",
+            gist="a failed assertion is caught and the test passes",
+            related=(first,),
+            blame=(source.extent(catcher), *(source.place(each) for each in lost)),
+        )
+
+
+def _commented_statement(module: Module, line: int) -> tuple[ast.stmt, int] | None:
+    """The assertion that the comments from this line on hold, and its last line."""
+    text = ""
+    for last in range(line, line + _MAX_LINES):
+        if (comment := module.source.comments.get(last)) is None:
+            return None
+        text += f"{comment.text.lstrip('# ')[:300]}\n"
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return ast.parse(text).body[0], last
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            continue
+    return None
+
+
+def _results_in(module: Module, statement: ast.stmt, function: Function, line: int) -> list[str]:
+    """The function's own results that the commented assertion was about."""
+    test = statement.test if isinstance(statement, ast.Assert) else statement
+    bindings = module.scopes.bindings(function)
+    skipped = {
+        node.value for node in ast.walk(test) if isinstance(node, ast.Attribute) and node.attr in ("shape", "dtype")
+    }
+    skipped |= {node.value for node in ast.walk(test) if isinstance(node, ast.keyword)}
+    names = dict.fromkeys(node.id for node in ast.walk(test) if isinstance(node, ast.Name) and node not in skipped)
+    return [
+        name
+        for name in names
+        if any(
+            binding.how is How.ASSIGNED and isinstance(binding.value, ast.Call) and binding.value.lineno < line
+            for binding in bindings.get(name, ())
+        )
+    ]
+
+
+def _function_at(module: Module, line: int) -> Function | None:
+    """Comments after a function's last statement are its own while they are indented."""
+    lines = module.source.lines
+    indent = len(lines[line - 1]) - len(lines[line - 1].lstrip())
+    for function in reversed(module.source.functions):
+        if function.lineno < line and function.col_offset < indent:
+            between = lines[function.end_lineno : line]
+            if all(not text.strip() or (text[0] in " \t" and text.lstrip()[0] == "#") for text in between):
+                return function
+    return None
+
+
+def commented_out(module: Module) -> Iterator[Defect]:
+    source = module.source
+    for match in _COMMENTED.finditer(source.text) if holds_tests(module) else ():
+        line = source.text.count("\n", 0, match.start()) + 1
+        function = _function_at(module, line)
+        if not function or not (parsed := _commented_statement(module, line)):
+            continue
+        results = _results_in(module, parsed[0], function, line)
+        checked = checked_names(module, function)
+        returned = {name.id for done in source.within(function, ast.Return) for name in source.within(done, ast.Name)}
+        unchecked = [name for name in results if name not in checked and name not in returned]
+        if not unchecked or (len(unchecked) < len(results) and not _is_unread(module, function, unchecked, line)):
+            continue
+        others = bool(checks_of(module, function))
+        names = prose.listed([prose.code(name) for name in unchecked], conjunction="or")
+        yield Defect(
+            place=Place(module.path, line, parsed[1]),
+            symbol=source.symbol(function),
+            subject="commented-out assertion",
+            kind="commented-out assertion",
+            severity=Severity.MEDIUM if others else None,
+            message=f"This assertion is commented out, and nothing else checks {names}"
+            f"{'' if others else ' or any other value here'}, so wrong results pass. Restore it, or mark the test "
+            "`xfail` until it holds?",
+            gist="an assertion is commented out",
+        )
+
+
+def _is_unread(module: Module, function: Function, names: list[str], line: int) -> bool:
+    later = (name for name in module.source.within(function, ast.Name) if name.lineno > line)
+    return not any(name.id in names for name in later)

@@ -1,0 +1,79 @@
+"""A check that cannot fail."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from rules.finding import Defect, Severity
+from rules.python.module import load
+from rules.rule import Example, Rule, View
+from rules.verdicts.vacuity import dropped, muted, nan, tautologies
+
+_FINDERS = (
+    dropped.statements,
+    dropped.unused_verdicts,
+    dropped.helper_results,
+    dropped.printed_failures,
+    tautologies.always_true,
+    tautologies.self_comparisons,
+    muted.swallowed,
+    muted.commented_out,
+    nan.blind_comparisons,
+)
+
+
+def check(view: View) -> Iterator[Defect]:
+    for path in view.harness_files(".py"):
+        if module := load(view.project, path):
+            yield from _one_for_each_function([defect for finder in _FINDERS for defect in finder(module)])
+
+
+def _one_for_each_function(defects: list[Defect]) -> Iterator[Defect]:
+    """Copies in one function are one finding, which grows with each new copy and is mended as a whole."""
+    groups: dict[tuple[str, str], list[Defect]] = {}
+    for defect in sorted(defects, key=lambda defect: defect.place):
+        groups.setdefault((defect.symbol, defect.subject), []).append(defect)
+    muted_functions = {symbol for symbol, subject in groups if subject == "commented-out assertion"}
+    for (symbol, subject), (first, *rest) in groups.items():
+        if symbol in muted_functions and subject in ("printed failure", "unasserted verdict"):
+            continue  # the print stands in for the assertion
+        others = tuple(defect.place.noted("likewise") for defect in rest)
+        fixes = [defect.fix for defect in (first, *rest)]
+        yield replace(
+            first,
+            related=(*others, *first.related),
+            blame=(*others, *first.blame),
+            magnitude=first.magnitude + len(rest),
+            fix=tuple(edit for fix in fixes for edit in fix) if all(fixes) else (),
+        )
+
+
+_TEST = """\
+import torch
+from kernels import softmax
+
+
+def test_softmax():
+    x = torch.randn(8, 64, device="cuda")
+    {}torch.allclose(softmax(x), x.softmax(-1))
+"""
+
+RULE = Rule(
+    id="vacuous-check",
+    severity=Severity.HIGH,
+    summary="A check that cannot fail.",
+    explanation="The test looks as if it compared something, and passes whatever the result is:\n\n"
+    "- a comparison or `allclose` whose result is dropped, only printed, or returned to pytest;\n"
+    "- a helper that returns or prints a mismatch, and whose result nothing acts on (medium);\n"
+    "- a tensor compared with itself or with its alias;\n"
+    "- an asserted tuple, string or generator;\n"
+    "- an `AssertionError` that is caught and forgotten;\n"
+    "- a commented-out assertion on a result that nothing else checks;\n"
+    "- `diff > tol` as the test for a mismatch, which NaN passes (medium).\n\n"
+    "Assert the comparison, or use one that raises, such as `torch.testing.assert_close`.",
+    stays_quiet="Functions that raise; statements inside `pytest.raises`; diagnostics printed beside a real check; "
+    "retries; `x == x` as a test for NaN; benchmarks that print their error. A file that already drops every result "
+    "of a helper is not told so again for one more call.",
+    flagged=Example(files={"tests/test_softmax.py": _TEST.format("")}, at="tests/test_softmax.py:7"),
+    quiet=Example(files={"tests/test_softmax.py": _TEST.format("assert ")}),
+    check=check,
+)
