@@ -164,6 +164,7 @@ def _defect(module: Module, rank: _Rank, indices: list[ast.expr], launchers: lis
         message=f"{prose.code(source.segment(first))} is the rank among all nodes, and here it picks the GPU. From "
         "the second node on, that index is past the last card and the run fails. Use the local rank.",
         gist="the global rank picks the GPU, which works on one node only",
+        kind="global rank",
         related=(*others, origin, *launchers),
         blame=(origin, *others),
         fix=tuple(filter(None, edits)) if len(lines) == len(edits) else (),

@@ -140,6 +140,7 @@ def check(view: View) -> Iterator[Defect]:
                 f"{prose.code(start)}{way}. The runtime reads it only once, so this process keeps the cards that it "
                 "saw then. Set it before that runs?",
                 gist=f"{prose.code(name)} is set too late to take effect",
+                kind="late setting",
                 related=(start.noted("starts the runtime"), *(step.noted("leads there") for step in trail[:-1])),
                 blame=trail,
             )

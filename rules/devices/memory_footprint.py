@@ -180,6 +180,7 @@ def _overfull(view: View, card: float) -> Iterator[Defect]:
             message=f"{_needs(test, footprint)}{shared}, and a card has {prose.figure(card / 2**30)} GB. "
             f"Trim the largest case{', or run it with fewer workers' if flag else ''}?",
             gist=f"{prose.code(test.name)} can run the card out of memory",
+            kind="card size",
             evidence="\n".join(footprint.lines()),
             related=(*flags, *_causes(footprint)[:3]),
             blame=(*footprint.rows, *_causes(footprint), *flags),

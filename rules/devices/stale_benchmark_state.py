@@ -130,6 +130,7 @@ def _fed_back(repeated: _Repeated) -> Iterator[Defect]:
             f"{effect}. Only the first round runs on the intended input. Refill {name} in each round, outside "
             "the timed part?",
             gist="a timed loop feeds an in-place op its own output",
+            kind="own output",
             severity=None if known & Trait.COLLECTIVE else Severity.LOW,
             blame=tuple(source.place(body) for body in repeated.bodies),
         )

@@ -222,6 +222,7 @@ def _judged(
         message=f"The clock is read while {prose.code(label)} may still be running: it only queues its work on the "
         f"GPU, and nothing waits for it. The figure leaves that work out. Wait with {remedy} first.",
         gist="the clock is read without waiting for the GPU",
+        kind="no wait",
         related=related,
         blame=related,
         fix=_added_wait(module, interval, work.library, queued) if interval else (),
