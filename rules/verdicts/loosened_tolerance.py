@@ -1,0 +1,110 @@
+"""The change widens a tolerance or a margin, or lowers a floor."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from math import inf
+
+from rules import prose
+from rules.finding import Defect, Severity
+from rules.rule import Example, Rule, View
+from rules.verdicts.tolerances.widenings import Widening, in_python, in_settings
+
+_OTHER_SUFFIXES = (".yml", ".yaml", ".json", ".toml", ".ini", ".cfg", ".sh", ".c", ".cc", ".cpp", ".cu", ".hip")
+_OTHER_SUFFIXES += (".h", ".hpp", ".cuh")
+_MAX_ROWS = 12
+
+
+def check(view: View) -> Iterator[Defect]:
+    if (change := view.change) is None:
+        return
+    for path in view.harness_files(".py", *_OTHER_SUFFIXES):
+        if path in change.diff.added:
+            continue
+        causes = defaultdict(list)
+        for widening in (in_python if path.endswith(".py") else in_settings)(change, path):
+            # The checks of one function are one decision; each constant at the top of a file is its own.
+            causes[widening.symbol, "" if widening.symbol else widening.label].append(widening)
+        groups = list(causes.items())
+        if len(groups) > 2:
+            groups = [(groups[0][0], [widening for _, group in groups for widening in group])]
+        yield from (_defect(symbol, subject, group) for (symbol, subject), group in groups)
+
+
+def _factor(widening: Widening) -> float:
+    """How many times as much error it lets through."""
+    old, new = abs(widening.old), abs(widening.new)
+    if widening.slack.counts_digits:
+        return float(10 ** min(widening.old - widening.new, 30))
+    if widening.slack.sign < 0:
+        old, new = (1 - old, 1 - new) if 0.5 <= widening.old <= 1 and widening.new >= 0 else sorted((new, old))
+    return new / old if old else inf
+
+
+def _can_hardly_fail(widening: Widening) -> bool:
+    if widening.slack.sign < 0:
+        return widening.new <= 0 < widening.old or (widening.old > 0.9 and widening.new < widening.old / 2)
+    relative = any(word in widening.slack.name.lower() for word in ("rtol", "rel"))
+    return (relative and widening.new >= 1 > widening.old) or (widening.new >= 0.5 and _factor(widening) >= 100)
+
+
+def _name(widening: Widening) -> str:
+    return widening.label or f"bound on {' '.join(widening.slack.name.split())[:60]}"
+
+
+def _change(widening: Widening) -> str:
+    factor = _factor(widening)
+    figures = f"from {prose.figure(widening.old)} to {prose.figure(widening.new)}"
+    if factor == inf:
+        return figures
+    what = "the shortfall" if widening.slack.sign < 0 and 0.5 <= widening.old <= 1 else "as loose"
+    return f"{figures}, {prose.figure(float(f'{factor:.3g}'))} times {what}"
+
+
+def _defect(symbol: str, subject: str, widenings: list[Widening]) -> Defect:
+    worst = max(widenings, key=lambda widening: (_can_hardly_fail(widening), _factor(widening)))
+    others = [widening for widening in widenings if widening is not worst]
+    name = prose.code(worst.label) if worst.label else f"The bound on {prose.code(worst.slack.name)}"
+    where = f" where {prose.code(worst.condition)}" if worst.condition else ""
+    more = f", and {prose.counted(len(others), 'more bound')} with it" if others else ""
+    toothless = _can_hardly_fail(worst)
+    harm = "The check can hardly fail any more." if toothless else "Results that failed before now pass."
+    rows = [f"line {each.place.line}: {_name(each)} {_change(each)}" for each in widenings[:_MAX_ROWS]]
+    return Defect(
+        place=worst.place,
+        symbol=symbol,
+        subject=subject,
+        severity=Severity.MEDIUM if toothless else None,
+        message=f"{name} goes {_change(worst)}{where}{more}. {harm} Is the larger deviation understood?",
+        gist=f"a bound is loosened from {prose.figure(worst.old)} to {prose.figure(worst.new)}",
+        evidence=prose.printable("\n".join(rows)) if others else None,
+        related=tuple(dict.fromkeys(each.place.noted("loosened too") for each in others)),
+    )
+
+
+_TEST = """\
+import torch
+from kernels import softmax
+
+
+def test_softmax():
+    x = torch.randn(8, 64, device="cuda")
+    torch.testing.assert_close(softmax(x), x.softmax(-1), rtol=0, atol={})
+"""
+_BASE = {"tests/test_softmax.py": _TEST.format("1e-4")}
+
+RULE = Rule(
+    id="loosened-tolerance",
+    severity=Severity.LOW,
+    summary="The change widens a tolerance or a performance margin, or lowers an accuracy floor.",
+    explanation="Widening a bound is the quickest way to quiet a test, and it can hide the regression that made the "
+    "test fail. The rule follows each changed number through constants, tables, `parametrize` rows, defaults and "
+    "helpers to the check that uses it, and gives the old value, the new one and the factor. In C++, shell and data "
+    "files it goes by the name. Medium where the check can hardly fail any more.\n\nSay why the deviation grew, or "
+    "widen the bound only for the case that needs it.",
+    stays_quiet="Tightening; new tests and new cases; a new dtype's own tolerance; counts, sizes and timeouts; "
+    "values that are unknown. `scan` reports nothing, as it sees no change.",
+    flagged=Example(files={"tests/test_softmax.py": _TEST.format("1e-2")}, base=_BASE, at="tests/test_softmax.py:7"),
+    quiet=Example(files={"tests/test_softmax.py": _TEST.format("1e-5")}, base=_BASE),
+    check=check,
+    compares=True,
+)

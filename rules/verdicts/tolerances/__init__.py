@@ -1,0 +1,1 @@
+"""Finds the figures that decide how strict a check is."""

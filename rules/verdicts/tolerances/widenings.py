@@ -1,0 +1,146 @@
+"""Pairs the figures of a file's base with those of its head, and keeps the pairs that loosen a check."""
+
+import ast
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass
+
+from rules.diff import Replacement
+from rules.finding import Place
+from rules.python.module import Module, load
+from rules.python.scopes import statements_in
+from rules.rule import Change
+from rules.verdicts.tolerances.figures import Figure, figures_in, value_of
+from rules.verdicts.tolerances.slack import Slack, is_tolerance_name, slack_of
+
+_PLATFORM = re.compile(r"hip|rocm|gfx|cuda|xpu|npu|hpu|arch|capability|sm_?\d|hopper|blackwell|ampere|platform", re.I)
+_DTYPE = re.compile(r"dtype|float|fp\d|bf16|half|int[48]|quant", re.I)
+_NUMBER = r"(\d{0,12}\.?\d{1,12}(?:[eE][-+]?\d\d?)?)"
+_SETTING = re.compile(
+    rf"(?<![\w-])(-{{0,2}}[A-Za-z][\w-]{{0,60}})[\"']?(?: *:?= *|:-| *: *| +)[\"']?{_NUMBER}f?(?![\w.])"
+)
+_NEAR = re.compile(rf"\b((?:EXPECT|ASSERT)_NEAR)\(.*, *{_NUMBER}f? *\)")
+
+
+@dataclass(frozen=True)
+class Widening:
+    symbol: str
+    subject: str
+    place: Place
+    label: str
+    slack: Slack
+    old: float
+    new: float
+    condition: str = ""
+    """The new branch in which it holds."""
+
+
+def in_python(change: Change, path: str) -> Iterator[Widening]:
+    edits = change.diff.replacements(path)
+    if not (head := load(change.head, path)) or not (base := load(change.base, change.diff.base_path(path))):
+        return
+    before = _figures_near(base, [edit.old for edit in edits])
+    after = _figures_near(head, [edit.new for edit in edits])
+    for old, new in _pairs(before, after, edits):
+        if old.text == new.text:
+            continue  # where a constant changed, that is reported at the constant
+        was, now = value_of(base, old), value_of(head, new)
+        if was is None or now is None or abs(now - was) <= 1e-9 * abs(was):
+            continue
+        slack = Slack(1, new.slot[0]) if new.default is not None else slack_of(head, new.node)
+        if slack and (now - was) * slack.sign > 0:
+            named = next((part for part in new.slot if part.isidentifier() and not part.istitle()), "")
+            added = [condition for condition in new.conditions if condition not in old.conditions]
+            subject = f"{'.'.join(new.slot)} {new.context}".strip()
+            yield Widening(new.symbol, subject, new.place, named, slack, was, now, "".join(added[:1]))
+
+
+def _figures_near(module: Module, edits: list[range]) -> list[Figure]:
+    """Those of the statements that the change wrote, and of the tolerances that the same functions assign."""
+    source = module.source
+    edited = {line for edit in edits for line in range(edit.start - (not edit), min(edit.stop, len(source.lines) + 1))}
+    found: list[Figure] = []
+    for scope in (source.tree, *source.nodes(ast.ClassDef), *source.functions):
+        extent = source.extent(scope)
+        if scope is not source.tree and edited.isdisjoint(range(extent.line, extent.end_line + 1)):
+            continue
+        for statement in statements_in(scope.body):
+            if isinstance(statement, ast.ExceptHandler):
+                continue
+            body = getattr(statement, "body", None)
+            last = max(body[0].lineno - 1, statement.lineno) if body else statement.end_lineno or 0
+            written = not edited.isdisjoint(range(source.extent(statement).line, last + 1))
+            if written or (isinstance(statement, ast.Assign) and "tol" in source.lines[statement.lineno - 1].lower()):
+                found += figures_in(module, statement)
+    return found
+
+
+def _pairs(before: list[Figure], after: list[Figure], edits: list[Replacement]) -> Iterator[tuple[Figure, Figure]]:
+    """First by all that names a figure; then, among those left, by less, provided that one replaced the other."""
+    old, new = list(before), list(after)
+    yield from _matched(old, new, lambda f: (f.symbol, f.conditions, f.slot, f.context, f.text), in_full=False)
+    yield from _matched(old, new, lambda f: (f.symbol, f.conditions, f.slot, f.context))
+    for edit in edits if old and new else ():
+        removed = [figure for figure in old if figure.place.line in edit.old]
+        added = [figure for figure in new if figure.place.line in edit.new]
+        yield from _matched(removed, added, lambda f: (f.conditions, f.slot, f.context, f.text), in_full=False)
+        if len(edit.old) == len(edit.new):  # a renamed test or operand; a row with other cells is another case
+            removed, added = (
+                [f for f in side if not f.slot[:1] or not f.slot[0].isdigit()] for side in (removed, added)
+            )
+            pairs = _matched(removed, added, lambda f: (f.conditions, f.slot))
+            yield from ((a, b) for a, b in pairs if a.symbol == b.symbol or a.context == b.context)
+    general = {(f.symbol, f.conditions, f.slot, f.context): f for f in before}
+    for figure in new:
+        wider = general.get((figure.symbol, figure.conditions[1:], figure.slot, figure.context))
+        if wider and figure.conditions and _is_platform(figure.conditions[0]):
+            yield wider, figure
+
+
+def _is_platform(condition: str) -> bool:
+    return bool(_PLATFORM.search(condition)) and not _DTYPE.search(condition)
+
+
+def _matched(
+    old: list[Figure], new: list[Figure], key: Callable[[Figure], Hashable], *, in_full: bool = True
+) -> list[tuple[Figure, Figure]]:
+    """Takes the pairs out of both lists. `in_full`: only where both sides have as many of a kind."""
+    groups: dict[Hashable, tuple[list[Figure], list[Figure]]] = defaultdict(lambda: ([], []))
+    for side, figures in enumerate((old, new)):
+        for figure in figures:
+            groups[key(figure)][side].append(figure)
+    pairs = [pair for a, b in groups.values() if len(a) == len(b) or not in_full for pair in zip(a, b, strict=False)]
+    taken = {figure for pair in pairs for figure in pair}
+    old[:], new[:] = ([figure for figure in side if figure not in taken] for side in (old, new))
+    return pairs
+
+
+def _settings(line: str) -> list[tuple[str, float]]:
+    if len(line) > 500 or line.lstrip().startswith(("//", "# ", "*", "/*")):
+        return []
+    named = [(name, value) for name, value in _SETTING.findall(line) if is_tolerance_name(name.replace("-", "_"))]
+    return [(name, float(value)) for name, value in (*named, *_NEAR.findall(line))]
+
+
+def in_settings(change: Change, path: str) -> Iterator[Widening]:
+    """In other languages and in data files: a tolerance, known by its name, on a line where only numbers changed."""
+    if not re.search("tol|_NEAR", change.head.text(path, needed=False) or "", re.I):
+        return
+    before, after = change.base.lines(change.diff.base_path(path), needed=False), change.head.lines(path, needed=False)
+    seen: Counter[str] = Counter()
+    for edit in change.diff.replacements(path):
+        pairs = zip(edit.old, edit.new, strict=True) if len(edit.old) == len(edit.new) else ()
+        for old, new, number in (
+            (before[a - 1], after[b - 1], b) for a, b in pairs if a <= len(before) and b <= len(after)
+        ):
+            if _skeleton(old) != _skeleton(new):
+                continue
+            for (name, was), (_, now) in zip(_settings(old), _settings(new), strict=False):
+                if now > was:
+                    seen[name] += 1
+                    yield Widening("", f"{name} {seen[name]}", Place.at(path, number), name, Slack(1, name), was, now)
+
+
+def _skeleton(line: str) -> str:
+    return re.sub(rf"(?<!\w){_NUMBER}|\s", "", re.split(r" #| //", line[:500])[0])
