@@ -1,0 +1,47 @@
+import pytest
+
+from tests.repos import places, review
+from tests.snippets import judged, module
+
+RULE = "late-device-env"
+SET = "os.environ['CUDA_VISIBLE_DEVICES'] = '1'"
+PROBE = "torch.cuda.is_available()"
+LIBRARY = {
+    "ops/__init__.py": "from . import arch\n",
+    "ops/arch.py": "import torch\ndef name():\n    return torch.cuda.get_device_name()\nNAME = name()\n",
+    "lazy/__init__.py": f"import torch\ndef ready():\n    return {PROBE}\nif __name__ == '__main__':\n    ready()\n",
+}
+FILES = {
+    "tensor": f"torch.ones(1, device='cuda:0')\n{SET}  #!",
+    "guard": f"if {PROBE}:\n    {SET}  #!",
+    "jax": "jax.devices()\nos.environ.update(HIP_VISIBLE_DEVICES='0')  #!",
+    "both names": "cp.zeros(1)\nfor name in ('HIP_VISIBLE_DEVICES', 'X'):\n    os.environ[name] = '0'  #!",
+    "import": f"import ops\n{SET}  #!",
+    "call": f"import lazy\nlazy.ready()\n{SET}  #!",
+    "hook": f"def pytest_configure(config):\n    {SET}  #!\nimport ops",
+    "helper": f"def pin():\n    {SET}  #!\n{PROBE}\npin()",
+    "test": f"def test_a(monkeypatch):\n    {PROBE}\n    monkeypatch.setenv('HIP_VISIBLE_DEVICES', '1')  #!\n    x.cuda()",
+    "quiet: first": f"{SET}\nimport ops",
+    "quiet: helper first": f"def pin():\n    {SET}\npin()\n{PROBE}",
+    "quiet: starts nothing": f"import lazy\ntorch.cuda.device_count()\ntorch.device('cuda')\n{SET}",
+    "quiet: child": f"{PROBE}\n{SET}\nsubprocess.run(['./a'])",
+    "quiet: copy": f"{PROBE}\nenv = os.environ.copy()\nenv['CUDA_VISIBLE_DEVICES'] = '1'",
+    "quiet: other branch": f"if flag:\n    {PROBE}\nelse:\n    {SET}",
+    "quiet: restored": f"{PROBE}\nos.environ['CUDA_VISIBLE_DEVICES'] = old_value",
+    "quiet: parsing": f"import ops\ndef test_a():\n    {SET}\n    assert parse() == [1]",
+}
+
+
+@pytest.mark.parametrize("code", FILES.values(), ids=FILES)
+def test_findings_lie_on_the_marked_lines(code):
+    assert len(judged(RULE, {"tests/conftest.py": module(code)}, LIBRARY)) == code.count("#!")
+
+
+def test_a_conftest_above_runs_first():
+    (finding,) = judged(RULE, {"tests/gpu/test_a.py": module(f"{SET}  #!")}, LIBRARY | {"conftest.py": "import ops\n"})
+    assert "ops/arch.py:3" in finding.message
+
+
+def test_a_library_that_now_starts_on_import_is_blamed():
+    base = {"ops/__init__.py": "import torch\n", "tests/conftest.py": module(f"import ops\n{SET}")}
+    assert places(review({"ops/__init__.py": f"import torch\nGPU = {PROBE}\n"}, base, RULE)) == ["ops/__init__.py:2"]

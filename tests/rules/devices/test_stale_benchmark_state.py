@@ -1,0 +1,49 @@
+from textwrap import indent
+
+import pytest
+
+from tests.snippets import judged, module
+
+RULE = "stale-benchmark-state"
+ROUNDS = {
+    "collective": ("ones", "dist.all_reduce(x)  #!"),
+    "method": ("randn", "x.mul_(3)  #!"),
+    "out": ("randn", "torch.exp(x, out=x)  #!"),
+    "helper": ("ones", "total(x)  #!"),
+    "quiet: zeros": ("zeros", "dist.all_reduce(x)"),
+    "quiet: refilled": ("ones", "x.fill_(1)\ndist.all_reduce(x)"),
+    "quiet: assigned": ("ones", "x[:] = 1\ndist.all_reduce(x)"),
+    "quiet: copied": ("ones", "y = x.clone()\ndist.all_reduce(y)"),
+    "quiet: maximum": ("ones", "dist.all_reduce(x, op=dist.ReduceOp.MAX)"),
+    "quiet: accumulator": ("ones", "loss = step()\nx.add_(loss)"),
+}
+
+
+def benchmark(body, maker="ones"):
+    return module(
+        f"def total(t):\n    dist.all_reduce(t)\ndef bench(comm):\n    x = torch.{maker}(8, device='cuda')\n"
+        f"    begin.record()\n    for _ in range(9):\n{indent(body, ' ' * 8)}\n"
+        "    end.record()\n    return begin.elapsed_time(end)"
+    )
+
+
+@pytest.mark.parametrize(("maker", "body"), ROUNDS.values(), ids=ROUNDS)
+def test_in_place_ops(maker, body):
+    assert len(judged(RULE, {"benchmarks/a.py": benchmark(body, maker)})) == body.count("#!")
+
+
+def test_a_loop_that_is_not_timed_is_left_alone():
+    assert not judged(RULE, {"tests/a.py": module("x = torch.ones(8)\nfor _ in range(9):\n    dist.all_reduce(x)")})
+
+
+@pytest.mark.parametrize(
+    ("other_caller", "body"),
+    [
+        ("comm.scatter_preamble(x)\n    comm.scatter(x)", "comm.scatter(x)  #!"),
+        ("comm.scatter_preamble(x)\n    comm.scatter(x)", "comm.scatter_preamble(x)\ncomm.scatter(x)"),
+        ("comm.scatter(x)", "comm.scatter(x)"),
+    ],
+)
+def test_preamble_that_other_callers_run(other_caller, body):
+    base = {"tests/test_scatter.py": f"def test_scatter(comm, x):\n    {other_caller}\n"}
+    assert len(judged(RULE, {"benchmarks/a.py": benchmark(body)}, base)) == body.count("#!")

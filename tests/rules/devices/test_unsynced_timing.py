@@ -1,0 +1,63 @@
+import pytest
+
+from tests.snippets import judged, module, suggested
+
+RULE = "unsynced-timing"
+PATH = "benchmarks/bench.py"
+SET_UP = """\
+a = torch.randn(64, 64, device="cuda")
+host = torch.randn(64, 64)
+model = torch.nn.Linear(64, 64).cuda()
+step = jax.jit(lambda x: x + 1)
+@triton.jit
+def kernel(x): pass
+def launch(x):
+    kernel[(1,)](x)
+def launch_and_wait(x):
+    kernel[(1,)](x)
+    torch.cuda.synchronize()
+"""
+QUEUED = ["a @ a", "torch.mm(a, a)", "model(a).sum().backward()", "launch(a)", "cp.matmul(b, b)", "out = step(b)"]
+QUEUED += ["torch.cuda.synchronize()\nmodel(a)"]
+SETTLED = ["host @ host", "mystery(a)", "launch_and_wait(a)", "a.sum().item()", "(a @ a).cpu()", "print(a @ a)"]
+SETTLED += ["step(b).block_until_ready()", "a @ a\ntorch.cuda.synchronize()", "model(a)\nmystery()"]
+SETTLED += ["begin.record()\nmodel(a)\nend.record()", "triton.testing.do_bench(lambda: a @ a)", "assert a.sum() > 0"]
+
+
+def timed(work, result="seconds", mark=""):
+    return f"{SET_UP}start = time.perf_counter()\n{work}\n{result} = time.perf_counter() - start{mark}\n"
+
+
+@pytest.mark.parametrize("work", QUEUED)
+def test_reports_queued_work(work):
+    assert judged(RULE, {PATH: module(timed(work, mark="  #!"))})
+
+
+@pytest.mark.parametrize("work", SETTLED)
+def test_stays_quiet(work):
+    assert not judged(RULE, {PATH: module(timed(work))})
+
+
+def test_launch_overhead_is_measured_on_purpose():
+    assert not judged(RULE, {PATH: module(timed("launch(a)", result="launch_overhead"))})
+
+
+def test_follows_a_callable_into_a_timing_helper():
+    helper = "def bench(fn):\n    t0 = time.time()\n    fn()\n    t1 = time.time()  #!\n    return t1 - t0\n"
+    assert judged(RULE, {PATH: module(f"{SET_UP}{helper}bench(lambda: model(a))")})
+
+
+def test_timeit_does_not_wait():
+    assert judged(RULE, {PATH: module(f"{SET_UP}timeit.timeit(lambda: a @ a, number=9)  #!")})
+
+
+@pytest.mark.parametrize(
+    ("work", "wait"),
+    [
+        ("model(a)", "torch.cuda.synchronize()"),
+        ("cp.dot(b, b)", "cp.cuda.Device().synchronize()"),
+        ("out = jnp.dot(b, b)", "jax.block_until_ready(out)"),
+    ],
+)
+def test_suggests_the_library_s_own_wait(work, wait):
+    assert suggested(RULE, timed(work, mark="  #!"), PATH) == f"{wait}\nseconds = time.perf_counter() - start"

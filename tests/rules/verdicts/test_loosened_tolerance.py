@@ -1,0 +1,93 @@
+"""Each case is written once, with `<old|new>` where the change edits it."""
+
+import re
+
+import pytest
+
+from rules.finding import Severity
+from tests.repos import review
+from tests.snippets import in_test, module
+
+RULE = "loosened-tolerance"
+ROWS = "@pytest.mark.parametrize('x, y, fn', [{}])\n" + in_test("assert torch.allclose(x(), 0, atol=y, rtol=fn)")
+LOOSENED = {
+    "keyword": (in_test("assert torch.allclose(x, y, atol=<1e-3|4e-3>)"), "`atol` goes from 0.001 to 0.004, 4 times"),
+    "positional": (in_test("assert np.allclose(x, y, <1e-3|1e-2>)"), "`rtol` goes from 0.001 to 0.01"),
+    "added keyword": (in_test("assert torch.allclose(x, y<|, rtol=1e-2>)"), "from 1e-05 to 0.01, 1000 times"),
+    "scaled": (in_test("assert torch.allclose(x, y, atol=1e-3<| * 5>)"), "5 times"),
+    "other constant": ("A, B = 0.01, 0.1\n" + in_test("assert np.allclose(x, y, atol=<A|B>)"), "10 times"),
+    "constant": ("EPS = <0.01|0.02>\n" + in_test("assert (x - y).abs().max() < EPS"), "`EPS` goes"),
+    "branch": (in_test("if x:\n    tol = 0.1\nelse:\n    tol = <0.01|0.03>\nassert np.allclose(x, y, tol)"), "3 times"),
+    "unpacked": (in_test("a, r = 0.1, <0.01|0.02>\nassert np.allclose(x, y, r, a)"), "2 times"),
+    "table": ("T = {torch.half: (0.1, <0.1|0.2>)}\n" + in_test("a, r = T[x]\nassert np.allclose(x, y, r, a)"), "2 times"),
+    "keywords in a table": (in_test("kw = dict(atol=<0.1|0.3>)\nassert np.allclose(x, y, **kw)"), "3 times"),
+    "row": (ROWS.format("(8, 0.1, 0.1), pytest.param(16, <0.1|0.2>, <0.1|0.4>)"), "4 times as loose, and 1 more"),
+    "default": ("def near(a, b, slop=<0.01|0.05>):\n    assert abs(a - b) < slop\n", "5 times"),
+    "helper": (
+        "def near(a, b, ratio):\n    error = abs(a - b)\n    assert error < ratio\n" + in_test("near(x, y, <0.01|0.02>)"),
+        "2 times",
+    ),
+    "approx": (in_test("assert x == pytest.approx(y, rel=<0.01|0.1>)"), "10 times"),
+    "places": (in_test("fn.assertAlmostEqual(x, y, places=<5|3>)"), "100 times"),
+    "floor": (in_test("assert x.accuracy >= <0.99|0.95>"), "5 times the shortfall"),
+    "unittest floor": (in_test("fn.assertGreater(x.speedup, <3|1.5>)"), "from 3 to 1.5, 2 times"),
+    "raising": (in_test("if x.latency > y * (1 + <0.05|0.15>):\n    raise ValueError"), "from 0.05 to 0.15"),
+    "platform": (
+        in_test("atol = 0.01\n<|if torch.version.hip:>\n<|    atol = 0.05>\nassert np.allclose(x, y, atol=atol)"),
+        "where `torch.version.hip`",
+    ),
+}
+QUIET = {
+    "new test": "<|def test_new(x): assert np.allclose(x, 0, atol=0.5)>\n" + in_test("assert np.allclose(x, y, atol=0.1)"),
+    "new dtype": in_test("assert np.allclose(x, y, atol=<|0.1 if x.dtype == torch.bfloat16 else >1e-3)"),
+    "new row": ROWS.format("<|(torch.bfloat16, 0.1, 0.1), >(torch.half, 0.01, 0.01)"),
+    "other row": ROWS.format("(<torch.half|torch.bfloat16>, <0.01|0.1>, 0.01)"),
+    "reordered": in_test("assert np.allclose(<x, 0, atol=0.1|y, 1, atol=0.2>)\nassert np.allclose(<y, 1, atol=0.2|x, 0, atol=0.1>)"),
+    "size": in_test("assert len(x) < <8|16>\nfn(x, eps=<1e-6|1e-5>, timeout=<5|50>)"),
+    "solver": in_test("assert fn(x, tol=<1e-6|1e-3>)"),
+    "named": "TOL = 0.1\n" + in_test("assert np.allclose(x, y, atol=<0.1|TOL>)"),
+    "unknown": in_test("assert np.allclose(x, y, atol=<0.1|fn()>)"),
+}
+
+
+def findings(template, path="tests/test_it.py", *, backwards=False):
+    old, new = (re.sub(r"<((?! )[^<>|\n]*)\|([^<>\n]*)>", side, template) for side in (r"\1", r"\2"))
+    old, new = (new, old) if backwards else (old, new)
+    return review({path: new}, {path: old}, RULE).findings
+
+
+@pytest.mark.parametrize(("code", "says"), LOOSENED.values(), ids=LOOSENED)
+def test_loosening_is_reported_and_tightening_is_not(code, says):
+    (finding,) = findings(module(code))
+    assert says in finding.message
+    assert (finding.severity, finding.inline) == (Severity.LOW, True)
+    assert findings(module(code), backwards=True) == []
+
+
+@pytest.mark.parametrize("code", QUIET.values(), ids=QUIET)
+def test_stays_quiet(code):
+    assert findings(module(code)) == []
+
+
+def test_a_check_that_can_hardly_fail_is_medium():
+    (finding,) = findings(module(in_test("assert torch.allclose(x, y, rtol=<0.05|1.0>)")))
+    assert finding.severity is Severity.MEDIUM
+
+
+def test_a_sweep_through_a_file_is_one_finding():
+    tests = "".join(f"def test_{n}(x):\n    assert np.allclose(x, {n}, atol=<0.01|0.02>)\n" for n in range(6))
+    (finding,) = findings(module(tests))
+    assert len(finding.related) == 5
+
+
+@pytest.mark.parametrize(
+    ("path", "text"),
+    [
+        ("tests/gemm.cu", "EXPECT_NEAR(out[i], ref[i], <1e-4f|1e-2f>);\n"),
+        ("tests/cases.yml", "gemm:\n  atol: <0.001|0.1>\n"),
+        ("ci/perf.sh", "python gate.py --tolerance <0.0005|0.05>\n"),
+    ],
+)
+def test_other_languages_go_by_name(path, text):
+    (finding,) = findings(text, path)
+    assert "100 times" in finding.message

@@ -1,0 +1,120 @@
+import pytest
+
+from tests.repos import places, review
+from tests.snippets import in_test, judged, module, suggested
+
+RULE = "vacuous-check"
+HELPERS = module("""
+    def check_close(a, b, strict=False):
+        assert a.shape == b.shape
+        share = (~torch.isclose(a, b)).float().mean()
+        if strict and share > 0:
+            raise AssertionError(share)
+        return share
+
+    def same(a, b):
+        return torch.equal(a, b)
+
+    def show_diff(a, b):
+        print((a - b).abs().max())
+
+    def check_error(a, b):
+        error = (a - b).abs().max()
+        assert error < 1e-3
+        return error
+""")
+BODIES = {
+    "dropped method": "x.allclose(y)  #!",
+    "dropped operator": "(x == y).all()  #!",
+    "dropped twice": "np.allclose(x, y)  #!\nnp.array_equal(y, x)",
+    "never raised": "if x != y:\n    AssertionError('differ')  #!",
+    "verdict printed": "ok = torch.allclose(x, y)  #!\nprint(ok)",
+    "verdict picks a print": "if not torch.equal(x, y):  #!\n    print('oh')",
+    "verdict returned": "return torch.allclose(x, y)  #!",
+    "failure printed": "err = (x - y).abs().max()\nif err > 0.1:  #!\n    print('FAILED')",
+    "helper dropped": "check_close(x, y)  #!\ncheck_close(y, fn(x))",
+    "helper logged": "share = check_close(x, y)  #!\nprint(share)\nassert fn.calls",
+    "helper prints": "show_diff(x, y)  #!",
+    "itself": "torch.testing.assert_close(x.grad, x.grad)  #!",
+    "own field": "assert x.count == x.count  #!",
+    "own difference": "assert (x - x).abs().max() < 1e-3  #!",
+    "alias": "before = x.detach()\nfn(x)\nassert torch.equal(before, x)  #!",
+    "shared gradient": "fn(x)\nfirst = x.grad\ny.backward()\nassert torch.allclose(first, x.grad)  #!",
+    "shared output": "a = fn(x, out=y)\nb = torch.exp(x, out=y)\nassert torch.allclose(a, b)  #!",
+    "generator": "assert (a == b for a, b in zip(x, y))  #!",
+    "or a message": "assert x == y or 'they differ'  #!",
+    "uncalled": "assert (x == y).all  #!",
+    "swallowed": "try:\n    assert x == y\nexcept AssertionError as error:  #!\n    print(error)",
+    "swallowed broadly": "try:\n    torch.testing.assert_close(x, y)\nexcept Exception:  #!\n    pass",
+    "suppressed": "with suppress(AssertionError):  #!\n    assert x == y",
+    "commented out": "out = fn(x)\n# assert torch.equal(  #!\n#     out, y)",
+    "commented beside another": "out, lse = fn(x)\nassert out == y\n# assert lse == y  #!",
+    "nan in a count": "bad = (x - y).abs() > 0.1  #!\nassert bad.sum().item() == 0",
+    "nan in a share": "diff = np.abs(x - y)\nassert (diff > 0.1).mean() < 0.01  #!",
+    "quiet: raises": "torch.testing.assert_close(x, y)\nnp.testing.assert_allclose(x, y)",
+    "quiet: expected error": "with pytest.raises(RuntimeError):\n    x == y\n    torch.allclose(x, y)",
+    "quiet: diagnostics": "if not torch.equal(x, y):\n    print('mismatch')\nassert torch.allclose(x, y)",
+    "quiet: helper asserted": "share = check_close(x, y)\nassert share < 0.1",
+    "quiet: helper made strict": "check_close(x, y, strict=True)",
+    "quiet: helper raises": "check_error(x, y)",
+    "quiet: helper beside a check": "show_diff(x, y)\nassert torch.allclose(x, y)",
+    "quiet: not nan": "assert x == x\nassert (y == y).all()",
+    "quiet: determinism": "assert torch.equal(fn(x), fn(x))",
+    "quiet: copy": "before = x.clone()\nfn(x)\nassert torch.equal(before, x)",
+    "quiet: rebound": "before = x\nx = fn(x)\nassert torch.equal(before, x)",
+    "quiet: fresh gradient": "first = x.grad\nx.grad = None\ny.backward()\nassert torch.allclose(first, x.grad)",
+    "quiet: re-raised": "try:\n    assert x == y\nexcept AssertionError:\n    print(x)\n    raise",
+    "quiet: other error": "try:\n    assert x == y\nexcept OSError:\n    pass",
+    "quiet: must fail": "try:\n    assert x == y\nexcept AssertionError:\n    pass\nelse:\n    pytest.fail('equal')",
+    "quiet: retry": "for _ in x:\n    try:\n        assert fn()\n        return\n    except Exception:\n        pass\nfail()",
+    "quiet: replaced check": "out = fn(x)\n# assert torch.equal(out, y)\nassert (out - y).abs().max() < 1",
+    "quiet: prose": "out = fn(x)\n# assert that out is fine",
+    "quiet: nan fails": "assert (x - y).abs().max() < 0.1",
+    "quiet: nan minded": "assert not x.isnan().any()\nassert not ((x - y).abs() > 0.1).any()",
+    "quiet: must differ": "assert ((x - y).abs() > 0.1).any()",
+}
+FIXES = {
+    "torch.allclose(x, y,  atol=1)  #!": "assert torch.allclose(x, y,  atol=1)",
+    "torch.isclose(x, y)  #!": "assert torch.isclose(x, y).all()",
+    "x == y, 'differ'  #!": "assert x == y, 'differ'",
+    "assert (x == y, f'{x}')  #!": "assert x == y, f'{x}'",
+    "assert (x == 1 and  #!\n        y == 2, 'no')": "assert (x == 1 and\n        y == 2), 'no'",
+    "assert (x == 1, y == 2)  #!": None,
+    "assert not ((x - y).abs() > 0.1).any()  #!": "assert not (~((x - y).abs() <= 0.1)).any()",
+    "if (x - y).abs().max() > 0.1:  #!\n    raise ValueError": "if not ((x - y).abs().max() <= 0.1):",
+}
+
+
+@pytest.mark.parametrize("body", BODIES.values(), ids=BODIES)
+def test_findings_lie_on_the_marked_lines(body):
+    code = "from helpers import *\nfrom contextlib import suppress\n" + in_test(body)
+    assert len(judged(RULE, {"tests/test_it.py": module(code)}, {"tests/helpers.py": HELPERS})) == body.count("#!")
+
+
+@pytest.mark.parametrize(("body", "expected"), FIXES.items())
+def test_suggestions(body, expected):
+    assert suggested(RULE, in_test(body)) == expected
+
+
+def test_a_helper_that_returns_a_boolean_gets_an_assert():
+    code = "def same(a, b):\n    return torch.equal(a, b)\n" + in_test("same(x, y)  #!")
+    assert suggested(RULE, code) == "assert same(x, y)"
+
+
+def test_one_more_call_in_a_file_that_drops_them_all_is_no_news():
+    old = module("from helpers import *\n" + in_test("check_close(x, y)"))
+    base = {"tests/helpers.py": HELPERS, "tests/test_it.py": old}
+    assert places(review({"tests/test_it.py": old + "    check_close(y, x)\n"}, base, RULE)) == []
+
+
+def test_taking_an_assert_away_is_news_even_there():
+    old = module("from helpers import *\n" + in_test("check_close(x, y)\nassert check_close(fn, fn.ref) == 0"))
+    base = {"tests/helpers.py": HELPERS, "tests/test_it.py": old}
+    assert places(review({"tests/test_it.py": old.replace("assert ", "").replace(" == 0", "")}, base, RULE)) == [
+        "tests/test_it.py:8"
+    ]
+
+
+def test_a_benchmark_may_print_its_error_and_library_code_is_left_alone():
+    files = {"benchmarks/gemm.py": module("print(torch.allclose(a, b))"), "kernels/a.py": "assert (1, 'a')\n"}
+    assert judged(RULE, files) == []
