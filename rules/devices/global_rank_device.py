@@ -147,7 +147,7 @@ def check(view: View) -> Iterator[Defect]:
             launchers = list(_launchers(module))
             spread = [place for place, script in launchers if _MANY_NODES.search(script)]
             local = any(_LAUNCHES_LOCALLY.search(script) for script in (text, *(script for _, script in launchers)))
-            if spread or _MANY_NODES.search(text) or not local:
+            if spread or _MANY_NODES.search(text) or not (local and view.project.is_harness(module.path)):
                 yield from (_defect(module, rank, indices, spread[:1]) for rank, indices in uses.items())
 
 
@@ -212,7 +212,7 @@ RULE = Rule(
     '`set_device`, `"cuda:N"`, `device=`, `device_ids=` and `*_VISIBLE_DEVICES`, in tests, benchmarks and '
     "examples.\n\nUse the local rank.",
     stays_quiet="The local rank; the rank modulo the device count; a rank within a subgroup; workers that the file "
-    "or its base class spawns; a rendezvous on localhost; a file whose only known launch is on one node.",
+    "or its base class spawns; a rendezvous on localhost; a test or benchmark whose only known launch is on one node.",
     flagged=Example(files={"tests/run_ring.py": _TEST.format("dist.get_rank()")}, at="tests/run_ring.py:7"),
     quiet=Example(files={"tests/run_ring.py": _TEST.format('int(os.environ["LOCAL_RANK"])')}),
     check=check,

@@ -33,9 +33,10 @@ def _one_for_each_function(defects: list[Defect]) -> Iterator[Defect]:
     for defect in sorted(defects, key=lambda defect: defect.place):
         groups.setdefault((defect.symbol, defect.subject), []).append(defect)
     muted_functions = {symbol for symbol, subject in groups if subject == "commented-out assertion"}
+    drops_a_helper = any(subject.startswith("result of ") for _, subject in groups)
     for (symbol, subject), (first, *rest) in groups.items():
-        if symbol in muted_functions and subject in ("printed failure", "unasserted verdict"):
-            continue  # the print stands in for the assertion
+        if (drops_a_helper or symbol in muted_functions) and subject in ("printed failure", "unasserted verdict"):
+            continue  # the print goes with the check that is reported
         others = tuple(defect.place.noted("likewise") for defect in rest)
         fixes = [defect.fix for defect in (first, *rest)]
         yield replace(
@@ -76,4 +77,5 @@ RULE = Rule(
     flagged=Example(files={"tests/test_softmax.py": _TEST.format("")}, at="tests/test_softmax.py:7"),
     quiet=Example(files={"tests/test_softmax.py": _TEST.format("assert ")}),
     check=check,
+    yields_to=("exit-code-only",),
 )

@@ -7,13 +7,19 @@ from collections.abc import Iterator
 from rules import roles
 from rules.libraries import Trait
 from rules.project import Project
+from rules.python.data import Opaque
 from rules.python.flow import ingredients, operands, traits
-from rules.python.module import Definition, Module, last_name
+from rules.python.module import Definition, Module, last_name, passed
+from rules.python.scopes import parameters
 from rules.python.source import FUNCTIONS, Function
-from rules.python.values import Frame, condition, enter
+from rules.python.values import Frame, condition, evaluate
+from rules.values import Value
 
 _MAX_DEPTH = 3
+_GIVEN = Opaque("an argument")
+LIBRARIES = frozenset({"torch", "pytest", "numpy", "jax", "cupy", "triton", "re", "os", "math", "subprocess"})
 CHECK_NAME = re.compile(r"assert|^fail|check(?!point)|verif|validat|compar|expect|^raises|^_?exit$|all_?close", re.I)
+REFERENCE = re.compile(r"(^|_)(ref|golden|expected)(_|$)")
 _OUTPUT = re.compile(r"p?print\w*|\w*_print|log(_dist|_rank)?|debug|info|warn(ing)?|error|exception|critical|write")
 _METADATA = frozenset({"shape", "dtype", "device", "ndim", "dim", "size", "numel", "len", "isinstance", "type"})
 
@@ -72,15 +78,15 @@ def checks_in(module: Module, scope: ast.AST, frame: Frame | None = None, depth:
         if frame and any(condition(module, test, frame) is (not outcome) for test, outcome in guards):
             continue
         tests = [node.test] if isinstance(node, ast.Assert) else [test for test, _ in guards[:1]]
-        if isinstance(node, ast.Call) or not tests or not all(map(_is_about_metadata, tests)):
+        if isinstance(node, ast.Call) or not tests or not all(map(is_about_metadata, tests)):
             yield node
 
 
-def _is_about_metadata(test: ast.expr) -> bool:
+def is_about_metadata(test: ast.expr) -> bool:
     if isinstance(test, ast.BoolOp):
-        return all(map(_is_about_metadata, test.values))
+        return all(map(is_about_metadata, test.values))
     if isinstance(test, ast.UnaryOp):
-        return _is_about_metadata(test.operand)
+        return is_about_metadata(test.operand)
     if isinstance(test, ast.Compare) and isinstance(test.ops[0], ast.Is | ast.IsNot):
         return isinstance(right := test.comparators[0], ast.Constant) and right.value is None
     sides = [test.left, *test.comparators] if isinstance(test, ast.Compare) else [test]
@@ -93,7 +99,7 @@ def _may_fail(module: Module, node: ast.AST, depth: int) -> bool:
     if known := traits(module, node):
         return bool(known & Trait.RAISES)
     named = bool(CHECK_NAME.search(last_name(node)))
-    if not named and module.qualified(node).partition(".")[0] in ("torch", "pytest", "numpy"):
+    if not named and module.qualified(node).partition(".")[0] in LIBRARIES:
         return False
     helper = module.resolve(node) if named or _may_be_a_helper(module, node) else None
     if not helper or not helper.function:
@@ -112,9 +118,23 @@ def _may_be_a_helper(module: Module, call: ast.Call) -> bool:
 def can_fail(module: Module, call: ast.Call, helper: Definition, depth: int = 0) -> bool:
     """Whether a helper, called like this, may raise on a wrong value."""
     checks = module.project.derived(_checks_of, helper.module, helper.node, depth)
-    if not checks or any(not any(helper.module.scopes.guards(check)) for check in checks):
+    if not checks or not helper.function or not all(any(helper.module.scopes.guards(check)) for check in checks):
         return bool(checks)
-    return any(checks_in(helper.module, helper.node, enter(module, call, helper), depth))
+    if any(isinstance(each, ast.Starred) for each in call.args) or not all(each.arg for each in call.keywords):
+        return True
+    switches = tuple(
+        (name, given.value if isinstance(given, ast.Constant) and isinstance(given.value, bool | None) else _GIVEN)
+        for name, given in sorted(passed(call, helper.function).items())
+    )
+    return module.project.derived(_fails_with, helper, switches, depth)
+
+
+def _fails_with(project: Project, helper: Definition, switches: tuple[tuple[str, object], ...], depth: int) -> bool:
+    """Checks may be behind an option, such as `strict=False`."""
+    defaults = parameters(helper.function.args) if helper.function else ()
+    names = {parameter.arg: default and evaluate(helper.module, default) for parameter, default in defaults}
+    names |= {name: Value(value) for name, value in switches}
+    return any(checks_in(helper.module, helper.node, Frame(names), depth))
 
 
 def _checks_of(project: Project, module: Module, function: ast.AST, depth: int) -> list[ast.AST]:
@@ -127,8 +147,16 @@ def checks_of(module: Module, scope: ast.AST) -> list[ast.AST]:
 
 def checked_names(module: Module, scope: ast.AST) -> set[str]:
     """The variables that some check of the function depends on."""
+    return module.project.derived(_checked_names, module, scope)
+
+
+def _checked_names(project: Project, module: Module, scope: ast.AST) -> set[str]:
+    return depended_on(module, checks_of(module, scope))
+
+
+def depended_on(module: Module, checks: list[ast.AST]) -> set[str]:
     roots: list[ast.expr] = []
-    for check in checks_of(module, scope):
+    for check in checks:
         roots += [test for test, _ in module.scopes.guards(check)]
         roots += [check.test] if isinstance(check, ast.Assert) else [check] if isinstance(check, ast.Call) else []
     return {part.id for root in roots for part in ingredients(module, root) if isinstance(part, ast.Name)}

@@ -8,12 +8,17 @@ from typing import TYPE_CHECKING
 
 from rules import prose
 from rules.finding import Defect, Edit, Severity
+from rules.project import Project
 from rules.python import rewrite
 from rules.python.flow import callers, calls_by_name, calls_with, end_of, frame_of, ingredients, reads, run_by, spelling
 from rules.python.module import Definition, Module, last_name
 from rules.python.source import Function
 from rules.verdicts.vacuity.checks import (
+    CHECK_NAME,
+    LIBRARIES,
+    REFERENCE,
     can_fail,
+    checked_names,
     checks_of,
     compares_its_arguments,
     expects_an_error,
@@ -196,11 +201,15 @@ def _returns_a_verdict(helper: Definition) -> bool:
 def _silent_helper(module: Module, call: ast.Call) -> Definition | None:
     """The repository's helper that this calls, if it compares values and does not raise on a mismatch."""
     helper = module.resolve(call)
-    if not helper or not helper.function or (helper.function.decorator_list and _is_wrapped(helper.function)):
-        return None
-    if not _returns_a_verdict(helper) and not _only_reports(helper.module, helper.function):
+    if not helper or not helper.function or not module.project.derived(_compares_quietly, helper):
         return None
     return None if can_fail(module, call, helper) else helper
+
+
+def _compares_quietly(project: Project, helper: Definition) -> bool:
+    if not helper.function or _is_wrapped(helper.function):
+        return False
+    return _returns_a_verdict(helper) or _only_reports(helper.module, helper.function)
 
 
 def _is_wrapped(function: Function) -> bool:
@@ -224,16 +233,36 @@ def _is_dropped(module: Module, call: ast.Call, helper: Definition) -> bool:
     source = module.source
     if expects_an_error(module, call) or isinstance(frame_of(source, call), ast.Lambda):
         return False
-    measures = not _HELPER_NAME.search(last_name(call).replace("diff", ""))
-    if measures or not _returned(helper):
+    only_measures = not _HELPER_NAME.search(last_name(call).replace("diff", ""))
+    if only_measures or not _returned(helper):
         return _only_shown(module, call) and not _leads_to_a_check(module, call, depth=1)
-    if isinstance(source.parent(call), ast.Expr):
-        function = source.function_of(call)
-        later = [check for check in checks_of(module, function or source.tree) if end_of(check) > end_of(call)]
-        return not any(_shares_operands(module, check, call) for check in later)
-    if module.path.rpartition("/")[2].startswith("test_") and not checks_of(module, source.tree):
-        return True  # wherever the result goes, nothing in the file can fail
-    return _only_shown(module, call) and not _leads_to_a_check(module, call)
+    sides = [_subject_of(side) for side in call.args if not isinstance(side, ast.Constant | ast.JoinedStr)][:2]
+    if sides and all(REFERENCE.search(side) for side in sides):
+        return False  # how far two references are apart is for information
+    if sides and set(sides) <= checked_names(module, source.function_of(call) or source.tree) and len(sides) == 2:
+        return False
+    return _only_shown(module, call) or module.project.derived(_cannot_fail, module)
+
+
+def _cannot_fail(project: Project, module: Module) -> bool:
+    """A test file with no check of its own: wherever it keeps a result, nothing acts on it."""
+    checks = checks_of(module, module.source.tree)
+    own = (check for check in checks if not isinstance(check, ast.Call) or CHECK_NAME.search(last_name(check)))
+    return module.path.rpartition("/")[2].startswith("test_") and not any(own)
+
+
+def _subject_of(node: ast.expr) -> str:
+    """`out`, for `out[mask].float()`."""
+    while isinstance(node, ast.Call | ast.Attribute | ast.Subscript):
+        node = node.func if isinstance(node, ast.Call) else node.value
+    return last_name(node)
+
+
+def _may_be_dropped(module: Module, call: ast.Call) -> bool:
+    """Rules out most calls before another file is read."""
+    if len(call.args) + len(call.keywords) < 2 or isinstance(module.source.statement_of(call), ast.Assert | ast.Return):
+        return False
+    return module.qualified(call).partition(".")[0] not in LIBRARIES and not re.match("assert[A-Z]", last_name(call))
 
 
 def helper_results(module: Module) -> Iterator[Defect]:
@@ -243,9 +272,7 @@ def helper_results(module: Module) -> Iterator[Defect]:
     found: dict[Definition, list[ast.Call]] = defaultdict(list)
     for name, calls in calls_by_name(module).items():
         for call in calls if _HELPER_NAME.search(name) and not name.startswith("test") else ():
-            if not isinstance(module.source.statement_of(call), ast.Assert) and (
-                helper := _silent_helper(module, call)
-            ):
+            if _may_be_dropped(module, call) and (helper := _silent_helper(module, call)):
                 found[helper].append(call)
     for helper, calls in found.items():
         if dropped := [call for call in calls if _is_dropped(module, call, helper)]:

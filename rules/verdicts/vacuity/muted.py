@@ -8,15 +8,25 @@ from collections.abc import Iterator
 from rules import prose
 from rules.finding import Defect, Place, Severity
 from rules.libraries import Trait
-from rules.python.flow import calls_with, end_of, frame_of, traits
+from rules.python.flow import calls_with, end_of, frame_of, start_of, traits
 from rules.python.module import Module, last_name
 from rules.python.scopes import How
 from rules.python.source import Function
-from rules.verdicts.vacuity.checks import checked_names, checks_of, holds_tests, is_output, is_test
+from rules.verdicts.vacuity.checks import (
+    REFERENCE,
+    checked_names,
+    checks_of,
+    depended_on,
+    holds_tests,
+    is_about_metadata,
+    is_output,
+    is_test,
+)
 
 _CATCHES = ("AssertionError", "Exception", "BaseException")
 _COMMENTED = re.compile(r"^[ \t]*#+ *(assert[ (]|[\w.]*(assert_|assert[A-Z])\w*\()", re.MULTILINE)
 _MAX_LINES = 12
+_CHECKERS = ("test", "check", "assert", "verify", "compare")
 
 
 def _assertions(module: Module, block: list[ast.stmt]) -> list[ast.AST]:
@@ -64,14 +74,20 @@ def _has_a_second_chance(module: Module, attempt: ast.Try | ast.With) -> bool:
     if exits or any(checks_of(module, statement) for statement in getattr(attempt, "orelse", [])):
         return True
     last = _assertions(module, attempt.body)[-1]
+    function = source.function_of(attempt)
+    later = [check for check in checks_of(module, function or source.tree) if start_of(check) > end_of(attempt)]
+    compared = {name.id for name in source.within(last, ast.Name)} & module.scopes.bindings(
+        function or source.tree
+    ).keys()
+    if later and (not is_test(module, function) or compared <= depended_on(module, later)):
+        return True
     records = [
         each
         for each in passed
         if end_of(each) > end_of(last) and isinstance(each, ast.Assign | ast.AugAssign | ast.Expr)
     ]
     if any(not (isinstance(each, ast.Expr) and is_output(each.value)) for each in records):
-        later = checks_of(module, source.function_of(attempt) or source.tree)
-        return not is_test(module, source.function_of(attempt)) or any(end_of(c) > end_of(attempt) for c in later)
+        return bool(later) or not is_test(module, function)
     return False
 
 
@@ -121,6 +137,8 @@ def _commented_statement(module: Module, line: int) -> tuple[ast.stmt, int] | No
 def _results_in(module: Module, statement: ast.stmt, function: Function, line: int) -> list[str]:
     """The function's own results that the commented assertion was about."""
     test = statement.test if isinstance(statement, ast.Assert) else statement
+    if isinstance(test, ast.Name) or (isinstance(test, ast.expr) and is_about_metadata(test)):
+        return []
     bindings = module.scopes.bindings(function)
     skipped = {
         node.value for node in ast.walk(test) if isinstance(node, ast.Attribute) and node.attr in ("shape", "dtype")
@@ -156,11 +174,15 @@ def commented_out(module: Module) -> Iterator[Defect]:
         function = _function_at(module, line)
         if not function or not (parsed := _commented_statement(module, line)):
             continue
+        computes = any(done.value for done in source.within(function, ast.Return)) or "/test_" not in f"/{module.path}"
+        if computes and not is_test(module, function) and not function.name.lstrip("_").startswith(_CHECKERS):
+            continue  # it computes something, and the assertion was a precondition
         results = _results_in(module, parsed[0], function, line)
         checked = checked_names(module, function)
-        returned = {name.id for done in source.within(function, ast.Return) for name in source.within(done, ast.Name)}
-        unchecked = [name for name in results if name not in checked and name not in returned]
-        if not unchecked or (len(unchecked) < len(results) and not _is_unread(module, function, unchecked, line)):
+        unchecked = [name for name in results if name not in checked]
+        if all(map(REFERENCE.search, unchecked)) or (
+            len(unchecked) < len(results) and not _is_unread(module, function, unchecked, line)
+        ):
             continue
         others = bool(checks_of(module, function))
         names = prose.listed([prose.code(name) for name in unchecked], conjunction="or")

@@ -130,7 +130,9 @@ def blind_comparisons(module: Module) -> Iterator[Defect]:
         if len(mask.ops) != 1 or not isinstance(mask.ops[0], ast.Gt | ast.GtE | ast.Lt | ast.LtE):
             continue
         error = mask.left if isinstance(mask.ops[0], ast.Gt | ast.GtE) else mask.comparators[0]
-        if not _is_error(module, error):
+        limit = mask.comparators[0] if error is mask.left else mask.left
+        in_whole_steps = isinstance(limit, ast.Constant) and isinstance(limit.value, int)
+        if in_whole_steps or not _is_error(module, error):
             continue
         function = source.function_of(mask)
         code = ast.unparse(function.body[bool(ast.get_docstring(function)) :]) if function else source.text

@@ -148,6 +148,8 @@ def _sameness(module: Module, check: ast.expr, left: ast.expr, right: ast.expr) 
             return None
         if not source.within(plain, ast.Name) or "equal_nan" in source.segment(check):
             return None
+        if isinstance(plain, ast.Attribute) and plain.attr in calls_by_name(module):
+            return None  # each access makes a new bound method
         # `x == x` is also the way to rule out NaN, and to test `__eq__`.
         if by_operator and (isinstance(plain, ast.Name) or re.search("nan|eq\\b|__eq", _context(module, check), re.I)):
             return None

@@ -79,7 +79,11 @@ def test_a_document_that_names_the_test():
 
 @pytest.mark.parametrize(
     ("workers", "conftest", "mark"),
-    [(4, "", "  #!"), (2, "", ""), (4, "os.environ['HIP_VISIBLE_DEVICES'] = os.environ['PYTEST_XDIST_WORKER'][2:]", "")],
+    [
+        (4, "", "  #!"),
+        (2, "", ""),
+        (4, "os.environ['HIP_VISIBLE_DEVICES'] = os.environ['PYTEST_XDIST_WORKER'][2:]", ""),
+    ],
 )
 def test_workers_that_share_a_card(workers, conftest, mark):
     base = {".github/workflows/t.yml": LANE.format(workers), "tests/conftest.py": module(conftest)}

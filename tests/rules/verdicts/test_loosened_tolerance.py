@@ -19,12 +19,16 @@ LOOSENED = {
     "constant": ("EPS = <0.01|0.02>\n" + in_test("assert (x - y).abs().max() < EPS"), "`EPS` goes"),
     "branch": (in_test("if x:\n    tol = 0.1\nelse:\n    tol = <0.01|0.03>\nassert np.allclose(x, y, tol)"), "3 times"),
     "unpacked": (in_test("a, r = 0.1, <0.01|0.02>\nassert np.allclose(x, y, r, a)"), "2 times"),
-    "table": ("T = {torch.half: (0.1, <0.1|0.2>)}\n" + in_test("a, r = T[x]\nassert np.allclose(x, y, r, a)"), "2 times"),
+    "table": (
+        "T = {torch.half: (0.1, <0.1|0.2>)}\n" + in_test("a, r = T[x]\nassert np.allclose(x, y, r, a)"),
+        "2 times",
+    ),
     "keywords in a table": (in_test("kw = dict(atol=<0.1|0.3>)\nassert np.allclose(x, y, **kw)"), "3 times"),
     "row": (ROWS.format("(8, 0.1, 0.1), pytest.param(16, <0.1|0.2>, <0.1|0.4>)"), "4 times as loose, and 1 more"),
     "default": ("def near(a, b, slop=<0.01|0.05>):\n    assert abs(a - b) < slop\n", "5 times"),
     "helper": (
-        "def near(a, b, ratio):\n    error = abs(a - b)\n    assert error < ratio\n" + in_test("near(x, y, <0.01|0.02>)"),
+        "def near(a, b, ratio):\n    error = abs(a - b)\n    assert error < ratio\n"
+        + in_test("near(x, y, <0.01|0.02>)"),
         "2 times",
     ),
     "approx": (in_test("assert x == pytest.approx(y, rel=<0.01|0.1>)"), "10 times"),
@@ -38,11 +42,14 @@ LOOSENED = {
     ),
 }
 QUIET = {
-    "new test": "<|def test_new(x): assert np.allclose(x, 0, atol=0.5)>\n" + in_test("assert np.allclose(x, y, atol=0.1)"),
+    "new test": "<|def test_new(x): assert np.allclose(x, 0, atol=0.5)>\n"
+    + in_test("assert np.allclose(x, y, atol=0.1)"),
     "new dtype": in_test("assert np.allclose(x, y, atol=<|0.1 if x.dtype == torch.bfloat16 else >1e-3)"),
     "new row": ROWS.format("<|(torch.bfloat16, 0.1, 0.1), >(torch.half, 0.01, 0.01)"),
     "other row": ROWS.format("(<torch.half|torch.bfloat16>, <0.01|0.1>, 0.01)"),
-    "reordered": in_test("assert np.allclose(<x, 0, atol=0.1|y, 1, atol=0.2>)\nassert np.allclose(<y, 1, atol=0.2|x, 0, atol=0.1>)"),
+    "reordered": in_test(
+        "assert np.allclose(<x, 0, atol=0.1|y, 1, atol=0.2>)\nassert np.allclose(<y, 1, atol=0.2|x, 0, atol=0.1>)"
+    ),
     "size": in_test("assert len(x) < <8|16>\nfn(x, eps=<1e-6|1e-5>, timeout=<5|50>)"),
     "solver": in_test("assert fn(x, tol=<1e-6|1e-3>)"),
     "named": "TOL = 0.1\n" + in_test("assert np.allclose(x, y, atol=<0.1|TOL>)"),
