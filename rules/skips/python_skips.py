@@ -128,10 +128,8 @@ def _fallbacks(module: Module, block: ast.Try | ast.With, handling: list[ast.stm
     leaves = any(isinstance(statement, ast.Return) for statement in handling)
     for statement in handling:
         if isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Name):
-            if (
-                _is_nothing(statement.value)
-                or isinstance(statement.value, ast.Name | ast.Call)
-                and "err" in statement.targets[0].id.lower()
+            if _is_nothing(statement.value) or (
+                isinstance(statement.value, ast.Name | ast.Call) and "err" in statement.targets[0].id.lower()
             ):
                 yield statement.targets[0].id, statement
     if function and not function.name.startswith("test"):

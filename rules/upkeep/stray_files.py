@@ -97,7 +97,7 @@ def _has_kin(change: Change, path: str) -> bool:
     return any(
         other.lower().endswith(ending)
         and (other.startswith(f"{near}/") if near else "/" not in other)
-        and (is_old and posixpath.dirname(other) == folder or _reason(change.head, other) is not None)
+        and ((is_old and posixpath.dirname(other) == folder) or _reason(change.head, other) is not None)
         for other in (change.base.paths if ending else ())
     )
 

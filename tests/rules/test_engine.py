@@ -23,7 +23,16 @@ def bad_lines(fix=None, kind=""):
                 if text.startswith("BAD"):
                     name, _, size = text.partition("#")[0].partition(" = ")
                     edits = (Edit(path, line, line, fix),) if fix else ()
-                    yield Defect(place=Place.at(path, line), symbol="", subject=name, message="m", gist="g", magnitude=int(size), fix=edits, kind=kind)
+                    yield Defect(
+                        place=Place.at(path, line),
+                        symbol="",
+                        subject=name,
+                        message="m",
+                        gist="g",
+                        magnitude=int(size),
+                        fix=edits,
+                        kind=kind,
+                    )
 
     return replace(rule_named("silent-skip"), check=check)
 
@@ -85,7 +94,11 @@ def test_a_habit_is_reported_once_and_its_other_places_stay_undecided():
 
 
 @pytest.mark.parametrize(
-    "text", ["BAD = 1  # skipjack: ignore[silent-skip] known\n", "#Skipjack : Ignore[ never-run, Silent_Skip ] known\n\nBAD = 1\n"]
+    "text",
+    [
+        "BAD = 1  # skipjack: ignore[silent-skip] known\n",
+        "#Skipjack : Ignore[ never-run, Silent_Skip ] known\n\nBAD = 1\n",
+    ],
 )
 def test_an_ignore_comment_silences_its_line_and_is_listed(text):
     report = check({"a.py": f"{text}BAD2 = 1\n"})
@@ -108,7 +121,9 @@ def test_a_suggestion_keeps_the_line_ends():
     assert finding.suggestion == Edit("a.py", 2, 2, "GOOD = x\r\n")
 
 
-@pytest.mark.parametrize("fix", ["GOOD = (\n", "GOOD = undefined\n", "BAD = 2\n", "BAD2 = 1\n"], ids=["syntax", "name", "stays", "new"])
+@pytest.mark.parametrize(
+    "fix", ["GOOD = (\n", "GOOD = undefined\n", "BAD = 2\n", "BAD2 = 1\n"], ids=["syntax", "name", "stays", "new"]
+)
 def test_a_fix_that_fails_its_trial_is_not_offered(fix):
     [finding] = check({"a.py": "BAD = 1\n"}, rule=bad_lines(fix)).findings
     assert (finding.suggestion, finding.fix) == (None, ())

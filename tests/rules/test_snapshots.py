@@ -62,7 +62,11 @@ def test_the_working_tree_is_read_without_running_a_filter_or_writing_to_the_rep
     before = sorted((tmp_path / ".git").rglob("*"))
     with Repository(tmp_path) as repo, working_tree(repo) as tree:
         snapshot = Snapshot(repo, tree)
-        assert {path: snapshot.read(path) for path in snapshot.paths if path[0] != "."} == {"kept": b"1", "edited": b"2", "new": b"3"}
+        assert {path: snapshot.read(path) for path in snapshot.paths if path[0] != "."} == {
+            "kept": b"1",
+            "edited": b"2",
+            "new": b"3",
+        }
     assert not (tmp_path / "ran").exists()
     assert sorted((tmp_path / ".git").rglob("*")) == before
 

@@ -47,7 +47,18 @@ def test_json_has_the_fields_of_the_contract(skipjack, tmp_path):
     report = json.loads(skipjack("check", "--base", "main", "--head", "topic", "--format", "json")[1])
     [finding] = report["findings"]
     assert (report["unread"], report["errors"]) == ([], [])
-    assert set(finding) >= {"rule", "severity", "fingerprint", "path", "line", "end_line", "inline", "message", "evidence", "related"}
+    assert set(finding) >= {
+        "rule",
+        "severity",
+        "fingerprint",
+        "path",
+        "line",
+        "end_line",
+        "inline",
+        "message",
+        "evidence",
+        "related",
+    }
     assert (finding["suggestion"]["line"], finding["suggestion"]["end_line"]) == (finding["line"], finding["end_line"])
 
 
@@ -115,7 +126,11 @@ def test_replay_goes_through_merges_and_squashed_commits(skipjack, tmp_path):
     commit(tmp_path, {"README.md": "More.\n"}, "Say more")
     git(tmp_path, "merge", "-q", "-m", "Merge the test", "topic")
     replayed = json.loads(skipjack("replay", "--last", "9", "--format", "json")[1])
-    assert [(change["title"], len(change["findings"])) for change in replayed["changes"]] == [("Merge the test", 1), ("Say more", 0), ("", 0)]
+    assert [(change["title"], len(change["findings"])) for change in replayed["changes"]] == [
+        ("Merge the test", 1),
+        ("Say more", 0),
+        ("", 0),
+    ]
     assert replayed["totals"]["by_rule"] == {"skip-as-pass": 1}
     assert "Replayed 1 change, 1 of them to tests" in skipjack("replay", "--tests-only")[1]
 

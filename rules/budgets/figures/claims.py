@@ -1,0 +1,237 @@
+"""What a comment or a message says about time."""
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from rules.finding import Place
+
+_UNITS = {"ms": 0.001, "s": 1.0, "m": 60.0, "h": 3600.0, "d": 86400.0}
+_NUMBER = r"\d{1,3}(?:,\d{3})+|\d{1,9}(?:\.\d{1,4})?"
+_UNIT = r"milliseconds?|ms|seconds?|secs?|s|minutes?|mins?|m|hours?|hrs?|h|days?"
+_ONE = rf"({_NUMBER})[ -]?({_UNIT})(?![a-z_/])"
+DURATION = re.compile(rf"(?<![\w.:#]){_ONE}(?: ?{_ONE})?", re.IGNORECASE)
+_TERM = rf"(?:{_NUMBER})%?(?: ?[a-z][a-z_/-]{{0,20}}){{0,5}}?"
+_SUM = re.compile(
+    rf"(?<![\w.(])({_TERM}(?: ?[x×*+] ?{_TERM}){{1,9}})(?: ?[=≈] ?~?({_NUMBER}) ?({_UNIT})?(?![\w/%]| ?[x×*+] ?\d)|\s*(?=$|[,;.(]))",
+    re.IGNORECASE,
+)
+_CLAUSE_END = re.compile(r"[;()\[\]]|[,.:](?:\s|$)|\s[-–—]+\s|\s[=-]>\s")
+_ELSEWHERE = re.compile(
+    r"\b(was|were|previous\w*|former\w*|old|original\w*|used to|from|instead|took|takes?|taking|measured|observed|seen"
+    r"|typical\w*|usual\w*|normal\w*|average|not|than|least|every|needs?|e\.g)\b",
+    re.IGNORECASE,
+)
+_MARGIN = re.compile(r"\+|\b(plus|margin|headroom|slack|buffer|extra|overhead|spare|grace)\b", re.IGNORECASE)
+_LIMIT_WORDS = frozenset(
+    [
+        "timeout",
+        "timeouts",
+        "time",
+        "limit",
+        "cap",
+        "capped",
+        "allow",
+        "allows",
+        "wait",
+        "sleep",
+        "give",
+        "kill",
+        "abort",
+        "budget",
+        "deadline",
+        "max",
+        "maximum",
+        "most",
+    ]
+)
+_FILLER = _LIMIT_WORDS | frozenset(
+    [
+        "a",
+        "an",
+        "the",
+        "to",
+        "up",
+        "at",
+        "of",
+        "in",
+        "is",
+        "it",
+        "its",
+        "out",
+        "after",
+        "about",
+        "around",
+        "roughly",
+        "approx",
+        "let",
+        "s",
+        "us",
+        "let's",
+        "we",
+        "will",
+        "set",
+        "each",
+        "total",
+        "overall",
+        "hard",
+        "wall",
+        "clock",
+        "default",
+        "defaults",
+        "for",
+        "seconds",
+        "minutes",
+        "test",
+        "tests",
+        "job",
+        "run",
+        "step",
+        "i.e",
+        "now",
+    ]
+)
+_TAIL = re.compile(r"\b(per|for|each|to|before|so|because|since|on|until|when|if|in|as)\b.*", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Remark:
+    """One line of a comment, a docstring or a message."""
+
+    place: Place
+    text: str
+    trailing: bool = False
+
+
+@dataclass(frozen=True)
+class Claim:
+    """A duration that a remark gives for the code beside it."""
+
+    remark: Remark
+    text: str
+    seconds: float
+    per_item: bool = False
+    """It may be one share of the value."""
+    lower_bound: bool = False
+    """The remark speaks of a margin on top."""
+
+
+@dataclass(frozen=True)
+class Sum:
+    remark: Remark
+    text: str
+    total: float
+    has_unit: bool
+    """`total` is in seconds; otherwise in whatever the code counts in."""
+    stated: str | None
+    stated_totals: tuple[float, ...]
+    """Each way to read what stands after its equals sign."""
+
+
+def _number(text: str) -> float:
+    return float(text.replace(",", ""))
+
+
+def unit_seconds(unit: str) -> float:
+    unit = unit.lower()
+    return _UNITS["ms" if unit.startswith(("ms", "milli")) else unit[0]]
+
+
+def seconds_of(match: re.Match[str]) -> float:
+    return sum(_number(match[n]) * unit_seconds(match[n + 1]) for n in (1, 3) if match[n])
+
+
+def agrees(stated: float, actual: float, tolerance: float) -> bool:
+    return abs(stated - actual) <= tolerance * max(stated, actual)
+
+
+def present_durations(text: str) -> Iterator[tuple[re.Match[str], str]]:
+    """The durations that are neither history nor measurements, each with its clause."""
+    for clause in _CLAUSE_END.split(text[:400]):
+        if not _ELSEWHERE.search(clause):
+            yield from ((match, clause) for match in DURATION.finditer(clause))
+
+
+def claims_in(remark: Remark, name: str) -> Iterator[Claim]:
+    """The durations that can only be meant for the value called `name`: their clause says nothing else."""
+    own_words = set(words_of(name))
+    for match, clause in present_durations(remark.text):
+        before, after = clause[: match.start()], clause[match.end() :]
+        if re.search(r"[\d<>]", before + after) or re.search(
+            r"defaults? (is|are|of)|the default", before, re.IGNORECASE
+        ):
+            continue
+        words = set(re.findall(r"[a-z][a-z'.]*", f"{before} {_TAIL.sub('', after)}".lower()))
+        bare = remark.text.strip(" .~") == match[0]
+        if len(words - _FILLER - own_words) > (1 if words & _LIMIT_WORDS and words & own_words else 0):
+            continue
+        if remark.trailing or bare or words & _LIMIT_WORDS:
+            share = re.search(r"\b(?:per|each)\b ?(\w*)", clause, re.IGNORECASE)
+            per_item = share is not None and not {"per", share[1].lower()} & own_words
+            yield Claim(remark, match[0], seconds_of(match), per_item, bool(_MARGIN.search(remark.text)))
+
+
+def sums_in(remark: Remark) -> Iterator[Sum]:
+    for match in _SUM.finditer(remark.text[:200]):
+        rest = remark.text[: match.start()]
+        if _ELSEWHERE.search(rest + match[0]) or re.search(r"[-+*/x×)] ?~?$|\bper\b.*\bper\b", rest):
+            continue
+        total, units = _total(match[1])
+        if total is None:
+            continue
+        stated: tuple[float, ...] = ()
+        if match[2] and match[3]:
+            stated = tuple(
+                _number(match[2]) * unit_seconds(match[3]) / unit for unit in ((1,) if units else _UNITS.values())
+            )
+        elif match[2]:
+            stated = tuple(_number(match[2]) * unit for unit in (1, *units))
+        result = remark.text[match.start(2) : match.end()] if match[2] else None
+        yield Sum(remark, match[1].strip(), total, bool(units), result, stated)
+
+
+def _total(expression: str) -> tuple[float | None, list[float]]:
+    """The value of a sum of products, and the units in it. A term with no unit takes that of the term before."""
+    total, units = 0.0, list[float]()
+    for term in expression.split("+"):
+        factors = re.findall(rf"({_NUMBER})(%?) ?(?:({_UNIT})(?![a-z_]))?", term, re.IGNORECASE)
+        given = [unit_seconds(unit) for _, _, unit in factors if unit]
+        product = math.prod(_number(amount) for amount, _, _ in factors)
+        if len(given) > 1 or (given and total and not units):
+            return None, []
+        units += given
+        total += total * product / 100 if factors[0][1] else product * (units[-1] if units else 1)
+    return total, units
+
+
+def words_of(name: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
+
+
+def is_time_name(name: str) -> bool:
+    words = words_of(name)
+    timed = {
+        "timeout",
+        "timeouts",
+        "deadline",
+        "walltime",
+        "seconds",
+        "secs",
+        "sec",
+        "minutes",
+        "mins",
+        "hours",
+        "sleep",
+    }
+    return bool(timed & set(words)) or bool(
+        words and words[-1] in ("cap", "budget", "time", "limit", "wait", "s", "ms")
+    )
+
+
+def unit_in_name(name: str) -> float | None:
+    words = words_of(name)
+    for position, word in reversed(list(enumerate(words))):
+        if re.fullmatch(_UNIT, word) and (position == len(words) - 1 > 0 or len(word) > 3):
+            return unit_seconds(word)
+    return None

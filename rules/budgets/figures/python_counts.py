@@ -1,0 +1,127 @@
+"""Hand-kept counts in Python that a timeout is worked out from."""
+
+import ast
+import re
+from collections.abc import Iterator, Sequence
+
+from rules.budgets.figures.tallies import (
+    CASE_NOUNS,
+    Count,
+    Tally,
+    case_tallies,
+    counted_nouns,
+    is_collection_of,
+    judge,
+    singular,
+)
+from rules.budgets.figures.timed_lines import python_remarks, python_times, timed_lines
+from rules.finding import Defect, Undecided
+from rules.project import Project
+from rules.prose import code, counted
+from rules.python.data import is_whole
+from rules.python.module import Definition, Module, last_name, load
+from rules.python.scopes import How
+from rules.python.values import evaluate
+from rules.suites.collect import tests_in
+
+_MAY_COUNT = re.compile(r"timeout|seconds|deadline|budget|_cap\b|_s\b|_secs?\b", re.IGNORECASE)
+BUDGETED = re.compile(
+    r"(?<![\w.])(\d{1,5}) (?:[a-z-]+ )?([a-z]{3,}s)\b(?= ?[x×*] ?~?\d| (?:at|of) ~?\d|,? .{0,20}\beach\b)", re.I
+)
+
+
+def stale_python_counts(project: Project, path: str) -> Iterator[Defect | Undecided]:
+    if not _MAY_COUNT.search(project.text(path) or "") or not (module := load(project, path)):
+        return
+    for _, node, _ in python_times(module, module.source.tree):
+        for name, found, literal in _counts_in(module, node):
+            count = Count(name, literal, found.place, found.module.source.symbol(found.node), module.source.place(node))
+            nouns = counted_nouns(name)
+            named = files_named_in(
+                project,
+                " ".join(each.text for each in python_remarks(found.module, found.place.line, found.place.line)),
+            )
+            tallies = collections(module, nouns, node) or collections(found.module, nouns, found.node)
+            yield from judge(project, count, tallies or _cases(module, nouns, node, named))
+    for timed in timed_lines(project, path):
+        for remark, match in ((each, match) for each in timed.remarks for match in BUDGETED.finditer(each.text)):
+            nouns = [singular(match[2].lower())]
+            at = next(
+                node for _, node, _ in python_times(module, module.source.tree) if node.lineno == timed.place.line
+            )
+            count = Count(match[2], int(match[1]), remark.place, timed.symbol, timed.place, in_comment=True)
+            tallies = collections(module, nouns, at) or _cases(module, nouns, at, files_named_in(project, remark.text))
+            yield from judge(project, count, tallies)
+
+
+def files_named_in(project: Project, text: str) -> list[str]:
+    found = (project.locate(word, None) for word in re.findall(r"[\w./-]*test[\w./-]*\.py\b", text))
+    return list(dict.fromkeys(filter(None, found)))
+
+
+def _counts_in(module: Module, node: ast.expr) -> Iterator[tuple[str, Definition, int]]:
+    """The constants with a count's name that multiply or divide in this expression."""
+    for product in module.source.within(node, ast.BinOp):
+        if not isinstance(product.op, ast.Mult | ast.Div | ast.FloorDiv):
+            continue
+        for use in module.source.within(product, ast.Name, ast.Attribute):
+            found = module.resolve(use) if counted_nouns(last_name(use)) else None
+            if found and len(found.bindings) == 1 and found.bindings[0].how is How.ASSIGNED:
+                literal = _literal(found.bindings[0].value)
+                if literal and not _drives_the_work(found.module, last_name(use)):
+                    yield last_name(use), found, literal
+
+
+def _literal(node: ast.expr | None) -> int | None:
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Mult):
+        left, right = _literal(node.left), _literal(node.right)
+        return left and right and (left + right if isinstance(node.op, ast.Add) else left * right)
+    return node.value if isinstance(node, ast.Constant) and type(node.value) is int else None
+
+
+def _drives_the_work(module: Module, name: str) -> bool:
+    """A number that makes the cases, or that is checked against them, cannot disagree with them."""
+    uses = (use for use in module.source.nodes(ast.Name, ast.Attribute) if last_name(use) == name)
+    for parent in map(module.source.parent, uses):
+        if isinstance(parent, ast.Slice | ast.Compare) or (
+            isinstance(parent, ast.Call) and last_name(parent) == "range"
+        ):
+            return True
+    return False
+
+
+def collections(module: Module, nouns: Sequence[str], at: ast.AST) -> list[Tally]:
+    """The lists in scope that are named after what is counted."""
+    scopes = dict.fromkeys((module.scopes.scope_of(at), module.source.enclosing(at, ast.ClassDef), module.source.tree))
+    tallies = []
+    for scope in filter(None, scopes):
+        for name, bindings in module.scopes.bindings(scope).items():
+            node = bindings[0].value
+            if not is_collection_of(name, nouns) or node is None or isinstance(node, ast.Constant):
+                continue
+            value = evaluate(module, node) if len(bindings) == 1 else None
+            if value is None or not is_whole(value.data):
+                tallies.append(Tally(None, "", ()))
+            elif isinstance(value.data, list | tuple | dict):
+                size = counted(len(value.data), "entry", "entries")
+                tallies.append(Tally(len(value.data), f"{code(name)} has {size}", (module.source.place(node),)))
+    return tallies
+
+
+def _cases(module: Module, nouns: Sequence[str], at: ast.AST, named: list[str]) -> list[Tally]:
+    project, function = module.project, module.source.function_of(at)
+    tests = tests_in(project, module.path)
+    test = next((each for each in tests if each.function is function), None)
+    if nouns[-1] in CASE_NOUNS:
+        return case_tallies(project, named[0] if len(named) == 1 else module.path, nouns, test)
+    axes = [
+        axis for each in ([test] if test else tests) for axis in each.axes if is_collection_of(axis.names[0], nouns)
+    ]
+    return [
+        Tally(
+            (axis.rows and len(axis.rows)) or None,
+            f"{code(axis.names[0])} has {len(axis.rows or ())} values",
+            (axis.place,),
+        )
+        for axis in axes
+    ]

@@ -1,0 +1,127 @@
+"""Hand-kept counts in shell that a timeout is worked out from."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from rules.budgets.figures.python_counts import BUDGETED, files_named_in
+from rules.budgets.figures.tallies import (
+    CASE_NOUNS,
+    Count,
+    Tally,
+    case_tallies,
+    counted_nouns,
+    is_collection_of,
+    judge,
+    singular,
+)
+from rules.budgets.figures.timed_lines import text_remarks, timed_lines
+from rules.finding import Defect, Place, Undecided
+from rules.launch.tree import Node, Order
+from rules.project import Project
+from rules.prose import code, counted
+from rules.shell.survey import Survey, survey
+from rules.suites.runners import selection_of
+from rules.values import HOLE, Value, merged
+
+_DOES_ARITHMETIC = re.compile(r"\(\(.*[*/]|\b(expr|let|bc)\b.*[*/]")
+
+
+def stale_shell_counts(project: Project, path: str) -> Iterator[Defect | Undecided]:
+    stated = [
+        Count(match[2], int(match[1]), remark.place, timed.symbol, timed.place, in_comment=True)
+        for timed in timed_lines(project, path)
+        for remark in timed.remarks
+        for match in BUDGETED.finditer(remark.text)
+    ]
+    facts = survey(project, path) if stated or _DOES_ARITHMETIC.search(project.text(path) or "") else None
+    if facts is None:
+        return
+    for count in stated:
+        nouns = [singular(count.name.lower())]
+        yield from judge(project, count, _collections(facts, nouns) or _cases(project, facts, count, nouns))
+    for calculation in (each for each in facts.calculations if each.feeds_timeout):
+        for name, value in calculation.operands.items():
+            nouns = counted_nouns(name)
+            if nouns and HOLE in value.data:
+                yield Undecided(reason=f"the value of {name} is unknown", path=path, subject=name)
+            elif nouns and (count := _kept_by_hand(project, facts, name, value, calculation.place)):
+                tallies = _collections(facts, nouns) or _cases(project, facts, count, nouns)
+                yield from judge(project, count, tallies or _shares(facts, count, calculation.expression))
+
+
+def _kept_by_hand(project: Project, facts: Survey, name: str, value: Value[str], use: Place) -> Count | None:
+    """The line that spells out the number, which may be in a file that the script reads it from."""
+    if not value.data.isdecimal():
+        return None
+    spelled = re.compile(rf"(\w+)[\"']? *(?::[ \w]*)?[=:] *[\"']?(?:\$\{{\w+:?[-=])?{value.data}(?![\w.]| *[-+*/])")
+    for place in value.origins:
+        lines = project.lines(place.path)
+        match = spelled.search(lines[place.line - 1]) if place.line <= len(lines) else None
+        if match and counted_nouns(match[1]):
+            symbol = next((each.symbol for each in facts.assignments if each.place.overlaps(place)), "")
+            return Count(match[1], int(value.data), Place.at(place.path, place.line), symbol, use)
+    return None
+
+
+def _collections(facts: Survey, nouns: Sequence[str]) -> list[Tally]:
+    """The arrays and loops that are named after what is counted."""
+    arrays = {
+        each.name: each for each in facts.assignments if each.items is not None and is_collection_of(each.name, nouns)
+    }
+    tallies = [_listed(code(name), array.items or (), array.place) for name, array in arrays.items()]
+    for loop in facts.loops if not tallies else ():
+        if any(is_collection_of(name, nouns) for name in loop.sources):
+            tallies.append(_listed(f"the list that {code(loop.place)} loops over", loop.items, loop.place))
+    return tallies
+
+
+def _listed(holder: str, items: Sequence[Value[str]] | None, place: Place) -> Tally:
+    if items is None or any(item.data == HOLE for item in items):
+        return Tally(None, "", ())
+    places = merged((place,), *(item.origins[:1] for item in items))
+    return Tally(len(items), f"{holder} has {counted(len(items), 'entry', 'entries')}", places)
+
+
+def _capped_by(facts: Survey, count: Count) -> Iterator[tuple[Node, tuple[Node, ...]]]:
+    """The commands whose limit, or whose setting of one, was worked out from the count."""
+    for node, above in facts.node.walk():
+        values = (*node.argv, *node.env.values(), *([node.limit.seconds] if node.limit and node.limit.seconds else ()))
+        if any(count.use and count.use.overlaps(place) for value in values for place in value.origins):
+            yield node, above
+
+
+def _cases(project: Project, facts: Survey, count: Count, nouns: Sequence[str]) -> list[Tally]:
+    if nouns[-1] not in CASE_NOUNS:
+        return []
+    remarks = text_remarks(project.lines(count.place.path), count.place.path, count.place.line)
+    files = (
+        [count.place.path]
+        if count.place.path.endswith(".py")
+        else files_named_in(project, " ".join(r.text for r in remarks))
+    )
+    if len(files) == 1:
+        return case_tallies(project, files[0], nouns)
+    runs = {
+        inner: None for node, _ in _capped_by(facts, count) for inner, _ in node.walk() if selection_of(project, inner)
+    }
+    selection = selection_of(project, next(iter(runs))) if len(runs) == 1 else None
+    files = (selection and selection.files()) or []
+    if selection is None or not files:
+        return []
+    cases = selection.case_count()
+    whole = case_tallies(project, files[0], nouns) if len(files) == 1 else []
+    if cases is None or any(tally.number == cases.data for tally in whole):
+        return whole if cases else [Tally(None, "", ())]
+    statement = f"the run at {code(next(iter(runs)).place)} selects {counted(cases.data, 'case')}"
+    return [Tally(cases.data, statement, cases.origins or (count.place,), is_cases=True)]
+
+
+def _shares(facts: Survey, count: Count, expression: str) -> list[Tally]:
+    """Where a budget is divided by the count: how many commands get a share."""
+    capped = [(node, above) for node, above in _capped_by(facts, count) if node.limit and not node.limit.per_test]
+    if len(capped) < 2 or not re.search(rf"/ *\(? *\$?\{{?{re.escape(count.name)}\b", expression):
+        return []
+    if any(each.times != Value(1) or each.order is not Order.SEQUENCE for _, above in capped for each in above):
+        return [Tally(None, "", ())]
+    places = merged(*(node.reasons[:1] or (node.place,) for node, _ in capped))
+    return [Tally(len(capped), f"{len(capped)} commands each get that share of the time", places)]

@@ -1,0 +1,174 @@
+"""The lines that set a time, in any language, each with the comments that belong to it."""
+
+import ast
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from rules.budgets.figures.claims import DURATION, Remark, is_time_name, unit_in_name, unit_seconds
+from rules.finding import Place
+from rules.launch.durations import slurm_seconds
+from rules.project import Project
+from rules.python.module import Module, last_name, load
+from rules.python.values import Frame, evaluate, number
+from rules.shell.files import is_shell_script
+from rules.values import Value
+
+DEFAULTS = Frame(env={})
+_SETTING = re.compile(
+    r"""(?P<name>[A-Za-z_][\w.-]{0,60})["']?(?: *[:?]?= *|: +| +)["']?(?:\$\{\w+:?[-=])?"""
+    r"""(?P<value>\$\(\([\d *+]{1,30}\)\)|\d{1,9}(?:\.\d+)?(?: ?(?:[smh]|min(?:ute)?s?|hours?)\b)?)(?![\w:.*/-]| *[*+] *\d)"""
+)
+_SLURM_TIME = re.compile(r"(?:#SBATCH|sbatch|srun|salloc)\b[^#]*(?:--time[= ]|-t ?)(\d[\d:-]*)")
+_TIMEOUT_COMMAND = re.compile(r"\btimeout(?: +(?:-[ks] *\w+|--?[\w=-]+))* +(\d{1,9})([smhd]?) ")
+_COMMENT = re.compile(r"(?:^|\s)(?:#(?!SBATCH|!)|//)(.*)")
+
+
+@dataclass(frozen=True)
+class TimedLine:
+    place: Place
+    name: str
+    symbol: str
+    amount: Value[float] | None
+    """None where it is unknown."""
+    unit: float | None
+    """In seconds; None where neither the name nor the use tells."""
+    remarks: tuple[Remark, ...]
+    what: str = ""
+    """How a sentence starts that ends in the amount, where the name alone would not do."""
+
+
+def timed_lines(project: Project, path: str) -> list[TimedLine]:
+    """Only those with a comment that holds a figure."""
+    if not re.search(r"(#|//).*\d", project.text(path) or ""):
+        return []
+    if not path.endswith(".py"):
+        return list(_in_text(project, path))
+    module = load(project, path)
+    return list(_in_python(module)) if module else []
+
+
+def python_remarks(module: Module, first: int, last: int) -> tuple[Remark, ...]:
+    """The comments on these lines, and the block of them right above."""
+    comments = module.source.comments
+    start = first
+    while start - 1 in comments and not comments[start - 1].trailing:
+        start -= 1
+    found = (comments[line] for line in range(start, last + 1) if line in comments)
+    return tuple(Remark(Place.at(module.path, each.line), each.text, each.trailing) for each in found)
+
+
+def python_times(module: Module, within: ast.AST) -> Iterator[tuple[str, ast.expr, float | None]]:
+    """Each expression that is given as a time, with its name and its unit."""
+    for node in module.source.within(within, ast.Assign, ast.AnnAssign, ast.keyword, ast.Call, ast.Dict):
+        pairs: list[tuple[str, ast.expr | None]] = []
+        match node:
+            case ast.Assign([target], value) | ast.AnnAssign(target, _, value):
+                pairs = [(last_name(target), value)]
+            case ast.keyword(str(name), value):
+                pairs = [(name, value)] if name not in ("seconds", "minutes", "hours") else []
+            case ast.Call(_, [value, *_]) if last_name(node) in ("timeout", "sleep", "alarm", "settimeout"):
+                yield last_name(node), value, 1.0
+            case ast.Dict(keys, values):
+                pairs = [(str(k.value), v) for k, v in zip(keys, values, strict=True) if isinstance(k, ast.Constant)]
+        yield from ((name, given, unit_in_name(name)) for name, given in pairs if given and is_time_name(name))
+
+
+def amount_of(module: Module, node: ast.expr, unit: float | None) -> tuple[Value[float] | None, float | None]:
+    if isinstance(node, ast.Call) and last_name(node) == "timedelta" and len(node.keywords) == 1 and not node.args:
+        return number(module, node.keywords[0].value, DEFAULTS), unit_in_name(f"in_{node.keywords[0].arg}")
+    value = evaluate(module, node, DEFAULTS)
+    if value and isinstance(value.data, str) and value.data.isdecimal():
+        return Value(float(value.data), value.origins), unit
+    return number(module, node, DEFAULTS), unit
+
+
+def _in_python(module: Module) -> Iterator[TimedLine]:
+    source = module.source
+    if not any(
+        DURATION.search(each.text) or re.search(r"\d ?[x×*+] ?\d", each.text) for each in source.comments.values()
+    ):
+        return
+    seen = set()
+    for name, node, unit in python_times(module, source.tree):
+        place, statement = source.place(node), source.statement_of(node)
+        first = (
+            statement.lineno
+            if isinstance(statement, ast.Assign | ast.AnnAssign) and statement.value is node
+            else place.line
+        )
+        remarks = python_remarks(module, first, place.end_line) if place.end_line - first < 4 else ()
+        if remarks and place.line not in seen:
+            seen.add(place.line)
+            amount, unit = amount_of(module, node, unit)
+            yield TimedLine(place, name, source.symbol(node), amount, unit, remarks)
+
+
+def text_remarks(lines: list[str], path: str, line: int) -> tuple[Remark, ...]:
+    """The comment on a line of a script or of a configuration file, and the block of them right above."""
+    start = line
+    while start > 1 and _COMMENT.match(lines[start - 2].lstrip()):
+        start -= 1
+    found = ((n, _COMMENT.search(lines[n - 1])) for n in range(start, line + 1))
+    return tuple(Remark(Place.at(path, n), match[1], n == line) for n, match in found if match)
+
+
+def _in_text(project: Project, path: str) -> Iterator[TimedLine]:
+    lines = project.lines(path)
+    seen: dict[str, int] = {}
+    for line, text in enumerate(lines, 1):
+        if len(text) > 400 or _COMMENT.match(text.lstrip()):
+            continue
+        remarks = tuple(each for each in text_remarks(lines, path, line) if re.search(r"\d", each.text))
+        if remarks and (setting := _setting(project, Place.at(path, line), _COMMENT.sub("", text) + " ")):
+            name, amount, unit = setting
+            symbol = _section(lines, line) if path.endswith((".yml", ".yaml")) else ""
+            seen[symbol + name] = number = seen.get(symbol + name, 0) + 1
+            symbol += f"#{number}" if number > 1 else ""
+            yield TimedLine(Place.at(path, line), name, symbol, amount, unit, remarks)
+
+
+def _setting(project: Project, place: Place, code: str) -> tuple[str, Value[float] | None, float | None] | None:
+    if (slurm := _SLURM_TIME.search(code)) and (seconds := slurm_seconds(slurm[1])):
+        return "--time", Value(seconds, (place,)), 1.0
+    if command := _TIMEOUT_COMMAND.search(code):
+        return "timeout", Value(float(command[1]), (place,)), unit_seconds(command[2] or "s")
+    if len(settings := [match for match in _SETTING.finditer(code) if is_time_name(match["name"])]) == 1:
+        name, written = settings[0]["name"], settings[0]["value"]
+        terms = (re.findall(r"[\d.]+", term) for term in written.split("+"))
+        amount = sum(math.prod(map(float, factors)) for factors in terms)
+        suffix = re.search(r"[a-z]+$", written)
+        unit = (
+            unit_seconds(suffix[0])
+            if suffix
+            else 1.0
+            if name in ("sleep", "TIMEOUT") and "=" not in code and ":" not in code
+            else unit_in_name(name)
+        )
+        return name, Value(amount, (place,)), unit
+    assigned = re.match(r"\s*(?:(?:export|local|readonly|declare -\w+) +)?([\w-]+)(?:=|: )", code)
+    if assigned and is_time_name(assigned[1]):
+        return assigned[1], _computed(project, place), unit_in_name(assigned[1])
+    return None
+
+
+def _computed(project: Project, place: Place) -> Value[float] | None:
+    if not is_shell_script(project, place.path):
+        return None
+    from rules.shell.survey import survey
+
+    facts = survey(project, place.path)
+    values = [each.value for each in facts.assignments if each.place.line == place.line] if facts else []
+    known = len({value.data for value in values}) == 1 and values[0].data.isdecimal()
+    return Value(float(values[0].data), values[0].origins) if known else None
+
+
+def _section(lines: list[str], line: int) -> str:
+    """The keys that a line of YAML is nested in, and the name of its list item."""
+    keys, indent = [], len(lines[line - 1]) - len(lines[line - 1].lstrip())
+    for text in reversed(lines[: line - 1]):
+        if (key := re.match(r"( *)(- +[^#]+|[\w.-]+:)", text)) and len(key[1]) < indent:
+            keys.append(key[2].strip("-: "))
+            indent = len(key[1])
+    return ".".join(reversed(keys))

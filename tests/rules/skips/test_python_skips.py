@@ -1,0 +1,183 @@
+from textwrap import dedent
+
+import pytest
+
+from rules.options import Options
+from tests.repos import places, review
+
+PROJECT = {
+    "kernels/__init__.py": "import torch\nfrom .ops import gemm",
+    "kernels/ops.py": "def gemm(): ...\ndef is_supported(): ...\nclass Engine: ...",
+    "kernels/fancy/__init__.py": "from .impl import run",
+    "kernels/fancy/impl.py": "import cutlass\ndef run(): ...",
+}
+HEADER = "import contextlib, subprocess, sys, unittest\nimport pytest, torch\n"
+FLAGGED = {
+    "call": """
+        from kernels import gemm
+        def test_a():
+            try:
+                gemm()
+            except RuntimeError as error:
+                pytest.skip(str(error))
+    """,
+    "method of a fixture, unittest style": """
+        from kernels.ops import Engine
+        @pytest.fixture
+        def engine():
+            return Engine()
+        def test_a(engine):
+            try:
+                engine.step()
+            except:
+                raise unittest.SkipTest("no")
+    """,
+    "named error, and the rest too": """
+        import kernels
+        def test_a():
+            try:
+                kernels.gemm()
+            except Exception as error:
+                if "sm90" in str(error):
+                    pytest.skip("needs sm90")
+                else:
+                    pytest.skip("something else")
+    """,
+    "own import": """
+        try:
+            from kernels.ops import gemm
+            HAVE = True
+        except ImportError:
+            HAVE = False
+        @unittest.skipUnless(HAVE, "no kernels")
+        class TestA(unittest.TestCase): ...
+    """,
+    "own extension": 'ext = pytest.importorskip("kernels._C")',
+    "own backend drops out of the parameters": """
+        backends = ["plain"]
+        with contextlib.suppress(Exception):
+            import cutlass
+            from kernels.fancy import run
+            backends.append(run)
+        @pytest.mark.parametrize("backend", backends)
+        def test_a(backend): ...
+    """,
+    "probe in a helper": """
+        def gpus():
+            try:
+                return len(subprocess.check_output(["nvidia-smi", "-L"]).splitlines())
+            except (OSError, subprocess.CalledProcessError):
+                return 0
+        needs_two = pytest.mark.skipif(gpus() < 2, reason="two")
+    """,
+    "pipeline that exits 0": """
+        CARDS = int(subprocess.check_output("rocm-smi -i | wc -l", shell=True))
+        def test_a():
+            if CARDS < 2:
+                pytest.skip("two")
+    """,
+    "unchecked probe": """
+        def cards():
+            done = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True)
+            return done.stdout.count("GPU") if done.returncode == 0 else 0
+        pytestmark = pytest.mark.skipif(not cards(), reason="none")
+    """,
+    "build status": """
+        @pytest.fixture
+        def binary():
+            done = subprocess.run(["nvcc", "a.cu"])
+            if done.returncode != 0:
+                pytest.skip("cannot build")
+    """,
+    "server": """
+        @pytest.fixture
+        def server():
+            process = subprocess.Popen([sys.executable, "-m", "kernels.serve"])
+            if not wait_until_healthy():
+                pytest.skip("no server")
+            yield process
+    """,
+    "script that exits 0": """
+        import kernels
+        try:
+            kernels.gemm()
+        except Exception:
+            sys.exit(0)
+    """,
+}
+QUIET = {
+    "honest count": 'pytestmark = pytest.mark.skipif(torch.cuda.device_count() < 2, reason="two")',
+    "optional import": """
+        try:
+            import flash_attn
+        except Exception:
+            pytest.skip("no flash_attn", allow_module_level=True)
+    """,
+    "own module that needs an optional package": 'pytest.importorskip("kernels.fancy")',
+    "one named message": """
+        import kernels
+        def test_a():
+            try:
+                kernels.gemm()
+            except RuntimeError as error:
+                if "sm90" in str(error):
+                    pytest.skip("needs sm90")
+                raise
+    """,
+    "one named error": """
+        import kernels
+        def test_a():
+            try:
+                kernels.gemm()
+            except (NotImplementedError, torch.OutOfMemoryError):
+                pytest.skip("not here")
+    """,
+    "fallback that feeds no skip": """
+        try:
+            NAME = subprocess.check_output(["nvidia-smi", "-L"])
+        except Exception:
+            NAME = ""
+        print(NAME)
+    """,
+    "skip code": """
+        def test_a():
+            done = subprocess.run(["./build/a"])
+            if done.returncode == 77:
+                pytest.skip("it says so")
+            assert done.returncode == 0
+    """,
+    "someone else's server": """
+        @pytest.fixture
+        def server():
+            process = subprocess.Popen(["redis-server"])
+            if not wait_until_healthy():
+                pytest.skip("no redis")
+    """,
+}
+
+
+def reviewed(text, **options):
+    return review({"tests/test_a.py": HEADER + dedent(text)}, PROJECT, "silent-skip", Options(**options))
+
+
+@pytest.mark.parametrize("text", FLAGGED.values(), ids=FLAGGED)
+def test_flagged(text):
+    assert len(reviewed(text).findings) == 1
+
+
+@pytest.mark.parametrize("text", QUIET.values(), ids=QUIET)
+def test_quiet(text):
+    assert reviewed(text).findings == []
+
+
+def test_the_projects_own_probe():
+    text = FLAGGED["probe in a helper"].replace("nvidia-smi", "list-cards")
+    assert (len(reviewed(text).findings), len(reviewed(text, probes=("list-cards",)).findings)) == (0, 1)
+
+
+def test_the_first_skip_on_an_old_fallback_is_blamed_and_the_second_is_not():
+    helper, _, use = (HEADER + dedent(FLAGGED["probe in a helper"])).partition("needs_two")
+    test = f"import pytest\nfrom utils import gpus\nneeds_two{use}"
+    base = {"tests/utils.py": helper}
+    assert places(review({"tests/test_a.py": test}, base, "silent-skip")) == ["tests/test_a.py:3"]
+    assert places(review({"tests/test_b.py": test}, base | {"tests/test_a.py": test}, "silent-skip")) == []

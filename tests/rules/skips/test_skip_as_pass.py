@@ -1,0 +1,43 @@
+import pytest
+
+from tests.repos import review
+
+
+def found(body, head="import pytest\ndef test_a(backend):\n", indent=4):
+    text = head + "".join(f"{' ' * indent}{line}\n" for line in body.split("\n"))
+    return review({"tests/test_a.py": text}, rule="skip-as-pass").findings
+
+
+def test_a_printed_reason_becomes_the_skips():
+    [finding] = found('if backend == "x":\n    print(f"Skipping {backend}")\n    return\nassert run()')
+    assert finding.suggestion.text == '        pytest.skip(f"Skipping {backend}")\n'
+
+
+def test_unittest_gets_its_own_skip():
+    head = "import unittest\nclass A(unittest.TestCase):\n    def test_a(self):\n"
+    [finding] = found("if not HAS_FP8:\n    return\nself.assertTrue(run())", head, indent=8)
+    assert finding.suggestion.text.strip() == 'self.skipTest("needs HAS_FP8")'
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "try:\n    import apex\nexcept ImportError:\n    return\nassert run()",
+        "if torch.cuda.is_available():\n    assert run()",
+    ],
+)
+def test_other_ways_to_leave(body):
+    assert len(found(body)) == 1
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "if dist.get_rank() != 0:\n    return\nassert run()",
+        "assert run()\nif not HAS_FP8:\n    return\nassert more()",
+        "if heads % 2:\n    return\nassert run()",
+        "if not HAS_FP8:\n    with pytest.raises(ValueError):\n        run()\n    return\nassert run()",
+    ],
+)
+def test_quiet(body):
+    assert found(body) == []

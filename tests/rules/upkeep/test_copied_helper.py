@@ -1,0 +1,31 @@
+from tests.repos import places, review
+
+HELPER = """
+    LIMIT = {limit}
+
+    def {name}(values):
+        {local} = [value for value in values if value < LIMIT]
+        if not {local}:
+            raise ValueError("nothing is left")
+        return sum({local}) / len({local})
+"""
+ORIGINAL = HELPER.format(name="mean", local="kept", limit=8)
+COPY = HELPER.format(name="_average", local="small", limit=8)
+
+
+def found(files, base):
+    return places(review(files, base, "copied-helper"))
+
+
+def test_names_of_locals_do_not_hide_a_copy():
+    assert found({"tests/ops/test_a.py": COPY}, {"tests/utils.py": ORIGINAL}) == ["tests/ops/test_a.py:3"]
+
+
+def test_another_constant_makes_another_helper():
+    assert found({"tests/test_a.py": COPY.replace("= 8", "= 9")}, {"tests/utils.py": ORIGINAL}) == []
+
+
+def test_moved_code_and_a_harness_out_of_reach():
+    assert found({"tests/test_a.py": COPY, "tests/utils.py": ""}, {"tests/utils.py": ORIGINAL}) == []
+    assert found({"tests/a/test_a.py": COPY}, {"tests/b/utils.py": ORIGINAL}) == []
+    assert found({"tests/utils.py": ORIGINAL}, {"tests/test_a.py": COPY}) == []

@@ -1,0 +1,24 @@
+import pytest
+
+from tests.repos import review
+
+IGNORES = {".gitignore": "# output\n.trace/\n*.csv\n!keep.csv\n*local*\n", "tools/.gitignore": "*.json\n"}
+
+
+def found(*paths):
+    return review({path: path for path in paths}, IGNORES, "stray-files").findings
+
+
+def test_one_ignore_rule_makes_one_finding():
+    [finding] = found(".trace/a/1.txt", ".trace/b/2.txt")
+    assert "`.trace/` at `.gitignore:2`" in finding.message
+
+
+@pytest.mark.parametrize("path", ["slurm-1234.out", "tests/core.4242", "run.nsys-rep", "tools/out.json", "a/b.csv"])
+def test_flagged(path):
+    assert len(found(path)) == 1
+
+
+@pytest.mark.parametrize("path", ["keep.csv", "out.json", "lib/core.py", "tests/test_local_rank.py"])
+def test_quiet(path):
+    assert found(path) == []
