@@ -20,7 +20,7 @@ NAME_FILTERS = ("-R", "--tests-regex")
 LABEL_FILTERS = ("-L", "--label-regex")
 _NAME_EXCLUDES = ("-E", "--exclude-regex")
 _LABEL_EXCLUDES = ("-LE", "--label-exclude")
-_VALUED = (*NAME_FILTERS, *LABEL_FILTERS, *_NAME_EXCLUDES, *_LABEL_EXCLUDES)
+_VALUED: tuple[str, ...] = (*NAME_FILTERS, *LABEL_FILTERS, *_NAME_EXCLUDES, *_LABEL_EXCLUDES)
 _VALUED += ("--timeout", "--test-dir", "--repeat", "--preset", "-j", "--parallel", "-C", "-I", "-T", "--output-junit")
 _MAX_TESTS = 1500
 

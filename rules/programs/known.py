@@ -25,7 +25,7 @@ def _known(topic: Topic, marker: str, place: Place, clause: str, outright: bool 
 
 
 def _option(words: Sequence[str], *names: str) -> str | None:
-    for word, following in zip(words, [*words[1:], ""], strict=True):
+    for word, following in zip(words, [*words[1:], ""], strict=False):
         name, equals, value = word.partition("=")
         if name in names:
             return value if equals else following

@@ -98,7 +98,7 @@ def _script_false_passes(project: Project, path: str) -> tuple[FalsePass, ...] |
         return ()
     else:
         module = load(project, path, needed=False)
-        found = module and false_passes(PythonScript(module))
+        found = false_passes(PythonScript(module)) if module else None
     return None if found is None else tuple(found)
 
 

@@ -50,7 +50,7 @@ def _parse(path: str, text: str) -> Sections:
 
 def _names(text: str) -> list[str]:
     """`py{311,312}-gpu, lint` as three names."""
-    names = []
+    names: list[str] = []
     for word in re.findall(r"(?:\{[^{}]*\}|[^,\s{])+", text):
         parts = [part.replace(" ", "").split(",") for part in re.split(r"[{}]", word)]
         names += map("".join, itertools.islice(itertools.product(*parts), _MAX_ENVIRONMENTS))

@@ -98,7 +98,7 @@ def _loss(launch: Launch, in_test: bool) -> str | None:
         return None
     if launch.raises:
         handler = swallowing_handler(launch)
-        return handler and f"the handler at {code(handler)} only prints its failure"
+        return f"the handler at {code(handler)} only prints its failure" if handler else None
     if (
         launch.launcher == "os.system"
         and uses.status

@@ -122,7 +122,8 @@ class _Reader:
         return _Flow.NEXT
 
     def _branch(self, command: Command) -> _Flow:
-        before, results, flows = self.variables, [], set()
+        before, results = self.variables, []
+        flows: set[_Flow] = set()
         for clause in (command, *command.others):
             taken = clause.name == "else" or holds(clause.arguments, before, self.build.targets)
             if taken is False:
