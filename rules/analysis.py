@@ -1,20 +1,52 @@
 """The engine's front door: revisions of a repository in, a report out."""
 
+from collections.abc import Sequence
+
 from rules import engine
+from rules.catalog import FAMILIES
 from rules.diff import Diff
 from rules.git import Repository
 from rules.options import Options
 from rules.project import Project
-from rules.report import Report
-from rules.rule import Change
+from rules.report import Report, Unread
+from rules.rule import Change, Rule
+from rules.runs.evidence import RunEvidence
 from rules.snapshot import Snapshot
 
 
-def open_change(repo: Repository, merge_base: str, head: str, options: Options, description: str = "") -> Change:
+def open_change(
+    repo: Repository,
+    merge_base: str,
+    head: str,
+    options: Options,
+    description: str = "",
+    runs: RunEvidence | None = None,
+) -> Change:
     before, after = Snapshot(repo, merge_base), Snapshot(repo, head)
-    return Change(Project(before, options), Project(after, options), Diff(before, after), description)
+    return Change(Project(before, options), Project(after, options), Diff(before, after), description, runs)
 
 
-def review(repo: Repository, merge_base: str, head: str, options: Options, description: str = "") -> Report:
+def review(
+    repo: Repository,
+    merge_base: str,
+    head: str,
+    options: Options,
+    description: str = "",
+    runs: RunEvidence | None = None,
+) -> Report:
     """Reviews two commits or trees. It needs no history between them."""
-    return engine.check(open_change(repo, merge_base, head, options, description))
+    return review_change(open_change(repo, merge_base, head, options, description, runs))
+
+
+def review_change(change: Change, rules: Sequence[Rule] | None = None) -> Report:
+    """The rules' findings, and what the CI runs did with the touched tests."""
+    report = engine.check(change, rules)
+    if change.runs:
+        report.unread += [Unread(*item) for item in change.runs.unread]
+        report.runs_pending = change.runs.pending
+        worked = set(report.rules) - {crash.rule for crash in report.errors}
+        if worked.intersection(FAMILIES["runs"]):  # so the rows exist, and asking for them cannot crash
+            from rules.runs.matching import touched_rows
+
+            report.touched_tests = list(touched_rows(change).values())
+    return report

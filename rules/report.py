@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rules.finding import Finding, Identity, Place, Severity, Undecided
+from rules.runs.evidence import TouchedRow
 
 
 @dataclass(frozen=True, order=True)
@@ -57,6 +58,9 @@ class Report:
     """The rules that ran."""
     renames: dict[str, str] = field(default_factory=dict)
     """The head's name for each file that the change renames, by its name at the merge base."""
+    touched_tests: list[TouchedRow] = field(default_factory=list)
+    """What the finished CI runs did with each test that the change adds or edits. Empty without such runs."""
+    runs_pending: bool = False
 
     @property
     def complete(self) -> bool:
@@ -81,11 +85,17 @@ class Report:
                 {"path": problem.path, "line": problem.line, "message": problem.message}
                 for problem in self.config_problems
             ],
+            "touched_tests": [_touched_json(row) for row in self.touched_tests],
         }
 
 
 def _place_json(place: Place) -> dict[str, Any]:
     return {"path": place.path, "line": place.line, "end_line": place.end_line}
+
+
+def _touched_json(row: TouchedRow) -> dict[str, Any]:
+    jobs = [{"job": each.job, "status": each.status.value, "reason": each.reason or None} for each in row.appearances]
+    return {"name": row.name, "path": row.place.path, "line": row.place.line, "jobs": jobs}
 
 
 def _finding_json(finding: Finding) -> dict[str, Any]:

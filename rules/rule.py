@@ -7,6 +7,7 @@ from functools import cached_property
 from rules.diff import Diff
 from rules.finding import Defect, Severity, Undecided
 from rules.project import Project
+from rules.runs.evidence import RunEvidence
 
 DESCRIPTION_PATH = "(pull request description)"
 """The path of a place in the pull request's own text."""
@@ -18,6 +19,8 @@ class Change:
     head: Project
     diff: Diff
     description: str = ""
+    runs: RunEvidence | None = None
+    """What the head's finished CI runs showed."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,8 @@ class Example:
     """What the change writes."""
     base: Mapping[str, str] = field(default_factory=dict)
     """What the repository held before."""
+    logs: Mapping[str, str] = field(default_factory=dict)
+    """What each green CI job printed, by its name."""
     at: str | None = None
     """For a flagged example, the `path:line` of its one finding."""
 

@@ -4,9 +4,8 @@ import argparse
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from bot.cli import reporting, revisions
-from rules import engine
-from rules.analysis import open_change
+from bot.cli import reporting, revisions, run_evidence
+from rules.analysis import open_change, review_change
 from rules.errors import InputError
 from rules.git import Repository
 from rules.project import Project
@@ -17,6 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     revisions.add_repo(parser)
     parser.add_argument("--base", metavar="REV", help="the branch that it is to join (default: the default branch)")
     parser.add_argument("--head", metavar="REV", help="the change's last commit (default: the working tree)")
+    run_evidence.add_arguments(parser)
     reporting.add_report_flags(parser)
 
 
@@ -39,7 +39,7 @@ def _review(repo: Repository, arguments: argparse.Namespace) -> Iterator[tuple[R
     merge_base = repo.merge_base(base, repo.commit("HEAD" if arguments.head is None else arguments.head))
     options, problems = revisions.options_at(repo, base)
     with revisions.tree_of(repo, arguments.head) as head:
-        change = open_change(repo, merge_base, head, options)
-        report = engine.check(change, rules)
+        change = open_change(repo, merge_base, head, options, runs=run_evidence.read(arguments, options.skip_patterns))
+        report = review_change(change, rules)
         report.config_problems = problems
         yield report, change.head

@@ -39,6 +39,9 @@ def print_report(report: Report, project: Project, stream: TextIO) -> None:
         _row(
             console, f"{added.place}: adds an ignore for {added.identity.rule}: {added.reason or 'no reason given'}", ""
         )
+    for row in report.touched_tests:
+        jobs = "; ".join(f"{each.status} in {each.job}" for each in row.appearances)
+        _row(console, f"{row.place}: {row.name}: {jobs}", "dim")
     print_gaps(console, report)
     _row(console, totals(report), "bold" if report.findings or not report.complete else "green")
 

@@ -157,6 +157,7 @@ class WorkflowRun(Payload):
     id: int
     name: Text = ""
     path: Text = ""
+    workflow_id: int
     event: str
     status: Text = ""
     conclusion: str | None = None

@@ -204,6 +204,11 @@ class RepoClient:
     async def workflow_runs(self, head_sha: str) -> list[WorkflowRun]:
         return await self._list(WorkflowRun, "/actions/runs", "workflow_runs", head_sha=head_sha)
 
+    async def latest_green_runs(self, workflow_id: int) -> list[WorkflowRun]:
+        """One page, newest first."""
+        answer = await self.api.get(f"{self._root}/actions/workflows/{workflow_id}/runs", status="success", per_page=50)
+        return [WorkflowRun.model_validate(run) for run in answer["workflow_runs"]]
+
     async def jobs(self, run_id: int) -> list[Job]:
         """The jobs of every attempt."""
         return await self._list(Job, f"/actions/runs/{run_id}/jobs", "jobs", filter="all")

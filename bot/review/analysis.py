@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Protocol
 
 from rules.report import Report
+from rules.runs.evidence import RunEvidence
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,6 +18,7 @@ class AnalysisRequest:
     config_commit: str
     """The tip of the default branch, so that a pull request cannot switch off its own review."""
     description: str = ""
+    runs: RunEvidence | None = None
 
 
 class Analyser(Protocol):
@@ -31,6 +33,6 @@ def analyse(request: AnalysisRequest) -> Report:
 
     with Repository(request.folder) as repo:
         options, problems = load_options(repo, request.config_commit)
-        report = review(repo, request.merge_base, request.head, options, request.description)
+        report = review(repo, request.merge_base, request.head, options, request.description, request.runs)
     report.config_problems = list(problems)
     return report

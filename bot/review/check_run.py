@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from bot.formats.touched_tests import touched_tests_table
 from bot.github.models import CheckRun, PullRequest
 from bot.github.repo import RepoClient
 from bot.review.body import line_for
@@ -44,6 +45,7 @@ def verdict_on(entries: Sequence[Entry], report: Report, situation: Situation) -
             for state in State
             if state is not State.OPEN
         ),
+        touched_tests_table(report),
         *notices(report, situation.links),
     ]
     summary = paragraphs(

@@ -11,6 +11,7 @@ from bot.github.errors import NotFoundError
 from bot.github.models import PullRequest
 from bot.github.repo import RepoClient
 from bot.review.analysis import Analyser, AnalysisRequest
+from bot.review.ci_runs import analyse_with_runs
 from bot.review.lifecycle import Analysed, Ending
 from bot.review.markers import Record, Seen, digest_of, stored
 from bot.review.outcome import State
@@ -76,6 +77,8 @@ class Inspection:
             config_commit=self._config_commit,
             description=self.pull.body,
         )
+        if head == self.pull.head.sha:
+            return await analyse_with_runs(self.client, self.analyser, request)
         return await self.analyser(request)
 
     async def _track(self, report: Report, merge_base: str, commit: str) -> Tracked:

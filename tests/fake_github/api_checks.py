@@ -91,6 +91,13 @@ def list_runs(call):
     return _counted(call, "workflow_runs", [shapes.workflow_run(run) for run in runs])
 
 
+@route("GET", REPO + "/actions/workflows/{workflow_id}/runs", "actions:read")
+def list_runs_of_workflow(call):
+    runs = [run for run in reversed(call.repo.runs) if call.query.get("status") in (None, run.status, run.conclusion)]
+    shown = [run for run in map(shapes.workflow_run, runs) if str(run["workflow_id"]) == call["workflow_id"]]
+    return _counted(call, "workflow_runs", shown)
+
+
 @route("GET", REPO + "/actions/runs/{run_id}/jobs", "actions:read")
 def list_jobs(call):
     run = find(call.repo.runs, call["run_id"])

@@ -1,0 +1,65 @@
+"""`--junit JOB=FILE` and `--log JOB=FILE`: the output of CI jobs that ran outside GitHub Actions."""
+
+import argparse
+from collections import defaultdict
+from pathlib import Path
+from typing import IO
+
+from rules.errors import InputError, UnreadableError
+from rules.runs.evidence import JobRun, Results, RunEvidence
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    for flag, what in (("--junit", "a JUnit report, or a zip of them,"), ("--log", "the log")):
+        parser.add_argument(
+            flag, action="append", default=[], metavar="JOB=FILE", help=f"{what} of a green CI job; may be repeated"
+        )
+
+
+def read(arguments: argparse.Namespace, skip_patterns: tuple[str, ...]) -> RunEvidence | None:
+    logs: dict[str, Results] = defaultdict(Results)
+    reports: dict[str, list[Results]] = defaultdict(list)
+    unread = []
+    for flag, values in (("--log", arguments.log), ("--junit", arguments.junit)):
+        for job, path in (_job_and_file(flag, value) for value in values):
+            try:
+                with path.open("rb") as file:
+                    if flag == "--log":
+                        logs[job].include(_log(file, skip_patterns))
+                    else:
+                        reports[job] += _reports(file, skip_patterns)
+            except UnreadableError as error:
+                unread.append((str(path), str(error)))
+            except OSError as error:
+                raise InputError(f"{flag}: cannot read {path}: {error.strerror}") from None
+    jobs = tuple(JobRun(name=job, log=logs[job], reports=tuple(reports[job])) for job in {**logs, **reports})
+    return RunEvidence(jobs=jobs, unread=tuple(unread)) if jobs or unread else None
+
+
+def _job_and_file(flag: str, value: str) -> tuple[str, Path]:
+    """A matrix job's name may hold `=` too, so the split is where the rest names a file."""
+    splits = [(value[:at].strip(), value[at + 1 :].strip()) for at, char in enumerate(value) if char == "="]
+    choices = [(job, Path(file).expanduser()) for job, file in splits if job and file]
+    if not choices:
+        raise InputError(f"{flag} takes JOB=FILE, such as gpu=results/output, not {value!r}")
+    return next((choice for choice in choices if choice[1].exists()), choices[0])
+
+
+def _log(file: IO[bytes], skip_patterns: tuple[str, ...]) -> Results:
+    from rules.runs.output.log import CUT_SHORT, read_log
+
+    results = read_log(file, skip_patterns)
+    if results.cut_short:
+        raise UnreadableError(CUT_SHORT)
+    return results
+
+
+def _reports(file: IO[bytes], skip_patterns: tuple[str, ...]) -> list[Results]:
+    from rules.runs.output.archive import read_artifact
+    from rules.runs.output.junit import read_junit
+
+    if not str(file.name).lower().endswith(".zip"):
+        return [read_junit(file, skip_patterns)]
+    if reports := read_artifact(file, skip_patterns):
+        return reports
+    raise UnreadableError("it holds no JUnit report")

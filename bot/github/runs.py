@@ -1,0 +1,172 @@
+"""Downloads and reads what a commit's GitHub Actions runs left: jobs, logs and JUnit artifacts."""
+
+import asyncio
+import re
+import tempfile
+from collections import OrderedDict, defaultdict
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import IO
+
+from bot.github.errors import GitHubError, NotFoundError, RateLimitedError, TooLargeError
+from bot.github.models import Artifact, Job, WorkflowRun
+from bot.github.repo import RepoClient
+from rules.errors import UnreadableError
+from rules.runs.evidence import JobRun, Results, RunEvidence
+from rules.runs.output.archive import MAX_ARTIFACT_BYTES, read_artifact
+from rules.runs.output.lines import MAX_LOG_BYTES, over
+from rules.runs.output.log import CUT_SHORT, read_log
+
+MAX_DOWNLOADS = 300
+MAX_TOTAL_ENTRIES = 500_000
+MAX_SECONDS = 300
+_MAX_CACHED_ENTRIES = 200_000
+_SMALL_ARTIFACT_BYTES = 2_000_000
+_REPORT_NAME = re.compile(r"[jx]unit|result|report|xml", re.IGNORECASE)
+_EXPIRED = "expired or deleted"
+
+_Download = Callable[[int, IO[bytes], int], Awaitable[None]]
+_Parse = Callable[[IO[bytes], tuple[str, ...]], list[Results]]
+
+
+class _Cache:
+    """A finished job's output never changes, and every event looks at the pull request again."""
+
+    def __init__(self) -> None:
+        self._known: OrderedDict[object, list[Results] | str] = OrderedDict()
+        self._entries = 0
+
+    def get(self, key: object) -> list[Results] | str | None:
+        return self._known.get(key)
+
+    def put(self, key: object, outcome: list[Results] | str) -> None:
+        if key not in self._known:
+            self._known[key] = outcome
+            self._entries += _weight(outcome)
+        while self._entries > _MAX_CACHED_ENTRIES:
+            self._entries -= _weight(self._known.popitem(last=False)[1])
+
+
+def _weight(outcome: list[Results] | str) -> int:
+    return 10 + (0 if isinstance(outcome, str) else sum(each.entries + each.characters // 200 for each in outcome))
+
+
+_CACHE = _Cache()
+
+
+class RunReader:
+    """Reads runs under one budget of downloads, memory and time. Downloads wait in `scratch` while they are read."""
+
+    def __init__(self, client: RepoClient, skip_patterns: tuple[str, ...], scratch: Path | None = None) -> None:
+        self._client, self._patterns, self._scratch = client, skip_patterns, scratch
+        self._unread: list[tuple[str, str]] = []
+        self._files = self._entries = 0
+        self._deadline = asyncio.get_running_loop().time() + MAX_SECONDS
+
+    async def evidence(self, runs: Sequence[WorkflowRun]) -> RunEvidence:
+        finished = [run for run in runs if run.status == "completed" and run.conclusion != "action_required"]
+        jobs = [job for run in sorted(finished, key=lambda run: run.id) for job in await self._jobs_of(run)]
+        return RunEvidence(jobs=tuple(jobs), pending=len(finished) < len(runs), unread=tuple(self._unread))
+
+    async def _jobs_of(self, run: WorkflowRun) -> list[JobRun]:
+        listed = [job for job in await self._client.jobs(run.id) if job.conclusion not in (None, "skipped")]
+        jobs = [await self._job(run, job) for job in sorted(listed, key=lambda job: (job.run_attempt, job.id))]
+        owned: dict[int, list[Results]] = defaultdict(list)
+        ownerless = []
+        for artifact in await self._client.artifacts(run.id):
+            if not (reports := await self._reports(run, artifact)):
+                continue
+            if (owner := _owner(artifact, jobs)) is not None:
+                owned[owner] += reports
+            else:
+                stand_in = _job_run(run, f"artifact {artifact.name}", run.conclusion, run.html_url)
+                ownerless.append(replace(stand_in, reports=tuple(reports)))
+        return [*(replace(job, reports=tuple(owned[index])) for index, job in enumerate(jobs)), *ownerless]
+
+    async def _job(self, run: WorkflowRun, job: Job) -> JobRun:
+        seconds = (job.completed_at - job.started_at).total_seconds() if job.completed_at and job.started_at else None
+        found = replace(_job_run(run, job.name, job.conclusion, job.html_url or run.html_url), seconds=seconds)
+        outcome = await self._read("log", job.id, self._client.download_log, MAX_LOG_BYTES, _parse_log)
+        if not isinstance(outcome, str) and found.green and outcome[0].cut_short:
+            outcome = CUT_SHORT
+        if not isinstance(outcome, str):
+            return replace(found, log=outcome[0])
+        if found.green or outcome != _EXPIRED:  # a job that was cancelled in the queue never had a log
+            self._unread.append((f"log of {found.title}", outcome))
+        return found
+
+    async def _reports(self, run: WorkflowRun, artifact: Artifact) -> list[Results]:
+        """Builds are artifacts too, so one whose name does not suggest reports is tried only if that is cheap."""
+        expected = bool(_REPORT_NAME.search(artifact.name))
+        limit = MAX_ARTIFACT_BYTES if expected else _SMALL_ARTIFACT_BYTES
+        outcome: list[Results] | str
+        if artifact.expired or artifact.size_in_bytes > limit:
+            outcome = (_EXPIRED if artifact.expired else over(limit)) if expected else []
+        else:
+            outcome = await self._read("artifact", artifact.id, self._client.download_artifact, limit, read_artifact)
+        if isinstance(outcome, str):
+            self._unread.append((f"artifact {artifact.name} of {run.name or run.path}", outcome))
+            return []
+        return outcome
+
+    async def _read(
+        self, kind: str, number: int, download: _Download, limit: int, parse: _Parse
+    ) -> list[Results] | str:
+        """The results, or why there are none."""
+        self._files += 1
+        if self._files > MAX_DOWNLOADS or self._entries > MAX_TOTAL_ENTRIES:
+            return f"over the limit of {MAX_DOWNLOADS} files or {MAX_TOTAL_ENTRIES:,} tests for one commit"
+        key = (self._client.api.host.api_url, self._client.full_name, kind, number, self._patterns)
+        if (outcome := _CACHE.get(key)) is None:
+            if asyncio.get_running_loop().time() > self._deadline:
+                return f"not reached within {MAX_SECONDS} s; the next review goes on from here"
+            try:
+                outcome = await self._download_and_parse(number, download, limit, parse)
+            except RateLimitedError:
+                raise
+            except NotFoundError:
+                return _EXPIRED
+            except GitHubError:
+                return "cut short, or the download failed"
+            _CACHE.put(key, outcome)
+        self._entries += _weight(outcome)
+        return outcome
+
+    async def _download_and_parse(
+        self, number: int, download: _Download, limit: int, parse: _Parse
+    ) -> list[Results] | str:
+        with tempfile.TemporaryFile(dir=self._scratch) as file:
+            try:
+                await download(number, file, limit)
+                return await asyncio.to_thread(parse, file, self._patterns)
+            except TooLargeError:
+                return over(limit)
+            except UnreadableError as error:
+                return str(error)
+
+
+def _parse_log(file: IO[bytes], skip_patterns: tuple[str, ...]) -> list[Results]:
+    return [read_log(file, skip_patterns)]
+
+
+def _job_run(run: WorkflowRun, name: str, conclusion: str | None, url: str) -> JobRun:
+    workflow = run.path.partition("@")[0]
+    return JobRun(name=name, green=conclusion == "success", workflow=workflow, workflow_name=run.name, url=url)
+
+
+def _owner(artifact: Artifact, jobs: Sequence[JobRun]) -> int | None:
+    """GitHub does not say which job made an artifact. Its log may; else its name, or its being the only job."""
+    words = _words(artifact.name)
+    for fitting in (
+        [index for index, job in enumerate(jobs) if artifact.id in job.log.uploads],
+        [index for index, job in enumerate(jobs) if _words(job.name) <= words],
+        list(range(len(jobs))),
+    ):
+        if len({jobs[index].name for index in fitting}) == 1:
+            return fitting[-1]
+    return None
+
+
+def _words(name: str) -> set[str]:
+    return set(re.findall(r"[^\W_]+", name.lower()))
