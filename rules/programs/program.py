@@ -20,6 +20,7 @@ from rules.project import Project
 from rules.prose import code
 from rules.python.module import last_name, load
 from rules.shell.files import is_shell_script
+from rules.shell.parser import parse_script
 from rules.suites.collect import tests_in
 from rules.suites.model import Test
 from rules.values import HOLE
@@ -88,10 +89,8 @@ def _script_false_passes(project: Project, path: str) -> tuple[FalsePass, ...] |
     if not MENTION.search(text) and not any(pattern in text for pattern in project.options.skip_patterns):
         return ()
     if not path.endswith(".py"):
-        try:
-            found = false_passes(ShellScript(path, text, project.options.skip_patterns))
-        except RecursionError:
-            return None
+        script = project.parsed(path, parse_script, needed=False)
+        found = false_passes(ShellScript(script, project.options.skip_patterns)) if script else None
     elif "unittest" in text and "TestCase" in text:
         return tuple(_skipping_suite(project, path))
     elif not re.search(r"print|log|write", text):

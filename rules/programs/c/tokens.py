@@ -4,11 +4,15 @@ A grammar would need the preprocessor's output, which needs the toolchain's head
 enough to follow messages and exits.
 """
 
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from rules.errors import UnreadableError
+
+_MAX_NESTING = 64
 SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".hip")
 HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl")
 _TOKEN = re.compile(
@@ -80,6 +84,9 @@ def split(tokens: Tokens, separator: str = ",") -> list[Tokens]:
 def parse_unit(path: str, text: str) -> Unit:
     unit = Unit()
     tokens = _settled(list(_tokens(path, text, 1, unit)))
+    depths = itertools.accumulate((token.text in OPENERS) - (token.text in CLOSERS) for token in tokens)
+    if max(depths, default=0) > _MAX_NESTING:
+        raise UnreadableError("nested too deeply")
     _declarations(tokens, unit)
     return unit
 

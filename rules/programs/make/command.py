@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from rules.launch.commands import run_below
 from rules.launch.context import Context
 from rules.launch.flags import Flags, assignments, split_flags
-from rules.launch.tree import Kind, Loss, Node, Order, Word
+from rules.launch.tree import Environment, Kind, Loss, Node, Order, Word
 from rules.programs.make.reader import Makefile, MakeRule, RecipeLine, makefile_in, read_makefile
 from rules.shell.files import shell_flags
 from rules.shell.run import Snippet, run_inline
@@ -15,6 +15,7 @@ from rules.values import HOLE, Value
 
 _VALUED = ("-C", "--directory", "-f", "--file", "--makefile", "-I")
 _MAX_TARGETS = 300
+_MAX_COMPILES = 2  # enough to show that a compile shares the job
 
 
 def _arguments(argv: Sequence[Word]) -> tuple[Flags, list[Word]]:
@@ -44,8 +45,7 @@ def expand(node: Node, context: Context) -> None:
         elif any(re.search("test|check", goal) for goal in goals):
             node.opaque = "the Makefile is not in the repository"
         return
-    overrides, environment = (tuple((name, w.data) for name, w in group.items()) for group in (settings, context.env))
-    makefile = context.project.derived(read_makefile, path, context.cwd, overrides, environment)
+    makefile = _read(path, settings, context)
     context.files.update(makefile.files)
     run = _Run(makefile, inner.within(env=settings), flags)
     for goal in goals or filter(None, [makefile.default_goal]):
@@ -56,6 +56,23 @@ def expand(node: Node, context: Context) -> None:
         node.order = Order.PARALLEL
 
 
+def _is_built_file(rule: MakeRule) -> bool:
+    compiles = any(re.search(r"-o +\S*\$[@(]|\$[({]AR[)}]", line.text) for line in rule.recipe)
+    return compiles and len(rule.recipe) < 4 and not any("./" in line.text for line in rule.recipe)
+
+
+def _read(path: str, settings: Environment, context: Context) -> Makefile:
+    """Only the variables that its text names are passed in, so that most lanes share one reading."""
+    project, folder = context.project, context.cwd or ""
+    text = "".join(
+        project.text(file, needed=False) or "" for file in project.derived(read_makefile, path, folder).files
+    )
+    overrides, environment = (
+        tuple((name, word.data) for name, word in group.items() if name in text) for group in (settings, context.env)
+    )
+    return project.derived(read_makefile, path, folder, overrides, environment)
+
+
 class _Run:
     def __init__(self, makefile: Makefile, context: Context, flags: Flags) -> None:
         self.is_parallel = any(name.startswith(("-j", "--jobs")) and name != "-j1" for name, _ in flags.given)
@@ -63,13 +80,18 @@ class _Run:
         self._context = context
         self._ignores_errors = flags.has("-i", "--ignore-errors")
         self._done: set[str] = set()
+        self._compiles = 0
 
     def target(self, name: str, inherited: dict[str, str]) -> Iterator[Node]:
         if name in self._done or (rule := self._makefile.rule_for(name)) is None:
             return
         self._done.add(name)
+        if _is_built_file(rule):
+            self._compiles += 1
+            if self._compiles > _MAX_COMPILES:
+                return
         node = Node(kind=Kind.SCRIPT, name=name, place=rule.place, symbol=name)
-        if len(self._done) > _MAX_TARGETS or not self._context.spend(3):
+        if len(self._done) - self._compiles > _MAX_TARGETS or not self._context.spend(3):
             node.opaque = "too much to follow"
         else:
             local = inherited | self._makefile.own_variables.get(name, {})

@@ -1,10 +1,8 @@
 """A shell script as an outline. The status of its last command is the variable `?`."""
 
 import re
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
 
-from rules.finding import Place
 from rules.programs.outcomes.notices import notice_in
 from rules.programs.outcomes.outline import (
     UNKNOWN,
@@ -21,17 +19,11 @@ from rules.programs.outcomes.outline import (
     Statement,
     Way,
 )
+from rules.shell import syntax as sh
 from rules.values import HOLE
 
-if TYPE_CHECKING:
-    from tree_sitter import Node
-
 _STATUS = Name("?")
-_NO_WORK = ("[", "test", "rm", "kill", "cd", "popd", "set", "trap", "shift", "cat", "sleep")
-
-
-def _text(node: "Node | None") -> str:
-    return (node.text or b"").decode(errors="replace") if node else ""
+_NO_WORK = ("[", "test", "rm", "kill", "cd", "popd", "set", "trap", "shift", "cat", "sleep", "export", "local")
 
 
 def _value(word: str) -> Expression:
@@ -43,84 +35,65 @@ def _value(word: str) -> Expression:
 class ShellScript:
     """An `Outline`."""
 
-    def __init__(self, path: str, text: str, skip_patterns: tuple[str, ...]) -> None:
-        import tree_sitter_bash
-        from tree_sitter import Language, Parser
-
-        self._path = path
+    def __init__(self, script: sh.Script, skip_patterns: tuple[str, ...]) -> None:
         self._skips = skip_patterns
-        self._functions: dict[str, Function] = {}
-        self._set_in_functions: set[str] = set()
-        self._depth = 0
-        root = Parser(Language(tree_sitter_bash.language())).parse(text.encode()).root_node
-        self.entry: Block = () if root.has_error else (*self._block(root.children), Leave(Way.EXIT, _STATUS))
+        self._functions = {found.name: found for found in sh.walk(script.body) if isinstance(found, sh.Function)}
+        inside = (found for function in self._functions.values() for found in sh.walk(function))
+        self._shared = {found.name for found in inside if isinstance(found, sh.Assign)}
+        self._body = script.body
+
+    @property
+    def entry(self) -> Block:
+        return (*self._block(self._body), Leave(Way.EXIT, _STATUS))
 
     def function(self, name: str) -> Function | None:
-        return self._functions.get(name)
+        found = self._functions.get(name)
+        return Function((), (*self._block(found.body), Leave(Way.RETURN, _STATUS))) if found else None
 
     def constant(self, name: str) -> int | None:
         return None
 
-    def _block(self, nodes: Iterable["Node"]) -> Block:
-        return tuple(step for node in nodes if node.is_named for step in self._statement(node))
+    def _block(self, statement: sh.Statement | None) -> Block:
+        return tuple(self._steps(statement)) if statement else (Assign("?", 0),)
 
-    def _statement(self, node: "Node") -> Iterator[Statement]:
-        children = node.named_children
-        match node.type:
-            case "function_definition":
-                self._depth += 1
-                body = (*self._block(children[1:]), Leave(Way.RETURN, _STATUS))
-                self._depth -= 1
-                self._functions[_text(children[0])] = Function((), body)
-            case "if_statement" | "elif_clause":
-                yield from self._branches(node.children)
-            case "list" if len(children) > 1:
-                rest = self._block(children[1:])
-                is_and = any(child.type == "&&" for child in node.children)
-                yield from (*self._block(children[:1]), If(_STATUS, () if is_and else rest, rest if is_and else ()))
-            case "for_statement" | "while_statement" | "c_style_for_statement":
-                yield Loop(self._block(children[-1:]))
-            case "case_statement":
-                yield from (If(UNKNOWN, self._block(item.children)) for item in children if item.type == "case_item")
-            case "variable_assignment":
-                name = _text(children[0])
-                self._set_in_functions.update([name] if self._depth else [])
-                yield Assign(name, _value(_text(node.child_by_field_name("value"))))
-            case "command":
-                yield from self._command(node)
-            case "compound_statement" | "do_group" | "redirected_statement" | "else_clause" | "declaration_command":
-                yield from self._block(children)
-            case "pipeline" | "subshell" | "negated_command" | "test_command":
-                yield Assign("?", UNKNOWN if node.type == "test_command" else Call(node.type))
-        if "((" in _text(node)[:8]:
-            yield from (Assign(name, UNKNOWN) for name in re.findall(r"\w+", _text(node)))
+    def _steps(self, statement: sh.Statement) -> Iterator[Statement]:
+        match statement:
+            case sh.Block(_, items):
+                yield from (step for item in items for step in self._steps(item))
+            case sh.Redirected(_, body):
+                yield from self._steps(body)
+            case sh.If(_, condition, then, otherwise):
+                yield from (*self._steps(condition), If(_STATUS, self._block(otherwise), self._block(then)))
+            case sh.AndOr(_, left, operator, right):
+                branches = ((), self._block(right)) if operator == "&&" else (self._block(right), ())
+                yield from (*self._steps(left), If(_STATUS, *branches))
+            case sh.For() | sh.While():
+                yield Loop(self._block(statement.body))
+            case sh.Case(_, _, arms):
+                yield from (If(UNKNOWN, self._block(arm.body)) for arm in arms)
+            case sh.Simple():
+                yield from self._command(statement)
+            case sh.Calculate(_, expression):
+                yield from (Assign(name, UNKNOWN) for name in ("?", *re.findall(r"\w+", expression.text)))
+            case sh.Function():
+                pass
+            case _:
+                yield Assign("?", UNKNOWN if isinstance(statement, sh.Conditional) else Call("command"))
 
-    def _branches(self, parts: list["Node"]) -> Iterator[Statement]:
-        kinds = [part.type for part in parts]
-        start = kinds.index("then") if "then" in kinds else len(parts)
-        end = next((at for at, kind in enumerate(kinds) if kind in ("elif_clause", "else_clause")), len(parts))
-        otherwise: Block = (Assign("?", 0),)
-        if end < len(parts):
-            is_else = kinds[end] == "else_clause"
-            otherwise = (
-                self._block([parts[end]]) if is_else else tuple(self._branches(parts[end].children + parts[end + 1 :]))
-            )
-        yield from self._block(parts[:start])
-        yield If(_STATUS, otherwise, self._block(parts[start:end]))
-
-    def _command(self, node: "Node") -> Iterator[Statement]:
-        name = _text(node.child_by_field_name("name"))
-        words = [_text(word) for word in node.children_by_field_name("argument")]
-        place = Place(self._path, node.start_point[0] + 1, node.end_point[0] + 1)
+    def _command(self, command: sh.Simple) -> Iterator[Statement]:
+        name, words = command.program, [word.text for word in command.words[1:] if isinstance(word, sh.Phrase)]
+        for given in (*command.assignments, *command.words):
+            if isinstance(given, sh.Assign):
+                yield Assign(given.name, UNKNOWN if given.appends else _value(given.value.text))
         if name in ("exit", "return"):
-            yield Leave(Way[name.upper()], _value(words[0]) if words else _STATUS, place)
+            yield Leave(Way[name.upper()], _value(words[0]) if words else _STATUS, command.place)
         elif name in ("break", "continue"):
             yield Leave(Way.NEXT_ROUND)
         elif name in ("echo", "printf", "true", ":"):
             text = " ".join(word.strip("\"'") for word in words if not re.fullmatch("-[en]", word))
-            if notice := notice_in(re.sub(r"\$\{?[\w*@]+\}?", HOLE, text), place, self._skips):
+            if notice := notice_in(re.sub(r"\$\{?[\w*@]+\}?", HOLE, text), command.place, self._skips):
                 yield Say(notice)
             yield Assign("?", 0)
-        else:
+        elif name:
             yield Assign("?", UNKNOWN if name in _NO_WORK else Call(name))
-            yield from (Assign(variable, UNKNOWN) for variable in self._set_in_functions if name in self._functions)
+            yield from (Assign(variable, UNKNOWN) for variable in self._shared if name in self._functions)

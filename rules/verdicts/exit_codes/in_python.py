@@ -37,7 +37,19 @@ def python_verdicts(project: Project, launches: list[Launch], judge: Judge) -> I
             if sibling and not false_passes:
                 false_passes = (_shown_by(sibling),)
             for false_pass in false_passes:
-                yield _verdict(project, launch, judge, program, false_pass, sibling)
+                if not _is_forestalled(launch, false_pass.notice):
+                    yield _verdict(project, launch, judge, program, false_pass, sibling)
+
+
+def _is_forestalled(launch: Launch, notice: Notice) -> bool:
+    """The test skips by itself below the very number of GPUs that the program asks for."""
+    wanted = re.search(r"\b(\d+)\+? (\w+ )?(gpu|device)s?\b", notice.text, re.I)
+    source = launch.chain[0].module.source
+    function = source.function_of(launch.chain[0].node)
+    if wanted is None or function is None:
+        return False
+    tests = (source.segment(found) for found in source.within(function, ast.Compare))
+    return any(re.search(rf"(?i:gpu|device).*< *{wanted[1]}$", test) for test in tests)
 
 
 def _started(launch: Launch) -> Iterator[tuple[Node, tuple[Node, ...]]]:

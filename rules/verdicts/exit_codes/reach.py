@@ -67,4 +67,11 @@ def launchers_of(view: View, sources: tuple[str, ...], scripts: list[str]) -> li
         return []
     names = {name for path in sources for name in binaries_of(view.project, path)}
     names |= {posixpath.splitext(posixpath.basename(path))[0] for path in scripts}
-    return view.project.search([name for name in names if len(name) > 2], *_LAUNCHERS)[:_MAX_USERS]
+    found = view.project.search([name for name in names if len(name) > 2], *_LAUNCHERS)[:_MAX_USERS]
+    return [path for path in found if not path.lower().endswith("makefile") or _runs_any(view.project, path, names)]
+
+
+def _runs_any(project: Project, makefile: str, names: set[str]) -> bool:
+    """A Makefile names every program that it builds; this tells whether a recipe may start one."""
+    recipes = (line for line in project.lines(makefile, needed=False) if line.startswith("\t") and " -o " not in line)
+    return any(re.search(r"/\$|mpirun|mpiexec|\$\$\w", line) or any(name in line for name in names) for line in recipes)

@@ -1,0 +1,38 @@
+import pytest
+
+from tests.repos import places, review
+
+PARSER = """
+    import yaml
+    DEFAULT = "ci/lanes.yaml"
+    def read(path=DEFAULT):
+        return yaml.safe_load(open(path))
+"""
+TEST = 'from lanes import read\ndef test_reads(tmp_path):\n    assert read(tmp_path / "lanes.yaml")\n'
+BASE = {"ci/lanes.yaml": "- a\n- b\n", "ci/lanes.py": PARSER, "ci/test_lanes.py": TEST}
+ADDED = {"ci/lanes.yaml": "- a\n- b\n- c\n"}
+
+
+def test_an_entry_is_added_to_a_list_that_no_test_loads():
+    assert places(review(ADDED, BASE, "untested-config")) == ["ci/lanes.yaml:3"]
+
+
+def test_the_list_reaches_its_parser_through_a_variable():
+    runner = 'LIST="${LIST:-$HERE/lanes.yaml}"\npython3 "$HERE/lanes.py" "$LIST"\n'
+    base = {**BASE, "ci/lanes.py": "def read(path): ...\n", "ci/run.sh": runner}
+    assert places(review(ADDED, base, "untested-config")) == ["ci/lanes.yaml:3"]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {**ADDED, "ci/test_lanes.py": None},
+        {**ADDED, "ci/test_lanes.py": f"{TEST}def test_default():\n    assert read()\n"},
+        {**ADDED, "ci/test_lanes.py": f'{TEST}def test_all():\n    assert all(map(read, HERE.glob("*.yaml")))\n'},
+        {"ci/lanes.yaml": "# nightly\n- a\n-   b\n"},
+        {"ci/lanes.yaml": "- a\n"},
+    ],
+    ids=["no tests", "default path", "listing", "layout", "removal"],
+)
+def test_quiet(change):
+    assert places(review(change, BASE, "untested-config")) == []

@@ -1,0 +1,194 @@
+from textwrap import dedent, indent
+
+import pytest
+
+from tests.repos import places, review
+
+SKIPS = 'int main() {\n  if (!ok()) {\n    puts("SKIP: no peers");\n    return 0;\n  }\n  return run();\n}\n'
+HONEST = SKIPS.replace("return 0", "return 77")
+PLAIN = "int main() { return run(); }\n"
+CAPTURED = 'done = subprocess.run(["build/ring"], capture_output=True, text=True)\n'
+
+
+def check(files, base=None):
+    return review(files, base, "exit-code-only")
+
+
+def in_test(body):
+    return f"import os, subprocess, pytest\n\ndef test_ring(tmp_path):\n{indent(dedent(body), '    ')}\n"
+
+
+def workflow(command):
+    return {".github/workflows/ci.yml": f"on: push\njobs:\n  gpu:\n    steps:\n      - run: {command}\n"}
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        'subprocess.check_call(["build/ring"])',
+        'subprocess.run("mpirun -np 2 ./ring", shell=True, check=True)',
+        'assert os.system("timeout 60 build/ring") == 0',
+        'p = subprocess.Popen(["build/ring"], stdout=subprocess.PIPE)\nout, _ = p.communicate()\nassert p.returncode == 0, out',
+        f"{CAPTURED}print(done.stdout)\ndone.check_returncode()",
+        f'{CAPTURED}if done.returncode != 0:\n    assert "OOM" in done.stderr\n    pytest.fail(done.stdout)',
+    ],
+)
+def test_a_test_that_looks_only_at_the_status(body):
+    (finding,) = check({"tests/test_a.py": in_test(body)}, {"src/ring.cu": SKIPS}).findings
+    assert "SKIP: no peers" in finding.message
+    assert str(finding.related[0]) == "src/ring.cu:3"
+
+
+@pytest.mark.parametrize(
+    ("body", "program"),
+    [
+        (f'{CAPTURED}assert done.returncode == 0\nassert "PASS" in done.stdout', SKIPS),
+        (f'{CAPTURED}if "SKIP" in done.stdout:\n    pytest.skip()\nassert done.returncode == 0', SKIPS),
+        ('subprocess.check_call(["build/ring", tmp_path])\nassert (tmp_path / "out").read_text()', SKIPS),
+        (f"{CAPTURED}assert done.returncode != 0", SKIPS),
+        (f"{CAPTURED}assert done.returncode == 0", HONEST),
+        (f"{CAPTURED}assert done.returncode == 0", PLAIN),
+        (
+            f"if gpu_count() < 2:\n    pytest.skip()\n{CAPTURED}done.check_returncode()",
+            SKIPS.replace("no peers", "2 GPUs"),
+        ),
+    ],
+    ids=range(7),
+)
+def test_quiet_where_more_is_checked_or_nothing_can_skip(body, program):
+    assert places(check({"tests/test_a.py": in_test(body)}, {"src/ring.cu": program})) == []
+
+
+def test_the_fix_checks_the_skip_line():
+    test = in_test(f"{CAPTURED}assert done.returncode == 0")
+    (finding,) = check({"tests/test_a.py": test}, {"src/ring.cu": SKIPS}).findings
+    assert finding.suggestion.text.endswith('    assert "SKIP" not in done.stdout, done.stdout\n')
+
+
+def test_a_skip_added_to_the_program_is_reported_there_and_only_once():
+    base = {
+        "tests/test_a.py": """
+            import subprocess, unittest
+            class Ring(unittest.TestCase):
+                def test_ring(self):
+                    done = subprocess.run(["bin/ring"])
+                    self.assertEqual(done.returncode, 0, done.stdout)
+        """,
+        "Makefile": "bin/ring: src/main.cu\n\tnvcc $< -o $@\n",
+    }
+    assert places(check({"src/main.cu": SKIPS}, {**base, "src/main.cu": PLAIN})) == ["src/main.cu:3"]
+    assert places(check({"src/main.cu": f"// ring\n{SKIPS}"}, {**base, "src/main.cu": SKIPS})) == []
+
+
+HARNESS = """
+    import subprocess
+    def start(name):
+        done = subprocess.run([f"/opt/tests/{name}"], capture_output=True, text=True)
+        return done.returncode, done.stdout
+    def assert_ran(status, output):
+        assert status == 0
+        assert "SKIP" not in output
+"""
+SIBLING = 'from harness import *\ndef test_old():\n    assert_ran(*start("ring_perf"))\n'
+
+
+def test_a_sibling_is_evidence_and_its_helper_is_named():
+    new = {"tests/test_b.py": 'from harness import start\ndef test_new():\n    assert start("ring_perf")[0] == 0\n'}
+    (finding,) = check(new, {"tests/harness.py": HARNESS, "tests/test_a.py": SIBLING}).findings
+    assert "assert_ran" in finding.message
+    assert places(check(new, {"tests/harness.py": HARNESS})) == []
+
+
+def test_a_helper_that_stops_checking_the_output():
+    base = {"tests/harness.py": HARNESS, "tests/test_a.py": SIBLING, "ring_perf.cpp": SKIPS}
+    assert (
+        len(check({"tests/harness.py": HARNESS.replace('assert "SKIP" not in output', "print(output)")}, base).findings)
+        == 1
+    )
+
+
+def test_a_python_worker_that_skips():
+    worker = 'import sys\nif few():\n    print("SKIP: one GPU")\n    sys.exit(0)\nrun()\n'
+    test = in_test('subprocess.run(["torchrun", "--nproc-per-node=2", "tests/worker.py"], check=True)')
+    assert places(check({"tests/test_a.py": test}, {"tests/worker.py": worker})) == ["tests/test_a.py:4"]
+
+
+@pytest.mark.parametrize(
+    ("properties", "count"),
+    [
+        ("TIMEOUT 5", 1),
+        ("SKIP_RETURN_CODE 77", 1),
+        ('SKIP_REGULAR_EXPRESSION "waived"', 1),
+        ('SKIP_REGULAR_EXPRESSION "^SKIP"', 0),
+        ('FAIL_REGULAR_EXPRESSION "ERROR;SKIP"', 0),
+        ("PASS_REGULAR_EXPRESSION PASS", 0),
+    ],
+)
+def test_under_ctest(properties, count):
+    lists = (
+        f"add_executable(ring a.cu)\nadd_test(NAME r COMMAND ring)\nset_tests_properties(r PROPERTIES {properties})\n"
+    )
+    assert places(check({"CMakeLists.txt": lists}, {"a.cu": SKIPS})) == ["CMakeLists.txt:2"] * count
+
+
+def test_one_ctest_macro_makes_one_finding_with_one_fix():
+    lists = "foreach(n a b c)\n  add_executable(${n} ${n}.cu)\n  add_test(NAME ${n} COMMAND ${n})\nendforeach()\n"
+    (finding,) = check({"CMakeLists.txt": lists}, {f"{name}.cu": SKIPS for name in "abc"}).findings
+    assert '  set_tests_properties(${n} PROPERTIES SKIP_REGULAR_EXPRESSION "SKIP")\n' in finding.suggestion.text
+
+
+def test_a_program_that_ignores_the_projects_skip_code():
+    (finding,) = check({"test/a.c": f'#include "t.h"\n{SKIPS}'}, {"test/t.h": "#define EXIT_SKIP 77\n"}).findings
+    assert finding.suggestion.text == "    return EXIT_SKIP;\n"
+
+
+GOOGLE = {"unit_tests.cc": "TEST(Ring, Sums) { EXPECT_EQ(1, 1); }\nTEST(Peer, Copies) { if (few()) GTEST_SKIP(); }\n"}
+WRONG = {"tests/test_op.py": 'if not close():\n    print("FAILED")\n'}
+LISTS = {"CMakeLists.txt": "add_test(NAME ring COMMAND true)\n"}
+
+
+@pytest.mark.parametrize(
+    ("command", "base", "count"),
+    [
+        ("mpirun -np 2 build/ring", {"ring.cu": SKIPS}, 1),
+        ("build/ring | grep PASS", {"ring.cu": SKIPS}, 0),
+        ("build/ring || true", {"ring.cu": SKIPS}, 0),
+        ("python tests/test_op.py", WRONG, 1),
+        ("pytest tests", WRONG, 0),
+        ("bash ci/gpu_test.sh", {"ci/gpu_test.sh": 'probe || { echo "SKIP"; exit 0; }\npytest\n'}, 0),
+        ("./unit_tests --gtest_filter=Tree.*", GOOGLE, 1),
+        ("./unit_tests --gtest_filter=Peer.*", GOOGLE, 1),
+        ("./unit_tests", GOOGLE, 0),
+        ("ctest -R tree", LISTS, 1),
+        ("ctest -R tree --no-tests=error", LISTS, 0),
+        ("ctest -R ring", LISTS, 0),
+        ("compute-sanitizer ./app", {}, 1),
+        ("compute-sanitizer --error-exitcode 1 ./app", {}, 0),
+        ("mpirun -np 6 hypercube_perf", {}, 1),
+        ("mpirun -np 8 hypercube_perf", {}, 0),
+        ("mpirun -np 6 all_reduce_perf -c 0", {}, 0),
+    ],
+)
+def test_a_ci_step(command, base, count):
+    assert places(check(workflow(command), base)) == [".github/workflows/ci.yml:5"] * count
+
+
+def test_a_runner_counts_a_unittest_module_that_skips_everything():
+    suite = """
+        import unittest
+        @unittest.skipUnless(HAS_UCX, "no UCX")
+        class Transport(unittest.TestCase):
+            def test_sends(self): ...
+        unittest.main()
+    """
+    base = {**workflow("bash ci/run.sh"), "tests/test_ucx.py": suite}
+    runner = 'set -eo pipefail\nfor t in tests/test_ucx.py; do\n  python "$t"{}\ndone\n'
+    assert places(check({"ci/run.sh": runner.format("")}, base)) == ["ci/run.sh:3"]
+    assert places(check({"ci/run.sh": runner.format(" 2>&1 | tee log\n  ! grep skipped= log")}, base)) == []
+    assert places(check({"ci/run.sh": "python tests/test_ucx.py\n"}, base)) == []
+
+
+def test_files_saved_on_windows_give_the_same_finding():
+    files = {"CMakeLists.txt": "add_executable(ring a.cu)\nadd_test(r ring)\n", "a.cu": SKIPS}
+    saved = {path: text.replace("\n", "\r\n").encode("utf-8-sig") for path, text in files.items()}
+    assert places(check(saved)) == places(check(files)) == ["CMakeLists.txt:2"]
