@@ -71,6 +71,7 @@ class Project:
         """Why each needed file could not be had."""
         self.last_read: str | None = None
         """Names the likely input when a rule crashes."""
+        self._parsed: dict[Hashable, object] = {}
         self._derived: dict[Hashable, Any] = {}
 
     @property
@@ -89,13 +90,18 @@ class Project:
         if path not in self.snapshot:
             return None
         self.last_read = path
-        try:
-            watch.before_reading(path)
-            return _PARSED.get(self.snapshot, path, parser)
-        except UnreadableError as error:
-            if needed:
-                self.give_up_on(path, str(error))
-            return None
+        if (parser, path) not in self._parsed:
+            try:
+                watch.before_reading(path)
+                self._parsed[parser, path] = _PARSED.get(self.snapshot, path, parser)
+            except UnreadableError as error:
+                self._parsed[parser, path] = error.with_traceback(None)
+        result = self._parsed[parser, path]
+        if not isinstance(result, UnreadableError):
+            return cast(T, result)
+        if needed:
+            self.give_up_on(path, str(result))
+        return None
 
     def text(self, path: str, *, needed: bool = True) -> str | None:
         return self.parsed(path, _as_text, needed=needed)

@@ -77,10 +77,10 @@ RULE = Rule(
 
         | Figure | Held against | Severity |
         |---|---|---|
-        | A hand-kept count of cases, launches or list entries that feeds a timeout | the parameters, array or loop | medium |
+        | A count of cases, launches or entries that feeds a timeout | the parameters, array or loop | medium |
         | A number of shards | the CI matrix | medium |
         | Such a count that is right, but kept in another file than the cases | | low |
-        | A duration or a sum in a comment, a docstring or a message | the value, or a polling loop's tries times its pause | low |
+        | A duration or sum in a comment, docstring or message | the value, or a loop's tries times its pause | low |
         | A comment that lists cases | the test's parameters | low |
 
         Derive the figure where the language allows it, as with `${#MODELS[@]}` or `len(CASES)`. Otherwise the

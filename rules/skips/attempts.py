@@ -165,6 +165,7 @@ def _packages_of(name: str) -> list[str]:
 def _outside_needs(project: Project, path: str, hops: int) -> frozenset[str]:
     """The third-party packages that importing a file imports, as far as the files of its own folder tell."""
     module = load(project, path, needed=False)
+    folder = path.rpartition("/")[0]
     needs: set[str] = set()
     for statement in module.source.nodes(ast.Import, ast.ImportFrom) if module else ():
         assert module
@@ -175,7 +176,6 @@ def _outside_needs(project: Project, path: str, hops: int) -> frozenset[str]:
             top = name.partition(".")[0]
             if not is_own(project, name, path):
                 needs |= {top} - _ALWAYS_INSTALLED - sys.stdlib_module_names
-            elif hops < _MAX_HOPS and (inner := find_module(project, name, path)):
-                if inner != path and inner.startswith(path.rpartition("/")[0]):
-                    needs |= project.derived(_outside_needs, inner, hops + 1)
+            elif hops < _MAX_HOPS and (inner := find_module(project, name, path) or "").startswith(folder):
+                needs |= project.derived(_outside_needs, inner, hops + 1)
     return frozenset(needs)

@@ -33,11 +33,16 @@ _NOUNS = {
     Act.IMPORT: "the import of the project's own {}",
 }
 _ADVICE = {
-    Act.PROBE: "A node with a dead driver then passes with nothing run. Let a failed probe raise, and skip only on a real count?",
-    Act.BUILD: "A change that breaks the build then stays green. Skip only where the toolchain is absent, and let the rest fail?",
-    Act.LAUNCH: "A crash then looks like a machine that lacks something. Skip on the one condition that means that, and fail on the rest?",
-    Act.CALL: 'A regression there then stays green. Skip on the one error that means "unsupported", and re-raise the rest?',
-    Act.IMPORT: "A change that breaks that module then stays green. Guard only the optional dependency, and import this outside the guard?",
+    Act.PROBE: "A node with a dead driver then passes with nothing run. "
+    "Let a failed probe raise, and skip only on a real count?",
+    Act.BUILD: "A change that breaks the build then stays green. "
+    "Skip only where the toolchain is absent, and let the rest fail?",
+    Act.LAUNCH: "A crash then looks like a machine that lacks something. "
+    "Skip on the one condition that means that, and fail on the rest?",
+    Act.CALL: "A regression there then stays green. "
+    'Skip on the one error that means "unsupported", and re-raise the rest?',
+    Act.IMPORT: "A change that breaks that module then stays green. "
+    "Guard only the optional dependency, and import this outside the guard?",
 }
 _WORTH_READING = re.compile(rf"except|suppress|importorskip|subprocess|Popen|Process\(|{'|'.join(PROBES)}")
 _READINESS = re.compile(r"wait|ready|health|alive|started|is_up|poll|ping|connect|listening|reachable|running", re.I)
@@ -124,29 +129,26 @@ def _is_nothing(node: ast.expr | None) -> bool:
 
 def _fallbacks(module: Module, block: ast.Try | ast.With, handling: list[ast.stmt]) -> Iterator[tuple[str, ast.AST]]:
     """The variables and the function that come out empty after a failure, each with the node that defines it."""
+    assignments = [each for each in handling if isinstance(each, ast.Assign) and isinstance(each.targets[0], ast.Name)]
+    for statement in sorted(assignments, key=lambda each: ast.unparse(each.value) == "None"):  # flags say more
+        name = last_name(statement.targets[0])
+        if _is_nothing(statement.value) or "err" in name.lower():
+            yield name, statement
     function = module.source.function_of(block)
-    leaves = any(isinstance(statement, ast.Return) for statement in handling)
-    for statement in handling:
-        if isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Name):
-            if _is_nothing(statement.value) or (
-                isinstance(statement.value, ast.Name | ast.Call) and "err" in statement.targets[0].id.lower()
-            ):
-                yield statement.targets[0].id, statement
     if function and not function.name.startswith("test"):
         last = next((each for each in (*handling, function.body[-1]) if isinstance(each, ast.Return)), None)
         if last and _is_nothing(last.value):
             yield function.name, function
-    for name, bindings in () if leaves else module.scopes.bindings(module.scopes.scope_of(block)).items():
-        tried = [each for each in bindings if any(module.source.contains(part, each.node) for part in block.body)]
-        start = bindings[0]
-        if (
-            tried
-            and start.how is How.ASSIGNED
-            and start not in tried
-            and getattr(start.node, "lineno", 0) < block.lineno
-        ):
-            if _is_nothing(start.value) or tried[0].how is How.MUTATED:
-                yield name, tried[0].node
+    if not any(isinstance(statement, ast.Return) for statement in handling):
+        yield from _left_at_default(module, block)
+
+
+def _left_at_default(module: Module, block: ast.Try | ast.With) -> Iterator[tuple[str, ast.AST]]:
+    for name, (start, *later) in module.scopes.bindings(module.scopes.scope_of(block)).items():
+        tried = [each for each in later if any(module.source.contains(part, each.node) for part in block.body)]
+        has_default = start.how is How.ASSIGNED and getattr(start.node, "lineno", 0) < block.lineno
+        if tried and has_default and (_is_nothing(start.value) or tried[0].how is How.MUTATED):
+            yield name, tried[0].node
 
 
 def _outcome(
@@ -257,7 +259,7 @@ def _quiet_counts(module: Module) -> Iterator[Defect]:
             origins.append((last_name(statement.targets[0]), statement))
         for name, origin in origins:
             if gate := gate_fed_by(module, name, origin):
-                outcome = f"nothing raises: {code(name)} reads as no GPU, and the condition at {code(gate.place)} skips the tests"
+                outcome = f"nothing raises, {_consequence(name, gate)}"
                 yield _defect(module, call, attempt, attempt.place, outcome, gate)
                 break
 
@@ -289,7 +291,7 @@ def _tested(module: Module) -> Iterator[Defect]:
                 symbol=source.symbol(skip),
                 subject="server",
                 kind="server",
-                message=f"If the server that {code(server)} starts does not come up, the tests that need it are skipped. "
+                message=f"If the server that {code(server)} starts does not come up, its tests are skipped. "
                 "A change that breaks start-up then stays green. Fail here, with the server's output?",
                 gist="a server that does not start skips its tests green",
                 related=(server.noted("the server is started"),),

@@ -21,7 +21,7 @@ RULE = Rule(
 
         - a broad `except` that skips, returns or exits with 0 around a GPU probe, a build, a launch, a call of the
           project's code or an import of it, and `pytest.importorskip` of the project's own module;
-        - a GPU count or flag that falls back to 0 on failure, also through a pipeline that exits with 0, and feeds a skip;
+        - a GPU count or flag that falls back to 0 on failure, also through a pipeline, and feeds a skip;
         - a fixture that skips when the project's own server does not start, and a skip on any bad exit status;
         - `probe || exit 0` and its relatives in shell.
 

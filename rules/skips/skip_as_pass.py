@@ -133,7 +133,8 @@ def _as_skip(test: Test, branch: ast.If | ast.ExceptHandler, block: list[ast.stm
 def _wholly_conditional(test: Test) -> Iterator[Defect]:
     """A test that falls off its end, which is the same as returning."""
     module, function = test.module, test.function
-    *rest, last = function.body[ast.get_docstring(function) is not None :] or [None]
+    *rest, last = function.body
+    rest = rest[ast.get_docstring(function) is not None :]
     if not isinstance(last, ast.If) or rest or not all(map(_is_notice, last.orelse)) or not fails(module, last):
         return
     if _MISSING.search(condition := module.source.segment(last.test)) and not _RANK.search(condition):

@@ -72,7 +72,7 @@ def _shared_modules(project: Project) -> list[str]:
 
 
 def _harness_modules(project: Project, folder: str) -> list[str]:
-    """The shared modules that a file of this folder can import: beside it, above it, or in a package of helpers there."""
+    """The shared modules that a file here can import: beside it, above it, or in a package of helpers there."""
 
     def home(path: str) -> str:
         above, name = posixpath.split(posixpath.dirname(path))
@@ -118,7 +118,8 @@ def _defect(module: Module, function: Function, other: Module, original: Functio
         symbol=function.name,
         subject=original.name,
         kind="copy",
-        message=f"{code(function.name)} repeats {code(original.name)} at {code(there)}. {remedy}, so that a fix reaches both?",
+        message=f"{code(function.name)} repeats {code(original.name)} at {code(there)}. "
+        f"{remedy}, so that a fix reaches both?",
         gist=f"{code(function.name)} repeats a helper of {code(other.path)}",
         related=(there,),
         blame=(module.source.extent(function),),

@@ -14,7 +14,8 @@ _ONE = rf"({_NUMBER})[ -]?({_UNIT})(?![a-z_/])"
 DURATION = re.compile(rf"(?<![\w.:#]){_ONE}(?: ?{_ONE})?", re.IGNORECASE)
 _TERM = rf"(?:{_NUMBER})%?(?: ?[a-z][a-z_/-]{{0,20}}){{0,5}}?"
 _SUM = re.compile(
-    rf"(?<![\w.(])({_TERM}(?: ?[x×*+] ?{_TERM}){{1,9}})(?: ?[=≈] ?~?({_NUMBER}) ?({_UNIT})?(?![\w/%]| ?[x×*+] ?\d)|\s*(?=$|[,;.(]))",
+    rf"(?<![\w.(])({_TERM}(?: ?[x×*+] ?{_TERM}){{1,9}})"
+    rf"(?: ?[=≈] ?~?({_NUMBER}) ?({_UNIT})?(?![\w/%]| ?[x×*+] ?\d)|\s*(?=$|[,;.(]))",
     re.IGNORECASE,
 )
 _CLAUSE_END = re.compile(r"[;()\[\]]|[,.:](?:\s|$)|\s[-–—]+\s|\s[=-]>\s")

@@ -24,6 +24,7 @@ from rules.prose import code, duration, figure, listed
 from rules.python.module import Module, load
 from rules.python.scopes import parameters
 
+_WHICH = "Which of the two is meant?"
 _ANY_UNIT = (1.0, 60.0, 0.001, 3600.0)
 _PROMISES_TIMEOUT = re.compile(r"default (time-?out|time limit)s? (of|is|are)|time-?out defaults to", re.IGNORECASE)
 
@@ -97,9 +98,7 @@ def _wrong_claim(project: Project, timed: TimedLine, claim: Claim, *, is_only: b
     amount = (
         f"{figure(actual)} s ({duration(actual)})" if actual >= 60 and timed.unit in (None, 1.0) else duration(actual)
     )
-    message = (
-        f"This says {claim.text}, but {timed.what or f'{code(timed.name)} is'} {amount}. Which of the two is meant?"
-    )
+    message = f"This says {claim.text}, but {timed.what or f'{code(timed.name)} is'} {amount}. {_WHICH}"
     return _defect(timed, claim.remark, message, (corrected,) if found and is_only else ())
 
 
@@ -144,7 +143,7 @@ def _sum_against_value(
     if actual > found.total and not only_the_sum:
         return None  # a limit above its stated need has a margin
     shown = f"{figure(actual)} s" if found.has_unit else figure(actual)
-    message = f"The comment's {code(found.text)} makes {_shown(found)}, but {code(timed.name)} is {shown}. Which of the two is meant?"
+    message = f"The comment's {code(found.text)} makes {_shown(found)}, but {code(timed.name)} is {shown}. {_WHICH}"
     return _defect(timed, found.remark, message)
 
 
@@ -179,5 +178,5 @@ def _docstrings(module: Module) -> Iterator[Defect]:
         )
         actual = listed([duration(seconds) for seconds in sorted({each[2] for each in known})])
         timed = TimedLine(source.place(node), name, source.symbol(function), None, None, ())
-        message = f"The docstring promises {listed([each[0] for each in stated])}, but the code uses {actual}. Which of the two is meant?"
+        message = f"The docstring promises {listed([each[0] for each in stated])}, but the code uses {actual}. {_WHICH}"
         yield replace(_defect(timed, Remark(Place.at(module.path, line), text), message), subject="docstring")

@@ -36,9 +36,9 @@ def stale_shell_counts(project: Project, path: str) -> Iterator[Defect | Undecid
     facts = survey(project, path) if stated or _DOES_ARITHMETIC.search(project.text(path) or "") else None
     if facts is None:
         return
-    for count in stated:
-        nouns = [singular(count.name.lower())]
-        yield from judge(project, count, _collections(facts, nouns) or _cases(project, facts, count, nouns))
+    for said in stated:
+        nouns = [singular(said.name.lower())]
+        yield from judge(project, said, _collections(facts, nouns) or _cases(project, facts, said, nouns))
     for calculation in (each for each in facts.calculations if each.feeds_timeout):
         for name, value in calculation.operands.items():
             nouns = counted_nouns(name)

@@ -145,7 +145,7 @@ def _wrong(project: Project, count: Count, tally: Tally, harm: str) -> Defect:
         text = f"{line[: figures[0].start()]}{tally.number}{line[figures[0].end() :]}\n"
         fix = (Edit(count.place.path, count.place.line, count.place.line, text),)
     if count.in_comment:
-        message = f"The comment budgets for {count.number} {count.name}, but {tally.statement}. Does the limit still hold them?"
+        message = f"This budgets for {count.number} {count.name}, but {tally.statement}. Is the limit still right?"
     else:
         harm = harm or f"The timeout{f' at {code(count.use)}' if count.use else ''} is worked out from the wrong figure"
         message = (
@@ -172,8 +172,9 @@ def _far_away(count: Count, tally: Tally) -> Defect:
         symbol=count.symbol,
         subject=count.name,
         severity=Severity.LOW,
-        message=f"{code(count.name)} is a hand-kept {count.number}, and {tally.statement} today. Whoever adds one there "
-        "will not see this line, and the timeout that it feeds goes stale. Derive it, or keep it beside the cases?",
+        message=f"{code(count.name)} is a hand-kept {count.number}, and {tally.statement} today. "
+        "Whoever adds one there will not see this line, and the timeout that it feeds goes stale. "
+        "Derive it, or keep it beside the cases?",
         gist=f"{code(count.name)} is kept by hand, away from the cases that it counts",
         evidence=tally.evidence,
         related=_related(count, tally),

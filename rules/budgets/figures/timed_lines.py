@@ -18,7 +18,8 @@ from rules.values import Value
 DEFAULTS = Frame(env={})
 _SETTING = re.compile(
     r"""(?P<name>[A-Za-z_][\w.-]{0,60})["']?(?: *[:?]?= *|: +| +)["']?(?:\$\{\w+:?[-=])?"""
-    r"""(?P<value>\$\(\([\d *+]{1,30}\)\)|\d{1,9}(?:\.\d+)?(?: ?(?:[smh]|min(?:ute)?s?|hours?)\b)?)(?![\w:.*/-]| *[*+] *\d)"""
+    r"""(?P<value>\$\(\([\d *+]{1,30}\)\)|\d{1,9}(?:\.\d+)?(?: ?(?:[smh]|min(?:ute)?s?|hours?)\b)?)"""
+    r"""(?![\w:.*/-]| *[*+] *\d)"""
 )
 _SLURM_TIME = re.compile(r"(?:#SBATCH|sbatch|srun|salloc)\b[^#]*(?:--time[= ]|-t ?)(\d[\d:-]*)")
 _TIMEOUT_COMMAND = re.compile(r"\btimeout(?: +(?:-[ks] *\w+|--?[\w=-]+))* +(\d{1,9})([smhd]?) ")
