@@ -39,7 +39,9 @@ def build_of(project: Project, flags: Flags, context: Context) -> Build | None:
     """The project whose build folder the command runs in, where that folder lies in the repository."""
     given = flags.get("--test-dir")
     folder = context.folder(given.data) if given else context.cwd
-    return None if folder is None else build_around(project, f"{folder}/build".lstrip("/"))
+    if folder is None or not (folder in project.snapshot.folders or "build" in folder.lower()):
+        return None
+    return build_around(project, f"{folder}/build".lstrip("/"))
 
 
 def is_selected(test: CTest, flags: Flags) -> bool | None:

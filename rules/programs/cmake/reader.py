@@ -14,7 +14,7 @@ from rules.project import Project, repository_path
 from rules.values import HOLE, ROOT, Value
 
 LIST_FILE = "CMakeLists.txt"
-_FUEL = 150_000
+_FUEL = 100_000
 _MAX_DEPTH = 40
 _MAX_ROUNDS = 5000
 _GENERATED = re.compile(r"\$<TARGET_(?:FILE|FILE_NAME|OBJECTS):([^<>]*)>")
@@ -34,21 +34,21 @@ def build_around(project: Project, path: str) -> Build | None:
     lists = [folder for folder in folders if posixpath.join(folder, LIST_FILE) in project]
     if not lists:
         return None
-    build = project.derived(_configure, (lists[0],))
-    missed = [folder for folder in lists if posixpath.join(folder, LIST_FILE) not in build.files]
-    return project.derived(_configure, (lists[0], *missed)) if missed else build
+    return project.derived(_configure, tuple(lists)).build
 
 
-def _configure(project: Project, folders: tuple[str, ...]) -> Build:
-    reader = _Reader(project, folders[0])
-    for folder in folders:
-        if posixpath.join(folder, LIST_FILE) not in reader.build.files:
-            reader.enter(folder)
+def _configure(project: Project, folders: tuple[str, ...]) -> "_Reader":
+    """`folders` are nested, outermost first. One that the others do not add inherits what they define."""
+    outer = project.derived(_configure, folders[:-1]) if len(folders) > 1 else None
+    if outer and posixpath.join(folders[-1], LIST_FILE) in outer.build.files:
+        return outer
+    reader = _Reader(project, folders[0], outer)
+    reader.enter(folders[-1])
     if reader.fuel <= 0:
         reader.build.complete = False
         for test in reader.build.tests:
             test.uncertain = True
-    return reader.build
+    return reader
 
 
 def _absolute(folder: str) -> str:
@@ -56,17 +56,21 @@ def _absolute(folder: str) -> str:
 
 
 class _Reader:
-    def __init__(self, project: Project, root: str) -> None:
+    def __init__(self, project: Project, root: str, outer: "_Reader | None") -> None:
         self.project = project
         self.build = Build()
         self.fuel = _FUEL
         self.variables: Variables = {"CMAKE_SOURCE_DIR": _absolute(root), "PROJECT_SOURCE_DIR": _absolute(root)}
         self._outer: Variables = {}
-        self._routines: dict[str, tuple[Command, list[str]]] = {}
+        self.routines: dict[str, tuple[Command, list[str]]] = {}
         self._folder = root
         self._calls: list[Command] = []
         self._depth = 0
         self._named: dict[str, list[CTest]] = {}
+        if outer:
+            self.variables |= outer.variables
+            self.routines |= outer.routines
+            self.build.targets = {name: one for name, one in outer.build.targets.items() if not one.is_executable}
 
     def enter(self, folder: str) -> None:
         previous, self._folder = self._folder, folder
@@ -103,15 +107,17 @@ class _Reader:
             return self._branch(command)
         if name in ("return", "break", "continue"):
             return _Flow[name.upper()]
+        if name == "message":
+            return _Flow.NEXT
         words = expand(command.arguments, self.variables)
         self.fuel -= len(words) // 20
         if name == "foreach" and words:
             return self._loop(command, words)
         if name in ("function", "macro") and words:
-            self._routines[words[0].lower()] = (command, words[1:])
+            self.routines[words[0].lower()] = (command, words[1:])
         elif name in ("block", "while"):
             self._run(command.body)
-        elif name in self._routines:
+        elif name in self.routines:
             self._call(command, words)
         elif name in COMPUTATIONS and len(words) > 1:
             COMPUTATIONS[name](words, self.variables)
@@ -168,11 +174,12 @@ class _Reader:
         return [HOLE] if mode == "ZIP_LISTS" else values
 
     def _call(self, command: Command, words: list[str]) -> None:
-        routine, parameters = self._routines[command.name]
+        routine, parameters = self.routines[command.name]
         bound = dict(zip(parameters, words, strict=False)) | {f"ARGV{i}": word for i, word in enumerate(words[:10])}
         bound |= {"ARGN": ";".join(words[len(parameters) :]), "ARGV": ";".join(words), "ARGC": str(len(words))}
         caller, outer = self.variables, self._outer
         self._calls.append(command)
+        self.fuel -= 2 + len(caller) // 200
         self.variables = caller | bound
         if routine.name == "function":
             self._outer = caller

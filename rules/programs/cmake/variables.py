@@ -30,7 +30,7 @@ def expand(arguments: Sequence[Argument], variables: Variables) -> list[str]:
 
 
 def expand_one(argument: Argument, variables: Variables) -> str:
-    if argument.literal:
+    if argument.literal or not ("$" in argument.text or "\\" in argument.text):
         return argument.text
     text = re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[1]), argument.text)
     for _ in range(4):

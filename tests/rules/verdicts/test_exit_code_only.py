@@ -28,7 +28,8 @@ def workflow(command):
         'subprocess.check_call(["build/ring"])',
         'subprocess.run("mpirun -np 2 ./ring", shell=True, check=True)',
         'assert os.system("timeout 60 build/ring") == 0',
-        'p = subprocess.Popen(["build/ring"], stdout=subprocess.PIPE)\nout, _ = p.communicate()\nassert p.returncode == 0, out',
+        'p = subprocess.Popen(["build/ring"], stdout=subprocess.PIPE)\n'
+        "out, _ = p.communicate()\nassert p.returncode == 0, out",
         f"{CAPTURED}print(done.stdout)\ndone.check_returncode()",
         f'{CAPTURED}if done.returncode != 0:\n    assert "OOM" in done.stderr\n    pytest.fail(done.stdout)',
     ],

@@ -22,7 +22,8 @@ def in_test(body):
     return {"tests/test_a.py": f"{HEAD}def test_it():\n{indent(dedent(body), '    ')}\n{worker}"}
 
 
-WORKERS = "ps = [mp.Process(target=work, args=(r,)) for r in range(2)]\nfor p in ps:\n    p.start()\nfor p in ps:\n    p.join()\n"
+WORKERS = "ps = [mp.Process(target=work, args=(r,)) for r in range(2)]\n"
+WORKERS += "for p in ps:\n    p.start()\nfor p in ps:\n    p.join()\n"
 
 
 @pytest.mark.parametrize(
@@ -61,7 +62,8 @@ def test_a_launch_in_a_test(body, count):
         ('raise SystemExit(pytest.main(["tests"]))', 0),
         ("result = unittest.TextTestRunner().run(suite)\nsys.exit(not result.wasSuccessful())", 0),
         (
-            'bad = []\ndef go(t):\n    if subprocess.call(["pytest", t]):\n        bad.append(t)\ngo("a")\nsys.exit(len(bad))',
+            'bad = []\ndef go(t):\n    if subprocess.call(["pytest", t]):\n        bad.append(t)\n'
+            'go("a")\nsys.exit(len(bad))',
             0,
         ),
     ],
