@@ -10,7 +10,7 @@ from rules.shell import syntax as sh
 from rules.shell.patterns import glob_matches
 from rules.shell.record import Arm, Branch
 from rules.shell.state import State, meet
-from rules.shell.values import DEFAULTED, NO_MARKS, PASSED, Text, marks_of
+from rules.shell.values import DEFAULTED, NO_MARKS, PASSED, Status, Text, marks_of
 
 if TYPE_CHECKING:
     from rules.shell.interpreter import Shell
@@ -108,6 +108,8 @@ def fork(
             shell.state.sink = (*sink, alternatives.children[-1])
         arms.append(_follow(shell, action))
         ends.append(shell.state)
+        if action is on_pass and not shell.state.alive and shell.last_jump and not shell.last_jump[2].may_pass:
+            shell.drop(Status(fails_with=status.fails_with - status.passes_with), "expected-failure", place)
     if shell.surveying and not shell.rehearsing:
         shell.record.branches.append(Branch(syntax, place, shell.symbol, status, (arms[0], arms[1]), first_run))
     alive = [end for end in ends if end.alive]

@@ -92,6 +92,7 @@ def in_frame(shell: "Shell", body: sh.Statement, own: dict[str, Variable | None]
 def run_program(shell: "Shell", argv: list[Text], place: Place) -> Status:
     stdin = shell.state.stdin
     run = Run(program_name(argv[0].data), tuple(argv), place, shell.symbol, joined(stdin or (), "\n").data)
+    run.after = shell.state.control
     shell.record.runs.append(run)
     is_tool = run.name in text_tools.NAMES and argv[0].data.startswith((run.name, "/usr/", "/bin/"))
     if not is_tool and not shell.rehearsing:

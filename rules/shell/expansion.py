@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from rules.shell.interpreter import Shell
 
 MAX_FIELDS = 3000
+_PLAIN_WORD = re.compile(r"[\w./=:,+-]+")
 _RANGE = re.compile(r"\{(-?\d{1,18})\.\.(-?\d{1,18})(?:\.\.(\d{1,9}))?\}")
 _CHOICES = re.compile(r"\{([^{},]*,[^{}]*)\}")
 
@@ -34,11 +35,14 @@ def pattern_of(shell: "Shell", phrase: sh.Phrase, *, regex: bool = False) -> Tex
 def fields_of(shell: "Shell", phrases: Iterable[sh.Phrase]) -> list[Text]:
     fields: list[Text] = []
     for phrase in phrases:
+        if _PLAIN_WORD.fullmatch(phrase.text):
+            fields.append(Text(phrase.text, (phrase.place, *shell.substituted)))
+            continue
         for variant in _braces(phrase):
             fields += _fields(shell, variant)
             if len(fields) > MAX_FIELDS:
                 return [UNKNOWN.marked([MANY])]
-    shell.context.spend(len(fields) // 20)
+    shell.context.spend(len(fields) // 4)
     return fields
 
 
@@ -83,10 +87,10 @@ def _pieces(shell: "Shell", phrase: sh.Phrase) -> Iterator[tuple[Text, bool] | N
         for index, text in enumerate(_part(shell, part, phrase)):
             if index:
                 yield None
-            if quoted or isinstance(part, sh.Literal):
+            if quoted or isinstance(part, sh.Literal) or not any(char in text.data for char in shell.separators):
                 yield text, quoted
                 continue
-            separators = f"[{re.escape(shell.separators)}]+" if shell.separators else "(?!)"
+            separators = f"[{re.escape(shell.separators)}]+"
             words = (row.reading(word) for row in text.rows or (text,) for word in re.split(separators, row.data))
             for position, word in enumerate(words):
                 if position:

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Sequence
 
+from rules import roles
 from rules.project import Project
 
 SUFFIXES = (".sh", ".bash", ".sbatch", ".slurm", ".sub", ".zsh")
 _SHEBANG = re.compile(r"#!\s*(?:\S*/env\s+(?:-S\s*)?)?(?:\S*/)?(?:ba|da|z|k)?sh\b(.*)")
+_NAMES_TESTS = re.compile(r"(^|[-_/])((unit)?tests?|ci)[-_.][^/]*$", re.IGNORECASE)
 _LETTERS = {"e": "errexit", "u": "nounset", "a": "allexport", "f": "noglob"}
 
 
@@ -14,6 +16,16 @@ def is_shell_script(project: Project, path: str) -> bool:
     if path.lower().endswith(SUFFIXES):
         return True
     return "." not in path.rpartition("/")[2] and bool(_SHEBANG.match(project.text(path, needed=False) or ""))
+
+
+def is_test_script(project: Project, path: str) -> bool:
+    """A shell script that serves tests, benchmarks or CI, going by its path."""
+    named = project.is_harness(path) or (bool(_NAMES_TESTS.search(path)) and not roles.is_vendored(path))
+    return named and project.options.covers(path) and is_shell_script(project, path)
+
+
+def is_bash(text: str) -> bool:
+    return bool(re.match(r"#!.*\bbash\b", text))
 
 
 def shebang_options(text: str) -> frozenset[str]:

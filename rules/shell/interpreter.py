@@ -34,6 +34,14 @@ from rules.shell.values import (
 from rules.values import HOLE, ROOT
 
 MAX_NESTING = 70
+_OVERRULED = {
+    ("background", "bare-wait"),
+    ("substitution", "or-true"),
+    ("substitution", "condition"),
+    *((earlier, "unread-status") for earlier in ("or-true", "and-list", "substitution")),
+    *((earlier, "expected-failure") for earlier in ("condition", "and-list")),
+}
+"""A cause of loss, and a later one that explains the loss better."""
 Scenario = Callable[[Run], int | None]
 """Picks the programs that are to print nothing, and gives their exit status."""
 
@@ -152,7 +160,7 @@ class Shell:
     def drop(self, status: Status, cause: str, place: Place) -> None:
         """Notes what stands in the way of these failures, in case they turn out to be lost."""
         for mark in status.marks:
-            if isinstance(mark, Run) and (mark.dropped is None or cause in ("pipe", "bare-wait", "unread-status")):
+            if isinstance(mark, Run) and (mark.dropped is None or (mark.dropped.cause, cause) in _OVERRULED):
                 mark.dropped = Loss(cause, place)
 
     def leave(self, how: str, place: Place, status: Status, to: list[State]) -> None:
@@ -263,6 +271,8 @@ def _block(shell: Shell, node: sh.Block) -> None:
 
 def _not(shell: Shell, node: sh.Not) -> None:
     shell.test(node.body)
+    if not shell.tested:
+        shell.drop(shell.state.status, "expected-failure", node.place)
     shell.state.status = shell.state.status.negated()
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from rules.finding import Place
@@ -21,7 +22,7 @@ MAX_COUNTED_ROUNDS = 24
 """A loop over more numbers than this is followed once, and multiplied."""
 MAX_LISTED_ROUNDS = 400
 MAX_WHILE_ROUNDS = 130
-_STEPS_OF_LIST = 12_000
+_STEPS_OF_LIST = 10_000
 _STEPS_OF_SWEEP = 600
 _STEPPED = re.compile(r"([A-Za-z_]\w*)\s*(?:\+\+|--|[-+*/|]?=(?!=))|(?:\+\+|--)\s*([A-Za-z_]\w*)")
 
@@ -135,7 +136,8 @@ def _repeat(
         shell.state = meet([shell.state, entry])
 
 
-def _assigned(loop: sh.Statement) -> set[str]:
+@lru_cache(maxsize=512)
+def _assigned(loop: sh.Statement) -> frozenset[str]:
     names = set()
     for node in sh.walk(loop):
         if isinstance(node, sh.Assign):
@@ -147,7 +149,7 @@ def _assigned(loop: sh.Statement) -> set[str]:
         elif isinstance(node, sh.Simple) and node.program == "let":
             words = " ".join(word.text for word in node.words if isinstance(word, sh.Phrase))
             names |= {before or after for before, after in _STEPPED.findall(words)}
-    return names
+    return frozenset(names)
 
 
 def while_(shell: "Shell", node: sh.While) -> None:

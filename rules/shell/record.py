@@ -18,6 +18,8 @@ class Run(Mark):
     place: Place
     symbol: str
     stdin: str = ""
+    after: Marks = NO_MARKS
+    """The failures that lead to it."""
     node: Node | None = None
     """None for `echo`, `grep` and other commands that launch nothing."""
     dropped: Loss | None = None

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from rules.finding import Place
 from rules.launch.context import Context
 from rules.launch.flags import assignments
+from rules.launch.kinds import runs_tests
 from rules.launch.tree import Environment, Kind, Loss, Node, Word
 from rules.shell import processes
 from rules.shell.assignments import arguments
@@ -14,9 +15,10 @@ from rules.shell.execution import restore
 from rules.shell.files import shebang_options
 from rules.shell.interpreter import OutOfFuelError, Shell
 from rules.shell.parser import parse_script, parse_snippet
+from rules.shell.record import Run
 from rules.shell.syntax import Script
 from rules.shell.tidy import tidy
-from rules.shell.values import MANY, Text
+from rules.shell.values import MANY, Marks, Text
 from rules.values import HOLE
 
 
@@ -28,6 +30,22 @@ class Snippet:
     place: Place
     origins: tuple[Place, ...] = ()
     """The lines of values that were pasted into the text."""
+
+
+@dataclass(frozen=True)
+class Inline:
+    """Shell text inside another file, with what it starts from."""
+
+    pieces: tuple[Snippet, ...]
+    options: frozenset[str]
+    symbol: str = ""
+    env: tuple[tuple[str, Word], ...] = ()
+    cwd: str | None = ""
+
+
+@dataclass(eq=False, kw_only=True)
+class InlineNode(Node):
+    source: Inline
 
 
 @dataclass(frozen=True)
@@ -71,7 +89,16 @@ def run_inline(
 ) -> Outcome:
     """The pieces run one after another in one shell."""
     place = pieces[0].place if pieces else Place.at("", 1)
-    node = Node(kind=Kind.GROUP, name="shell", place=place, symbol=context.symbol, env=context.env, cwd=context.cwd)
+    source = Inline(tuple(pieces), options, context.symbol, tuple(context.env.items()), context.cwd)
+    node = InlineNode(
+        kind=Kind.GROUP,
+        name="shell",
+        place=place,
+        symbol=context.symbol,
+        env=context.env,
+        cwd=context.cwd,
+        source=source,
+    )
     shell = Shell(node, replace(context, stdin=None), options)
     follow(shell, lambda: start_inline(shell, pieces, args))
     variables = shell.state.variables
@@ -118,9 +145,15 @@ def follow(shell: Shell, start: Callable[[], None]) -> None:
         _mark_losses(shell)
 
 
+def reaching_exit(shell: Shell) -> Marks:
+    return shell.state.status.fails_with | shell.escaped
+
+
 def _mark_losses(shell: Shell) -> None:
-    reached = shell.state.status.fails_with | shell.escaped
+    reached = reaching_exit(shell)
     for run in shell.record.runs:
         if run.node and run not in reached and run.node.loss is None:
             loss = run.dropped or Loss("later-command", run.place)
+            if any(isinstance(mark, Run) and mark.node and runs_tests(mark.node) for mark in run.after):
+                loss = Loss("after-failure", run.place)
             run.node.loss = replace(loss, output_checked=run.output in reached)

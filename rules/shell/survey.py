@@ -12,17 +12,8 @@ from rules.shell.files import shebang_options
 from rules.shell.interpreter import OutOfFuelError, Process, Scenario, Shell
 from rules.shell.parser import parse_script, parse_snippet
 from rules.shell.record import Assignment, Calculation, Loop, Record
-from rules.shell.run import Snippet, follow, start_inline, start_script
+from rules.shell.run import Inline, follow, reaching_exit, start_inline, start_script
 from rules.shell.values import NO_MARKS, Marks, Status
-
-
-@dataclass(frozen=True)
-class Inline:
-    """Shell text in a CI file."""
-
-    pieces: tuple[Snippet, ...]
-    options: frozenset[str]
-    symbol: str
 
 
 @dataclass(frozen=True)
@@ -32,6 +23,8 @@ class Survey:
     comments: Sequence[tuple[Place, str]]
     status: Status
     """How the script may end."""
+    reached: Marks
+    """The failures that can fail it, or that it hands on."""
     files: frozenset[str]
     broken: Marks
     """The runs that the scenario picked."""
@@ -60,7 +53,8 @@ def what_if(project: Project, source: str | Inline, scenario: Scenario | None) -
     """A survey in which the programs that the scenario picks print nothing."""
     if isinstance(source, Inline):
         root = Node(kind=Kind.GROUP, name="shell", place=source.pieces[0].place)
-        shell = _surveyor(root, Context(project, symbol=source.symbol, shallow=True), source.options, scenario)
+        context = Context(project, source.cwd, dict(source.env), source.symbol, shallow=True)
+        shell = _surveyor(root, context, source.options, scenario)
         comments = tuple(c for piece in source.pieces for c in parse_snippet(piece.text, piece.place).comments)
         follow(shell, lambda: start_inline(shell, source.pieces, ()))
     elif script := project.parsed(source, parse_script):
@@ -72,9 +66,9 @@ def what_if(project: Project, source: str | Inline, scenario: Scenario | None) -
         follow(shell, lambda: start_script(shell, source, script, None))
     else:
         return None
-    status, unsure = shell.state.status, shell.unsure
+    status, reached, unsure = shell.state.status, reaching_exit(shell), shell.unsure
     _call_the_rest(shell)
-    return Survey(root, shell.record, comments, status, frozenset(shell.context.files), shell.broken, unsure)
+    return Survey(root, shell.record, comments, status, reached, frozenset(shell.context.files), shell.broken, unsure)
 
 
 def _surveyor(root: Node, context: Context, options: frozenset[str], scenario: Scenario | None) -> Shell:

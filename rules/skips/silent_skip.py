@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from rules.finding import Defect, Severity, Undecided
 from rules.rule import Example, Rule, View
 from rules.skips.python_skips import python_skips
+from rules.skips.shell_skips import shell_skips
 
 
 def check(view: View) -> Iterator[Defect | Undecided]:
     yield from python_skips(view)
+    yield from shell_skips(view)
 
 
 RULE = Rule(

@@ -1,0 +1,143 @@
+"""A shell assignment whose value nothing reads."""
+
+import re
+from collections.abc import Iterator
+from itertools import groupby
+
+from rules.finding import Defect, Severity, Undecided
+from rules.project import Project
+from rules.prose import code
+from rules.rule import Example, Rule, View
+from rules.shell import syntax as sh
+from rules.shell.liveness import Dead, Liveness, Names
+from rules.shell.parser import parse_script
+from rules.shell.sources import scripts_in
+
+# The shell itself reads these, or they are nearly always exported already.
+_SPECIAL = re.compile(
+    r"_.*|IFS|PS\d|OPT(IND|ARG|ERR)|SECONDS|RANDOM|TIMEFORMAT|GLOBIGNORE|REPLY|COMPREPLY|BASH\w*|HOME|USER|SHELL|TERM|TZ"
+    r"|LANG|LC_\w+|TMPDIR|(PYTHON|LD_LIBRARY_|LIBRARY_|C|MAN|CD|CLASS|PKG_CONFIG_|CMAKE_PREFIX_)?PATH|LD_PRELOAD"
+    r"|(CUDA|ROCM)_(HOME|PATH)|(?i:https?_proxy|no_proxy)"
+)
+_HARMLESS_VALUE = re.compile(
+    r"""["']?(|0|1|-1|false|true|none|unknown|\(\s*\)|\$\{?\d\}?|.*\\(033|e|x1b)\[.*)["']?""", re.I
+)
+_MAX_LINES = 3000
+_MAX_NEIGHBOURS = 40
+
+
+def check(view: View) -> Iterator[Defect | Undecided]:
+    project = view.project
+    for path in scripts_in(view):
+        script = project.parsed(path, parse_script)
+        if script is None or script.body.place.end_line > _MAX_LINES:
+            yield Undecided(path=path, reason="the script is too long, or could not be read")
+            continue
+        dead = [each for each in Liveness(script, _read_by_sources(project, script)).dead if _matters(each)]
+        dead.sort(key=lambda each: (each.function, each.assign.name, each.assign.place))
+        for _, group in groupby(dead, lambda each: (each.function, each.assign.name)):
+            same = list(group)
+            if same[-1].is_local or not _may_be_read_elsewhere(project, path, script, same[-1]):
+                yield _defect(same)
+
+
+def _matters(dead: Dead) -> bool:
+    """Defensive initial values, colour tables, named arguments and output that is captured to hide it do no harm."""
+    name, value = dead.assign.name, dead.assign.value
+    if _SPECIAL.fullmatch(name) or (re.search(rf"\$\{{?{name}\b", value.text) and not dead.overwritten_by):
+        return False
+    if _HARMLESS_VALUE.fullmatch(value.text):
+        return not dead.overwritten_by and name.isupper() and value.text.strip("\"'") == "1"
+    return bool(dead.overwritten_by) or not any(isinstance(part, sh.Substitution) for part in sh.walk(value))
+
+
+def _read_by_sources(project: Project, script: sh.Script) -> dict[sh.Simple, Names]:
+    found = {}
+    for node in sh.walk(script.body):
+        if isinstance(node, sh.Simple) and node.program in ("source", ".") and isinstance(node.words[-1], sh.Phrase):
+            paths = project.named(node.words[-1].text.strip("\"'").rpartition("/")[2])
+            text = "\n".join(project.text(path, needed=False) or "source " for path in paths)
+            if paths and not re.search(r"^\s*(source|\.|eval) |\$\{!\w+\}|\bset -\w*a", text, re.M):
+                found[node] = frozenset(re.findall(r"\w+", text))
+    return found
+
+
+def _may_be_read_elsewhere(project: Project, path: str, script: sh.Script, dead: Dead) -> bool:
+    """By a file that runs, sources or parses this one, and so may have exported the name; or by one that it calls."""
+    name, own_name = dead.assign.name, path.rpartition("/")[2]
+    commands = (node for node in script.body.items if not isinstance(node, sh.Function))
+    is_library = all(isinstance(n, sh.Simple) and n.program in ("", "set", "export", "readonly") for n in commands)
+    if is_library and not dead.overwritten_by:
+        return True
+    text = project.text(path) or ""
+    called = {file for word in set(re.findall(r"[\w.-]+\.(?:sh|bash|py)\b", text)) for file in project.named(word)}
+    callers = [other for other in project.search([own_name], *_LAUNCHING_FILES) if other != path]
+    if len(callers) > _MAX_NEIGHBOURS:
+        return True
+    word, sourcing = re.compile(rf"\b{name}\b"), re.compile(rf"(source|\.) +\S*{re.escape(own_name)}")
+    for other in (*callers, *sorted(called - {path})[:_MAX_NEIGHBOURS]):
+        theirs = project.text(other, needed=False) or ""
+        if (word.search(theirs) and (name.isupper() or sourcing.search(theirs))) or (
+            sourcing.search(theirs) and not dead.overwritten_by
+        ):
+            return True
+    return False
+
+
+_LAUNCHING_FILES = ("*.sh", "*.bash", "*.sbatch", "*.slurm", "*.yml", "*.yaml", "*.py", "*Dockerfile*", "*Jenkinsfile*")
+
+
+def _defect(same: list[Dead]) -> Defect:
+    dead = same[-1]
+    name, later = dead.assign.name, dead.overwritten_by
+    if later:
+        what = f"This value of {code(name)} is never used: {code(later.place)} replaces it before anything reads it."
+        advice = "Which of the two is meant?"
+    else:
+        what = f"Nothing reads {code(name)} after this line" + ("." if dead.is_local else ", and it is not exported.")
+        advice = (
+            "Should it be exported, or removed?" if name.isupper() and not dead.is_local else "Use it, or remove it?"
+        )
+    others = (other.assign.place.noted("likewise") for other in same[:-1])
+    return Defect(
+        place=dead.assign.place,
+        symbol=dead.function,
+        subject=name,
+        message=f"{what} {advice}",
+        gist=f"the value given to {code(name)} is never used",
+        related=(*([later.place.noted("replaces it")] if later else []), *others),
+        kind="" if later else "never read",
+    )
+
+
+_SCRIPT = """
+    #!/bin/bash
+    set -e
+    MAX_JOBS=8
+    python setup.py build_ext
+    pytest tests
+"""
+
+RULE = Rule(
+    id="dead-assignment",
+    severity=Severity.LOW,
+    summary="A shell assignment is dead on every path",
+    explanation="""
+        The variable is assigned again before anything reads it, or nothing reads it and it is not exported. Whoever
+        tunes that line later changes nothing: the cap, the job count or the device list never takes effect.
+        The finding is at the dead line, even where the change that killed it lies elsewhere.
+
+        Export the variable, use it, or remove the line.
+    """,
+    stays_quiet="""
+        - A variable that is exported, or that a sourced, sourcing, calling or called script may read.
+        - Whatever `eval`, `${!name}`, a trap or an unknown sourced file may read.
+        - A defensive initial value such as `""` or `0`, a table of colours, a named argument, and output that is
+          captured only to hide it.
+        - Shell inside CI files, where the variable may be part of the job's environment.
+    """,
+    flagged=Example(files={"ci/build.sh": _SCRIPT}, at="ci/build.sh:3"),
+    quiet=Example(files={"ci/build.sh": _SCRIPT.replace("MAX_JOBS", "export MAX_JOBS")}),
+    check=check,
+    yields_to=("lost-exit-status",),
+)

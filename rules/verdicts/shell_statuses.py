@@ -1,0 +1,272 @@
+"""The half of `lost-exit-status` that reads the launch tree: shell scripts, recipes and CI steps."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from rules import roles
+from rules.finding import Defect, Edit, Place, Severity, Undecided
+from rules.launch.kinds import is_test, is_workload
+from rules.launch.lanes import Lane, lanes_in
+from rules.launch.tree import Kind, Loss, Node
+from rules.project import Project
+from rules.prose import code, counted
+from rules.rule import View
+from rules.shell.files import SUFFIXES, is_bash
+from rules.shell.run import InlineNode
+from rules.shell.sources import scripts_affected
+from rules.shell.survey import survey
+
+_WORDING = {
+    "pipe": (
+        "its output is piped on without `pipefail`, so the last command's status counts",
+        "Add `set -o pipefail`.",
+    ),
+    "or-true": ("what follows `||` succeeds", "Should the failure count?"),
+    "later-command": (
+        "nothing looks at its status and `set -e` is not in force there, so a later command's status wins",
+        "Stop on failure, or collect the statuses and exit with them?",
+    ),
+    "and-list": (
+        "`set -e` ignores a failure to the left of `&&`, and the script goes on",
+        "Put it on a line of its own?",
+    ),
+    "condition": (
+        "the branch that handles the failure does not make the script fail",
+        "Exit with 1 there, or at the end?",
+    ),
+    "background": ("it runs in the background and nothing waits for it", "Keep `$!` and `wait` for it?"),
+    "bare-wait": (
+        "it runs in the background, and `wait` does not return its status",
+        "Wait for each process id in turn?",
+    ),
+    "unread-status": ("its status is saved but never reaches `exit`", "Exit with it?"),
+    "substitution": (
+        "the status of its `$(...)` is discarded",
+        "Assign the output on a line of its own, and check it?",
+    ),
+    "continue-on-error": ("{setting} lets it fail", "Should the failure count?"),
+    "ignored-by-make": ("the `-` before the recipe line tells make to ignore it", "Should the failure count?"),
+    "ignored-by-tox": ("tox is told to ignore it", "Should the failure count?"),
+}
+_SETTINGS = {
+    "gitlab": "`allow_failure`",
+    "buildkite": "`soft_fail`",
+    "azure": "`continueOnError`",
+    "jenkins": "the step",
+}
+_DELIBERATE = ("or-true", "continue-on-error", "condition", "substitution", "unread-status")
+_ADVISORY = re.compile(
+    r"experimental|optional|non[-_ ]?(blocking|gating|voting)|informational|advisory|allow(ed)?[-_ ](to[-_ ])?fail|flaky"
+    r"|quarantin|xfail|known[-_ ]fail|unstable|best[-_ ]effort|warm[-_ ]?up|debug|diagnos|coverage|durations",
+    re.IGNORECASE,
+)
+_REPORT_FILE = re.compile(
+    r"(?:junit-?xml|json-report-file|output-junit|report-log|gtest_output)[= ]+\"?(?:xml:)?([^\s\"]+)"
+)
+_REPORT_READERS = re.compile(
+    r"test-reporter|publish-unit-test-result|fail_on_failure|failTaskOnFailedTests|^\s*junit\b", re.M
+)
+
+
+@dataclass(frozen=True)
+class _Lost:
+    loss: Loss
+    test: Node
+    holder: Node
+    """The node that has the loss: the test, or a script, step or job around it."""
+    above: tuple[Node, ...]
+    lane: Lane | None
+
+
+def shell_statuses(view: View) -> Iterator[Defect | Undecided]:
+    project = view.project
+    lanes = [lane for lane in lanes_in(view) if lane.system != "script"]
+    roots: list[tuple[Node, Lane | None]] = [(lane.root, lane) for lane in lanes]
+    launched = {node.place.path for root, _ in roots for node, _ in root.walk()}
+    for path in scripts_affected(view):
+        if path not in launched and _stands_alone(project, path) and (seen := survey(project, path)):
+            roots.append((seen.node, None))
+            if seen.unsure:
+                yield Undecided(path=path, reason=seen.unsure)
+    groups: dict[tuple[str, str, str], dict[Place, _Lost]] = {}
+    for root, lane in roots:
+        for lost in _losses(project, root, lane):
+            key = (lost.loss.place.path, lost.holder.symbol, lost.loss.cause)
+            groups.setdefault(key, {}).setdefault(lost.holder.place, lost)
+        for node, _ in root.walk():
+            if node.opaque and node.kind is not Kind.STEP and not node.argv[1:]:
+                yield Undecided(path=node.place.path, symbol=node.symbol or None, reason=node.opaque)
+    for group in groups.values():
+        yield _defect(project, [group[place] for place in sorted(group)])
+
+
+def _stands_alone(project: Project, path: str) -> bool:
+    """Whether it is a test script, and nothing sources it or starts it with options of its own."""
+    if roles.is_benchmark(path) and not roles.is_ci(path):
+        return False
+    name = path.rpartition("/")[2]
+    pattern = re.compile(rf"(\bsource|^\s*\.|sh +-\w*e\w*( \w+)?) +\S*{re.escape(name)}", re.MULTILINE)
+    others = project.search([name], "*.yml", "*.yaml", "*Jenkinsfile*", *(f"*{suffix}" for suffix in SUFFIXES))
+    return not any(pattern.search(project.text(other, needed=False) or "") for other in others if other != path)
+
+
+def _losses(project: Project, root: Node, lane: Lane | None) -> Iterator[_Lost]:
+    found, counted_runs = [], set()
+    for node, above in root.walk():
+        if not (node.argv or node.kind is Kind.TEST):
+            continue
+        chain = (*above, node)
+        holder = next((each for each in chain if each.loss), None)
+        if holder is None or holder.loss is None:
+            counted_runs.add(_command(node))
+        elif _is_judged(node, holder.loss, lane):
+            found.append(_Lost(holder.loss, node, holder, chain[: chain.index(holder)], lane))
+    # A test that is also run where its failure counts is being retried, or warmed up.
+    yield from (lost for lost in found if _command(lost.test) not in counted_runs and not _is_excused(project, lost))
+    if lane and not found and not any(is_test(node) for node, _ in root.walk()):
+        yield from _tolerated_job(root, lane)
+
+
+def _command(node: Node) -> tuple[object, ...]:
+    words = tuple(word.data for word in node.argv if not word.data.startswith("-"))
+    settings = tuple(sorted((name, word.data) for name, word in node.env.items()))
+    return node.name, words, settings
+
+
+def _is_judged(node: Node, loss: Loss, lane: Lane | None) -> bool:
+    """Whether the command is one whose failure should fail the job."""
+    if loss.cause not in _WORDING:
+        return False
+    if loss.cause in ("background", "substitution"):
+        return is_test(node) and node.name in ("pytest", "ctest")  # anything else may be a server, or a query
+    if is_test(node):
+        return True
+    if lane is None or loss.cause in _DELIBERATE or not roles.is_test(node.place.path):
+        return False
+    runs_module = node.name == "python" and any(word.data == "-m" for word in node.argv[1:3])
+    return is_workload(node) or (runs_module and loss.cause == "pipe")
+
+
+def _tolerated_job(root: Node, lane: Lane) -> Iterator[_Lost]:
+    """A job that is named for tests, which we cannot see, and whose every command is allowed to fail."""
+    steps = [step for step in root.children if step.kind is Kind.STEP and step.children]
+    names = " ".join([lane.job, lane.title, *(step.name for step in steps)])
+    if len(steps) == 1 and (loss := steps[0].loss) and re.search(r"tests?$", lane.job) and not _ADVISORY.search(names):
+        yield _Lost(loss, steps[0], steps[0], (root,), lane)
+
+
+def _is_excused(project: Project, lost: _Lost) -> bool:
+    loss, lane = lost.loss, lost.lane
+    if loss.output_checked and loss.cause not in ("pipe", "bare-wait"):
+        return True
+    if loss.cause == "pipe" and loss.output_checked and "tee" not in _written(project, loss.place):
+        return True  # the pipe's last command is the verdict
+    if lane is None:
+        return False
+    steps = [node for node in (*lost.above, lost.holder) if node.kind is Kind.STEP]
+    specs = [spec for spec in lane.spec["steps"] if any(spec.place == step.place for step in steps)]
+    if any("failure()" in (spec["if"].text or "") for spec in (lane.spec, *specs)):
+        return True
+    if loss.cause not in _DELIBERATE:
+        return False
+    if _ADVISORY.search(" ".join([lane.job, lane.title, *(step.name for step in steps)])):
+        return True
+    if loss.cause == "continue-on-error" and re.search(r"\$\{\{", _written(project, loss.place)):
+        return True  # chosen row by row, or by whoever calls the workflow
+    return _is_judged_later(project, lost, lane, steps)
+
+
+def _is_judged_later(project: Project, lost: _Lost, lane: Lane, steps: list[Node]) -> bool:
+    """Whether a later step looks at the step's outcome, or at a report or log that the test wrote."""
+    if not steps:
+        return False
+    step = steps[-1].place
+    end = lane.spec.place.end_line if lane.spec.place.overlaps(step) else None
+    lines = project.lines(step.path)
+    own, later = _written(project, step), "\n".join(lines[step.end_line : end])
+    if (name := re.search(r"\bid: *[\"']?([\w-]+)", own)) and re.search(
+        rf"steps\.{name[1]}\.outcome", "\n".join(lines)
+    ):
+        return True
+    reports = _REPORT_FILE.findall(" ".join(word.data for word in lost.test.argv))
+    if reports and _REPORT_READERS.search(later):
+        return True
+    files = [file.rpartition("/")[2] for file in (*reports, *re.findall(r"(?:tee(?: -a)?|>) +\"?([^\s\"&]+)", own))]
+    readers = [line for line in later.split("\n") if re.search(r"\b(grep|python3?|jq|awk|bash)\b|\.(sh|py)\b", line)]
+    return any(file in line for file in files if file != "null" for line in readers)
+
+
+def _written(project: Project, place: Place) -> str:
+    return "\n".join(project.lines(place.path, needed=False)[place.line - 1 : place.end_line])
+
+
+def _shown(node: Node) -> str:
+    words = [
+        word.data.rpartition("/")[2] or word.data for word in node.argv[1:] if re.search(r"/|\.py|\.sh", word.data)
+    ]
+    named = [word for word in words if not word.endswith((".ini", ".xml", ".toml")) and "=" not in word]
+    return code(" ".join([node.name, *named[:1]]))
+
+
+def _defect(project: Project, group: list[_Lost]) -> Defect:
+    first = group[0]
+    cause, lane = first.loss.cause, first.lane
+    why, advice = _WORDING[cause]
+    why = why.replace("{setting}", _SETTINGS.get(lane.system if lane else "", "`continue-on-error`"))
+    places = [_place(lost) for lost in group]
+    others = f" The same goes for {counted(len(group) - 1, 'other command')} here." if len(group) > 1 else ""
+    whole = "job" if lane else "script"
+    return Defect(
+        place=places[0],
+        symbol=first.holder.symbol,
+        subject=cause,
+        message=f"A failure of {_shown(first.test)} cannot fail the {whole}: {why}.{others} {advice}",
+        gist=f"a failing {_shown(first.test)} leaves the {whole} green",
+        severity=None if lane and not first.loss.output_checked else Severity.MEDIUM,
+        related=(*(place.noted("likewise") for place in places[1:]), *_cause_places(first)),
+        blame=(*places[1:], *(lost.loss.place for lost in group), *_surroundings(project, first)),
+        magnitude=len(group),
+        fix=_pipefail(project, first) if cause == "pipe" else (),
+    )
+
+
+def _place(lost: _Lost) -> Place:
+    return lost.holder.place if lost.loss.cause in ("later-command", "bare-wait", "condition") else lost.loss.place
+
+
+def _cause_places(lost: _Lost) -> list[Place]:
+    notes = ((lost.loss.place, "where the status is lost"), (lost.test.place, "the test"))
+    return [place.noted(note) for place, note in notes if not place.overlaps(_place(lost))]
+
+
+def _surroundings(project: Project, lost: _Lost) -> Iterator[Place]:
+    """A changed `set` line, or a command added after the test, can be what loses its status."""
+    shell = next((n for n in reversed(lost.above) if n.kind is Kind.SCRIPT or isinstance(n, InlineNode)), None)
+    if shell is not None:
+        path, lines = shell.place.path, project.lines(shell.place.path, needed=False)
+        last = len(lines) if shell.kind is Kind.SCRIPT else shell.place.end_line
+        numbers = range(shell.place.line, min(last, len(lines)) + 1)
+        yield from (Place.at(path, n) for n in numbers if re.match(r"\s*set [-+]|#!", lines[n - 1]))
+        if lost.holder.place.path == path and lost.holder.place.end_line < last:
+            yield Place(path, lost.holder.place.end_line + 1, last)
+    yield lost.test.place
+
+
+def _pipefail(project: Project, lost: _Lost) -> tuple[Edit, ...]:
+    place, lane = lost.loss.place, lost.lane
+    lines = project.lines(place.path)
+    own, before = lines[place.line - 1 : place.end_line], lines[place.line - 2] if place.line > 1 else ""
+    indent = own[0][: len(own[0]) - len(own[0].lstrip())]
+    in_workflow = lane is not None and lane.system == "github" and place.path.endswith((".yml", ".yaml"))
+    if in_workflow and lane and (lane.image or re.search(r"shell: *[\"']?sh\b", "\n".join(lines))):
+        return ()  # a plain `sh` may not know the option
+    if not (in_workflow or is_bash(lines[0])) or sum(isinstance(n, InlineNode) for n in lost.above[-3:]) > in_workflow:
+        return ()
+    if key := re.match(r"\s*(- )?run: +(?![\"'|>])", own[0]):
+        text = [f"{key[0]}set -o pipefail; {own[0][key.end() :]}", *own[1:]]
+    elif re.search(r"(\\|&&|[^:] \||\|\||: *>-?)\s*$", before) or re.match(r"\s*(- )?run:", own[0]):
+        return ()
+    else:
+        text = [f"{indent}set -o pipefail", *own]
+    return (Edit(place.path, place.line, place.end_line, "\n".join([*text, ""])),)
