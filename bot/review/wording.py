@@ -55,15 +55,21 @@ def in_brief(record: Record, links: Links) -> str:
 
 def _details(finding: Finding, links: Links, *, anchored: bool) -> str:
     message = printable(finding.message) if len(finding.message) <= _MAX_MESSAGE else f"{short_gist(finding)}."
-    places = [links.to(place) + (f": {plain(place.note)}" if place.note else "") for place in finding.related]
     jobs = [link(code(title), url) for title, url in finding.links]
     return paragraphs(
         message,
         finding.evidence and _evidence(finding.evidence),
         _suggestion(finding, anchored=anchored),
-        bullets(places + jobs, room=4000),
+        bullets(_related(finding, links) + jobs, room=4000),
         _chart(finding.chart),
     )
+
+
+def _related(finding: Finding, links: Links) -> list[str]:
+    by_note: dict[str, list[str]] = {}
+    for place in finding.related:
+        by_note.setdefault(place.note, []).append(links.to(place))
+    return [", ".join(places) + (f": {plain(note)}" if note else "") for note, places in by_note.items()]
 
 
 def _evidence(text: str) -> str:

@@ -70,14 +70,15 @@ def test_suggestion_related_places_links_and_chart():
     finding = replace(
         FINDING,
         suggestion=Edit(FILE, 3, 4, "say ```\n"),
-        related=(Place("ci/a b.sbatch", 5, 6, "the job's limit"),),
+        related=(Place("ci/a b.sbatch", 5, 6, "the job's limit"), Place.at("b", 1, "the job's limit")),
         links=(("gpu", "https://ci.invalid/1"),),
         chart="gantt",
     )
 
     assert in_thread(finding, LINKS).split("\n\n")[2:] == [
         "````suggestion\nsay ```\n````",
-        f"- [`ci/a b.sbatch:5`]({LINKS.repository_url}/blob/{LINKS.commit}/ci/a%20b.sbatch#L5-L6): the job's limit\n"
+        f"- [`ci/a b.sbatch:5`]({LINKS.repository_url}/blob/{LINKS.commit}/ci/a%20b.sbatch#L5-L6), "
+        f"[`b:1`]({LINKS.repository_url}/blob/{LINKS.commit}/b#L1): the job's limit\n"
         "- [`gpu`](https://ci.invalid/1)",
         "<details><summary>Timeline</summary>",
         "```mermaid\ngantt\n```",
