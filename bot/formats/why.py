@@ -46,7 +46,7 @@ def _test_rows(test: Entry) -> Iterator[Row]:
     if test["always_skipped"]:
         yield f"  {test['always_skipped']}", "red"
     if memory := test["gpu_memory"]:
-        yield f"  GPU memory at worst: {memory['summary']}", ""
+        yield f"  GPU memory at worst: at least {memory['summary']}", ""
         yield from ((f"      {term}", "dim") for term in memory["terms"])
     yield from _lane_rows(test["lanes"])
     if test["selected"] is False:

@@ -1,7 +1,6 @@
 """Which lanes run a test."""
 
 import posixpath
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,17 +8,9 @@ from functools import cached_property
 from rules.launch.lanes import Lane, all_lanes
 from rules.launch.tree import Kind, Node
 from rules.project import Project
+from rules.suites.leads import is_unread, may_lead_to, points_at
 from rules.suites.runners import selection_of
 from rules.suites.selection import Answer, Obstacle, Selection
-from rules.values import HOLE
-
-_ABOUT_TESTS = re.compile(r"test|\bci\b|\bqa\b|\be2e\b|\bnox\b|\btox\b|\brun[-_.]", re.IGNORECASE)
-_UNREAD_RUNNERS = ("nox", "nosetests", "nose2", "bazel", "bazelisk", "just", "invoke", "spin", "stestr")
-_CHORE = re.compile(
-    r"lint|format|\bdocs?\b|label|stale|release|publish|deploy|upload|report|result|summary|comment|secret|scan|codeql"
-    r"|setup|install|notify|licen[sc]e|copyright|pre.?flight|wheel|container|docker",
-    re.IGNORECASE,
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,16 +22,27 @@ class Run:
     above: tuple[Node, ...]
     selection: Selection
 
+    def of_file(self, path: str) -> Answer:
+        """The selection's answer, less the doubts that nothing in the lane gives ground for."""
+        answer = self.selection.of_file(path)
+        if answer.is_remote and not points_at(self.lane, path):
+            return Answer(False, "its arguments name other paths", self.node.place, Obstacle.NOT_NAMED)
+        return answer
+
 
 @dataclass
 class LaneRuns:
     runs: list[Run] = field(default_factory=list)
-    blind_spots: list[Node] = field(default_factory=list)
-    """What may run tests and cannot be read."""
+    unread: list[Node] = field(default_factory=list)
 
 
 def runs_of(lane: Lane) -> LaneRuns:
     return lane.project.derived(_runs_of, lane)
+
+
+def blind_spots_of(lane: Lane, path: str) -> list[Node]:
+    """What cannot be read and may run this test file."""
+    return [node for node in runs_of(lane).unread if may_lead_to(lane, node, path)]
 
 
 def _runs_of(project: Project, lane: Lane) -> LaneRuns:
@@ -50,21 +52,9 @@ def _runs_of(project: Project, lane: Lane) -> LaneRuns:
             continue
         if node.kind is Kind.COMMAND and (selection := selection_of(project, node)):
             found.runs.append(Run(lane, node, above, selection))
-        if _may_hide_tests(node):
-            found.blind_spots.append(node)
+        if is_unread(node):
+            found.unread.append(node)
     return found
-
-
-def _may_hide_tests(node: Node) -> bool:
-    text = " ".join(word.data for word in node.argv)
-    if not node.opaque:
-        return node.name in _UNREAD_RUNNERS and (node.name == "nox" or "test" in text)
-    if node.kind is not Kind.COMMAND:
-        return not _CHORE.search(node.opaque.rpartition("/")[2])
-    if not text.replace(HOLE, "").strip() or node.opaque in ("too much to follow", "nested too deeply"):
-        return True
-    names = " ".join(posixpath.basename(word.data) for word in node.argv[:2])
-    return bool(_ABOUT_TESTS.search(text)) and not _CHORE.search(names)
 
 
 class Coverage:
@@ -81,13 +71,13 @@ class Coverage:
     def runs(self) -> Iterator[Run]:
         return (run for lane in self.lanes for run in runs_of(lane).runs)
 
-    def blind_spots(self) -> Iterator[tuple[Lane, Node]]:
-        return ((lane, node) for lane in self.lanes for node in runs_of(lane).blind_spots)
+    def blind_spots(self, path: str) -> Iterator[tuple[Lane, Node]]:
+        return ((lane, node) for lane in self.lanes for node in blind_spots_of(lane, path))
 
     def reaching(self, path: str) -> Iterator[tuple[Run, Answer]]:
         """The commands that collect from a file or have a particular reason not to, each with its answer."""
         for run in self.runs():
-            if (answer := run.selection.of_file(path)).obstacle is not Obstacle.NOT_NAMED:
+            if (answer := run.of_file(path)).obstacle is not Obstacle.NOT_NAMED:
                 yield run, answer
 
     def collects(self, path: str) -> bool:

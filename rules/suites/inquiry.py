@@ -7,7 +7,7 @@ from rules.launch.lanes import Lane
 from rules.launch.tree import Kind, Limit, Node
 from rules.project import Project
 from rules.suites.collect import tests_in
-from rules.suites.coverage import Run, coverage_of, runs_of
+from rules.suites.coverage import Run, blind_spots_of, coverage_of, runs_of
 from rules.suites.model import Test
 from rules.suites.reach import answer_of
 from rules.suites.selection import Answer, Obstacle
@@ -62,12 +62,12 @@ def lane_answers(test: Test) -> list[LaneAnswer]:
         runs = [
             run
             for run in found.runs
-            if run.selection.runner != "python" or run.selection.of_file(test.path).selected is not False
+            if run.selection.runner != "python" or run.of_file(test.path).selected is not False
         ]
         chances = [LaneAnswer(lane, answer_of(run, test), run) for run in runs]
         chances += [
             LaneAnswer(lane, Answer(None, node.opaque or f"{node.name} is not read", node.place))
-            for node in found.blind_spots
+            for node in blind_spots_of(lane, test.path)
         ]
         if chances:
             answers.append(_with_figures(max(chances, key=_rank), test))

@@ -6,13 +6,13 @@ import sys
 from collections.abc import Hashable
 from typing import Any
 
-from rules.ci.mentions import text_of
 from rules.launch.kinds import installs
 from rules.launch.lanes import Lane
 from rules.project import Project
 from rules.suites.conditions import CAPABILITY, GPU_COUNT, GPU_PRESENT, MAJOR, MINOR
 from rules.suites.coverage import Run
 from rules.suites.formulas import CUDA, HIP
+from rules.suites.leads import lane_texts
 from rules.values import HOLE
 
 _CAPABILITIES = {
@@ -111,12 +111,7 @@ def lacks_package(run: Run, name: str) -> bool:
 
 
 def _lane_text(lane: Lane) -> str:
-    scripts = (
-        lane.project.text(path, needed=False) or ""
-        for path in sorted(lane.reach)
-        if not path.endswith(".py") and path not in (lane.path, lane.place.path)
-    )
-    return "\n".join((*(text_of(lane.project, source) for source in (lane.spec, *lane.sources)), *scripts))
+    return "\n".join(text for path, text in lane.project.derived(lane_texts, lane).items() if not path.endswith(".py"))
 
 
 def _builds_its_environment(project: Project, lane: Lane, starts_container: bool) -> bool:

@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 
@@ -132,7 +133,7 @@ class PytestSelection(Selection):
         targets, elsewhere = self._targets
         answer = best((self._walk(target, path) for target in targets if target.reaches(path)), elsewhere)
         if self.arguments.unknown and not answer.selected and self._file_name(path).selected:
-            return self._unknown_arguments()
+            return replace(self._unknown_arguments(), is_remote=answer is elsewhere and bool(self.arguments.targets))
         if self.configuration.unreadable and answer.obstacle is not Obstacle.NOT_NAMED:
             return Answer(None, f"its configuration, {code(self.configuration.unreadable)}, cannot be read")
         return answer

@@ -28,7 +28,8 @@ class Reach:
 
 def answer_of(run: Run, test: Test) -> Answer:
     """Whether the command selects the test and turns on the switches that it needs."""
-    answer = run.selection.of_test(test)
+    if (answer := run.of_file(test.path)).selected is not False:
+        answer = run.selection.of_test(test)
     if answer.selected is False:
         return answer
     return strictest([answer, *(_passes(run, gate) for gate in run.lane.project.derived(_gates, test))])
@@ -94,7 +95,7 @@ def reach_of(test: Test) -> Reach:
             nearest = Reach(answer, run)
     if nearest.answer.selected is None:
         return nearest
-    if spot := next(coverage.blind_spots(), None):
+    if spot := next(coverage.blind_spots(test.path), None):
         return Reach(Answer(None, f"a part of {code(spot[0].title)} cannot be read", spot[1].place))
     if next(coverage.runs(), None) is None:
         return Reach(Answer(None, "no CI in this repository runs Python tests"))

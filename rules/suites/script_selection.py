@@ -81,7 +81,7 @@ class ScriptSelection(Selection):
         if self.names(path):
             return YES
         if any(not target.certain and target.reaches(path) for target in self._targets):
-            return Answer(None, "the script that it runs is not known", self._place)
+            return Answer(None, "the script that it runs is not known", self._place, is_remote=True)
         return Answer(False, "it runs another file", self._place, Obstacle.NOT_NAMED)
 
     def filters_for(self, path: str) -> Hashable:

@@ -39,6 +39,8 @@ class Answer:
     obstacle: Obstacle | None = None
     marks: tuple[Place, ...] = ()
     """The test's own marks that play a part."""
+    is_remote: bool = False
+    """Unknown only because some unknown word might name the file."""
 
     @property
     def nearness(self) -> int:

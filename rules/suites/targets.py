@@ -35,7 +35,10 @@ def targets_of(project: Project, word: Word, cwd: str | None) -> list[Target]:
     if names:
         names[-1] += bracket + case
     place = next(iter(word.origins), None)
-    if paths := resolve_paths(project, text, cwd):
+    beside = (
+        posixpath.dirname(word.origins[0].path) if word.origins else cwd
+    )  # a script that is run from its own folder
+    if paths := resolve_paths(project, text, cwd) or (resolve_paths(project, text, beside) if cwd == "" else []):
         return [Target(path, place, tuple(names)) for path in paths]
     return [Target(_pattern(text, cwd), place, tuple(names), certain=False)]
 

@@ -36,7 +36,7 @@ def skipped_on_every_lane(test: Test, guards: list[Guard]) -> Verdict | set[str]
     missing: dict[str, None] = {}
     runs = []
     for run, _ in coverage.reaching(test.path):
-        if (selected := run.selection.of_test(test).selected) is False:
+        if run.selection.of_test(test).selected is False:
             continue
         world = _world(run, guards)
         if not always_holds(either(*(guard.formula for guard in guards)), world):
@@ -45,8 +45,8 @@ def skipped_on_every_lane(test: Test, guards: list[Guard]) -> Verdict | set[str]
         culprits |= dict.fromkeys(holding)
         packages = (subject for guard in holding for subject in _subjects(guard) if isinstance(subject, Package))
         missing |= dict.fromkeys(package.name for package in packages if package in world)
-        runs += [run] if selected else []
-    if not runs or next(coverage.blind_spots(), None):
+        runs.append(run)
+    if not runs or next(coverage.blind_spots(test.path), None):
         return _doubts(guards)
     read = {node.place.path for run, _ in coverage.reaching(test.path) for node in (run.node, *run.above)}
     if any(place.path not in read and not place.path.endswith(".py") for place in mentions_of(project, test.path)):

@@ -1,0 +1,94 @@
+"""Whether a part of a lane that cannot be read could lead to a given test file.
+
+Every large CI has some command whose words are unknown. It can run a file only if something points it there: the
+file's name, a folder above it, a pattern, or logic that lives outside the repository.
+"""
+
+import posixpath
+import re
+
+from rules.ci.mentions import text_of
+from rules.launch.lanes import Lane
+from rules.launch.tree import Kind, Node
+from rules.project import Project
+from rules.suites.configuration import folders_above
+from rules.values import HOLE
+
+_COMMENT = re.compile(r"^[ \t]*(#|//).*", re.MULTILINE)
+_ANY_TEST_FILE = re.compile(r"(?<![\w/])(test_?\*|\*_?test\w*\*?\.py|\*\.py)")
+_LISTS_FILES = re.compile(r"\bfind |glob\(|listdir\(|walk\(|iterdir\(|\bdiscover\b|\bls ")
+_RUNS_A_SUITE = re.compile(r"test|\bci\b|\bqa\b|\be2e\b", re.IGNORECASE)
+_UNREAD_RUNNERS = ("nox", "nosetests", "nose2", "bazel", "bazelisk", "just", "invoke", "spin", "stestr")
+_CHORE = re.compile(
+    r"lint|format|\bdocs?\b|label|stale|release|publish|deploy|upload|report|result|summary|comment|secret|scan|codeql"
+    r"|setup|install|notify|licen[sc]e|copyright|pre.?flight|wheel|container|docker",
+    re.IGNORECASE,
+)
+
+
+def is_unread(node: Node) -> bool:
+    return bool(node.opaque) or node.name in _UNREAD_RUNNERS
+
+
+def may_lead_to(lane: Lane, node: Node, path: str) -> bool:
+    """For a node that `is_unread`."""
+    if node.name == "ctest":
+        return bool(lane.project.search(["pytest", "unittest"], "*CMakeLists.txt", "*.cmake"))
+    return _is_decided_elsewhere(lane, node) or points_at(lane, path)
+
+
+def _is_decided_elsewhere(lane: Lane, node: Node) -> bool:
+    words = [word.data for word in node.argv]
+    if node.name in _UNREAD_RUNNERS:
+        return node.name == "nox" or any("test" in word for word in words)
+    if "too " in (node.opaque or ""):
+        return lane.mentions("pytest", "unittest")
+    if node.kind in (Kind.LANE, Kind.STEP):
+        return not _CHORE.search((node.opaque or "").rpartition("/")[2])
+    if lane.system == "script":
+        return False
+    if words == [HOLE] and node.place.path == lane.place.path:
+        return any(_RUNS_A_SUITE.search(name) for name in (lane.title, lane.workflow)) and "${{" in _own_lines(
+            lane, node
+        )
+    names = " ".join(posixpath.basename(word) for word in words[:2] or [node.name])
+    names_a_test = any(re.search(r"(^|/)test_[^/]*\.py", word) for word in words)
+    return bool(_RUNS_A_SUITE.search(names)) and not _CHORE.search(names) and not names_a_test
+
+
+def _own_lines(lane: Lane, node: Node) -> str:
+    return "\n".join(lane.project.lines(node.place.path, needed=False)[node.place.line - 1 : node.place.end_line])
+
+
+def points_at(lane: Lane, path: str) -> bool:
+    """Whether the lane's scripts name a folder above the file as a whole, or search for test files."""
+    return lane.project.derived(_points_into, lane, posixpath.dirname(path))
+
+
+def _points_into(project: Project, lane: Lane, folder: str) -> bool:
+    above = [each for each in (folder, *folders_above(folder)) if each]
+    spellings = "|".join(re.escape(name) for name in {*above, *map(posixpath.basename, above)})
+    ends_there = r"""/?(?=[\s"'),;\]]|$)|/[\w-]*[*$%{]"""
+    named = re.compile(
+        rf"""(?:[/"'=]|\b(?:find|cd|ls|in|pytest|pushd) +)(?:{spellings})(?:{ends_there})|(?<![\w-])(?:{spellings})/(?:[\w-]*[*$%{{]|\s|$)""",
+        re.MULTILINE,
+    )
+    for home, text in project.derived(lane_texts, lane).items():
+        if (above and named.search(text)) or (_ANY_TEST_FILE.search(text) and "pytest" in text):
+            return True
+        if posixpath.dirname(home) in above and _LISTS_FILES.search(text):
+            return True
+    return False
+
+
+def lane_texts(project: Project, lane: Lane) -> dict[str, str]:
+    """The lane's own words and its scripts, by file and without comments."""
+    own = "\n".join(text_of(project, source) for source in (lane.spec, *lane.sources))
+    shared = {lane.path, lane.place.path} if lane.spec else set()
+    scripts = [
+        path
+        for path in sorted(lane.reach - shared)
+        if not posixpath.basename(path).startswith("test_") or not path.endswith(".py")
+    ]
+    texts = {"": own} | {path: project.text(path, needed=False) or "" for path in scripts}
+    return {path: _COMMENT.sub("", text) for path, text in texts.items()}
