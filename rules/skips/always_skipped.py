@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from rules.finding import Defect, Place, Severity, Undecided
 from rules.project import Project
-from rules.prose import code, counted, listed
+from rules.prose import code, listed
 from rules.python.module import Module, load
 from rules.python.source import FUNCTIONS
 from rules.rule import Change, Example, Rule, View
@@ -120,7 +120,7 @@ def _defect(tests: list[Test], verdict: Verdict, total: int) -> Defect:
     if len(owners) == 1 and first.classes and len(siblings) == len(tests):
         who, verb = code(first.classes[0]), "is"
     elif len(tests) == total > 1:
-        who, verb = f"All {counted(total, 'test')} of {code(first.path.rpartition('/')[2])}", "are"
+        who, verb = f"Every test of {code(first.path.rpartition('/')[2])}", "is"
     else:
         who, verb = listed([code(test.symbol) for test in tests], most=2), "is" if len(tests) == 1 else "are"
     module = load(first.module.project, verdict.place.path)

@@ -1,10 +1,11 @@
 """Which lanes run a test."""
 
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from rules.ci.scripts import script_files, script_lane
 from rules.launch.lanes import Lane, all_lanes
 from rules.launch.tree import Kind, Node
 from rules.project import Project
@@ -57,6 +58,13 @@ def _runs_of(project: Project, lane: Lane) -> LaneRuns:
     return found
 
 
+def unseen_scripts(project: Project, lanes: list[Lane], scripts: Iterable[str]) -> list[Lane]:
+    """Test scripts that CI names, but launches in a way that cannot be followed. Each counts as a lane."""
+    seen = {path for lane in lanes for path in lane.files}
+    unseen = [path for path in scripts if path not in seen and "pytest" in (project.text(path, needed=False) or "")]
+    return [project.derived(script_lane, path) for path in unseen]
+
+
 class Coverage:
     """Interprets no more lanes than an answer needs."""
 
@@ -64,9 +72,18 @@ class Coverage:
         self.project = project
 
     @cached_property
-    def lanes(self) -> list[Lane]:
-        """Those likeliest to run tests come first."""
+    def _declared(self) -> list[Lane]:
         return sorted(all_lanes(self.project), key=lambda lane: not lane.mentions("pytest", "unittest"))
+
+    @cached_property
+    def _unseen(self) -> list[Lane]:
+        return unseen_scripts(self.project, self._declared, self.project.derived(script_files))
+
+    @property
+    def lanes(self) -> Iterator[Lane]:
+        """Those likeliest to run tests come first."""
+        yield from self._declared
+        yield from self._unseen
 
     def runs(self) -> Iterator[Run]:
         return (run for lane in self.lanes for run in runs_of(lane).runs)

@@ -73,7 +73,7 @@ class Filters:
     def _answers(self, item: _Item, node_ids: list[Target]) -> Iterator[Answer]:
         if node_ids:
             named = any_of(_is_named(item, target.names) for target in node_ids)
-            yield self._answer(named, "the node ids that it names", node_ids[0].place, Obstacle.NODE_ID, "leave")
+            yield self._answer(named, "the node ids that it names", self._place, Obstacle.NODE_ID, "leave")
         for word in self._deselected:
             dropped = self._is_deselected(item, word.data)
             kept = None if dropped is None else not dropped

@@ -34,7 +34,15 @@ def may_lead_to(lane: Lane, node: Node, path: str) -> bool:
     """For a node that `is_unread`."""
     if node.name == "ctest":
         return bool(lane.project.search(["pytest", "unittest"], "*CMakeLists.txt", "*.cmake"))
-    return _is_decided_elsewhere(lane, node) or points_at(lane, path)
+    return _is_decided_elsewhere(lane, node) or (_may_be_any_command(node) and points_at(lane, path))
+
+
+def _may_be_any_command(node: Node) -> bool:
+    """Unlike a missing `build.sh`, or an unknown compiler with its flags."""
+    names = [posixpath.basename(word.data) for word in node.argv]
+    if not names or "test" in " ".join(names):
+        return True
+    return names[-1] == HOLE if HOLE in names[0] else HOLE in "".join(names[1:2])
 
 
 def _is_decided_elsewhere(lane: Lane, node: Node) -> bool:
@@ -67,7 +75,7 @@ def points_at(lane: Lane, path: str) -> bool:
 
 def _points_into(project: Project, lane: Lane, folder: str) -> bool:
     above = [each for each in (folder, *folders_above(folder)) if each]
-    spellings = "|".join(re.escape(name) for name in {*above, *map(posixpath.basename, above)})
+    spellings = "|".join(re.escape(name) for name in {*above, *(name for name in folder.split("/") if "test" in name)})
     ends_there = r"""/?(?=[\s"'),;\]]|$)|/[\w-]*[*$%{]"""
     named = re.compile(
         rf"""(?:[/"'=]|\b(?:find|cd|ls|in|pytest|pushd) +)(?:{spellings})(?:{ends_there})|(?<![\w-])(?:{spellings})/(?:[\w-]*[*$%{{]|\s|$)""",

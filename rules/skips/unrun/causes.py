@@ -127,12 +127,12 @@ def _defect(orphans: list[Orphan], causes: list[Place], subject: str, view: View
     answer = first.reach.answer
     names, places = _names(orphans, view.project)
     marks = list(dict.fromkeys(mark for orphan in orphans for mark in orphan.reach.answer.marks))
-    what, them = listed(names, most=3), "it" if len(names) == 1 else "them"
+    what, them = listed(names, most=3), "it" if len(orphans) == 1 else "them"
     advice = _ADVICE.get(answer.obstacle or Obstacle.NOT_NAMED, "Should a lane select {them}?").format(them=them)
     if first.former:
-        opening = f"No lane runs {what} any more; {code(first.former.lane.title)} did."
+        opening = f"This change takes {what} out of {code(first.former.lane.title)}, and no other lane runs {them}."
         why = "" if answer.obstacle is Obstacle.NOT_NAMED else f" {_why(first, cause)}."
-        advice = f"Restore {them} in a lane, or skip {them} with a reason so that reports show the gap?"
+        advice = f"Restore {them}, or skip {them} with a reason so that reports show the gap?"
         message = f"{opening}{why} {advice}"
     else:
         message = f"No lane runs {what}. {_why(first, cause)}. {advice}"
@@ -155,4 +155,5 @@ def _why(orphan: Orphan, cause: Place) -> str:
             return f"The command at {code(cause)} is commented out"
         return f"Its neighbours are run from {code(cause)}, but no command names it or its folder"
     setting = f" ({code(answer.place)})" if answer.place and answer.place.path != run.node.place.path else ""
-    return f"In {code(run.lane.title)} at {code(run.node.place)}, {answer.reason}{setting}"
+    lane = "" if run.lane.system == "script" else f" in {code(run.lane.title)}"
+    return f"At {code(run.node.place)}{lane}, {answer.reason}{setting}"

@@ -5,15 +5,17 @@ import re
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 
+from rules.ci.mentions import SHELL_SUFFIXES
+from rules.ci.scripts import script_files
 from rules.finding import Undecided
-from rules.launch.lanes import lanes_in
+from rules.launch.lanes import Lane, lanes_in
 from rules.project import Project
 from rules.rule import Change, View
 from rules.skips.novelty import files_with_tests
 from rules.suites.collect import configuration_for, tests_in
 from rules.suites.configuration import CONFIG_NAMES, folders_above
 from rules.suites.conftest import conftests_of
-from rules.suites.coverage import Run, coverage_of, looks_like_test_file, runs_of
+from rules.suites.coverage import Run, coverage_of, looks_like_test_file, runs_of, unseen_scripts
 from rules.suites.gates import gates_of
 from rules.suites.guards import guards_of
 from rules.suites.model import Test
@@ -167,22 +169,15 @@ def _most_tests_run(project: Project, path: str, neighbours: tuple[str, ...]) ->
 
 def _steered_files(change: Change) -> list[str]:
     """The test files that may have lost their lane through a change to CI or to pytest's configuration."""
-    touched = change.diff.touched
-    if any(_selects_differently(change, path) for path in touched):
-        lanes = coverage_of(change.base).lanes
+    steering = frozenset(path for path in change.diff.touched if not re.search(r"(^|/)test_[^/]*\.py$", path))
+    if any(_selects_differently(change, path) for path in steering):
+        lanes = list(coverage_of(change.base).lanes)
     else:
-        steering = frozenset(path for path in touched if not looks_like_test_file(path))
-        lanes = lanes_in(View(change.base, steering)) if steering else []
-    runs = [run for lane in lanes if lane.mentions("test") for run in runs_of(lane).runs]
-    if not runs:
+        lanes = _lanes_using(change.base, steering)
+    if not (runs := [run for lane in lanes for run in runs_of(lane).runs]):
         return []
-    successors = {(lane.path, lane.job) for lane in lanes}
-    first = [
-        run
-        for lane in coverage_of(change.head).lanes
-        if (lane.path, lane.job) in successors
-        for run in runs_of(lane).runs
-    ]
+    successors = _lanes_using(change.head, steering)
+    first = [run for lane in successors for run in runs_of(lane).runs]
     paths = [path for path in change.base.derived(_test_files) if change.diff.head_path(path) in change.head]
     lost = {
         change.diff.head_path(path): None
@@ -192,6 +187,14 @@ def _steered_files(change: Change) -> list[str]:
     }
     unclaimed = [path for path in lost if not _is_taken_whole(change.head, path)]
     return [*unclaimed[:_MAX_RETIRED_FILES], *_gated_files(change, runs, first)]
+
+
+def _lanes_using(project: Project, paths: frozenset[str]) -> list[Lane]:
+    lanes = [lane for lane in lanes_in(View(project, paths)) if lane.mentions("test")] if paths else []
+    scripts = [
+        path for path in sorted(paths) if path.endswith(SHELL_SUFFIXES) and path in project.derived(script_files)
+    ]
+    return [*lanes, *unseen_scripts(project, lanes, scripts)]
 
 
 def _selects_differently(change: Change, path: str) -> bool:

@@ -140,7 +140,7 @@ def test_one_cause_makes_one_finding_that_keeps_its_fingerprint():
 def test_retired_test_is_reported_at_the_change(base, change, at):
     report = check(change, OLD | base)
     assert places(report) == [at]
-    assert "any more" in report.findings[0].message
+    assert "no other lane" in report.findings[0].message
 
 
 def test_quiet_when_a_test_is_deleted_or_moves_to_another_lane():
