@@ -6,7 +6,7 @@ from bot.credentials import load_credentials
 from bot.doctor.diagnosis import Diagnosis, fault, ok, warning
 from bot.github.app import GitHubApp
 from bot.github.connection import Host, open_session
-from bot.github.errors import GitHubError, UnauthorizedError
+from bot.github.errors import GitHubError, NotFoundError, UnauthorizedError
 from bot.github.models import AppInfo, Delivery, Installation
 from bot.manifest import load_manifest
 from bot.settings import Settings
@@ -38,6 +38,9 @@ async def check_github(settings: Settings) -> AsyncIterator[Diagnosis]:
             yield _webhook(await app.webhook_url(), await anext(app.deliveries(), None))
         except UnauthorizedError as error:
             remedy = "Check that SKIPJACK_APP_ID and the key are one App's, and that this machine's clock is right."
+            yield fault("key", str(error), remedy)
+        except NotFoundError as error:
+            remedy = "Check SKIPJACK_APP_ID, and SKIPJACK_GITHUB_API_URL; Enterprise Server's is https://HOST/api/v3."
             yield fault("key", str(error), remedy)
         except (GitHubError, ValueError) as error:
             remedy = "Check the network and SKIPJACK_GITHUB_API_URL; Enterprise Server's is https://HOST/api/v3."

@@ -47,8 +47,7 @@ class Scheduler:
         self._heartbeat = [_repeat("heartbeat", self._beat, pulse)]
         self._chores = [
             _repeat("dispatch", self._dispatch, _DISPATCH_SECONDS, self._news),
-            _repeat("takeover", self._queue.take_over, pulse),
-            _repeat("repair", self._queue.repair, pulse),
+            _repeat("recovery", self._recover, pulse),
             _repeat("catch-up", partial(catch_up, self._tasks.app, self._database), self._settings.catch_up_seconds),
             _repeat("pruning clones", self._prune_clones, _PRUNE_CLONES_SECONDS),
             _repeat("pruning history", self._prune_rows, _PRUNE_ROWS_SECONDS),
@@ -72,6 +71,10 @@ class Scheduler:
     async def _dispatch(self) -> None:
         if chosen := await self._database.read(admission.next_in_line):
             await self._queue.enqueue(await self._database.write(admission.open_jobs, chosen))
+
+    async def _recover(self) -> None:
+        await self._queue.take_over()
+        await self._queue.repair()
 
     async def _prune_clones(self) -> None:
         metrics.CLONE_BYTES.set(await asyncio.to_thread(self._tasks.clones.prune, self._settings.clone_cache_mb << 20))

@@ -32,7 +32,7 @@ async def serve(settings: Settings, credentials: Credentials | None, replica: Re
         service = Service(settings, credentials, replica, session)
         setup = Setup(service)
         # No access log: addresses of the setup page hold secrets.
-        runner = web.AppRunner(_application(service, setup), access_log=None, shutdown_timeout=3)
+        runner = web.AppRunner(make_application(service, setup), access_log=None, shutdown_timeout=3)
         await runner.setup()
         try:
             await service.open_database()
@@ -50,7 +50,7 @@ async def serve(settings: Settings, credentials: Credentials | None, replica: Re
     log.info("stopped")
 
 
-def _application(service: Service, setup: Setup) -> web.Application:
+def make_application(service: Service, setup: Setup) -> web.Application:
     application = web.Application()
     application.add_routes([*Webhook(service).routes(), *Probes(service).routes(), *setup.routes(), *static_routes()])
     if token := service.settings.dashboard_token:

@@ -20,7 +20,7 @@ class WorkerPool:
     """An `Analyser`. A file that kills its worker is listed as unread, and the rest is analysed without it."""
 
     def __init__(self, size: int, seconds: float, memory_mb: int, module: str = "bot.workers.process") -> None:
-        self._seconds = seconds
+        self.seconds = seconds
         self._memory_mb = memory_mb
         self._module = module
         self._places = asyncio.Semaphore(size)
@@ -37,7 +37,7 @@ class WorkerPool:
         refused: dict[str, str] = {}
         while True:
             try:
-                reply = await self._ask(Order(request, refused, self._seconds))
+                reply = await self._ask(Order(request, refused, self.seconds))
             except WorkerKilledError as death:
                 metrics.WORKERS_KILLED.inc()
                 log.warning("an analysis was cut short", reason=str(death), path=death.path)

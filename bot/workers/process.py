@@ -31,16 +31,17 @@ def main(analyser: Callable[[AnalysisRequest], Report]) -> None:
     # Unlike the address space, the data segment leaves out the pack files that git maps. macOS refuses the limit.
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_DATA, (memory_limit, memory_limit))
+    full = max(memory_limit // 2, _peak_memory())  # a new process inherits its parent's peak
     while header := orders.read(LENGTH.size):
         order: Order = pickle.loads(orders.read(*LENGTH.unpack(header)))
         signal.alarm(math.ceil(order.seconds) + _GRACE_SECONDS)  # for when the server has died and cannot kill us
         with watch.watching(slate.write, order.refused):
-            replies.write(frame(_answer(analyser, order.request, memory_limit)))
+            replies.write(frame(_answer(analyser, order.request, full)))
         replies.flush()
         signal.alarm(0)
 
 
-def _answer(analyser: Callable[[AnalysisRequest], Report], request: AnalysisRequest, memory_limit: int) -> Reply:
+def _answer(analyser: Callable[[AnalysisRequest], Report], request: AnalysisRequest, full: int) -> Reply:
     try:
         report = analyser(request)
     except InputError as error:
@@ -49,8 +50,11 @@ def _answer(analyser: Callable[[AnalysisRequest], Report], request: AnalysisRequ
         os._exit(OUT_OF_MEMORY)
     except Exception:  # noqa: BLE001 - the server logs it
         return Reply(traceback=traceback.format_exc(), worn_out=True)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * _RSS_UNIT
-    return Reply(report=report, worn_out=peak > memory_limit / 2)
+    return Reply(report=report, worn_out=_peak_memory() > full)
+
+
+def _peak_memory() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * _RSS_UNIT
 
 
 if __name__ == "__main__":
