@@ -5,12 +5,14 @@ import os
 import shutil
 import subprocess
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import psycopg
 
 from tests.server import free_port
 
+DATABASES = ("sqlite", "postgresql")
 PASSWORD = "not-for-the-log"
 
 
@@ -64,3 +66,13 @@ class Postgres:
         command = [self._binaries / program, *arguments]
         done = subprocess.run(command, env=environment, cwd=self._folder, user=self._user, capture_output=True)
         assert done.returncode == 0, done.stderr.decode()
+
+
+@contextmanager
+def database_url(kind):
+    """The setting for a new database of this kind. SQLite needs none."""
+    if kind == "sqlite":
+        yield None
+    else:
+        with Postgres() as postgres:
+            yield postgres.new_database()

@@ -1,0 +1,106 @@
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+from cryptography.hazmat.primitives.asymmetric import rsa
+
+from bot.cli.main import main
+
+
+@pytest.fixture
+def doctor(set_environment, hub, capsys):
+    set_environment(**hub.environment)
+    hub.manifest = {"hook_attributes": {"url": "http://127.0.0.1:1/webhook"}}
+
+    def doctor(**settings):
+        set_environment(**settings)
+        return main(["doctor"]), capsys.readouterr().out
+
+    return doctor
+
+
+def only_fault(result):
+    """Its line and the remedy below it."""
+    status, text = result
+    lines = text.splitlines()
+    (index,) = [index for index, line in enumerate(lines) if line.startswith("FAIL")]
+    assert status == 1
+    return " ".join(" ".join(lines[index : index + 2]).split())
+
+
+def test_a_sound_set_up_passes_and_nothing_is_changed(doctor, hub, tmp_path):
+    status, text = doctor()
+    topics = ["git", "data", "database", "key", "permissions", "events", "installation", "webhook", "model"]
+    assert (status, [line.split()[:2] for line in text.splitlines()]) == (0, [["ok", topic] for topic in topics])
+    assert ({method for method, _ in hub.calls}, list(tmp_path.iterdir())) == ({"GET"}, [])
+
+
+def change_the_key(hub):
+    hub.public_key = rsa.generate_private_key(public_exponent=65537, key_size=2048).public_key()
+
+
+def refuse_last_delivery(hub):
+    hub.emit("ping", {}).status_code = 401
+
+
+@pytest.mark.parametrize(
+    ("spoil", "found", "remedy"),
+    [
+        (change_the_key, "answered 401", "the key are one App's"),
+        (lambda hub: hub.grant(checks="read"), "lacks checks: write", "Permissions & events"),
+        (lambda hub: hub.events.remove("workflow_run"), "does not get workflow_run", "Subscribe"),
+        (lambda hub: hub.installations.clear(), "there is none", "/installations/new"),
+        (lambda hub: hub.installations["acme"].permissions.pop("actions"), "not accepted actions: read", "accept"),
+        (lambda hub: hub.manifest.clear(), "address is not set", "/webhook"),
+        (refuse_last_delivery, "failed (401)", "SKIPJACK_WEBHOOK_SECRET"),
+        (lambda hub: setattr(hub, "down", True), "answered 502", "SKIPJACK_GITHUB_API_URL"),
+    ],
+)
+def test_a_fault_on_github_comes_with_its_remedy(doctor, hub, spoil, found, remedy):
+    spoil(hub)
+    fault = only_fault(doctor())
+    assert found in fault
+    assert remedy in fault
+
+
+@pytest.mark.parametrize(
+    ("settings", "found"),
+    [
+        ({"app_id": 1}, "Check SKIPJACK_APP_ID"),
+        ({"private_key": "hunter22"}, "not an RSA private key"),
+        ({"app_id": "", "private_key": "", "webhook_secret": ""}, "open the link"),
+        ({"database_url": "postgresql://u:hunter22@127.0.0.1:1/x"}, "Start or create the database"),
+        ({"database_url": "sqlite:////nowhere/x"}, "unable to open"),
+        ({"data_dir": "/dev/null/data"}, "cannot be written"),
+        ({"llm_model": "m", "llm_base_url": "http://127.0.0.1:1/v1"}, "SKIPJACK_LLM_BASE_URL runs"),
+    ],
+)
+def test_a_fault_in_the_settings_comes_with_its_remedy(doctor, settings, found):
+    fault = only_fault(doctor(**settings))
+    assert found in fault
+    assert "hunter22" not in fault
+
+
+def test_missing_git(doctor, monkeypatch):
+    monkeypatch.setenv("PATH", "/nowhere")
+    assert "Install git 2.31" in only_fault(doctor())
+
+
+class Model(BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        self.send_response(200 if self.headers["Authorization"] == "Bearer right-key" else 401)
+        self.send_header("Content-Type", "application/json")
+        self.end_headers()
+        self.wfile.write(json.dumps({"choices": [{"message": {"role": "assistant", "content": "Yes."}}]}).encode())
+
+
+def test_the_model_is_really_asked(doctor):
+    with HTTPServer(("127.0.0.1", 0), Model) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        model = {"llm_model": "tiny", "llm_base_url": f"http://127.0.0.1:{server.server_port}/v1"}
+        right, wrong = (doctor(**model, llm_api_key=key) for key in ("right-key", "wrong-key"))
+        server.shutdown()
+    assert (right[0], f"tiny at {model['llm_base_url']} answers" in right[1]) == (0, True)
+    assert "Check SKIPJACK_LLM_API_KEY" in only_fault(wrong)
