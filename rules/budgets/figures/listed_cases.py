@@ -112,7 +112,8 @@ def _compare(test: Test, entries: list[Entry]) -> Iterator[Defect | Undecided]:
                 subject=f"listed {name}",
                 severity=Severity.LOW,
                 message=f"The comment lists {absent}, but {code(name)} holds only "
-                f"{listed([code(each) for each in values], most=6)}, so that case never runs. Add it, or drop it from the comment?",
+                f"{listed([code(each) for each in values], most=6)}, so that case never runs. "
+                "Add it, or drop it from the comment?",
                 gist=f"the comment lists a case that {code(test.name)} does not have",
                 related=(axis.place.noted("the parameters"),),
                 blame=(*(remark.place for remark, _ in missing), *axis.origins, axis.place),

@@ -1,0 +1,67 @@
+"""Recall on defects that real projects later fixed.
+
+Each case of history.jsonl names a fix. Skipjack reviews that fix played backwards, and scores when a finding of the
+right family points at the defect's lines (itself, or by one of its first five related places) and the fix, played
+forwards, does not get that finding too.
+"""
+
+import argparse
+import json
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from benchmarks.clones import add_clones, clone_of
+from rules.analysis import review
+from rules.catalog import FAMILIES
+from rules.finding import Finding, Place
+from rules.git import Repository
+from rules.options import Options
+
+CASES = Path(__file__).with_name("history.jsonl")
+SLACK = 2
+KINDRED = (
+    {*FAMILIES["skips"], *FAMILIES["verdicts"]} - {"loosened-tolerance"},
+    set(FAMILIES["budgets"]) - {"stale-timing-claim"},
+)
+Case = dict[str, Any]
+
+
+def points_at(finding: Finding, case: Case) -> bool:
+    spots = [Place(spot["path"], spot["lines"][0] - SLACK, spot["lines"][1] + SLACK) for spot in (case, *case["also"])]
+    return any(place.overlaps(spot) for place in (finding.place, *finding.related[:5]) for spot in spots)
+
+
+def judge(case: Case, clones: str) -> str:
+    family = next((rules for rules in KINDRED if case["rule"] in rules), {case["rule"]})
+    with Repository(clone_of(clones, case["repo"])) as repo:
+        backwards = review(repo, case["fix"], case["broken"], Options())
+        if backwards.errors:
+            return "crashed"
+        hits = {
+            (each.rule, each.place.path) for each in backwards.findings if each.rule in family and points_at(each, case)
+        }
+        if not hits:
+            return "missed"
+        forwards = review(repo, case["broken"], case["fix"], Options())
+    return "found" if hits - {(each.rule, each.place.path) for each in forwards.findings} else "flags the fix too"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add_clones(parser)
+    clones = parser.parse_args().clones
+    cases = [json.loads(line) for line in CASES.read_text().splitlines()]
+    found: Counter[str] = Counter()
+    for case in cases:
+        if (verdict := judge(case, clones)) == "found":
+            found[case["rule"]] += 1
+        else:
+            print(f"{verdict}: {case['rule']} {case['repo']} {case['fix'][:10]} {case['path']}:{case['lines'][0]}")
+    for rule, count in Counter(case["rule"] for case in cases).most_common():
+        print(f"{rule:24} {found[rule]:3} of {count}")
+    print(f"recall {found.total()} of {len(cases)} ({found.total() / len(cases):.0%})")
+
+
+if __name__ == "__main__":
+    main()
