@@ -20,7 +20,7 @@ Sightings = dict[str, tuple[Rule, Sighting]]
 
 def check(change: Change, rules: Sequence[Rule] | None = None) -> Report:
     """What the change brings in or makes worse."""
-    view = View(change.head, change.diff.touched)
+    view = View(change.head, change.diff.touched, base=change.base)
     sightings = {rule.id: (rule, _news(rule, view, change)) for rule in _chosen(change.head, rules)}
     return _report(sightings, view, change)
 

@@ -32,6 +32,8 @@ class View:
     """The changed files, or those that `scan` was given; None for all. A rule may report on any file they affect."""
     change: Change | None = None
     """Given only to a rule that `compares`, and not by `scan`."""
+    base: Project | None = None
+    """The tree before the change, where this is the head. It serves only to leave out what did not change."""
 
     @cached_property
     def files(self) -> list[str]:

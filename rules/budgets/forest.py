@@ -45,13 +45,13 @@ def starts_ranks(node: Node) -> bool:
 
 
 def forest_of(view: View) -> "Forest":
-    return view.project.derived(Forest, view.focus)
+    return view.project.derived(Forest, view.focus, view.base)
 
 
 class Forest:
-    def __init__(self, project: Project, focus: frozenset[str] | None) -> None:
+    def __init__(self, project: Project, focus: frozenset[str] | None, base: Project | None = None) -> None:
         self.project = project
-        self._view = View(project, focus)
+        self._view = View(project, focus, base=base)
         self._tests: dict[Node, list[Node]] = {}
         self.with_tests = Reckoner(self.tests_run_by)
         self.without_tests = Reckoner()

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from rules.ci.mentions import files_reached, text_of
+from rules.ci.mentions import files_reached, outline, text_of
 from rules.finding import Place
 from rules.launch.tree import Kind, Limit, Node
 from rules.options import CONFIG_PATH, matches
@@ -104,6 +104,13 @@ class Lane:
             origins = (origin for value in values if value for origin in value.origins)
             found.update(place.path for place in (node.place, *node.reasons, *origins))
         return frozenset(found)
+
+    def is_like(self, other: "Lane", changed: frozenset[str]) -> bool:
+        """Whether it does what a lane of another tree does, given the files in which the trees differ."""
+        if not changed.isdisjoint(self.reach - self.declared_in - {self.path}) or not self.spec:
+            return False
+        ours, theirs = ([outline(lane.project, part) for part in (lane.spec, *lane.sources)] for lane in (self, other))
+        return (ours, self.triggers, self.runner) == (theirs, other.triggers, other.runner)
 
     def mentions(self, *words: str) -> bool:
         """Whether its text, or a script that it names, may hold any of these words. Cheap."""

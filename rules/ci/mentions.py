@@ -36,6 +36,14 @@ def _scalars(project: Project, node: Yaml) -> str:
     return "\n".join(texts)
 
 
+def outline(project: Project, source: Yaml | str) -> object:
+    """Equal for sources that say the same, wherever their lines are."""
+    if isinstance(source, str):
+        return source
+    fields = tuple((key, project.derived(outline, value)) for key, value in source.fields.items())
+    return source.text, tuple(project.derived(outline, item) for item in source.items), fields
+
+
 def files_reached(project: Project, source: Yaml | str, written_in: str) -> frozenset[str]:
     """The files that the text names, those that they name, and so on."""
     return project.derived(_reached_from_text, text_of(project, source), posixpath.dirname(written_in))
@@ -94,7 +102,7 @@ def _files_ending(project: Project, word: str, folder: str) -> list[str]:
         return [path for path in guesses if path in project]
     if not word.startswith("/"):
         beside = posixpath.normpath(posixpath.join(folder, word))
-        if exact := [path for path in (ending, beside) if path in project]:
+        if exact := [path for path in dict.fromkeys((ending, beside)) if path in project]:
             return exact
     fitting = [path for path in alike if f"/{path}".endswith(f"/{ending}") or ending.endswith(f"/{path}")]
     return fitting[:_MAX_ALIKE]

@@ -1,5 +1,6 @@
 """All of a project's lanes, or just those that a change concerns."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
@@ -76,12 +77,14 @@ def lanes_in(view: View, *, tests: bool = False) -> list[Lane]:
     """The lanes that may use a file in focus.
 
     A test runner finds files that no script names. With `tests`, a test file in focus concerns every lane that
-    mentions one.
+    mentions one. Where the view has a base, a job that an edit of its CI file left alone is not concerned.
     """
     if view.focus is None or CONFIG_PATH in view.focus:
         return all_lanes(view.project)
     focus = frozenset(path for path in view.focus if _may_be_launched(view.project, path))
     named = view.project.derived(_lanes_reaching, focus) if focus else []
+    if view.base:
+        named = view.project.derived(_changed_lanes, focus, view.base) if named else []
     if not tests or not any(map(_steers_tests, focus)):
         return named
     already = set(named)
@@ -108,6 +111,16 @@ def _lanes_reaching(project: Project, focus: frozenset[str]) -> list[Lane]:
     candidates = project.derived(scripts.script_files)
     concerned = [path for path in candidates if not focus.isdisjoint(reached_from(project, path))]
     return [*_ci_lanes_reaching(project, focus), *_script_lanes(project, concerned)]
+
+
+def _changed_lanes(project: Project, focus: frozenset[str], base: Project) -> list[Lane]:
+    lanes = project.derived(_lanes_reaching, focus)
+    paths = {lane.path for lane in lanes if not focus.isdisjoint((lane.path, *lane.declared_in))}
+    before = defaultdict(list)
+    for system, path in base.derived(_entry_files) if paths else ():
+        for old in base.derived(system.read, path) if path in paths else ():
+            before[path, old.id].append(old)
+    return [lane for lane in lanes if not any(lane.is_like(old, focus) for old in before[lane.path, lane.id])]
 
 
 def _ci_lanes_reaching(project: Project, focus: frozenset[str]) -> list[Lane]:

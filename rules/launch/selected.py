@@ -29,7 +29,8 @@ def selected_tests(project: Project, runner: Node, paths: Iterable[str]) -> list
     chosen = (path for path in dict.fromkeys(paths) if selection.of_file(path).selected)
     nodes = [node for path in chosen for node in _selected_in(project, runner, selection, path)]
     if nodes and selection.workers and selection.workers.data not in ("0", "1"):
-        return [Node(kind=Kind.GROUP, name="workers", place=runner.place, order=Order.PARALLEL, children=nodes)]
+        once = [replace(node, times=Value(1)) for node in nodes]  # a test's cases run side by side too
+        return [Node(kind=Kind.GROUP, name="workers", place=runner.place, order=Order.PARALLEL, children=once)]
     return nodes
 
 

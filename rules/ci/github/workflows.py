@@ -120,7 +120,7 @@ def _lane(job: Job, row: Record, call: _Call) -> Lane:
         needs=texts(spec["needs"]),
         condition=spec["if"].text,
         declared_in=frozenset((*call.files, *tables)),
-        sources=(job.workflow["env"], "\n".join(map(as_text, passed))),
+        sources=(job.workflow["env"], job.workflow["defaults"], "\n".join(map(as_text, passed))),
     )
 
 

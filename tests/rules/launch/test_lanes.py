@@ -4,7 +4,7 @@ from rules.launch.lanes import all_lanes, lanes_in
 from rules.options import Options, OutsideLimit
 from rules.rule import View
 from tests.lanes import WORKFLOW, job, limit_of, workflow
-from tests.repos import project_of
+from tests.repos import change_of, project_of
 
 FILES = {
     WORKFLOW: workflow("suite: {steps: [run: bash ci/suite.sh]}\nunit: {steps: [run: make unit]}"),
@@ -47,6 +47,12 @@ def test_scripts_that_nothing_launches_are_lanes(project):
 )
 def test_lanes_that_a_file_concerns(project, path, tests, ids):
     assert [lane.id for lane in lanes_in(View(project, frozenset([path])), tests=tests)] == ids
+
+
+def test_an_edit_of_a_workflow_concerns_only_the_jobs_that_it_changes():
+    edited = "# a note\n" + FILES[WORKFLOW].replace("make unit", "make all")
+    with change_of({WORKFLOW: edited}, FILES) as change:
+        assert [lane.id for lane in lanes_in(View(change.head, change.diff.touched, base=change.base))] == ["unit"]
 
 
 def test_library_code_and_docs_cost_no_read():
