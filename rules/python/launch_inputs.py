@@ -26,7 +26,11 @@ _NOTABLE_CALLS = ("glob", "rglob", "iglob", "listdir", "load", "loads", "safe_lo
 class Inputs:
     """Its `assume` goes into a `Frame`."""
 
-    def __init__(self, context: Context, script: str | None = None, arguments: Sequence[Word] | None = None) -> None:
+    def __init__(
+        self, context: Context, fuel: int, script: str | None = None, arguments: Sequence[Word] | None = None
+    ) -> None:
+        self.fuel = fuel
+        """How many more names and calls may be evaluated. Each evaluation has a bound, but there may be many."""
         self._context = context
         self._script = script
         self._arguments = arguments
@@ -35,6 +39,9 @@ class Inputs:
         self.frame = Frame(env=context.env, assume=self.assume)
 
     def assume(self, module: Module, node: ast.expr) -> Known | None:
+        self.fuel -= 1
+        if self.fuel < 0 and not (isinstance(node, ast.Name) and node.id == "__name__"):
+            raise data.UnknownError
         if node not in self._answers and self._nesting < _MAX_NESTING:
             self._answers[node] = None
             self._nesting += 1

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from rules.finding import Place
 from rules.launch.context import Context
 from rules.launch.tree import Kind, Node, Order, Word
+from rules.project import Project
 from rules.python import data
 from rules.python.launch_calls import Site, launch_calls, launching_names
 from rules.python.launch_inputs import Inputs
@@ -17,6 +18,9 @@ from rules.python.source import FUNCTIONS, Function
 from rules.python.values import Frame, Known, condition, enter, evaluate, unpack
 from rules.values import Value
 
+_FUNCTION_FUEL = 2000
+_SCRIPT_FUEL = 10_000
+_FILE_FUEL = 30_000
 _MAX_ROUNDS = 400
 _MAX_CALL_DEPTH = 6
 _MAX_LAUNCHES = 2000
@@ -48,16 +52,26 @@ class Tracer:
     def __init__(self, context: Context) -> None:
         self.launches: list[Launch] = []
         self._context = context
+        self._fuel = _FILE_FUEL
 
     def script(self, module: Module, arguments: Sequence[Word] | None) -> list[Node]:
         """The file run as `__main__`. `arguments` is None where they are unknown."""
-        frame = Inputs(self._context, module.path, arguments).frame
-        return self._block(module.source.tree.body, _Scene(module, None, {None: frame}))[0]
+        costly = self._context.project.derived(_costly_scripts)
+        inputs = Inputs(
+            self._context, _FUNCTION_FUEL if module.path in costly else _SCRIPT_FUEL, module.path, arguments
+        )
+        nodes = self._block(module.source.tree.body, _Scene(module, None, {None: inputs.frame}))[0]
+        if inputs.fuel < 0:
+            costly.add(module.path)
+        return nodes
 
     def function(self, module: Module, function: Function, names: Mapping[str, Known | None]) -> list[Node]:
         """A function with these arguments; its other parameters are fixtures, or unknown."""
-        frame = replace(Inputs(self._context).frame, names=names)
-        return self._with_fixtures(_Scene(module, function, {function: frame}), function)
+        allowed = min(self._fuel, _FUNCTION_FUEL)
+        inputs = Inputs(self._context, allowed)
+        nodes = self._with_fixtures(_Scene(module, function, {function: replace(inputs.frame, names=names)}), function)
+        self._fuel -= allowed - max(inputs.fuel, 0)
+        return nodes
 
     def _with_fixtures(self, scene: _Scene, function: Function) -> list[Node]:
         nodes: list[Node] = []
@@ -194,6 +208,11 @@ class Tracer:
         inner = _Scene(callee.module, callee.function, {**scene.frames, callee.function: frame}, chain, reasons)
         nodes = self._block(callee.function.body, inner)[0]
         return self._group(call, scene, nodes, known=False) if pooled else nodes
+
+
+def _costly_scripts(project: Project) -> set[str]:
+    """Those that used up their fuel once, and so get little in the next lane that runs them."""
+    return set()
 
 
 def _outlives(launch: Launch, loop: ast.AST, module: Module) -> bool:

@@ -17,6 +17,7 @@ LIST_FILE = "CMakeLists.txt"
 _FUEL = 100_000
 _MAX_DEPTH = 40
 _MAX_ROUNDS = 5000
+_DEFINING = re.compile("test|add_executable|add_library|target_sources|target_link_libraries|add_subdirectory")
 _GENERATED = re.compile(r"\$<TARGET_(?:FILE|FILE_NAME|OBJECTS):([^<>]*)>")
 
 
@@ -175,6 +176,8 @@ class _Reader:
 
     def _call(self, command: Command, words: list[str]) -> None:
         routine, parameters = self.routines[command.name]
+        if routine.name == "function" and not routine.sets_outside and not self._defines_anything(routine, set()):
+            return
         bound = dict(zip(parameters, words, strict=False)) | {f"ARGV{i}": word for i, word in enumerate(words[:10])}
         bound |= {"ARGN": ";".join(words[len(parameters) :]), "ARGV": ";".join(words), "ARGC": str(len(words))}
         caller, outer = self.variables, self._outer
@@ -189,6 +192,13 @@ class _Reader:
             self._run(routine.body)
             self.variables.update({name: caller[name] for name in bound if name in caller})
         self._calls.pop()
+
+    def _defines_anything(self, routine: Command, seen: set[str]) -> bool:
+        """Large projects spend most of their time in functions that touch no target and no test."""
+        names = routine.inner_names - seen
+        seen |= names
+        own = (self.routines[name][0] for name in names if name in self.routines)
+        return any(_DEFINING.search(name) for name in names) or any(self._defines_anything(one, seen) for one in own)
 
     def _unknown_test_command(self, words: list[str]) -> None:
         """A routine from outside the repository may add tests, or set properties on those it is given."""

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
 from rules.errors import UnreadableError
@@ -31,6 +31,16 @@ class Command:
     body: tuple["Command", ...] = ()
     others: tuple["Command", ...] = ()
     """The `elseif` and `else` of an `if`."""
+
+    @cached_property
+    def inner_names(self) -> frozenset[str]:
+        """The commands that it holds, at any depth."""
+        return frozenset(name for inner in (*self.body, *self.others) for name in (inner.name, *inner.inner_names))
+
+    @cached_property
+    def sets_outside(self) -> bool:
+        is_setter = any(argument.text in ("PARENT_SCOPE", "CACHE") for argument in self.arguments)
+        return is_setter or any(inner.sets_outside for inner in (*self.body, *self.others))
 
 
 @cache

@@ -28,6 +28,7 @@ _FUEL = 60_000
 _MAX_CALL_DEPTH = 8
 _COMPARISONS = {"==": operator.eq, "!=": operator.ne, "<": operator.lt, ">": operator.gt}
 _COMPARISONS |= {"<=": operator.le, ">=": operator.ge}
+_ARGUMENTS = frozenset({"argc", "argv", "args"})
 _TIDYING = re.compile(
     r"free|destroy|finali[sz]e|clean|close|tear_?down|release|reset|shutdown|barrier|flush|delete|unmap|unlink|fini\b",
     re.I,
@@ -199,6 +200,9 @@ class _Flow:
     def _branch(self, statement: If, paths: list[_Path]) -> list[_Path]:
         results = [result for path in paths for result in self._evaluate(statement.test, path)]
         self._frame.judged.update(_names(statement.test))
+        if not _ARGUMENTS.isdisjoint(_names(statement.test)):  # a skip on request is the launcher's own choice
+            said = (step.notice for step in (*statement.then, *statement.otherwise) if isinstance(step, Say))
+            self.dismissed.update(notice for notice in said if notice.topic is not Topic.MISMATCH)
         self._frame.conditional += 1
         after = self._block(statement.then, [path for path, value in results if value != 0])
         after += self._block(statement.otherwise, [path for path, value in results if not value])

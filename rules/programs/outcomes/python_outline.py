@@ -139,6 +139,8 @@ class PythonScript:
                 return number
             case ast.Name(name):
                 return Name(name)
+            case ast.Attribute(ast.Name(holder)):
+                return Operation("", (Name(holder),))
             case ast.UnaryOp(ast.Not(), operand):
                 return Operation("!", (self._expression(operand),))
             case ast.BoolOp(symbol, values):

@@ -39,6 +39,7 @@ NATIVE = {
     'for (int s : sizes) { if (s > most) { puts("skipping size"); continue; } run(s); } return 0;': None,
     'if (!half) puts("skipping half"); else run_half(); run_float(); return 0;': None,
     'test_float(); if (half) test_half(); else puts("skipping half"); return 0;': None,
+    'if (argc < 2) { puts("no device given, skipping"); return 0; } return run();': None,
     'if (help) { puts("usage: x [--skip N]"); return 0; } return run();': None,
     'printf("%d passed, %d skipped", passed, skipped); return 0;': None,
     'int bad = 0; for (;;) { if (differs()) { puts("mismatch"); bad++; } } return bad;': None,
