@@ -11,6 +11,7 @@ from jsonschema import Draft202012Validator
 from tests.tools import need
 
 _FOLDER = Path(__file__).parent / "schemas"
+_USER_AND_ENTERPRISE = [{"$ref": f"#/components/schemas/{name}"} for name in ("simple-user", "enterprise")]
 _VALIDATE_GRAPHQL = """
 import { validate } from "@octokit/graphql-schema";
 console.log(JSON.stringify(process.argv.slice(1).map((query) => validate(query).map(String))));
@@ -23,8 +24,10 @@ def _package(name):
     return folder
 
 
-def _with_nulls(schema):
+def _as_json_schema(schema):
     """OpenAPI 3.0 says `nullable` where JSON Schema has a type."""
+    if schema.get("allOf") == _USER_AND_ENTERPRISE:  # an account is one or the other; the description demands both
+        schema["anyOf"] = schema.pop("allOf")
     if schema.get("nullable") is True:
         return {"anyOf": [{"type": "null"}, {key: value for key, value in schema.items() if key != "nullable"}]}
     return schema
@@ -32,7 +35,7 @@ def _with_nulls(schema):
 
 @cache
 def _description(package):
-    return json.loads((_package(package) / "generated/api.github.com.json").read_bytes(), object_hook=_with_nulls)
+    return json.loads((_package(package) / "generated/api.github.com.json").read_bytes(), object_hook=_as_json_schema)
 
 
 def _followed(description, part):

@@ -34,7 +34,7 @@ def read_junit(stream: IO[bytes], skip_patterns: tuple[str, ...] = ()) -> Result
     parser.StartDoctypeDeclHandler = _refuse_doctype  # the only place where entities can be declared
     parser.StartElementHandler, parser.EndElementHandler = reader.start, reader.end
     parser.CharacterDataHandler, parser.buffer_text = reader.text, True
-    deadline, size = time.monotonic() + MAX_SECONDS, 0
+    deadline, size = time.thread_time() + MAX_SECONDS, 0
     try:
         while chunk := stream.read(_CHUNK):
             size += len(chunk)
@@ -46,8 +46,8 @@ def read_junit(stream: IO[bytes], skip_patterns: tuple[str, ...] = ()) -> Result
                 raise UnreadableError(f"one XML tag is {over(MAX_TAG_BYTES)}")
             if len(names) > _MAX_NAMES or sum(map(len, names)) > MAX_TAG_BYTES:
                 raise UnreadableError("too many kinds of XML tag")
-            if time.monotonic() > deadline:
-                raise UnreadableError(f"not read within {MAX_SECONDS} s")
+            if time.thread_time() > deadline:
+                raise UnreadableError(f"not read within {MAX_SECONDS} s of CPU time")
         parser.Parse(b"", True)
     except (expat.ExpatError, LookupError, ValueError) as error:  # the last two are for encodings that it lacks
         kind = UnreadableError if reader.is_junit else NotJUnitError

@@ -17,7 +17,7 @@ _ESCAPES = re.compile(r"\x1b(?:\[[0-9;?]{0,40}[A-Za-z]|_bk;t=\d{1,20}\x07)")
 _STAMP = r"\[?\d{4}-\d\d-\d\dT[\d:.]{8,20}Z\]?(?: \d\d[OE][ +]| |$)"
 _PREFIX = re.compile(
     rf"\n(?:{_STAMP}"  # GitHub Actions, GitLab, Azure and Jenkins
-    rf"|[^\t\n]{{1,200}}\t[^\t\n]{{1,200}}\t{_STAMP})",  # `gh run view --log`
+    rf"|[^\t\n]{{1,200}}+\t[^\t\n]{{1,200}}+\t{_STAMP})",  # `gh run view --log`
     re.MULTILINE,
 )
 _RANK = re.compile(r"\n(?:\[\d+,\d+\]<std(?:out|err)>: ?|\[(?:rank|default)\d+\]: ?)")
@@ -29,7 +29,7 @@ def over(limit: int) -> str:
 
 def texts(stream: IO[bytes]) -> Iterator[str]:
     """Runs of whole lines without colours, timestamps or rank labels."""
-    deadline, size = time.monotonic() + MAX_SECONDS, 0
+    deadline, size = time.thread_time() + MAX_SECONDS, 0
     chunk = stream.read(_CHUNK)
     if chunk.startswith(_PACKED):
         raise UnreadableError("not text; unpack it first")
@@ -40,8 +40,8 @@ def texts(stream: IO[bytes]) -> Iterator[str]:
         size += len(chunk)
         if size > MAX_LOG_BYTES:
             raise UnreadableError(over(MAX_LOG_BYTES))
-        if time.monotonic() > deadline:
-            raise UnreadableError(f"not read within {MAX_SECONDS} s")
+        if time.thread_time() > deadline:
+            raise UnreadableError(f"not read within {MAX_SECONDS} s of CPU time")
         whole, _, rest = (unfinished + decoder.decode(chunk)).replace("\r", "\n").rpartition("\n")
         unfinished = clipped(rest)
         yield _cleaned(whole)

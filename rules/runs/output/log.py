@@ -13,6 +13,7 @@ CUT_SHORT = "cut short: it ends in the middle of a test session"
 _NUMBERED = re.compile(r" *(\d{1,6}): (.*)")  # by `ctest --verbose` and `srun --label`
 _UPLOAD = re.compile(r"Artifact .{0,300}Artifact ID is (\d{1,20})")
 _STEP = "##[group]Run "
+_JOB_ENDS = ("Post job cleanup", "Cleaning up orphan processes")
 _MAX_SCRIPT_LINES = 500
 _RUNNER_TOTALS = re.compile(r"\[  PASSED  \]|.* in \d")
 
@@ -61,15 +62,22 @@ class _LogReader:
             elif line:
                 self._script.append(line)
             return ""
-        if line.startswith(_STEP):
-            self._script = [line]
+        if line.startswith((_STEP, *_JOB_ENDS)):
+            self._abandon_sessions()
+            self._script = [line] if line.startswith(_STEP) else None
             return ""
         if ": " in line[:12] and (match := _NUMBERED.match(line)):
             self._ctest.output_of(match[1], match[2])
             return match[2]
         return line
 
+    def _abandon_sessions(self) -> None:
+        for runner in self._runners:
+            if runner.is_open:
+                runner.abandon()
+
     def finish(self) -> Results:
         self._programs.finish()
         self._results.cut_short = any(runner.is_open for runner in self._runners)
+        self._abandon_sessions()
         return self._results

@@ -1,6 +1,7 @@
 """Turns the names that test runners print into keys."""
 
 import re
+from functools import lru_cache
 
 from rules.runs.evidence import Key
 
@@ -12,6 +13,7 @@ def module_of(path: str) -> str:
     return ".".join(part for part in re.split(r"[./\\]", path.removesuffix(".py")) if part)
 
 
+@lru_cache(maxsize=256)
 def pytest_key(path: str, names: str) -> Key:
     """`names` is `Class::test`, or empty for a whole file."""
     *classes, name = names.split("::")

@@ -4,7 +4,7 @@ import re
 
 from rules.runs.evidence import CTEST_SCOPE, PROGRAM_SCOPE, Key, Results, Runner, Session, Tally, passed
 from rules.runs.output.names import googletest_key
-from rules.runs.output.watch import TABLE_END, Watch
+from rules.runs.output.watch import EMPTY_TABLE, TABLE_END, Watch
 
 _GOOGLETEST = re.compile(r"\[ *(RUN|OK|SKIPPED|FAILED|DISABLED|PASSED|={10}) *\] (.*)")
 _MILLISECONDS = re.compile(r" \((\d{1,12}) ms\)$")
@@ -15,7 +15,9 @@ _CTEST_RESULT = re.compile(
     r"(?:   |\*\*\*)(?P<status>[A-Z].*?) +(?P<time>\d+\.\d+) sec"
 )
 _CTEST_END = re.compile(r"\d+% tests passed|No tests were found!!!")
-_PROGRAM = re.compile(r"# Collective test starting: (?:.*/)?(\S+)|\b(\w{1,80}_perf)\b")
+_PROGRAM = re.compile(r"# Collective test starting: (?:.*/)?(\S+)|\b(\w{1,80}_perf)(?![\w./])")
+_BUILDING = re.compile(r"\b(?:Building|Built|Compiling|Linking|Installing)\b| -o \S+_perf")
+_NAME_LASTS_LINES = 50
 _MAX_PARALLEL_TESTS = 1000
 
 
@@ -49,6 +51,10 @@ class GoogleTestLog:
             self._results.record(key, Tally(skipped=1, reason="disabled"))
         elif key and (took := _MILLISECONDS.search(text)):  # the closing list repeats names without a time
             self._verdict(key, tag, int(took[1]) / 1000)
+
+    def abandon(self) -> None:
+        self._results.close(Session(Runner.GOOGLETEST, executed=self._named.executed + 1))
+        self.is_open, self._named, self._running = False, Tally(), None
 
     def _test_output(self, text: str) -> None:
         self._watch.see(text)
@@ -104,8 +110,16 @@ class CTestLog:
         elif _CTEST_START.match(line):
             self.is_open = True
         elif _CTEST_END.match(line):
-            self._results.close(self._session)
-            self.is_open, self._session, self._watches = False, Session(Runner.CTEST), {}
+            self._close()
+
+    def abandon(self) -> None:
+        self._session.executed += 1
+        self._session.unnamed += 1
+        self._close()
+
+    def _close(self) -> None:
+        self._results.close(self._session)
+        self.is_open, self._session, self._watches = False, Session(Runner.CTEST), {}
 
 
 def record_ctest(results: Results, session: Session, name: str, tally: Tally, *, output_shown: bool) -> None:
@@ -122,12 +136,12 @@ class ProgramLog:
     """Programs that a script runs with no test runner around them."""
 
     HINTS = ("_perf", "SKIP", "skipping", "Collective test", "Out of bounds", " size ")
-    is_open = False
 
     def __init__(self, results: Results, skip_patterns: tuple[str, ...]) -> None:
         self._results, self._patterns = results, skip_patterns
         self._watch = Watch(skip_patterns)
         self._name = ""
+        self._lines_left: int | None = None  # a command that merely names a program says little about later lines
         self._session = Session(Runner.PROGRAM)
 
     @property
@@ -139,20 +153,28 @@ class ProgramLog:
         self._end_program()
         names = {match[2] for line in lines for match in _PROGRAM.finditer(line)}
         self._name = (names.pop() or "") if len(names) == 1 else ""
+        self._lines_left = _NAME_LASTS_LINES
 
     def feed(self, line: str) -> None:
-        if ("_perf" in line or "Collective test" in line) and "concluded" not in line:
-            name = (match[1] or match[2]) if (match := _PROGRAM.search(line)) else self._name
-            if name != self._name or "starting" in line:
-                self._end_program()
-                self._name = name
+        if ("_perf" in line or "Collective test" in line) and (match := _PROGRAM.search(line)):
+            self._named(match, line)
+        elif self._lines_left is not None and not self._watch.has_begun:
+            self._lines_left -= 1
+            self._name = self._name if self._lines_left > 0 else ""
         self._watch.see(line)
         if line[0] == "#" and TABLE_END.match(line):
             self._end_program()
 
+    def _named(self, match: re.Match[str], line: str) -> None:
+        announced, mentioned = match.groups()
+        if announced or (mentioned != self._name and "concluded" not in line and not _BUILDING.search(line)):
+            self._end_program()
+            self._name, self._lines_left = announced or mentioned, None if announced else _NAME_LASTS_LINES
+
     def _end_program(self) -> None:
         watch = self._watch
-        if watch.worked or watch.notice:
+        # Build scripts print "SKIP" too, so with no program in sight only nccl-tests' own forms count.
+        if watch.worked or watch.notice.startswith(("#", EMPTY_TABLE)) or (watch.notice and self._name):
             self._session.executed += watch.worked
             self._session.skipped += not watch.worked
             if self._name:

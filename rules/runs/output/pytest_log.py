@@ -8,7 +8,7 @@ from rules.runs.output.names import pytest_key
 from rules.runs.output.watch import Watch
 
 _STATUS = r"(?P<status>PASSED|SKIPPED|FAILED|ERROR|XFAIL|XPASS)"
-_NODE = r"(?P<path>(?:[A-Za-z]:)?[^:\[\]]{0,400}?\.py|)::(?P<names>\w+(?:::\w+)*)"
+_NODE = r"(?P<path>(?:[A-Za-z]:)?[^:\[\]]{1,400}+(?<=\.py)|(?=::[Tt]est))::(?P<names>\w+(?:::\w+)*)"
 _PROGRESS = r"\s*(?:\[[ \d/%]+\])?"
 _MARKS = r"(?P<marks>[.sxXFERu,-]*)"
 _COUNT = r"\d{1,9} [a-z]+(?: [a-z]+)?"
@@ -19,6 +19,8 @@ _COLLECTED_ONLY = re.compile(r"(?:=+ )?(?:[\d/]+|no) tests? collected\b")
 _SECTION = re.compile(r"=+ (PASSES|FAILURES|ERRORS|XFAILURES|XPASSES|warnings summary|short test summary|slowest).*=")
 _VERBOSE = re.compile(_NODE + r"(?P<rest>.*)")
 _VERDICT = re.compile(rf"(?<!SUB)(?<!\[  ){_STATUS}(?: \((?P<reason>.*)\))?{_PROGRESS}(?:\s+[\d.]+[mu]?s)?$")
+_ANY_STATUS = re.compile("ED|XFAIL|XPASS|ERROR")
+_OPEN_REASON = re.compile(r"\b(?:SKIPPED|XFAIL|XPASS) \(")
 _XDIST = re.compile(rf"\[gw\d+\] (?:\[[ \d/%]+\] )?{_STATUS} {_NODE}")
 _SUMMARY = re.compile(rf"{_STATUS} (?:{_NODE}|(?P<file>\S+\.py)(?= - ))(?:.*? - (?:Skipped: )?(?P<reason>.*))?")
 _FOLDED = re.compile(r"SKIP(?:PED)? \[(\d{1,9})\] (.*?\.py)(?::(\d{1,9}))?: (.*)")
@@ -62,6 +64,7 @@ class PytestLog:
         self._live: Counter[tuple[Key, str]] = Counter()  # so that the short summary does not count them again
         self._named = 0
         self._running: Key | None = None
+        self._wrapped = ""
         self._file: Tally | None = None
         self._captured: str | None = None
         self._notices: dict[str, Tally] = {}
@@ -76,6 +79,8 @@ class PytestLog:
         if " in " in line and self._ends(line):
             return
         if line[0] == "=" and _STARTS.match(line):
+            if self._session.files or self._live:  # otherwise it is another rank's start of the same session
+                self.abandon()
             self._reset()
             self.is_open, self._last_totals = True, None
         elif line[0] == "=" and (match := _SECTION.match(line)):
@@ -86,13 +91,19 @@ class PytestLog:
         else:
             self._in_progress(line)
 
+    def abandon(self) -> None:
+        """The session died before its totals, so what else it ran is unknown."""
+        marked = sum(file.executed for file in self._session.files.values())
+        self._close(Counter(passed=self._named + marked + 1))
+        self._reset()
+
     def _in_progress(self, line: str) -> None:
-        if "::" in line and (match := _XDIST.match(line)):
+        if line.startswith("[gw") and (match := _XDIST.match(line)):
             self._running = None
             self._verdict(pytest_key(match["path"], match["names"]), match["status"], "")
         elif "::" in line and (match := _VERBOSE.match(line)):
             self._running, self._watch = pytest_key(match["path"], match["names"]), Watch(self._patterns)
-            rest = match["rest"]
+            self._wrapped, rest = "", match["rest"]
             self._test_output(rest.partition("] ")[2] if rest.startswith("[") else rest)
         elif self._running:
             self._test_output(line)
@@ -109,8 +120,14 @@ class PytestLog:
 
     def _test_output(self, text: str) -> None:
         """With `-s`, whatever a test prints comes between its name and its verdict."""
-        match = _VERDICT.search(text) if "ED" in text or "X" in text or "ERROR" in text else None
-        self._watch.see(text[: match.start()] if match else text)
+        if self._wrapped:
+            text, self._wrapped = f"{self._wrapped} {text}", ""
+        match = _VERDICT.search(text) if _ANY_STATUS.search(text) else None
+        if not match and (opening := _OPEN_REASON.search(text)):  # `-vv` wraps a long reason over several lines
+            self._wrapped = text[opening.start() :][:MAX_REASON]
+            return
+        if printed := (text[: match.start()] if match else text).strip():
+            self._watch.see(printed)
         if match and self._running:
             self._verdict(self._running, match["status"], match["reason"] or "", self._watch.notice)
             self._running = None

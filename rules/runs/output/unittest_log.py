@@ -45,6 +45,9 @@ class UnittestLog:
         elif _MARKS.fullmatch(line):
             self._dots = len(line) - line.count("s")
 
+    def abandon(self) -> None:
+        self._close(self._named + 1, 0)
+
     def _start(self, match: re.Match[str]) -> None:
         key = _key(match["scope"], match["name"])
         if not match["indent"]:

@@ -68,6 +68,11 @@ def test_a_log_that_ends_inside_a_session_is_cut_short():
     assert read_log(stream(LOG.partition("== 0 passed")[0])).cut_short
 
 
+def test_a_whole_log_in_which_a_session_died_is_not_cut_short():
+    results = read_log(stream(LOG.partition("== 0 passed")[0] + "Killed\nCleaning up orphan processes\n"))
+    assert (results.cut_short, results.tests[KEY].skipped) == (False, 1)
+
+
 FRAGMENTS = [
     *LOG.split(),
     "[ RUN      ] A.b",

@@ -128,8 +128,10 @@ def test_a_pass_in_the_report_does_not_hide_the_skip_line_in_the_log(folder):
     assert reasons(report)["test_prints_skip"] == "# SKIP peer access is off"
 
 
-def test_the_summary_completes_a_reason_that_the_verbose_line_cut(folder):
-    assert reasons(review_runs(FILES, job(log=pytest_output(folder, "-v -rs"))))["test_marked"] == LONG_REASON
+@pytest.mark.parametrize("flags", ["-v -rs", "-vv"])
+def test_a_reason_that_is_cut_or_wrapped_is_put_together(folder, flags):
+    log = pytest_output(folder, f"tests/test_mixed.py {flags}")
+    assert reasons(review_runs(FILES, job(log=log)))["test_marked"] == LONG_REASON
 
 
 def test_deselected_and_merely_collected_tests_are_not_seen(folder):

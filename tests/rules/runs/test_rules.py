@@ -11,6 +11,7 @@ from tests.rules.runs.support import WORKFLOW, job, reasons, review_runs, status
 PATH = "tests/test_a.py"
 ONE = {PATH: "def test_a():\n    assert launch()\n"}
 SKIPS, PASSES = verbose(f"{PATH}::test_a SKIPPED (no GPU)"), verbose(f"{PATH}::test_a PASSED")
+DIES = f"== test session starts ==\n{PATH} .\nSegmentation fault\n"
 QUIET_PASSES = "...\n3 passed in 0.10s\n"
 
 
@@ -52,6 +53,7 @@ def test_a_skip_is_reported_with_its_reason_and_its_job():
         pytest.param([job("gpu", SKIPS + PASSES)], {}, id="ran in a second session"),
         pytest.param([job("cpu", SKIPS), job("gpu", QUIET_PASSES)], {}, id="may have run unnamed"),
         pytest.param([job("gpu", SKIPS + QUIET_PASSES)], {}, id="may have run unnamed in the same job"),
+        pytest.param([job("gpu", DIES + SKIPS)], {}, id="may have run in a session that died"),
         pytest.param([job("gpu", SKIPS, green=False)], {}, id="skipped only in a red job"),
         pytest.param([job("gpu", verbose("tests/test_b.py::test_a PASSED"))], {}, id="not seen"),
         pytest.param([job("cpu", SKIPS)], {"pending": True}, id="a run is still going"),
@@ -143,6 +145,8 @@ ECHOED = "##[group]Run mpirun build/scatter_perf\n# SKIP this on forks\n##[endgr
         (STARTS + HEADER + "# SKIP bfloat16\n" + ROW + FOOTER, None),
         (ECHOED + HEADER + ROW + FOOTER, None),
         (ECHOED, None),
+        ("[2/9] Linking HIP executable scatter_perf\nSKIP: no docs to build\n", None),
+        ("+ ls scatter_perf\n" + "other work\n" * 60 + "SKIP: no docs to build\n", None),
     ],
 )
 def test_programs_in_the_style_of_nccl_tests(log, reason):
