@@ -1,6 +1,7 @@
 """When to try again after each kind of failure, and how often."""
 
 import random
+import time
 
 from bot.github.errors import GitHubError, RateLimitedError, UnauthorizedError, UnavailableError
 from bot.logs import masked
@@ -12,6 +13,24 @@ LONGEST_RATE_LIMIT_SECONDS = 61 * 60
 ATTEMPTS_IN_AN_OUTAGE = 500  # about three days
 ATTEMPTS_OTHERWISE = 5
 _OUTAGES = (UnavailableError, UnauthorizedError, DatabaseDownError, OSError)
+
+
+class Refusals:
+    """How many times in a row each installation has run into a rate limit."""
+
+    def __init__(self) -> None:
+        self._streaks: dict[int, tuple[int, float]] = {}
+
+    def note(self, installation_id: int, job_started: float) -> int:
+        """Jobs that were running side by side all meet the same limit, which counts once."""
+        count, last = self._streaks.get(installation_id, (0, job_started))
+        if job_started >= last:
+            count, last = count + 1, time.monotonic()
+        self._streaks[installation_id] = count, last
+        return count
+
+    def clear(self, installation_id: int) -> None:
+        self._streaks.pop(installation_id, None)
 
 
 def setback_for(error: Exception, attempt: int, refusals_in_a_row: int = 1) -> Setback:

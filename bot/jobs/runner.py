@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from typing import TypeVar, TypeVarTuple
@@ -12,7 +11,7 @@ import structlog
 
 from bot import metrics
 from bot.github.errors import GitHubError, RateLimitedError
-from bot.jobs.backoff import setback_for
+from bot.jobs.backoff import Refusals, setback_for
 from bot.jobs.tasks import Tasks
 from bot.settings import Settings
 from bot.store import jobs
@@ -34,7 +33,7 @@ class Runner:
         self._settle_seconds = min(GITHUB_REQUEST_SECONDS, settings.takeover_seconds / 3)
         self._database = database
         self._tasks = tasks
-        self._refusals: Counter[int] = Counter()
+        self._refusals = Refusals()
 
     async def run(self, job_id: str) -> None:
         if (claim := await self._insist(jobs.claim, job_id)) is None:
@@ -66,9 +65,9 @@ class Runner:
         except JobLostError:
             raise
         except Exception as error:  # noqa: BLE001 - it is logged, shown on the dashboard and retried
-            return await self._set_back(claim, error)
+            return await self._set_back(claim, error, started)
         await self._insist(jobs.succeed, claim)
-        del self._refusals[claim.work[-1].installation_id]
+        self._refusals.clear(claim.work[-1].installation_id)
         latency = claim.waited_seconds + time.monotonic() - started
         if claim.work[-1].number is not None:
             metrics.REVIEW_SECONDS.observe(latency)
@@ -85,14 +84,14 @@ class Runner:
     async def _guard(self, claim: Claim) -> None:
         await self._database.write(jobs.note_write, claim)
 
-    async def _set_back(self, claim: Claim, error: Exception) -> str:
+    async def _set_back(self, claim: Claim, error: Exception, started: float) -> str:
         latest = claim.work[-1]
-        self._refusals[latest.installation_id] += isinstance(error, RateLimitedError)
-        setback = setback_for(error, claim.attempt, self._refusals[latest.installation_id])
+        refusals = self._refusals.note(latest.installation_id, started) if isinstance(error, RateLimitedError) else 0
+        setback = setback_for(error, claim.attempt, refusals)
         if setback.max_attempts is not None and claim.attempt >= setback.max_attempts:
             try:
                 await self._tasks.give_up(latest, partial(self._guard, claim), claim.attempt)
-            except (GitHubError, DatabaseDownError) as refusal:
+            except Exception as refusal:  # noqa: BLE001 - whatever broke the job may break this too
                 log.warning("could not report the failure in the check run", error=str(refusal))
         status = await self._insist(jobs.fail, claim, setback)
         expected = isinstance(error, GitHubError | DatabaseDownError)

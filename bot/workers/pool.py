@@ -40,7 +40,7 @@ class WorkerPool:
                 reply = await self._ask(Order(request, refused, self.seconds))
             except WorkerKilledError as death:
                 metrics.WORKERS_KILLED.inc()
-                log.warning("an analysis was cut short", reason=str(death), path=death.path)
+                log.warning("an analysis was cut short", reason=str(death), path=death.path, stderr=death.stderr)
                 if not death.path or death.path in refused or len(refused) == MAX_REFUSED_FILES:
                     raise InputError(f"the analysis was cut short ({death})") from None
                 refused[death.path] = str(death)

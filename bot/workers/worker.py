@@ -9,32 +9,36 @@ import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Self
+from typing import IO, Self
 
 from bot.workers.protocol import LENGTH, OUT_OF_MEMORY, Order, Reply, Slate, frame
 
 FILE_SHARE = 0.25
 """Of an analysis's time, what one file may take."""
 _CHECKS_PER_FILE = 10
+_LAST_WORDS_BYTES = 2000
 _INHERITED = ("PATH", "LANG", "LC_ALL", "LC_CTYPE", "TMPDIR", "LD_LIBRARY_PATH", "PYTHONHOME", "PYTHONUTF8")
 
 
 class WorkerKilledError(Exception):
-    def __init__(self, reason: str, path: str = "") -> None:
+    def __init__(self, reason: str, path: str = "", stderr: str = "") -> None:
         super().__init__(reason)
+        self.stderr = stderr
         self.path = path
         """The file to blame; empty where there is none."""
 
 
 class Worker:
-    def __init__(self, process: asyncio.subprocess.Process, slate: Slate, memory_mb: int) -> None:
+    def __init__(self, process: asyncio.subprocess.Process, slate: Slate, stderr: IO[bytes], memory_mb: int) -> None:
         self._process = process
+        self._stderr = stderr
         self._slate = slate
         self._memory_mb = memory_mb
         self.last_folder: Path | None = None
 
     @classmethod
     async def start(cls, module: str, memory_mb: int) -> Self:
+        stderr = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115 - `stop` closes it
         with tempfile.TemporaryFile() as shared:
             shared.truncate(Slate.SIZE)
             process = await asyncio.create_subprocess_exec(
@@ -42,13 +46,13 @@ class Worker:
                 *(sys.executable, "-P", "-m", module, str(shared.fileno()), str(memory_mb)),
                 stdin=asyncio.subprocess.PIPE,
                 stdout=asyncio.subprocess.PIPE,
-                stderr=asyncio.subprocess.DEVNULL,
+                stderr=stderr,
                 pass_fds=[shared.fileno()],
                 env=_environment(),
                 cwd="/",
                 start_new_session=True,
             )
-            return cls(process, Slate(shared.fileno()), memory_mb)
+            return cls(process, Slate(shared.fileno()), stderr, memory_mb)
 
     @property
     def alive(self) -> bool:
@@ -61,11 +65,18 @@ class Worker:
         exchange = asyncio.create_task(self._exchange(order))
         try:
             await self._supervise(exchange, order.seconds)
-            return exchange.result()
+            reply = exchange.result()
         except (asyncio.IncompleteReadError, ConnectionError):
-            raise WorkerKilledError(self._cause_of_death(await self._process.wait()), self._slate.read()) from None
+            cause = self._cause_of_death(await self._process.wait())
+            raise WorkerKilledError(cause, self._slate.read(), self._last_words()) from None
         finally:
             exchange.cancel()
+        self._stderr.truncate(0)
+        return reply
+
+    def _last_words(self) -> str:
+        self._stderr.seek(max(0, self._stderr.seek(0, os.SEEK_END) - _LAST_WORDS_BYTES))
+        return self._stderr.read().decode(errors="replace")
 
     async def _exchange(self, order: Order) -> Reply:
         assert self._process.stdin
@@ -99,6 +110,7 @@ class Worker:
             with suppress(ProcessLookupError):
                 os.killpg(self._process.pid, signal.SIGKILL)  # the group holds its git processes too
         await self._process.communicate()
+        self._stderr.close()
 
 
 def _environment() -> dict[str, str]:

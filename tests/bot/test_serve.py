@@ -221,6 +221,22 @@ def test_the_server_outlasts_its_database(postgres):
     assert crashes.database_outage(postgres, pushes=2, seed=1) == []
 
 
+def test_old_jobs_and_idle_clones_are_pruned(hub, tmp_path):
+    (clone := tmp_path / "clones/7.git").mkdir(parents=True)
+    (clone / "pack").write_bytes(bytes(2 << 20))
+    with closing(sqlite3.connect(tmp_path / "skipjack.sqlite", timeout=60)) as database:
+        database.executescript((CHECKOUT / "tests/bot/store/release-0.1.sql").read_text())
+        database.executescript(
+            "UPDATE jobs SET finished_at = 1 WHERE status = 'done';"
+            "UPDATE workflow_status SET completed_at = 1 WHERE status = 'SUCCESS';"
+        )
+        (old,) = database.execute("SELECT id FROM jobs WHERE status = 'done'").fetchone()
+        traces = "SELECT id FROM jobs WHERE id = :old UNION SELECT name FROM workflow_status WHERE workflow_uuid = :old"
+        with RunningServer(hub, data_dir=tmp_path, clone_cache_mb=1) as server:
+            server.wait_for(lambda: not clone.exists() and not database.execute(traces, {"old": old}).fetchall())
+            assert server.wait_for(lambda: server.logged("pruned old history"))[0]["rows"] >= 1
+
+
 def test_it_waits_for_a_database_that_is_not_up_yet(hub, postgres):
     with closing(RunningServer(hub, database_url=postgres.new_database())) as server:
         postgres.crash()

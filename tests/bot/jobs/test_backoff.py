@@ -1,5 +1,7 @@
+import time
+
 from bot.github.errors import NotFoundError, RateLimitedError, UnavailableError
-from bot.jobs.backoff import setback_for
+from bot.jobs.backoff import Refusals, setback_for
 
 
 def test_an_outage_is_waited_out_for_days_with_growing_pauses():
@@ -22,6 +24,14 @@ def test_the_hourly_limit_is_obeyed_as_stated_and_never_given_up_on():
 def test_the_wait_for_the_secondary_limit_grows():
     error = RateLimitedError("429", 429, retry_after=60, secondary=True)
     assert [setback_for(error, 1, refusals).retry_in for refusals in (1, 2, 3, 99)] == [60, 120, 240, 3660]
+
+
+def test_jobs_that_meet_the_same_limit_make_the_wait_grow_once():
+    refusals, together = Refusals(), time.monotonic() - 1
+    assert [refusals.note(1, together) for _ in range(6)] == [1] * 6
+    assert [refusals.note(installation, time.monotonic()) for installation in (1, 2)] == [2, 1]
+    refusals.clear(1)
+    assert refusals.note(1, time.monotonic()) == 1
 
 
 def test_a_stored_error_holds_no_token():

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from structlog.testing import capture_logs
 
 from bot.review.analysis import AnalysisRequest
 from bot.workers.pool import WorkerPool
@@ -57,6 +58,12 @@ async def test_no_file_is_blamed_for_a_change_that_is_simply_too_large(pool):
 async def test_it_does_not_go_on_for_ever(pool):
     with pytest.raises(InputError, match="Segmentation fault"):
         await pool(request(" ".join(f"segfault-{number}" for number in range(20))))
+
+
+async def test_a_worker_that_cannot_start_has_its_say_in_the_log():
+    with capture_logs() as logged, pytest.raises(InputError, match="exit status 1"):
+        await WorkerPool(1, 60, 300, "no_such_module")(request(""))
+    assert "No module named no_such_module" in logged[0]["stderr"]
 
 
 async def test_errors_keep_their_kind(pool):
