@@ -73,8 +73,8 @@ def is_named_as_test(path: str) -> bool:
 
 
 def is_workload(node: Node) -> bool:
-    """A test, or what serves as one in a test script: a multi-rank launch, or a program that lives among tests."""
-    if is_test(node) or node.multi_rank:
+    """A test, or what serves as one in a test script: a launch of ranks, or a program that lives among tests."""
+    if is_test(node) or node.multi_rank or node.ranks:
         return True
     program = node.argv[node.name == "python" and len(node.argv) > 1].data if node.argv else ""
     is_leaf = node.name == "python" or not node.children

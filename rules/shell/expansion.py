@@ -38,10 +38,12 @@ def fields_of(shell: "Shell", phrases: Iterable[sh.Phrase]) -> list[Text]:
         if _PLAIN_WORD.fullmatch(phrase.text):
             fields.append(Text(phrase.text, (phrase.place, *shell.substituted)))
             continue
-        for variant in _braces(phrase):
+        before = len(fields)
+        for count, variant in enumerate(_braces(phrase)):
             fields += _fields(shell, variant)
-            if len(fields) > MAX_FIELDS:
-                return [UNKNOWN.marked([MANY])]
+            if max(count, len(fields)) > MAX_FIELDS:
+                shell.context.spend(MAX_FIELDS // 4)
+                return [*fields[:before], UNKNOWN.marked([MANY])]
     shell.context.spend(len(fields) // 4)
     return fields
 

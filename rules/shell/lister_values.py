@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 Scope = dict[str, Datum]
 _MAX_STEPS = 40_000
+_NONE: Datum = Value(None)
 _STDIN = "/dev/stdin"
 _COMPARISONS: dict[type, Callable[[Any, Any], bool]] = {
     ast.Eq: operator.eq,
@@ -95,7 +96,7 @@ _FUNCTIONS: dict[str, Callable[..., Datum]] = {
     "exit": _exit,
 }
 _METHODS: dict[str, Callable[..., Datum]] = {
-    "get": lambda whole, key, default=Value(None): whole.data.get(key.data, made(default.data, [whole])),
+    "get": lambda whole, key, default=_NONE: whole.data.get(key.data, made(default.data, [whole])),
     "items": lambda whole: Value([made([key, whole.data[key.data]], [key]) for key in items_of(whole)]),
     "keys": lambda whole: Value(items_of(whole)),
     "values": lambda whole: Value(list(whole.data.values())),

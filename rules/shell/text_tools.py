@@ -43,7 +43,10 @@ def run_tool(shell: "Shell", run: Run) -> Status:
     if run.name == "touch":
         shell.escaped |= state.control
     if run.name == "printf" and len(args) > 2 and args[0].data == "-v":
-        shell.assign(args[1].data, joined(_printf(shell, args[2:]), "\n"))
+        try:
+            shell.assign(args[1].data, joined(_printf(shell, args[2:]), "\n"))
+        except TooHardError:
+            shell.assign(args[1].data, derived(HOLE, args))
         return PASSED
     if state.stdout is None and run.name not in ("tee", *_JUDGES):
         return PASSED if run.name in _ALWAYS_PASS else Status()

@@ -81,7 +81,7 @@ def joined(texts: Iterable[Text], separator: str = "") -> Text:
         return parts[0]
     if sum(len(part.data) for part in parts) > MAX_TEXT:
         return derived(HOLE, parts)
-    whole = derived(separator.join(part.data for part in parts), parts)
+    whole = derived(separator.join(part.data for part in parts).replace(HOLE * 2, HOLE), parts)
     return replace(whole, rows=tuple(parts)) if separator == "\n" else whole
 
 

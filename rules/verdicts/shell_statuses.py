@@ -3,12 +3,14 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 from rules import roles
 from rules.finding import Defect, Edit, Place, Severity, Undecided
 from rules.launch.kinds import is_test, is_workload
 from rules.launch.lanes import Lane, lanes_in
 from rules.launch.tree import Kind, Loss, Node
+from rules.placement import MAX_LINES
 from rules.project import Project
 from rules.prose import code, counted
 from rules.rule import View
@@ -16,6 +18,7 @@ from rules.shell.files import SUFFIXES, is_bash
 from rules.shell.run import InlineNode
 from rules.shell.sources import scripts_affected
 from rules.shell.survey import survey
+from rules.values import HOLE
 
 _WORDING = {
     "pipe": (
@@ -57,8 +60,8 @@ _SETTINGS = {
 }
 _DELIBERATE = ("or-true", "continue-on-error", "condition", "substitution", "unread-status")
 _ADVISORY = re.compile(
-    r"experimental|optional|non[-_ ]?(blocking|gating|voting)|informational|advisory|allow(ed)?[-_ ](to[-_ ])?fail|flaky"
-    r"|quarantin|xfail|known[-_ ]fail|unstable|best[-_ ]effort|warm[-_ ]?up|debug|diagnos|coverage|durations",
+    r"experimental|optional|non[-_ ]?(blocking|gating|voting)|informational|advisory|allow(ed)?[-_ ](to[-_ ])?fail"
+    r"|flaky|quarantin|xfail|known[-_ ]fail|unstable|best[-_ ]effort|warm[-_ ]?up|debug|diagnos|coverage|durations",
     re.IGNORECASE,
 )
 _REPORT_FILE = re.compile(
@@ -202,11 +205,11 @@ def _written(project: Project, place: Place) -> str:
 
 
 def _shown(node: Node) -> str:
-    words = [
-        word.data.rpartition("/")[2] or word.data for word in node.argv[1:] if re.search(r"/|\.py|\.sh", word.data)
-    ]
-    named = [word for word in words if not word.endswith((".ini", ".xml", ".toml")) and "=" not in word]
-    return code(" ".join([node.name, *named[:1]]))
+    """The program, and the first file or module that it is given."""
+    words = [word.data for word in node.argv[1:]]
+    modules = [f"-m {name}" for flag, name in pairwise(words) if flag == "-m" and node.name != "pytest"]
+    paths = [word for word in words if re.fullmatch(r"[^-=][^=]*(/[^.=]*|\.py|\.sh)(::.*)?", word)]
+    return code(" ".join([node.name, *(modules or [path.rpartition(f"{HOLE}/")[2] for path in paths])[:1]]))
 
 
 def _defect(project: Project, group: list[_Lost]) -> Defect:
@@ -232,6 +235,9 @@ def _defect(project: Project, group: list[_Lost]) -> Defect:
 
 
 def _place(lost: _Lost) -> Place:
+    place = lost.loss.place
+    if lost.loss.cause == "pipe" and place.end_line - place.line >= MAX_LINES:
+        return Place.at(place.path, place.end_line)  # a long command would be cut off before its pipe
     return lost.holder.place if lost.loss.cause in ("later-command", "bare-wait", "condition") else lost.loss.place
 
 

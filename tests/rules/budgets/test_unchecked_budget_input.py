@@ -1,0 +1,49 @@
+import pytest
+
+from tests.repos import places, review
+
+SED = "n=$(sed -n 's/^N = //p' cases.txt)"
+USE = "timeout $((n * 60)) job"
+
+
+def on_script(*lines):
+    files = {"ci/run.sh": "\n".join(["#!/bin/bash", "set -eo pipefail", *lines, ""])}
+    return review(files, {"cases.txt": "N = 4\n"}, "unchecked-budget-input")
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        (SED, USE),
+        (SED, "export LAUNCH_SECONDS=$((600 / (n > 0 ? n : 1)))", "pytest"),
+        (SED, "cap=$((600 / ${n:-1}))", "pytest --timeout=$cap"),
+        (SED, 'if [ -z "$n" ]; then n=1; fi', USE),
+        ("n=$(pytest --collect-only -q | grep -c :: || echo 1)", USE),
+        ("n=$(jq .cases plan.json)", "srun --time $((n + 5)) job"),
+        ("export n=$(grep -c case list.txt)", USE),
+    ],
+)
+def test_unchecked(lines):
+    assert places(on_script(*lines)) == ["ci/run.sh:3"]
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        (SED, '[ "$n" -gt 0 ] || exit 1', USE),
+        (SED, "[[ $n =~ ^[0-9]+$ ]]", USE),
+        (SED, ': "${n:?}"', USE),
+        (SED, "case $n in ''|*[!0-9]*) exit 1;; esac", USE),
+        (SED, 'if [ -z "$n" ]; then echo "no count, using 9" >&2; n=9; fi', USE),
+        ("n=$(grep -c case list.txt)", USE),
+        (SED, "pytest -n $((n * 2))"),
+        ("n=$(nproc)", USE),
+    ],
+)
+def test_checked_or_harmless(lines):
+    assert places(on_script(*lines)) == []
+
+
+def test_a_check_is_suggested():
+    (finding,) = on_script(SED, USE).findings
+    assert finding.suggestion.text.startswith(f'{SED}\n[[ "${{n}}" =~ ^[1-9][0-9]*$ ]] ||')

@@ -1,0 +1,64 @@
+import pytest
+
+from tests.repos import places, review
+
+
+def on_script(text, base=None):
+    return review({"ci/run.sh": f"#!/bin/bash\n{text}\n"}, base, "dead-assignment")
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "cap=600\ncap=900\ntimeout $cap job",
+        "cap=600\nif probe; then cap=10; else cap=20; fi\ntimeout $cap job",
+        "CUDA_VISIBLE_DEVICES=0,1\npytest",
+        "run() { local cap=600; timeout 5 job; }\nrun",
+        "for t in a b; do cap=600; job $t; done",
+    ],
+)
+def test_dead_on_every_path(script):
+    assert places(on_script(script)) == ["ci/run.sh:2"]
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "cap=600\nif probe; then cap=10; fi\ntimeout $cap job",
+        "cap=600\nprobe && cap=10\ntimeout $((cap * 2)) job",
+        "CAP=600\nexport CAP\njob",
+        "export CAP\nCAP=600\njob",
+        "set -a\nCAP=600\njob",
+        "CAP=600 job",
+        "run() { timeout $cap job; }\ncap=600\nrun\ncap=900\nrun",
+        "setup() { cap=600; }\nsetup\ntimeout $cap job",
+        "for t in a b; do job $last; last=$t; done",
+        "trap 'rm -r $tmp' EXIT\ntmp=/tmp/x\njob",
+        "cap_a=600\nname=cap_$1\njob ${!name}",
+        "cap=600\nsource $OTHER",
+        'cap=""\ncap=600\njob $cap',
+        "PYTHONPATH=src\njob",
+        "cap=600\n(cap=900; job $cap)\njob $cap",
+        "cap=600\ncat <<EOF\n$cap\nEOF",
+    ],
+)
+def test_possibly_read(script):
+    assert places(on_script(script)) == []
+
+
+@pytest.mark.parametrize(
+    ("script", "other"),
+    [
+        ("cap=600\nsource ci/other.sh\njob", "echo $cap\n"),
+        ("cap=600\njob", "source ci/run.sh\necho $cap\n"),
+        ("CAP=600\njob", "export CAP=5\nbash ci/run.sh\n"),
+    ],
+)
+def test_read_through_another_script(script, other):
+    assert places(on_script(script, {"ci/other.sh": other})) == []
+
+
+def test_it_is_reported_at_the_dead_line_outside_the_diff():
+    start = "cap=600\n" + "echo\n" * 8
+    report = on_script(f"{start}cap=900\njob $cap", {"ci/run.sh": f"#!/bin/bash\n{start}job $cap\n"})
+    assert [(finding.place.line, finding.inline) for finding in report.findings] == [(2, False)]

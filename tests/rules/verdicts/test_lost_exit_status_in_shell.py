@@ -1,0 +1,180 @@
+from textwrap import dedent, indent
+
+import pytest
+
+from rules.finding import Severity
+from tests.repos import places, review
+
+RULE = "lost-exit-status"
+WORKFLOW = ".github/workflows/ci.yml"
+
+
+def on_script(text, base=None):
+    return review({"ci/test.sh": f"#!/bin/bash\n{text}\n"}, base, RULE)
+
+
+def workflow(steps, job="gpu"):
+    head = f"on: pull_request\njobs:\n  {job}:\n    runs-on: gpu\n    steps:\n"
+    return {WORKFLOW: head + indent(dedent(steps).strip("\n"), "      ") + "\n"}
+
+
+@pytest.mark.parametrize(
+    ("script", "line", "says"),
+    [
+        ("set -e\npytest | tee log", 3, "pipefail"),
+        ("set -e\npytest || true", 3, "`||`"),
+        ("pytest a\npytest b", 2, "later command"),
+        ("set -e\npytest && echo ok\necho done", 3, "`&&`"),
+        ("set -e\npytest a &\npytest b &\nwait", 3, "`wait`"),
+        ("pytest\nrc=$?\necho $rc", 3, "saved"),
+        ("for t in a b; do\n  pytest $t\n  rc=$?\ndone\nexit $rc", 4, "saved"),
+        ("for t in $TESTS; do pytest $t; done", 2, "later command"),
+        ("if pytest; then echo ok; else echo FAILED; fi", 2, "branch"),
+        ("set -e\nall() {\n  ctest\n  echo done\n}\nall || exit 1", 4, "later command"),
+        ("set -e\ndocker run image bash -c 'pytest; echo done'", 3, "later command"),
+    ],
+)
+def test_ways_to_lose_a_status(script, line, says):
+    (finding,) = on_script(script).findings
+    assert finding.place.line == line
+    assert says in finding.message
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "set -eo pipefail\npytest | tee log",
+        "pytest | tee log\nexit ${PIPESTATUS[0]}",
+        "set -e\nrm -rf out || true\nnvidia-smi | tee smi.log\npytest --collect-only | tail -1\npytest",
+        "pytest\nrc=$?\nrm -rf out\nexit $rc",
+        "rc=1\npytest && rc=0\nexit $rc",
+        'failed=()\nfor t in $TESTS; do pytest $t || failed+=("$t"); done\n[ ${#failed[@]} = 0 ]',
+        'for t in $TESTS; do pytest $t & pids+=($!); done\nfor p in "${pids[@]}"; do wait $p || exit 1; done',
+        "pytest || echo failed >> status.txt",
+        "pytest > log || true\n! grep -q FAILED log",
+        "pytest || pytest --lf",
+        "set -e\npytest a || true\npytest a",
+        "pytest || { pytest --lf -vv || true; exit 1; }",
+        "if pytest broken; then echo should have failed; exit 1; fi",
+        "trap 'rc=1' ERR\npytest a\npytest b\nexit $rc",
+        "source $HELPERS/strict.sh\npytest a\npytest b",
+        "set -e\npython tests/server_test.py &\npytest",
+    ],
+)
+def test_statuses_that_arrive_or_do_not_matter(script):
+    assert places(on_script(script)) == []
+
+
+def test_the_options_of_whoever_starts_the_script_count():
+    script = {"ci/test.sh": "#!/bin/bash -e\npytest a\npytest b\n"}
+    assert places(review(script | workflow("- run: ./ci/test.sh"), rule=RULE)) == []
+    assert places(review(script | workflow("- run: bash ci/test.sh"), rule=RULE)) == ["ci/test.sh:2"]
+
+
+def test_old_losses_are_reported_only_when_one_more_joins_them():
+    base = {"ci/test.sh": "#!/bin/bash\npytest a\necho done\n"}
+    assert places(on_script("# note\npytest a\necho done", base)) == []
+    assert places(on_script("pytest a\npytest b\necho done", base)) == ["ci/test.sh:3"]
+
+
+def test_a_command_added_after_the_test_is_blamed():
+    assert places(on_script("pytest\nrm -rf out", {"ci/test.sh": "#!/bin/bash\npytest\n"})) == ["ci/test.sh:3"]
+
+
+@pytest.mark.parametrize(
+    ("files", "text"),
+    [
+        ({"ci/test.sh": "#!/bin/bash\nset -e\npytest | tee log\n"}, "set -o pipefail\npytest | tee log"),
+        (workflow("- run: pytest | tee log"), "      - run: set -o pipefail; pytest | tee log"),
+    ],
+)
+def test_pipefail_is_suggested(files, text):
+    (finding,) = review(files, rule=RULE).findings
+    assert finding.suggestion.text.rstrip("\n") == text
+
+
+@pytest.mark.parametrize(
+    ("files", "at"),
+    [
+        (workflow("- run: pytest\n  continue-on-error: true"), f"{WORKFLOW}:7"),
+        ({".gitlab-ci.yml": "gpu:\n  script: [pytest]\n  allow_failure: true\n"}, ".gitlab-ci.yml:3"),
+        (
+            {".buildkite/pipeline.yml": "steps:\n  - command: pytest\n    soft_fail: true\n"},
+            ".buildkite/pipeline.yml:3",
+        ),
+        (workflow("- run: make check") | {"Makefile": "check:\n\t-pytest\n"}, "Makefile:2"),
+    ],
+)
+def test_tolerated_failures(files, at):
+    report = review(files, rule=RULE)
+    assert places(report) == [at]
+    assert report.findings[0].severity is Severity.HIGH
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        workflow("- run: pytest | tee log\n  shell: bash"),
+        {".gitlab-ci.yml": "gpu:\n  script:\n    - pytest | tee log\n"},
+        workflow("- run: pytest\n- run: rm -rf out\n  continue-on-error: true"),
+        workflow("- run: pytest\n  continue-on-error: true", job="experimental"),
+        workflow(
+            "- id: t\n  run: pytest\n  continue-on-error: true\n- if: steps.t.outcome != 'success'\n  run: exit 1"
+        ),
+        workflow("- run: pytest --junitxml=out.xml || true\n- run: python judge.py out.xml"),
+        workflow("- run: pytest a\n- if: failure()\n  run: pytest --lf || true"),
+    ],
+)
+def test_steps_that_stay_quiet(files):
+    assert places(review(files, rule=RULE)) == []
+
+
+def gate(text):
+    head = """
+        on: pull_request
+        jobs:
+          build: {runs-on: x, steps: [{run: make}]}
+          tests: {runs-on: x, needs: build, steps: [{run: pytest}]}
+          all-green:
+            runs-on: x
+    """
+    return review({WORKFLOW: dedent(head).lstrip("\n") + indent(dedent(text).lstrip("\n"), "    ")}, rule=RULE)
+
+
+ALWAYS = "needs: [build, tests]\nif: always()\nsteps:\n"
+
+
+@pytest.mark.parametrize(
+    ("job", "says"),
+    [
+        ("needs: tests\nsteps: [{run: echo ok}]", "skipped required check"),
+        (ALWAYS + "- run: echo ok", "even when `tests` fails"),
+        (ALWAYS + "- if: contains(needs.*.result, 'failure')\n  run: exit 1", "cancelled"),
+        (ALWAYS + '- run: |\n    [ "${{ needs.tests.result }}" != failure ]', "cancelled"),
+        (
+            "needs: tests\nif: always()\nsteps:\n- run: |\n    [[ ${{ needs.tests.result }} == s* ]]",
+            "when `build` fails",
+        ),
+        (
+            ALWAYS + "- run: |\n    [ ${{ needs.build.outputs.approved }} = true ] || exit 0\n"
+            "    [ ${{ needs.tests.result }} = success ]",
+            "no test ran",
+        ),
+    ],
+)
+def test_gates_that_pass_too_easily(job, says):
+    (finding,) = gate(job).findings
+    assert says in finding.message
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        "- if: contains(needs.*.result, 'failure') || contains(needs.*.result, 'cancelled')\n  run: exit 1",
+        "- run: test $RESULT = success\n  env:\n    RESULT: ${{ needs.tests.result }}",
+        "- run: echo '${{ toJSON(needs) }}' | jq -e 'all(.result == \"success\")'",
+        "- uses: someone/all-green@v1",
+    ],
+)
+def test_sound_gates(steps):
+    assert places(gate(ALWAYS + steps)) == []
