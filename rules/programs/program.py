@@ -11,7 +11,7 @@ from rules.launch.tree import Kind, Node
 from rules.programs.c.program import CProgram
 from rules.programs.known import google_test_false_passes, known_false_passes
 from rules.programs.outcomes.flow import false_passes
-from rules.programs.outcomes.notices import MENTION, FalsePass, Notice, Topic
+from rules.programs.outcomes.notices import FalsePass, Notice, Topic, notice_in
 from rules.programs.outcomes.python_outline import PythonScript
 from rules.programs.outcomes.shell_outline import ShellScript
 from rules.programs.python_script import script_of, script_words
@@ -26,6 +26,7 @@ from rules.suites.model import Test
 from rules.values import HOLE
 
 _UNITTEST_SKIPS = ("skip", "skipif", "skipunless")
+_PRINTED = re.compile(r"(?:print|log|info|warn|error|write)\w*\(\s*.*|(?:echo|printf) .*|\n[A-Z_]+ = [\"'].*")
 _SET_UPS = ("setUp", "setUpClass", "setUpModule")
 _SYSTEM_FOLDERS = ("/bin/", "/usr/bin/", "/sbin/", "/usr/sbin/")
 
@@ -86,15 +87,14 @@ def _script_false_passes(project: Project, path: str) -> tuple[FalsePass, ...] |
     text = project.text(path, needed=False)
     if text is None:
         return None
-    if not MENTION.search(text) and not any(pattern in text for pattern in project.options.skip_patterns):
+    if path.endswith(".py") and "unittest" in text and "TestCase" in text:
+        return tuple(_skipping_suite(project, path))
+    printed = (part for match in _PRINTED.finditer(text) for part in re.split("[\"']", match[0])[1:] or [match[0]])
+    if not any(notice_in(part, Place.at(path, 1), project.options.skip_patterns) for part in printed):
         return ()
     if not path.endswith(".py"):
         script = project.parsed(path, parse_script, needed=False)
         found = false_passes(ShellScript(script, project.options.skip_patterns)) if script else None
-    elif "unittest" in text and "TestCase" in text:
-        return tuple(_skipping_suite(project, path))
-    elif not re.search(r"print|log|write", text):
-        return ()
     else:
         module = load(project, path, needed=False)
         found = false_passes(PythonScript(module)) if module else None

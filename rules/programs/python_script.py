@@ -11,6 +11,8 @@ from rules.python.launches import Tracer
 from rules.python.module import load
 from rules.values import HOLE
 
+_MAX_NESTED_SCRIPTS = 2
+
 
 def script_words(argv: Sequence[Word]) -> tuple[str, Sequence[Word]]:
     """What a `python` command runs (a file, `-m module` or `-c`), and the arguments that this gets."""
@@ -46,7 +48,11 @@ def expand(node: Node, context: Context) -> None:
         return
     if not may_launch(context.project, path):
         return
-    module, inner = load(context.project, path), context.entering(path)
+    running = [key for key in context.stack if key.endswith(".py")]
+    if path in running:
+        return  # a test that starts its own file as a worker
+    inner = context.entering(path) if len(running) < _MAX_NESTED_SCRIPTS else None
+    module = load(context.project, path) if inner else None
     if module is None or inner is None:
         node.opaque = "the script cannot be followed"
     elif children := Tracer(inner).script(module, arguments):

@@ -1,6 +1,7 @@
 """What a Python script or test launches: through its loops, branches, helpers and fixtures."""
 
 import ast
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -56,13 +57,13 @@ class Tracer:
 
     def script(self, module: Module, arguments: Sequence[Word] | None) -> list[Node]:
         """The file run as `__main__`. `arguments` is None where they are unknown."""
-        costly = self._context.project.derived(_costly_scripts)
-        inputs = Inputs(
-            self._context, _FUNCTION_FUEL if module.path in costly else _SCRIPT_FUEL, module.path, arguments
-        )
+        spent = self._context.project.derived(_fuel_spent)
+        allowed = _SCRIPT_FUEL if spent[module.path] < _SCRIPT_FUEL else _FUNCTION_FUEL // 4
+        inputs = Inputs(self._context, allowed, module.path, arguments)
         nodes = self._block(module.source.tree.body, _Scene(module, None, {None: inputs.frame}))[0]
-        if inputs.fuel < 0:
-            costly.add(module.path)
+        if (used := allowed - max(inputs.fuel, 0)) >= _FUNCTION_FUEL // 4:
+            spent[module.path] += used
+            self._context.spend(used // 4)
         return nodes
 
     def function(self, module: Module, function: Function, names: Mapping[str, Known | None]) -> list[Node]:
@@ -210,9 +211,9 @@ class Tracer:
         return self._group(call, scene, nodes, known=False) if pooled else nodes
 
 
-def _costly_scripts(project: Project) -> set[str]:
-    """Those that used up their fuel once, and so get little in the next lane that runs them."""
-    return set()
+def _fuel_spent(project: Project) -> Counter[str]:
+    """By script, so that a costly one which many lanes or tests run does not cost as much each time."""
+    return Counter()
 
 
 def _outlives(launch: Launch, loop: ast.AST, module: Module) -> bool:

@@ -53,10 +53,6 @@ _TALLY = re.compile(
     rf"(%\w+|{HOLE}|\{{\}}|\d) (\w+ )?skipped|skipped( \w+)? ?[:=] *(%\w*[dui]|{HOLE}$|\d)|\bpassed\b", re.I
 )
 _DENIAL = re.compile(r"\b(no|0|without|zero) (\w+ )?(mismatch|wrong|incorrect|fail|test|case)|: 0\b", re.I)
-MENTION = re.compile(
-    r"skip|waiv|fail|mismatch|wrong|incorrect|errors|support|availab|gpu|device|no test|no case|nothing", re.I
-)
-"""A quick test: a file without it prints no notice, the project's own patterns aside."""
 
 
 def notice_in(text: str, place: Place, skip_patterns: tuple[str, ...] = ()) -> Notice | None:

@@ -51,10 +51,10 @@ def _may_pass_falsely(project: Project, path: str) -> bool:
 
 
 def suspect_scripts(view: View) -> list[str]:
-    """The scripts in focus that can exit 0 without having passed."""
+    """The scripts in focus that can exit 0 without having passed. A scan reads them only once a launch is found."""
     paths = view.harness_files(".py", ".sh")
     runnable = (path for path in paths if _is_runnable(path, view.project.text(path, needed=False) or ""))
-    return [path for path in runnable if script_program(view.project, path).false_passes]
+    return [path for path in runnable if view.focus is None or script_program(view.project, path).false_passes]
 
 
 def _is_runnable(path: str, text: str) -> bool:

@@ -152,4 +152,4 @@ def test_endless_loops_and_recursion_end():
     """
     node = script({"ci/run.py": runner})
     assert any(below.times is None for below, _ in node.walk())
-    assert any(below.opaque for below, _ in node.walk())
+    assert leaves(node) == [("python ci/run.py", [])]
