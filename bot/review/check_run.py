@@ -39,7 +39,7 @@ def verdict_on(entries: Sequence[Entry], report: Report, situation: Situation) -
     else:
         conclusion = "success" if report.complete and not opened else "neutral"
     sections = [
-        section("Open", [line_for(entry, situation, with_id=True) for entry in opened], room=24_000),
+        section("Open", [line_for(entry, situation, with_id=True) for entry in opened], room=20_000),
         *(
             section(state.capitalize(), [line_for(e, situation) for e in entries if e.record.state is state])
             for state in State

@@ -9,7 +9,7 @@ from enum import StrEnum
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
-_MARKDOWN = MarkdownIt("commonmark")
+_MARKDOWN = MarkdownIt("commonmark").disable(["link", "image"])  # a page of brackets would take seconds
 _HTML_THAT_QUOTES = re.compile(r"<!--.*?(?:-->|\Z)|<(/?)(?:blockquote|code|pre)\b[^<>]*>", re.IGNORECASE | re.DOTALL)
 _DASHES = str.maketrans(dict.fromkeys("\u2010\u2011\u2013\u2014_", "-"))
 _MAX_COMMANDS = 6

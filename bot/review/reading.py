@@ -90,11 +90,7 @@ class Reader:
         return threads
 
     async def _requests(self, comments: Sequence[models.IssueComment], known: Conversation) -> tuple[Request, ...]:
-        found = [
-            Request(comment=comment, thread=_thread_of(comment), commands=tuple(commands))
-            for comment in sorted(comments, key=lambda comment: (comment.created_at, comment.id))
-            if not comment.user.is_bot and (commands := commands_in(comment.body, self._handle))
-        ]
+        found = await asyncio.to_thread(_requests_in, comments, self._handle)
         requests: list[Request] = []
         outsiders = 0
         for index, request in enumerate(found):
@@ -118,6 +114,14 @@ class Reader:
         if login not in self._writers:
             self._writers[login] = await self._client.has_write_access(login)
         return self._writers[login]
+
+
+def _requests_in(comments: Sequence[models.IssueComment], handle: str) -> list[Request]:
+    return [
+        Request(comment=comment, thread=_thread_of(comment), commands=tuple(commands))
+        for comment in sorted(comments, key=lambda comment: (comment.created_at, comment.id))
+        if not comment.user.is_bot and (commands := commands_in(comment.body, handle))
+    ]
 
 
 def _thread_of(comment: models.IssueComment) -> int | None:
