@@ -1,6 +1,7 @@
 """The values of CI files: what matrices, inputs and parameters hold, and what expressions yield."""
 
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from functools import partial
 
 from rules.errors import UnreadableError
@@ -11,7 +12,7 @@ from rules.values import HOLE, Value
 from rules.yaml_nodes import Yaml, parse_yaml
 
 Datum = Value[object] | None
-"""Null, a bool, a float, a string, a list of data or a `Record`. None where it is unknown."""
+"""Null, a bool, a float, a string, a list of data, a `Record` or `Json`. None where it is unknown."""
 
 
 class Record:
@@ -36,6 +37,13 @@ class Record:
 
     def items(self) -> list[tuple[str, Datum]]:
         return [(key, self[key]) for key in self.keys]
+
+
+@dataclass(frozen=True)
+class Json:
+    """Text that is known only as the data that it parses to."""
+
+    parsed: Datum
 
 
 def record(fields: Mapping[str, Datum | Callable[[], Datum]], *, complete: bool = True) -> Datum:

@@ -19,6 +19,10 @@ _NAME = re.compile(r"([\w.+/-]+)([$*]?)")
 _COMMENT_LINE = re.compile(r"^[ \t]*#.*", re.MULTILINE)
 _IMPORT = re.compile(r"^(?:from|import) +\.*([\w.]+)", re.MULTILINE)
 _TEST_MODULE = re.compile(r"(^|/)(test_[^/]*|[^/]*_test|setup|__init__)\.py$")
+_WORKFLOWS = ".github/workflows/"
+_CALLED_WORKFLOW = re.compile(r"uses: *[\"']?\./(\.github/workflows/[\w.-]+)")
+_DOCSTRING = re.compile(r'^ *""".*?"""', re.MULTILINE | re.DOTALL)
+_LAUNCHES = re.compile(r"subprocess|os\.system|pytest\.main|timeout|TestLoader")
 _MAX_ALIKE = 200
 _MAX_FOLLOWED = 2000
 
@@ -71,12 +75,21 @@ def _named_in_file(project: Project, path: str) -> frozenset[str]:
     if _TEST_MODULE.search(path) or not (name.endswith(_FOLLOWED) or "." not in name or "Jenkinsfile" in name):
         return frozenset()
     text, folder = project.text(path, needed=False) or "", posixpath.dirname(path)
-    if path.endswith(".py"):
-        modules = (f"{module.replace('.', '/')}.py" for module in _IMPORT.findall(text))
-        near = (posixpath.join(start, module) for module in modules for start in (folder, ""))
-        named = [*filter(project.__contains__, near), *files_named(project, text, folder)]
-        return frozenset(other for other in named if project.is_harness(other) or other.startswith(f"{folder}/"))
-    return frozenset(files_named(project, _without_path_filters(text) if "/workflows/" in path else text, folder))
+    if path.startswith(_WORKFLOWS):
+        return frozenset((*files_named(project, _without_path_filters(text), folder), *_CALLED_WORKFLOW.findall(text)))
+    return frozenset(_named_in_python(project, text, folder) if path.endswith(".py") else files_named(project, text, folder))
+
+
+def _named_in_python(project: Project, text: str, folder: str) -> Iterator[str]:
+    """A module that neither launches anything nor holds a table of limits leads only to the data that it reads."""
+    named = list(files_named(project, _DOCSTRING.sub("", text), folder))
+    if not _LAUNCHES.search(text):
+        named = [path for path in named if not path.endswith((".py", *SHELL_SUFFIXES))]
+    modules = (f"{module.replace('.', '/')}.py" for module in _IMPORT.findall(text))
+    near = (posixpath.join(start, module) for module in modules for start in (folder, ""))
+    for path in (*filter(project.__contains__, near), *named):
+        if project.is_harness(path) or path.startswith(f"{folder}/"):
+            yield path
 
 
 def _without_path_filters(workflow: str) -> str:
@@ -84,7 +97,11 @@ def _without_path_filters(workflow: str) -> str:
 
 
 def files_named(project: Project, text: str, folder: str = "") -> Iterator[str]:
-    """The files that the text names directly."""
+    """The files that the text names directly. No command runs a workflow, so those are left out."""
+    return (path for path in _files_in_words(project, text, folder) if not path.startswith(_WORKFLOWS))
+
+
+def _files_in_words(project: Project, text: str, folder: str) -> Iterator[str]:
     for word, goes_on in set(_NAME.findall(_COMMENT_LINE.sub("", text))):
         if word in _TOOL_FILES:
             yield from (path for name in _TOOL_FILES[word] for path in project.named(name)[:_MAX_ALIKE])

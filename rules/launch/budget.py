@@ -117,7 +117,11 @@ class Reckoner:
 def _only_asks(node: Node) -> bool:
     """The cap on a query that answers at once is there for a wedged driver, and is never used up run after run."""
     commands = node.children if node.kind in (Kind.COMMAND, Kind.GROUP) else []
-    return bool(commands) and all(command.name in _QUERIES for command in commands)
+    return bool(commands) and all(map(_is_query, commands))
+
+
+def _is_query(command: Node) -> bool:
+    return command.name in _QUERIES or any(word.data in ("--version", "--help") for word in command.argv[1:3])
 
 
 def _does_work_itself(node: Node) -> bool:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from rules.ci.data import Datum, Record, as_list, as_number, as_text, datum_of, from_json, scalar
+from rules.ci.data import Datum, Json, Record, as_list, as_number, as_text, datum_of, from_json, scalar
 from rules.ci.github.syntax import Expression, parse
 from rules.values import HOLE, Value, merged
 from rules.yaml_nodes import Yaml
@@ -144,6 +144,8 @@ def _call(name: str, arguments: list[Datum]) -> Datum:
         return None
     if name == "tojson":
         return first if isinstance(first.data, Record | list) else None
+    if name == "fromjson" and isinstance(first.data, Json):
+        return first.data.parsed
     if name == "fromjson":
         is_text = isinstance(first.data, str)
         return first if not is_text else from_json(as_text(first), first.origins) if _is_known(first) else None

@@ -3,7 +3,7 @@
 import re
 from functools import partial
 
-from rules.ci.data import Datum, Record, as_text, datum_of, record
+from rules.ci.data import Datum, Json, as_text, datum_of, record
 from rules.ci.github.expressions import Contexts
 from rules.ci.mentions import files_named
 from rules.project import Project
@@ -49,7 +49,7 @@ def _file_content(project: Project, word: str, keys: str) -> Datum:
         return None
     for key in filter(None, keys.split(".")):
         table = table[key]
-    return datum_of(table) if table.items or table.fields else None
+    return Value(Json(datum_of(table))) if table.items or table.fields else None
 
 
 def _python_rows(project: Project, script: str, output: str) -> Datum:
@@ -60,4 +60,4 @@ def _python_rows(project: Project, script: str, output: str) -> Datum:
     if len(scripts) != 1 or not re.search(rf"\b{re.escape(output)}\b", project.text(scripts[0], needed=False) or ""):
         return None
     rows = project.derived(rows_behind, scripts[0])
-    return Value([*rows, Value(Record({}, complete=False))]) if rows else None
+    return Value(Json(Value([*rows, record({}, complete=False)]))) if rows else None
