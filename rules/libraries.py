@@ -1,4 +1,4 @@
-"""What we know about the calls of GPU and test libraries. A call that is not listed has no traits: rules assume nothing.
+"""What we know about the calls of GPU and test libraries. Rules assume nothing about one that is not listed.
 
 torch names ROCm devices `cuda` too, and CuPy keeps its names there, so each row holds for both vendors.
 """

@@ -17,7 +17,7 @@ from rules.rule import Example, Rule, View
 _WORD = "_VISIBLE_DEVICES"
 _CHILD = re.compile(r"subprocess|multiprocessing|^ray\.|^os\.(system|exec|spawn|popen)|spawn|Process|Pool|launch|Popen")
 _SAVED = re.compile(r"old|orig|prev|saved|backup|restore", re.I)
-_STARTS = re.compile(rf"\.({'|'.join(sorted(last_names(Trait.STARTS) - set(['key', 'array', 'empty', 'full'])))})\(")
+_STARTS = re.compile(rf"\.({'|'.join(sorted(last_names(Trait.STARTS)))})\(")
 _GPU_LIBRARY = re.compile(r"torch\.cuda|cupy|jax")
 _MAX_CALLERS = 3
 

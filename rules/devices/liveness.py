@@ -198,8 +198,8 @@ class Run:
                 views = {"data": tensor, "T": tensor.view(tensor.shape[::-1])}
                 return ({"shape": tensor.shape, "dtype": tensor.dtype, "device": device} | views).get(name)
             case ast.Subscript(holder, index) if isinstance(whole := self._value(holder), Tensor | tuple):
-                items = [self._index(item) for item in (index.elts if isinstance(index, ast.Tuple) else [index])]
-                return tensors.indexed(whole, items) if isinstance(whole, Tensor) else whole[items[0]]
+                indices = [self._index(item) for item in (index.elts if isinstance(index, ast.Tuple) else [index])]
+                return tensors.indexed(whole, indices) if isinstance(whole, Tensor) else whole[indices[0]]
             case ast.ListComp(item, [ast.comprehension(target, iterable, [])]):
                 return tuple(self._each(item, target, self._value(iterable)))
         return self._data(node)
@@ -299,16 +299,20 @@ class Run:
         if "" in arguments.named:
             raise ValueError("unknown arguments")
         if library != "torch":
-            given = arguments.given[1:] if library == "jax" and name in ("normal", "uniform") else arguments.given
-            named = arguments.named | {"dtype": each for each in given if isinstance(each, DType)}
-            name = "rand" if given is not arguments.given else name
-            return tensors.created(
-                name, Arguments([g for g in given if not isinstance(g, DType)], named), _DEFAULT_DTYPES[library], True
-            )
+            return _numpy_style(library, name, arguments)
         on_gpu = _is_gpu(arguments.named["device"]) if "device" in arguments.named else gpu_is_default(self._module)
         if "dtype" not in arguments.named and "set_default_dtype" in self._module.source.text:
             raise ValueError("unknown dtype")
         return tensors.created(name, arguments, _DEFAULT_DTYPES[library], on_gpu)
+
+
+def _numpy_style(library: str, name: str, arguments: Arguments) -> Tensor | None:
+    """CuPy and JAX take the dtype by position too, and JAX's random numbers a key first."""
+    given = [each for each in arguments.given if not isinstance(each, DType)]
+    dtype = next((each for each in arguments.given if isinstance(each, DType)), _DEFAULT_DTYPES[library])
+    if library == "jax" and name in ("normal", "uniform"):
+        name, given = "rand", given[1:]
+    return tensors.created(name, Arguments(given, arguments.named), dtype, on_gpu=True)
 
 
 def _method(name: str, tensor: Tensor, arguments: Arguments) -> Any:

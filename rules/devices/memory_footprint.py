@@ -27,7 +27,8 @@ _ABOUT_MEMORY = re.compile(
 )
 _NOT_A_TOTAL = re.compile(
     r">|\b(over|above|exceed\w*|beyond|past|than|at least|limit|boundary|overflow\w*|was|were|used to|previously|each|"
-    r"disk|download\w*|host|ram|cpu|file|sav\w+|leak\w*|workspace|chunks?|buckets?|cache|extra|only if)\b|B\+|\bper (?!w)",
+    r"disk|download\w*|host|ram|cpu|file|sav\w+|leak\w*|workspace|chunks?|buckets?|cache|extra|only if)\b"
+    r"|B\+|\bper (?!w)",
     re.I,
 )
 _MEASURES_MEMORY = re.compile(r"mem_get_info|total_memory|largeTensorTest|xdist_group")

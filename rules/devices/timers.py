@@ -35,9 +35,10 @@ def host_intervals(module: Module) -> Iterator[Interval]:
                 continue
             stop = _reading(module, difference.left, clocks)
             start = stop and _reading(module, difference.right, clocks)
-            if start and stop and start_of(start) < start_of(stop):
-                if frame_of(source, start) is frame is frame_of(source, stop):
-                    yield Interval(start, stop, difference, frame)
+            if not start or not stop or start_of(start) >= start_of(stop):
+                continue
+            if frame_of(source, start) is frame is frame_of(source, stop):
+                yield Interval(start, stop, difference, frame)
 
 
 def _reading(module: Module, node: ast.expr, clocks: list[ast.Call]) -> ast.Call | None:

@@ -212,9 +212,8 @@ def _judged(
         yield Undecided(path=module.path, symbol=symbol, subject=label, reason="a call that may wait was not read")
         return
     remedy = prose.code(_WAITS.get(work.library, "block_until_ready()"))
-    related = (source.place(queued, "only queues its work"),)
-    if interval:
-        related += (source.place(interval.start, "the clock starts"),)
+    started = [source.place(interval.start, "the clock starts")] if interval else []
+    related = (source.place(queued, "only queues its work"), *started)
     yield Defect(
         place=source.place(source.statement_of(reading)),
         symbol=symbol,

@@ -127,12 +127,12 @@ def sole_value(module: Module, node: ast.expr) -> ast.expr | None:
     return bindings[0].value if plain else None
 
 
-def ingredients(module: Module, node: ast.expr) -> Iterator[ast.AST]:
-    """The parts of an expression, and of all that its names were computed from, nearest first."""
-    queue: list[ast.AST] = [node]
-    seen = {id(node)}
+def ingredients(module: Module, *nodes: ast.expr) -> Iterator[ast.AST]:
+    """The parts of expressions, and of all that their names were computed from, nearest first."""
+    queue: list[ast.AST] = [*nodes]
+    seen = set(map(id, nodes))
     for step, part in enumerate(queue):
-        if step > _MAX_STEPS:
+        if step > _MAX_STEPS * len(nodes):
             return
         yield part
         inner = [child for child in ast.iter_child_nodes(part) if isinstance(child, ast.expr | ast.keyword)]

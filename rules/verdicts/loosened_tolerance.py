@@ -9,15 +9,15 @@ from rules.finding import Defect, Severity
 from rules.rule import Example, Rule, View
 from rules.verdicts.tolerances.widenings import Widening, in_python, in_settings
 
-_OTHER_SUFFIXES = (".yml", ".yaml", ".json", ".toml", ".ini", ".cfg", ".sh", ".c", ".cc", ".cpp", ".cu", ".hip")
-_OTHER_SUFFIXES += (".h", ".hpp", ".cuh")
+_OTHER_SUFFIXES = (".yml", ".yaml", ".json", ".toml", ".ini", ".cfg", ".sh")
+_NATIVE_SUFFIXES = (".c", ".cc", ".cpp", ".cu", ".hip", ".h", ".hpp", ".cuh")
 _MAX_ROWS = 12
 
 
 def check(view: View) -> Iterator[Defect]:
     if (change := view.change) is None:
         return
-    for path in view.harness_files(".py", *_OTHER_SUFFIXES):
+    for path in view.harness_files(".py", *_OTHER_SUFFIXES, *_NATIVE_SUFFIXES):
         if path in change.diff.added:
             continue
         causes = defaultdict(list)

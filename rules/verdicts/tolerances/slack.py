@@ -66,7 +66,7 @@ def _agreed(found: Iterable[Slack | None]) -> Slack | None:
 
 
 class _Tracer:
-    """Follows a number to the checks that use it. `keys` say where it lies in the tables that hold it, outermost first."""
+    """Follows a number to the checks that use it. `keys` are its place in the tables around it, outermost first."""
 
     def __init__(self) -> None:
         self._steps = _MAX_STEPS
@@ -152,7 +152,7 @@ class _Tracer:
         column, keys = (0, keys) if len(names) == 1 else (keys[0] if keys else None, keys[1:])
         if not isinstance(column, int) or column >= len(names):
             return None
-        tests: list[Function] = module.source.within(function, *FUNCTIONS)  # type: ignore[assignment]
+        tests: list[Function] = module.source.within(function, *FUNCTIONS)
         return _agreed(self._parameter(module, test, names[column], keys) for test in tests)
 
     def _parameter(self, module: Module, function: Function, name: str, keys: tuple[object, ...]) -> Slack | None:

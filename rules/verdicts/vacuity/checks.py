@@ -132,7 +132,7 @@ def can_fail(module: Module, call: ast.Call, helper: Definition, depth: int = 0)
 def _fails_with(project: Project, helper: Definition, switches: tuple[tuple[str, object], ...], depth: int) -> bool:
     """Checks may be behind an option, such as `strict=False`."""
     defaults = parameters(helper.function.args) if helper.function else ()
-    names = {parameter.arg: default and evaluate(helper.module, default) for parameter, default in defaults}
+    names = {parameter.arg: evaluate(helper.module, default) for parameter, default in defaults if default}
     names |= {name: Value(value) for name, value in switches}
     return any(checks_in(helper.module, helper.node, Frame(names), depth))
 
@@ -159,7 +159,7 @@ def depended_on(module: Module, checks: list[ast.AST]) -> set[str]:
     for check in checks:
         roots += [test for test, _ in module.scopes.guards(check)]
         roots += [check.test] if isinstance(check, ast.Assert) else [check] if isinstance(check, ast.Call) else []
-    return {part.id for root in roots for part in ingredients(module, root) if isinstance(part, ast.Name)}
+    return {part.id for part in ingredients(module, *dict.fromkeys(roots)) if isinstance(part, ast.Name)}
 
 
 def compares_its_arguments(module: Module, function: Function) -> bool:

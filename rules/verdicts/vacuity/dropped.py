@@ -19,6 +19,7 @@ from rules.verdicts.vacuity.checks import (
     REFERENCE,
     can_fail,
     checked_names,
+    checks_in,
     checks_of,
     compares_its_arguments,
     expects_an_error,
@@ -194,7 +195,7 @@ def _returns_a_verdict(helper: Definition) -> bool:
     deciding = [
         test for value in returned if isinstance(value, ast.Constant) for test, _ in module.scopes.guards(value)
     ]
-    parts = (part for root in (*returned, *deciding) for part in ingredients(module, root))
+    parts = ingredients(module, *returned, *deciding)
     return any(is_distance(part) or is_comparison(module, part) for part in parts)
 
 
@@ -239,14 +240,14 @@ def _is_dropped(module: Module, call: ast.Call, helper: Definition) -> bool:
     sides = [_subject_of(side) for side in call.args if not isinstance(side, ast.Constant | ast.JoinedStr)][:2]
     if sides and all(REFERENCE.search(side) for side in sides):
         return False  # how far two references are apart is for information
-    if sides and set(sides) <= checked_names(module, source.function_of(call) or source.tree) and len(sides) == 2:
+    if not _only_shown(module, call) and not module.project.derived(_cannot_fail, module):
         return False
-    return _only_shown(module, call) or module.project.derived(_cannot_fail, module)
+    return len(sides) < 2 or not set(sides) <= checked_names(module, source.function_of(call) or source.tree)
 
 
 def _cannot_fail(project: Project, module: Module) -> bool:
     """A test file with no check of its own: wherever it keeps a result, nothing acts on it."""
-    checks = checks_of(module, module.source.tree)
+    checks = checks_in(module, module.source.tree)
     own = (check for check in checks if not isinstance(check, ast.Call) or CHECK_NAME.search(last_name(check)))
     return module.path.rpartition("/")[2].startswith("test_") and not any(own)
 

@@ -15,7 +15,7 @@ from rules.verdicts.vacuity.checks import checks_of, is_distance
 if TYPE_CHECKING:
     import libcst as cst
 
-_MINDS_NAN = re.compile(r"nan\b|nan_|finite|allclose|assert_close|isclose|\.equal\(", re.I)
+_MINDS_NAN = re.compile(r"nan\b|nan_|finite|allclose|assert_close|isclose|\bequal\b", re.I)
 _KEEPS_ZERO = frozenset(
     [
         "sum",
@@ -101,9 +101,9 @@ def _passed_check(module: Module, mask: ast.Compare, scope: ast.AST) -> ast.AST 
     for check in checks_of(module, scope):
         if isinstance(check, ast.Assert) and _when_false(module, check.test, mask):
             return check
-        if last_name(check) == "assertFalse" and isinstance(check, ast.Call) and check.args:
-            if _when_false(module, check.args[0], mask) == 0:
-                return check
+        denied = check.args[:1] if isinstance(check, ast.Call) and last_name(check) == "assertFalse" else []
+        if denied and _when_false(module, denied[0], mask) == 0:
+            return check
         fails_outright = isinstance(check, ast.Raise) or last_name(check) == "fail"
         fails_outright |= isinstance(check, ast.Assert) and isinstance(check.test, ast.Constant)
         for test, outcome in module.scopes.guards(check) if fails_outright else ():
@@ -122,6 +122,12 @@ def _other_check_sees_nan(module: Module, scope: ast.AST, passed: ast.AST) -> bo
     )
 
 
+def _code_of(module: Module, scope: ast.AST) -> str:
+    """Its names, without what comments and strings say."""
+    names: list[ast.expr] = module.source.within(scope, ast.Name, ast.Attribute)
+    return " ".join(map(last_name, names))
+
+
 def blind_comparisons(module: Module) -> Iterator[Defect]:
     source = module.source
     if not any(word in source.text for word in ("torch", "numpy", "jax", "cupy")) or "abs" not in source.text:
@@ -135,7 +141,7 @@ def blind_comparisons(module: Module) -> Iterator[Defect]:
         if in_whole_steps or not _is_error(module, error):
             continue
         function = source.function_of(mask)
-        code = ast.unparse(function.body[bool(ast.get_docstring(function)) :]) if function else source.text
+        code = _code_of(module, function or source.tree)
         distance = next(filter(is_distance, ingredients(module, error)), error)
         if _MINDS_NAN.search(code) or (isinstance(distance, ast.expr) and _INTEGERS.search(source.segment(distance))):
             continue

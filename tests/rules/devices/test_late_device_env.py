@@ -20,7 +20,7 @@ FILES = {
     "call": f"import lazy\nlazy.ready()\n{SET}  #!",
     "hook": f"def pytest_configure(config):\n    {SET}  #!\nimport ops",
     "helper": f"def pin():\n    {SET}  #!\n{PROBE}\npin()",
-    "test": f"def test_a(monkeypatch, x):\n    {PROBE}\n    monkeypatch.setenv('HIP_VISIBLE_DEVICES', '1')  #!\n    x.cuda()",
+    "test": f"def test_a(patch, x):\n    {PROBE}\n    patch.setenv('HIP_VISIBLE_DEVICES', '1')  #!\n    x.cuda()",
     "quiet: first": f"{SET}\nimport ops",
     "quiet: helper first": f"def pin():\n    {SET}\npin()\n{PROBE}",
     "quiet: starts nothing": f"import lazy\ntorch.cuda.device_count()\ntorch.device('cuda')\n{SET}",

@@ -66,7 +66,7 @@ BODIES = {
     "quiet: re-raised": "try:\n    assert x == y\nexcept AssertionError:\n    print(x)\n    raise",
     "quiet: other error": "try:\n    assert x == y\nexcept OSError:\n    pass",
     "quiet: must fail": "try:\n    assert x == y\nexcept AssertionError:\n    pass\nelse:\n    pytest.fail('equal')",
-    "quiet: retry": "for _ in x:\n    try:\n        assert fn()\n        return\n    except Exception:\n        pass\nfail()",
+    "quiet: retry": "for _ in x:\n  try:\n    assert fn()\n    return\n  except Exception:\n    pass\nfail()",
     "quiet: replaced check": "out = fn(x)\n# assert torch.equal(out, y)\nassert (out - y).abs().max() < 1",
     "quiet: fallback": "try:\n    assert x == y\nexcept Exception:\n    pass\nassert abs(x - y) < 0.1",
     "quiet: whole steps": "assert ((x - y).abs() > 1).sum() == 0",
