@@ -7,14 +7,15 @@ from dataclasses import dataclass
 
 from rules.finding import Place
 from rules.libraries import DEFAULT_TOLERANCES
-from rules.python.flow import spelling
+from rules.python.flow import run_by, sources, spelling
 from rules.python.module import Module, dotted, last_name
-from rules.python.scopes import parameters
+from rules.python.scopes import How, parameters
 from rules.python.source import Function
 from rules.python.values import Frame, number
 from rules.verdicts.tolerances.slack import is_tolerance_name, parameter_name
 
 _MAX_DEPTH = 12
+_MAX_VALUE = 1e30
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +38,31 @@ def value_of(module: Module, figure: Figure) -> float | None:
     if figure.default is not None:
         return figure.default
     known = number(module, figure.node, Frame(env={}))
-    return known.data if known and abs(known.data) < 1e30 else None
+    return known.data if known and abs(known.data) < _MAX_VALUE else None
+
+
+def alternatives(module: Module, node: ast.expr, depth: int = 0) -> Iterator[tuple[float, str]]:
+    """The known values that an expression takes on different paths, each with the condition that leads to it."""
+    if known := number(module, node, Frame(env={})):
+        if abs(known.data) < _MAX_VALUE:
+            yield known.data, next(iter(_conditions(module, node)), "")
+        return
+    if isinstance(node, ast.IfExp):
+        given = [node.body, node.orelse]
+    elif isinstance(node, ast.Call) and (helper := module.resolve(node)) and helper.function:
+        module = helper.module
+        given = [done.value for done in run_by(module.source, helper.node, ast.Return) if done.value]
+    elif isinstance(node, ast.Name) and all(each.how is How.ASSIGNED for each in module.scopes.reaching(node)):
+        given = sources(module, node)
+    else:
+        return
+    for value in given[:6] if depth < 3 else ():
+        yield from alternatives(module, value, depth + 1)
+
+
+def _conditions(module: Module, node: ast.AST) -> tuple[str, ...]:
+    guards = module.scopes.guards(node)
+    return tuple(("" if met else "not ") + " ".join(module.source.segment(test).split()) for test, met in guards)
 
 
 def figures_in(module: Module, statement: ast.stmt) -> Iterator[Figure]:
@@ -51,6 +76,8 @@ def figures_in(module: Module, statement: ast.stmt) -> Iterator[Figure]:
                 slot, context = _whereabouts(module, node)
                 yield _figure(module, node, slot, context)
         for call in source.within(header, ast.Call):
+            if is_tolerance_name(last_name(call)):
+                yield _figure(module, call, *_whereabouts(module, call))
             for name, default in _omitted_tolerances(module, call).items():
                 yield _figure(module, call, (name,), _operands_of(module, call), default)
 
@@ -59,11 +86,10 @@ def _figure(
     module: Module, node: ast.expr, slot: tuple[str, ...], context: str, default: float | None = None
 ) -> Figure:
     source = module.source
-    conditions = tuple(
-        ("" if outcome else "not ") + spelling(source, test) for test, outcome in module.scopes.guards(node)
-    )
     text = "default" if default is not None else spelling(source, node)
-    return Figure(source.symbol(node), conditions, slot, context, text, node, source.place(node), default)
+    return Figure(
+        source.symbol(node), _conditions(module, node), slot, context, text, node, source.place(node), default
+    )
 
 
 def _is_constant(module: Module, node: ast.expr) -> bool:

@@ -153,7 +153,8 @@ class _Tracer:
         if not isinstance(column, int) or column >= len(names):
             return None
         tests: list[Function] = module.source.within(function, *FUNCTIONS)
-        return _agreed(self._parameter(module, test, names[column], keys) for test in tests)
+        slack = _agreed(self._parameter(module, test, names[column], keys) for test in tests)
+        return slack and (slack if slack.counts_digits else Slack(slack.sign, names[column]))
 
     def _parameter(self, module: Module, function: Function, name: str, keys: tuple[object, ...]) -> Slack | None:
         bindings = module.scopes.bindings(function).get(name)
@@ -232,6 +233,8 @@ def _is_measure(module: Module, measure: ast.expr, limit: ast.AST) -> bool:
     """An error, a score or a time, and not a count or a size that the code under test dictates."""
     if isinstance(measure, ast.Constant) or last_name(measure) in ("len", "numel", "size"):
         return False
+    if isinstance(limit, ast.Constant) and isinstance(limit.value, float) and not limit.value.is_integer():
+        return True
     parts = [*ast.walk(measure), *ast.walk(limit)]
     names = [part.value if isinstance(part, ast.Constant) else last_name(part) for part in parts]
     named = any(isinstance(name, str) and (_MEASURE.search(name) or is_tolerance_name(name)) for name in names)

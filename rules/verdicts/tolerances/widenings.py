@@ -11,11 +11,14 @@ from rules.finding import Place
 from rules.python.module import Module, load
 from rules.python.scopes import statements_in
 from rules.rule import Change
-from rules.verdicts.tolerances.figures import Figure, figures_in, value_of
+from rules.verdicts.tolerances.figures import Figure, alternatives, figures_in, value_of
 from rules.verdicts.tolerances.slack import Slack, is_tolerance_name, slack_of
 
-_PLATFORM = re.compile(r"hip|rocm|gfx|cuda|xpu|npu|hpu|arch|capability|sm_?\d|hopper|blackwell|ampere|platform", re.I)
+_PLATFORM = re.compile(
+    r"(?<![a-z])(hip|rocm|gfx|cuda|xpu|npu|hpu|arch|capability|sm_?\d+|hopper|blackwell|ampere|platform)(?![a-z])", re.I
+)
 _DTYPE = re.compile(r"dtype|float|fp\d|bf16|half|int[48]|quant", re.I)
+_OPERATOR = re.compile(r"(Lt|LtE|Gt|GtE)\d|Add|Sub|Mult|Div|dict|max|min|float|get|getenv")
 _NUMBER = r"(\d{0,12}\.?\d{1,12}(?:[eE][-+]?\d\d?)?)"
 _SETTING = re.compile(
     rf"(?<![\w-])(-{{0,2}}[A-Za-z][\w-]{{0,60}})[\"']?(?: *:?= *|:-| *: *| +)[\"']?{_NUMBER}f?(?![\w.])"
@@ -43,17 +46,49 @@ def in_python(change: Change, path: str) -> Iterator[Widening]:
     before = _figures_near(base, [edit.old for edit in edits])
     after = _figures_near(head, [edit.new for edit in edits])
     for old, new in _pairs(before, after, edits):
-        if old.text == new.text:
-            continue  # where a constant changed, that is reported at the constant
-        was, now = value_of(base, old), value_of(head, new)
-        if was is None or now is None or abs(now - was) <= 1e-9 * abs(was):
+        # Where a constant changed, that is reported at the constant.
+        if old.text == new.text or (was := value_of(base, old)) is None:
             continue
-        slack = Slack(1, new.slot[0]) if new.default is not None else slack_of(head, new.node)
-        if slack and (now - was) * slack.sign > 0:
-            named = next((part for part in new.slot if part.isidentifier() and not part.istitle()), "")
-            added = [condition for condition in new.conditions if condition not in old.conditions]
+        now = value_of(head, new)
+        branch = next((condition for condition in new.conditions if condition not in old.conditions), "")
+        values = [(now, branch)] if now is not None else [each for each in alternatives(head, new.node) if each[1]]
+        values = [
+            (value, condition)
+            for value, condition in values
+            if abs(value - was) > 1e-9 * abs(was) and (not condition or _holds_old_cases(condition, base, head, edits))
+        ]
+        slack = values and (Slack(1, new.slot[0]) if new.default is not None else slack_of(head, new.node))
+        if not slack:
+            continue
+        now, branch = max(values) if slack.sign > 0 else min(values)
+        if (now - was) * slack.sign > 0:
             subject = f"{'.'.join(new.slot)} {new.context}".strip()
-            yield Widening(new.symbol, subject, new.place, named, slack, was, now, "".join(added[:1]))
+            yield Widening(new.symbol, subject, new.place, _label(new, slack), slack, was, now, branch)
+
+
+def _label(figure: Figure, slack: Slack) -> str:
+    """Empty for a bare bound in a comparison."""
+    if "parametrize" in figure.slot:
+        return slack.name
+    return next((part for part in figure.slot if part.isidentifier() and not _OPERATOR.fullmatch(part)), "")
+
+
+def _holds_old_cases(condition: str, base: Module, head: Module, edits: list[Replacement]) -> bool:
+    """Whether a new branch takes cases that ran before. Otherwise it gives new cases a tolerance of their own."""
+    dtypes = [word for word in re.findall(r"\w+", condition) if _DTYPE.search(word) and word != "dtype"]
+    if any(word not in base.source.text for word in dtypes):
+        return False
+    if _PLATFORM.search(condition):
+        return True
+    source = head.source
+    known = {function.name for function in base.source.functions}
+    if any(function.name.startswith("test") and function.name not in known for function in source.functions):
+        return False
+    tables: list[ast.AST] = [mark for function in source.functions for mark in function.decorator_list]
+    tables += [each for each in source.tree.body if isinstance(each, ast.Assign | ast.AnnAssign | ast.For | ast.If)]
+    tables += [loop.iter for loop in source.nodes(ast.For)]
+    extents = [source.extent(table) for table in tables]
+    return not any(edit.new.start <= at.end_line and at.line < edit.new.stop for edit in edits for at in extents)
 
 
 def _figures_near(module: Module, edits: list[range]) -> list[Figure]:
@@ -91,15 +126,12 @@ def _pairs(before: list[Figure], after: list[Figure], edits: list[Replacement]) 
             )
             pairs = _matched(removed, added, lambda f: (f.conditions, f.slot))
             yield from ((a, b) for a, b in pairs if a.symbol == b.symbol or a.context == b.context)
+            yield from _matched(removed, added, lambda f: (f.symbol, len(f.conditions), f.slot, f.context))
     general = {(f.symbol, f.conditions, f.slot, f.context): f for f in before}
     for figure in new:
         wider = general.get((figure.symbol, figure.conditions[1:], figure.slot, figure.context))
-        if wider and figure.conditions and _is_platform(figure.conditions[0]):
+        if wider and figure.conditions:
             yield wider, figure
-
-
-def _is_platform(condition: str) -> bool:
-    return bool(_PLATFORM.search(condition)) and not _DTYPE.search(condition)
 
 
 def _matched(

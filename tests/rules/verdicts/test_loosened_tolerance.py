@@ -31,6 +31,17 @@ LOOSENED = {
         + in_test("near(x, y, <0.01|0.02>)"),
         "2 times",
     ),
+    "bare bound": (in_test("assert x[0] < <0.25|0.5>"), "The bound on `x[0]`"),
+    "a dtype that ran before": (
+        "@pytest.mark.parametrize('x', [torch.half])\n"
+        + in_test("assert np.allclose(x, y, atol=<|0.1 if x == torch.half else >1e-3)"),
+        "where `x == torch.half`",
+    ),
+    "through a new helper": (
+        "<|def get_atol(n): return 0.1 if n == 9 else 1e-3>\n"
+        + in_test("assert np.allclose(x, y, atol=<1e-3|get_atol(x)>)"),
+        "100 times",
+    ),
     "approx": (in_test("assert x == pytest.approx(y, rel=<0.01|0.1>)"), "10 times"),
     "places": (in_test("fn.assertAlmostEqual(x, y, places=<5|3>)"), "100 times"),
     "floor": (in_test("assert x.accuracy >= <0.99|0.95>"), "5 times the shortfall"),
@@ -45,6 +56,8 @@ QUIET = {
     "new test": "<|def test_new(x): assert np.allclose(x, 0, atol=0.5)>\n"
     + in_test("assert np.allclose(x, y, atol=0.1)"),
     "new dtype": in_test("assert np.allclose(x, y, atol=<|0.1 if x.dtype == torch.bfloat16 else >1e-3)"),
+    "new size": "@pytest.mark.parametrize('x', [8<|, 4096>])\n"
+    + in_test("assert np.allclose(x, y, atol=<|0.1 if x == 4096 else >1e-3)"),
     "new row": ROWS.format("<|(torch.bfloat16, 0.1, 0.1), >(torch.half, 0.01, 0.01)"),
     "other row": ROWS.format("(<torch.half|torch.bfloat16>, <0.01|0.1>, 0.01)"),
     "reordered": in_test(
