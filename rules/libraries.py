@@ -34,7 +34,7 @@ class Trait(Flag):
     GLOBAL_RANK = auto()
     """Returns the process's rank among all nodes."""
     ALIASES = auto()
-    """Returns a view of its first operand with the same values."""
+    """Returns its first operand, or a view of all of it."""
 
 
 _T = Trait
@@ -48,9 +48,11 @@ _ARRAY_ARITHMETIC = "matmul dot einsum tensordot add subtract multiply divide ex
 _FUNCTIONS: tuple[tuple[Trait, str, str], ...] = (
     # torch
     (_T.QUEUES, "torch", f"{_ARITHMETIC} cat stack conv2d _scaled_mm _int_mm autograd.backward autograd.grad"),
-    (_T.QUEUES, "torch.fft", "fft ifft rfft irfft fft2 fftn"),
-    (_T.QUEUES, "torch.nn.functional", "linear conv1d conv2d conv3d scaled_dot_product_attention softmax log_softmax"),
-    (_T.QUEUES, "torch.nn.functional", "layer_norm rms_norm group_norm gelu silu relu cross_entropy embedding"),
+    (
+        _T.QUEUES,
+        "torch",
+        "fft.* nn.functional.* abs neg square clamp max min norm var std outer logsumexp index_select",
+    ),
     (_T.QUEUES | _T.COLLECTIVE | _T.IN_PLACE, "torch.distributed", "all_reduce reduce"),
     (_T.QUEUES | _T.COLLECTIVE, "torch.distributed", "broadcast all_gather all_gather_into_tensor reduce_scatter"),
     (_T.QUEUES | _T.COLLECTIVE, "torch.distributed", "reduce_scatter_tensor all_to_all all_to_all_single send recv"),
@@ -74,7 +76,7 @@ _FUNCTIONS: tuple[tuple[Trait, str, str], ...] = (
     (_T.RAISES | _T.WAITS, "triton.testing", "assert_close"),
     (_T.STARTS, "triton.runtime.driver.active", "get_current_target get_current_device get_active_torch_device"),
     # CuPy
-    (_T.QUEUES | _T.STARTS, "cupy", f"{_ARRAY_ARITHMETIC} fft.fft fft.fftn fft.rfft linalg.norm"),
+    (_T.QUEUES | _T.STARTS, "cupy", f"{_ARRAY_ARITHMETIC} fft.* linalg.norm"),
     (_T.STARTS, "cupy", f"{_ARRAYS} random.rand random.randn random.random is_available cuda.is_available"),
     (_T.STARTS, "cupy.cuda.runtime", "getDeviceCount getDevice getDeviceProperties memGetInfo"),
     (_T.STARTS | _T.SELECTS, "cupy.cuda.runtime", "setDevice"),
@@ -84,8 +86,8 @@ _FUNCTIONS: tuple[tuple[Trait, str, str], ...] = (
     (_T.COMPARES, "cupy", "allclose isclose array_equal"),
     (_T.RAISES | _T.WAITS, "cupy.testing", "assert_allclose assert_array_equal assert_array_almost_equal"),
     # JAX. Its arrays are immutable, so nothing is in place.
-    (_T.QUEUES | _T.STARTS, "jax.numpy", f"{_ARRAY_ARITHMETIC} fft.fft linalg.norm"),
-    (_T.QUEUES | _T.STARTS, "jax", "lax.dot lax.dot_general lax.conv nn.softmax nn.dot_product_attention device_put"),
+    (_T.QUEUES | _T.STARTS, "jax.numpy", f"{_ARRAY_ARITHMETIC} fft.* linalg.*"),
+    (_T.QUEUES | _T.STARTS, "jax", "lax.* nn.* device_put"),
     (_T.STARTS, "jax.numpy", _ARRAYS),
     (_T.STARTS, "jax", "devices local_devices device_count local_device_count default_backend"),
     (_T.STARTS, "jax.random", "PRNGKey key normal uniform"),
@@ -115,7 +117,7 @@ _METHODS: tuple[tuple[Trait, str], ...] = (
     (_T.COMPARES | _T.WAITS, "allclose equal"),
     (_T.COMPARES, "isclose"),
     (_T.RAISES, "assertEqual assertAlmostEqual assertListEqual assertTupleEqual assertDictEqual assertSequenceEqual"),
-    (_T.ALIASES, "detach contiguous view view_as reshape flatten squeeze unsqueeze requires_grad_"),
+    (_T.ALIASES, "detach view view_as requires_grad_"),
 )
 
 _BY_FUNCTION = {f"{home}.{name}".lstrip("."): traits for traits, home, names in _FUNCTIONS for name in names.split()}
@@ -162,8 +164,9 @@ DEFAULT_TOLERANCES = {
 }
 
 
-def function_traits(qualified_name: str | None) -> Trait:
-    return _BY_FUNCTION.get(qualified_name or "", Trait.NONE)
+def function_traits(qualified_name: str) -> Trait:
+    namespace = f"{qualified_name.rpartition('.')[0]}.*"
+    return _BY_FUNCTION.get(qualified_name) or _BY_FUNCTION.get(namespace, Trait.NONE)
 
 
 def method_traits(name: str) -> Trait:
@@ -175,4 +178,4 @@ def last_names(trait: Trait) -> frozenset[str]:
     """How the calls with this trait end, for ruling out a file or a call without resolving any name."""
     return frozenset(
         name.rpartition(".")[2] for name, traits in (*_BY_FUNCTION.items(), *_BY_METHOD.items()) if traits & trait
-    )
+    ) - {"*"}

@@ -4,20 +4,20 @@ import ast
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from rules import prose
+from rules.devices.ranks import Rank, bare, global_rank
 from rules.devices.residence import harness_and_examples, is_gpu_name
 from rules.finding import Defect, Edit, Place, Severity
-from rules.libraries import GLOBAL_RANK_VARIABLES, LOCAL_RANK_VARIABLES, VISIBILITY_VARIABLE, Trait
+from rules.libraries import LOCAL_RANK_VARIABLES, VISIBILITY_VARIABLE, Trait
 from rules.python import rewrite
-from rules.python.flow import calls_with, modules_with, run_by, sources, spelling, traits
-from rules.python.module import Module, argument, dotted, last_name
-from rules.python.scopes import How
+from rules.python.flow import calls_with, each_judged, modules_with, spelling, traits
+from rules.python.module import Module, dotted, last_name
 from rules.rule import Example, Rule, View
 
-_MAX_DEPTH = 6
-_STARTERS = ("init_process_group", "init_distributed", "init_device_mesh", "initialize", "init")
+_JOINS = re.compile(r"\b(init_process_group|init_distributed|init_device_mesh|distributed\.initialize|hvd\.init)\(")
+_SETS_UP = re.compile(r"init|setup|set_up")
+_DEVICE_FROM_RANK = re.compile(r"\bdevice *= *[\w.]*rank\b")
 _SPAWNS = re.compile(r"\bspawn\w*\(|\bProcess\(|\bPool\(|start_processes|MultiProc|DistributedTest|ray\.remote")
 _ONE_NODE = re.compile(
     r"--standalone|--nnodes[= ]1\b|tcp://(localhost|127\.0\.0\.1)|file://|FileStore|single[- ]node"
@@ -27,13 +27,6 @@ _ONE_NODE = re.compile(
 _MANY_NODES = re.compile(r"--n?nodes[= ](?!1\b)\S|#SBATCH +-N *(?!1\b)\d|--hostfile|multi[- ]node", re.I)
 _LAUNCHES_LOCALLY = re.compile(r"nproc[-_]per[-_]node|mpi(run|exec) +-np? ")
 _DEVICE_SETTERS = ("set_device", "setDevice", "set_device_index", "device", "Device", "cuda", "to", "device_name")
-
-
-@dataclass(frozen=True)
-class _Rank:
-    origin: ast.expr
-    variable: str = ""
-    """The environment variable that holds it, if one does."""
 
 
 def _indices(module: Module) -> Iterator[ast.expr]:
@@ -68,56 +61,6 @@ def _filled_in(module: Module, text: ast.Constant) -> list[ast.expr]:
     return []
 
 
-def _bare(node: ast.expr) -> ast.expr:
-    match node:
-        case ast.Call(ast.Name("int" | "str"), [inner]) | ast.JoinedStr([ast.FormattedValue(inner)]):
-            return _bare(inner)
-    return node
-
-
-def _global_rank(module: Module, node: ast.expr, depth: int = 0) -> _Rank | None:
-    """Where the value comes from, if it is the global rank or else a constant."""
-    node = _bare(node)
-    if depth > _MAX_DEPTH:
-        return None
-    if found := _read_directly(module, node):
-        return found
-    given = [node.body, node.orelse] if isinstance(node, ast.IfExp) else sources(module, node)
-    if isinstance(node, ast.Name) and any(b.how is How.MUTATED for b in module.scopes.reaching(node)):
-        return None
-    if isinstance(node, ast.Call) and (helper := module.resolve(node)) and helper.module is module:
-        given = [done.value for done in run_by(module.source, helper.node, ast.Return) if done.value]
-    elif any(isinstance(value, ast.Call) and _is_unpacked(module, value) for value in given):
-        return None
-    ranks = [_global_rank(module, value, depth + 1) for value in given if not isinstance(value, ast.Constant)]
-    return ranks[0] if ranks and all(ranks) else None
-
-
-def _is_unpacked(module: Module, value: ast.Call) -> bool:
-    statement = module.source.parent(value)
-    return isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Tuple)
-
-
-def _read_directly(module: Module, node: ast.expr) -> _Rank | None:
-    match node:
-        case ast.Subscript(ast.expr() as holder, ast.Constant(str(key))) if last_name(holder) == "environ":
-            return _Rank(node, key) if key in GLOBAL_RANK_VARIABLES else None
-        case ast.Call(_, [ast.Constant(str(key)), *_]) if module.qualified(node) in ("os.getenv", "os.environ.get"):
-            return _Rank(node, key) if key in GLOBAL_RANK_VARIABLES else None
-        case ast.Call(ast.Attribute(_, "Get_rank"), [], []):
-            return None if ".Split" in module.source.text else _Rank(node)
-        case ast.Call(_, [], []) if traits(module, node) & Trait.GLOBAL_RANK:
-            # A group that is started elsewhere may well be spawned on one node.
-            is_torch = module.qualified(node) == "torch.distributed.get_rank"
-            starts = [call for call in calls_with(module, _STARTERS) if module.qualified(call)]
-            by_launcher = is_torch and not any(argument(call, None, "rank") for call in starts)
-            return _Rank(node, "RANK" if by_launcher else "") if starts else None
-        case ast.Attribute(holder, _) if last_name(holder) not in ("self", "cls") and "local" not in node.attr:
-            given = (argument(call, None, "rank") for call in calls_with(module, ["init_process_group"]))
-            return _Rank(node) if dotted(node) and dotted(node) in (dotted(each) for each in given if each) else None
-    return None
-
-
 def _launchers(module: Module) -> Iterator[tuple[Place, str]]:
     """The other files that name this one, with their text."""
     project, name = module.project, module.path.rpartition("/")[2]
@@ -133,34 +76,57 @@ def _inherits_a_spawner(module: Module, node: ast.AST) -> bool:
     return any(_SPAWNS.search(base.module.source.text) for base in bases)
 
 
+def _is_single_node(text: str) -> bool:
+    return bool(_SPAWNS.search(text) or (_ONE_NODE.search(text) and not _MANY_NODES.search(text)))
+
+
+def _is_launched_from_outside(module: Module, rank: Rank) -> bool:
+    """Whether the file or its helpers join a group that a launcher made, rather than spawn one."""
+    texts = [each.source.text for each in (module, rank.module, *module.conftests())]
+    helpers = (module.resolve(call) for call in module.source.nodes(ast.Call) if _SETS_UP.search(last_name(call)))
+    texts += [helper.module.source.segment(helper.function) for helper in helpers if helper and helper.function]
+    if any(map(_is_single_node, texts)):
+        return False
+    return not rank.asks_the_group or any(map(_JOINS.search, texts))
+
+
 def check(view: View) -> Iterator[Defect]:
-    words = ("get_rank", "Get_rank", "RANK", "PROCID", "init_process_group", "process_index", ".rank()")
-    for module in modules_with(view.project, harness_and_examples(view), *words):
-        text = module.source.text
-        if _SPAWNS.search(text) or (_ONE_NODE.search(text) and not _MANY_NODES.search(text)):
+    words = ("rank", "Rank", "RANK", "PROCID", "process_index")
+    return each_judged(modules_with(view.project, harness_and_examples(view), *words), _defects)
+
+
+def _defects(module: Module) -> Iterator[Defect]:
+    uses = defaultdict(list)
+    for index in sorted(_indices(module), key=lambda index: index.lineno):
+        # Most devices are plain `device` arguments, which are not worth following.
+        if last_name(index) == "device" and not _DEVICE_FROM_RANK.search(module.source.text):
             continue
-        uses = defaultdict(list)
-        for index in sorted(_indices(module), key=lambda index: index.lineno):
-            if (rank := _global_rank(module, index)) and not _inherits_a_spawner(module, index):
-                uses[rank].append(_bare(index))
-        if uses:
-            launchers = list(_launchers(module))
-            spread = [place for place, script in launchers if _MANY_NODES.search(script)]
-            local = any(_LAUNCHES_LOCALLY.search(script) for script in (text, *(script for _, script in launchers)))
-            if spread or _MANY_NODES.search(text) or not (local and view.project.is_harness(module.path)):
-                yield from (_defect(module, rank, indices, spread[:1]) for rank, indices in uses.items())
+        if (rank := global_rank(module, index)) and not _inherits_a_spawner(module, index):
+            uses[rank].append(bare(index))
+    for rank, indices in uses.items():
+        text = module.source.text
+        if not rank.counts_nodes and _is_single_node(text):
+            continue
+        launchers = list(_launchers(module))
+        spread = [place for place, script in launchers if _MANY_NODES.search(script)]
+        scripts = (text, *(script for _, script in launchers))
+        # An example is copied to other clusters, whatever its own launcher does.
+        local = module.project.is_harness(module.path) and any(map(_LAUNCHES_LOCALLY.search, scripts))
+        surely = rank.counts_nodes or spread or _MANY_NODES.search(text)
+        if surely or (not local and _is_launched_from_outside(module, rank)):
+            yield _defect(module, rank, indices, spread[:1])
 
 
-def _defect(module: Module, rank: _Rank, indices: list[ast.expr], launchers: list[Place]) -> Defect:
+def _defect(module: Module, rank: Rank, indices: list[ast.expr], launchers: list[Place]) -> Defect:
     source, first = module.source, indices[0]
     others = tuple(source.place(source.statement_of(index), "likewise") for index in indices[1:])
-    origin = source.place(rank.origin, "the global rank")
+    origin = rank.module.source.place(rank.origin, "the global rank")
     edits = [_local_rank(module, rank, index) for index in indices]
     lines = {edit.line for edit in edits if edit}
     return Defect(
         place=Place.at(module.path, first.lineno),
         symbol=source.symbol(first),
-        subject=spelling(source, rank.origin),
+        subject=spelling(rank.module.source, rank.origin),
         message=f"{prose.code(source.segment(first))} is the rank among all nodes, and here it picks the GPU. From "
         "the second node on, that index is past the last card and the run fails. Use the local rank.",
         gist="the global rank picks the GPU, which works on one node only",
@@ -171,7 +137,7 @@ def _defect(module: Module, rank: _Rank, indices: list[ast.expr], launchers: lis
     )
 
 
-def _local_rank(module: Module, rank: _Rank, index: ast.expr) -> Edit | None:
+def _local_rank(module: Module, rank: Rank, index: ast.expr) -> Edit | None:
     source = module.source
     owner = source.enclosing(index, ast.ClassDef)
     in_text = source.enclosing(index, ast.JoinedStr)

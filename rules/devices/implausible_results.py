@@ -16,6 +16,7 @@ SEVERALFOLD = 3
 NOISE_SECONDS = 50e-6
 """A few kernel launches."""
 SPEEDUP_SLACK = 0.1
+_MAX_SERIES = 40
 _SEPARATORS = {"md": None, "markdown": None, "mdx": None, "rst": None, "txt": None, "csv": ",", "tsv": "\t"}
 _WORTH_READING = re.compile(r"time|timing|latenc|speed.?up|duration|elapsed|[\d(_ ][mun\u00b5\u03bc]s\b", re.I)
 _SUMMARY_ROW = re.compile(r"mean|average|avg|median|total|overall", re.I)
@@ -67,7 +68,7 @@ def _series(columns: list[Column], rows: int) -> Iterator[list[tuple[int, list[f
             groups[tuple(labels.values())].append((row, [size.value for size in sizes if size]))
     for group in groups.values():
         if len({tuple(sizes) for _, sizes in group}) == len(group):  # else something unstated tells the rows apart
-            yield sorted(group, key=lambda entry: prod(entry[1]))
+            yield sorted(group, key=lambda entry: prod(entry[1]))[-_MAX_SERIES:]
 
 
 def _falls(columns: list[Column], time: Column) -> Iterator[tuple[float, float, int, int]]:

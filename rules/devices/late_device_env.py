@@ -74,7 +74,7 @@ def _is_for_this_process(module: Module, setting: ast.AST, depth: int = 0) -> bo
         return True
     if Search(follows_imports=False).among(module, later):
         return True
-    return depth < _MAX_CALLERS and any(_is_for_this_process(module, c, depth + 1) for c in callers(module, frame))
+    return depth < _MAX_CALLERS and any(_is_for_this_process(module, c, depth + 1) for c in callers(module, frame)[:4])
 
 
 def _launches(module: Module, call: ast.Call) -> bool:
@@ -94,7 +94,7 @@ def _start_before(module: Module, node: ast.AST, search: Search, depth: int = 0)
     ]
     if (trail := search.among(module, earlier)) or not isinstance(frame, FUNCTIONS):
         return trail
-    if calls := callers(module, frame):
+    if calls := callers(module, frame)[:4]:
         trails = (_start_before(module, call, search, depth + 1) for call in calls if depth < _MAX_CALLERS)
         return next(filter(None, trails), ())
     return search.in_frame(module, module.source.tree)

@@ -8,10 +8,12 @@ from dataclasses import dataclass
 from rules import prose
 from rules.devices.timers import CLOCK_WORDS, body_of, event_intervals, host_intervals, timed_callables
 from rules.finding import Defect, Place, Severity
-from rules.libraries import Trait
+from rules.libraries import Trait, last_names
 from rules.project import Project
 from rules.python.flow import (
     calls_with,
+    end_of,
+    frame_of,
     ingredients,
     modules_with,
     operands,
@@ -28,6 +30,7 @@ _BOOKKEEPING = re.compile(r"cache|memory|stat|seed|log|timer|parameters|dynamo")
 _IDEMPOTENT = ("MAX", "MIN", "AVG", "BAND", "BOR")
 _NO_VALUES = ("zeros", "zeros_like", "new_zeros", "empty", "empty_like", "new_empty")
 _MAX_OTHER_FILES = 30
+_RESETS = last_names(Trait.RESETS)
 
 
 @dataclass(frozen=True)
@@ -106,6 +109,15 @@ def _is_renewed(repeated: _Repeated, target: ast.expr, op: ast.Call) -> bool:
 
 def _holds_values(module: Module, target: ast.expr) -> bool:
     """Zeros stay zeros, and nobody expects anything of an empty buffer."""
+    fills = [
+        call
+        for call in run_by(module.source, frame_of(module.source, target), ast.Call)
+        if end_of(call) < end_of(target)
+        and last_name(call) in _RESETS
+        and dotted(call.func).startswith(f"{dotted(target)}.")
+    ]
+    if fills:
+        return not re.search(r"zero_\(|fill_?\(0\.?0?\)", module.source.segment(fills[-1]))
     made = [part for part in ingredients(module, target) if isinstance(part, ast.Call)]
     makers = [call for call in made if module.qualified(call).startswith(("torch.", "cupy."))]
     return bool(makers) and last_name(makers[0]) not in _NO_VALUES

@@ -2,7 +2,8 @@
 
 import ast
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
 
 from rules.libraries import Trait, function_traits, method_traits
 from rules.project import Project
@@ -10,6 +11,7 @@ from rules.python.module import Module, last_name, load, passed
 from rules.python.scopes import Binding, How
 from rules.python.source import FUNCTIONS, Function, N, Source
 
+T = TypeVar("T")
 _MAX_STEPS = 400
 
 
@@ -19,6 +21,15 @@ def modules_with(project: Project, paths: Iterable[str], *words: str) -> Iterato
         text = project.text(path) or ""
         if any(word in text for word in words) and (module := load(project, path)):
             yield module
+
+
+def each_judged(modules: Iterable[Module], judge: Callable[[Module], Iterable[T]]) -> Iterator[T]:
+    """What `judge` finds in each file. One that is nested too deeply for it is listed as unread."""
+    for module in modules:
+        try:
+            yield from judge(module)
+        except RecursionError:
+            module.project.give_up_on(module.path, "nested too deeply")
 
 
 def start_of(node: ast.AST) -> tuple[int, int]:

@@ -12,6 +12,7 @@ from rules.verdicts.tolerances.widenings import Widening, in_python, in_settings
 _OTHER_SUFFIXES = (".yml", ".yaml", ".json", ".toml", ".ini", ".cfg", ".sh")
 _NATIVE_SUFFIXES = (".c", ".cc", ".cpp", ".cu", ".hip", ".h", ".hpp", ".cuh")
 _MAX_ROWS = 12
+_NUDGE = 1.01
 
 
 def check(view: View) -> Iterator[Defect]:
@@ -22,6 +23,8 @@ def check(view: View) -> Iterator[Defect]:
             continue
         causes = defaultdict(list)
         for widening in (in_python if path.endswith(".py") else in_settings)(change, path):
+            if _factor(widening) < _NUDGE:
+                continue
             # The checks of one function are one decision; each constant at the top of a file is its own.
             causes[widening.symbol, "" if widening.symbol else widening.label].append(widening)
         groups = list(causes.items())
@@ -41,6 +44,8 @@ def _factor(widening: Widening) -> float:
 
 
 def _can_hardly_fail(widening: Widening) -> bool:
+    if widening.unit:
+        return False
     if widening.slack.sign < 0:
         return widening.new <= 0 < widening.old or (widening.old > 0.9 and widening.new < widening.old / 2)
     relative = any(word in widening.slack.name.lower() for word in ("rtol", "rel"))
@@ -54,6 +59,8 @@ def _name(widening: Widening) -> str:
 def _change(widening: Widening) -> str:
     factor = _factor(widening)
     figures = f"from {prose.figure(widening.old)} to {prose.figure(widening.new)}"
+    if widening.unit:
+        return f"to {prose.figure(widening.new)} times what it was"
     if factor == inf:
         return figures
     what = "the shortfall" if widening.slack.sign < 0 and 0.5 <= widening.old <= 1 else "as loose"
@@ -75,7 +82,7 @@ def _defect(symbol: str, subject: str, widenings: list[Widening]) -> Defect:
         subject=subject,
         severity=Severity.MEDIUM if toothless else None,
         message=f"{name} goes {_change(worst)}{where}{more}. {harm} Is the larger deviation understood?",
-        gist=f"a bound is loosened from {prose.figure(worst.old)} to {prose.figure(worst.new)}",
+        gist=f"a bound goes {_change(worst)}",
         evidence=prose.printable("\n".join(rows)) if others else None,
         related=tuple(dict.fromkeys(each.place.noted("loosened too") for each in others)),
     )
@@ -101,8 +108,8 @@ RULE = Rule(
     "helpers to the check that uses it, and gives the old value, the new one and the factor. In C++, shell and data "
     "files it goes by the name. Medium where the check can hardly fail any more.\n\nSay why the deviation grew, or "
     "widen the bound only for the case that needs it.",
-    stays_quiet="Tightening; new tests and new cases; a new dtype's own tolerance; counts, sizes and timeouts; "
-    "values that are unknown. `scan` reports nothing, as it sees no change.",
+    stays_quiet="Tightening; a nudge of under 1%; new tests and new cases; a new dtype's own tolerance; "
+    "counts, sizes and timeouts; values that are unknown. `scan` sees no change, and so reports nothing.",
     flagged=Example(files={"tests/test_softmax.py": _TEST.format("1e-2")}, base=_BASE, at="tests/test_softmax.py:7"),
     quiet=Example(files={"tests/test_softmax.py": _TEST.format("1e-5")}, base=_BASE),
     check=check,

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from rules.finding import Defect, Severity
-from rules.python.module import load
+from rules.python.flow import each_judged
+from rules.python.module import Module, load
 from rules.rule import Example, Rule, View
 from rules.verdicts.vacuity import dropped, muted, nan, tautologies
 
@@ -22,9 +23,12 @@ _FINDERS = (
 
 
 def check(view: View) -> Iterator[Defect]:
-    for path in view.harness_files(".py"):
-        if module := load(view.project, path):
-            yield from _one_for_each_function([defect for finder in _FINDERS for defect in finder(module)])
+    modules = (load(view.project, path) for path in view.harness_files(".py"))
+    return each_judged(filter(None, modules), _defects)
+
+
+def _defects(module: Module) -> Iterator[Defect]:
+    return _one_for_each_function([defect for finder in _FINDERS for defect in finder(module)])
 
 
 def _one_for_each_function(defects: list[Defect]) -> Iterator[Defect]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from rules.finding import Place
 from rules.libraries import DEFAULT_TOLERANCES
+from rules.python.data import UnknownError
 from rules.python.flow import run_by, sources, spelling
 from rules.python.module import Module, dotted, last_name
 from rules.python.scopes import How, parameters
@@ -16,6 +17,7 @@ from rules.verdicts.tolerances.slack import is_tolerance_name, parameter_name
 
 _MAX_DEPTH = 12
 _MAX_VALUE = 1e30
+_WRAPPERS = ("dict", "max", "min", "float", "get", "getenv")
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,17 +37,13 @@ class Figure:
 
 
 def value_of(module: Module, figure: Figure) -> float | None:
-    if figure.default is not None:
-        return figure.default
-    known = number(module, figure.node, Frame(env={}))
-    return known.data if known and abs(known.data) < _MAX_VALUE else None
+    return known_number(module, figure.node) if figure.default is None else figure.default
 
 
 def alternatives(module: Module, node: ast.expr, depth: int = 0) -> Iterator[tuple[float, str]]:
     """The known values that an expression takes on different paths, each with the condition that leads to it."""
-    if known := number(module, node, Frame(env={})):
-        if abs(known.data) < _MAX_VALUE:
-            yield known.data, next(iter(_conditions(module, node)), "")
+    if (known := known_number(module, node)) is not None:
+        yield known, next(iter(_conditions(module, node)), "")
         return
     if isinstance(node, ast.IfExp):
         given = [node.body, node.orelse]
@@ -92,8 +90,19 @@ def _figure(
     )
 
 
-def _is_constant(module: Module, node: ast.expr) -> bool:
-    return number(module, node, Frame(env={})) is not None
+def _is_literal(module: Module, node: ast.expr) -> bool:
+    return not module.source.within(node, ast.Name)
+
+
+def known_number(module: Module, node: ast.expr | None) -> float | None:
+    known = number(module, node, Frame(env={}, assume=_stay_in_the_tests))
+    return known.data if known and abs(known.data) < _MAX_VALUE else None
+
+
+def _stay_in_the_tests(module: Module, node: ast.expr) -> None:
+    """What the code under test computes is no tolerance, and costs much to evaluate."""
+    if isinstance(node, ast.Call) and last_name(node) not in _WRAPPERS and not is_tolerance_name(last_name(node)):
+        raise UnknownError
 
 
 def _may_be_a_figure(module: Module, node: ast.expr) -> bool:
@@ -105,9 +114,11 @@ def _may_be_a_figure(module: Module, node: ast.expr) -> bool:
     parent = module.source.parent(node)
     if isinstance(parent, ast.Attribute | ast.Subscript | ast.FormattedValue) or getattr(parent, "func", None) is node:
         return False
+    if isinstance(node, ast.BinOp) and isinstance(parent, ast.BinOp) and not _is_literal(module, node):
+        return False
     if not isinstance(getattr(node, "ctx", ast.Load()), ast.Load):
         return False
-    return not (isinstance(parent, ast.BinOp) and not _is_margin(parent) and _is_constant(module, parent))
+    return not (isinstance(parent, ast.BinOp) and not _is_margin(parent) and _is_literal(module, parent))
 
 
 def _is_margin(node: ast.AST) -> bool:
@@ -147,7 +158,7 @@ def _whereabouts(module: Module, node: ast.expr) -> tuple[tuple[str, ...], str]:
                 context.append("" if last_name(outer) == "parametrize" else _operands_of(module, outer))
                 if last_name(outer) == "parametrize" and outer.args:
                     slot.append(spelling(source, outer.args[0]))
-                elif last_name(outer) not in ("dict", "max", "min", "float", "get", "getenv"):
+                elif last_name(outer) not in _WRAPPERS:
                     break
             case ast.Compare(left, operators, others):
                 sides = [left, *others]

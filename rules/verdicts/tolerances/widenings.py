@@ -8,10 +8,11 @@ from dataclasses import dataclass
 
 from rules.diff import Replacement
 from rules.finding import Place
+from rules.python.flow import spelling
 from rules.python.module import Module, load
 from rules.python.scopes import statements_in
 from rules.rule import Change
-from rules.verdicts.tolerances.figures import Figure, alternatives, figures_in, value_of
+from rules.verdicts.tolerances.figures import Figure, alternatives, figures_in, known_number, value_of
 from rules.verdicts.tolerances.slack import Slack, is_tolerance_name, slack_of
 
 _PLATFORM = re.compile(
@@ -37,6 +38,8 @@ class Widening:
     new: float
     condition: str = ""
     """The new branch in which it holds."""
+    unit: str = ""
+    """An unknown value, of which `old` and `new` are multiples."""
 
 
 def in_python(change: Change, path: str) -> Iterator[Widening]:
@@ -46,24 +49,39 @@ def in_python(change: Change, path: str) -> Iterator[Widening]:
     before = _figures_near(base, [edit.old for edit in edits])
     after = _figures_near(head, [edit.new for edit in edits])
     for old, new in _pairs(before, after, edits):
-        # Where a constant changed, that is reported at the constant.
-        if old.text == new.text or (was := value_of(base, old)) is None:
-            continue
-        now = value_of(head, new)
-        branch = next((condition for condition in new.conditions if condition not in old.conditions), "")
-        values = [(now, branch)] if now is not None else [each for each in alternatives(head, new.node) if each[1]]
-        values = [
-            (value, condition)
-            for value, condition in values
-            if abs(value - was) > 1e-9 * abs(was) and (not condition or _holds_old_cases(condition, base, head, edits))
-        ]
+        if old.text == new.text or _both_formulas(base, old, head, new):
+            continue  # a change in a constant or in a term is reported there
+        was, values, unit = _values(base, old, head, new)
+        values = [(now, when) for now, when in values if not when or _holds_old_cases(when, base, head, edits)]
         slack = values and (Slack(1, new.slot[0]) if new.default is not None else slack_of(head, new.node))
         if not slack:
             continue
         now, branch = max(values) if slack.sign > 0 else min(values)
         if (now - was) * slack.sign > 0:
             subject = f"{'.'.join(new.slot)} {new.context}".strip()
-            yield Widening(new.symbol, subject, new.place, _label(new, slack), slack, was, now, branch)
+            yield Widening(new.symbol, subject, new.place, _label(new, slack), slack, was, now, branch, unit)
+
+
+def _both_formulas(base: Module, old: Figure, head: Module, new: Figure) -> bool:
+    sides = ((base, old.node), (head, new.node))
+    return all(isinstance(node, ast.BinOp) and module.source.within(node, ast.Name) for module, node in sides)
+
+
+def _values(base: Module, old: Figure, head: Module, new: Figure) -> tuple[float, list[tuple[float, str]], str]:
+    """The old value, the new ones that differ from it with their conditions, and what they are multiples of."""
+    branch = next((condition for condition in new.conditions if condition not in old.conditions), "")
+    was, unit = value_of(base, old), ""
+    if was is None:
+        was, unit = 1, old.text
+        sides = (new.node.left, new.node.right) if isinstance(new.node, ast.BinOp) else ()
+        others = [side for side in sides if spelling(head.source, side) != old.text]
+        is_multiple = len(others) == 1 and isinstance(getattr(new.node, "op", None), ast.Mult)
+        values = [(factor, branch)] if is_multiple and (factor := known_number(head, others[0])) else []
+    elif (now := value_of(head, new)) is not None:
+        values = [(now, branch)]
+    else:
+        values = [(value, condition) for value, condition in alternatives(head, new.node) if condition]
+    return was, [(now, condition) for now, condition in values if abs(now - was) > 1e-9 * abs(was)], unit
 
 
 def _label(figure: Figure, slack: Slack) -> str:
@@ -111,27 +129,32 @@ def _figures_near(module: Module, edits: list[range]) -> list[Figure]:
     return found
 
 
-def _pairs(before: list[Figure], after: list[Figure], edits: list[Replacement]) -> Iterator[tuple[Figure, Figure]]:
-    """First by all that names a figure; then, among those left, by less, provided that one replaced the other."""
+def _pairs(before: list[Figure], after: list[Figure], edits: list[Replacement]) -> list[tuple[Figure, Figure]]:
+    """First by all that names a figure; then by less, where one replaced the other; then each new special case."""
     old, new = list(before), list(after)
-    yield from _matched(old, new, lambda f: (f.symbol, f.conditions, f.slot, f.context, f.text), in_full=False)
-    yield from _matched(old, new, lambda f: (f.symbol, f.conditions, f.slot, f.context))
+    pairs = _matched(old, new, lambda f: (f.symbol, f.conditions, f.slot, f.context, f.text), in_full=False)
+    pairs += _matched(old, new, lambda f: (f.symbol, f.conditions, f.slot, f.context))
     for edit in edits if old and new else ():
         removed = [figure for figure in old if figure.place.line in edit.old]
         added = [figure for figure in new if figure.place.line in edit.new]
-        yield from _matched(removed, added, lambda f: (f.conditions, f.slot, f.context, f.text), in_full=False)
-        if len(edit.old) == len(edit.new):  # a renamed test or operand; a row with other cells is another case
-            removed, added = (
-                [f for f in side if not f.slot[:1] or not f.slot[0].isdigit()] for side in (removed, added)
-            )
-            pairs = _matched(removed, added, lambda f: (f.conditions, f.slot))
-            yield from ((a, b) for a, b in pairs if a.symbol == b.symbol or a.context == b.context)
-            yield from _matched(removed, added, lambda f: (f.symbol, len(f.conditions), f.slot, f.context))
+        pairs += _matched(removed, added, lambda f: (f.conditions, f.slot, f.context, f.text), in_full=False)
+        if len(edit.old) == len(edit.new):
+            pairs += _rewritten(removed, added)
+    paired = {figure for _, figure in pairs}
     general = {(f.symbol, f.conditions, f.slot, f.context): f for f in before}
     for figure in new:
         wider = general.get((figure.symbol, figure.conditions[1:], figure.slot, figure.context))
-        if wider and figure.conditions:
-            yield wider, figure
+        if wider and figure.conditions and figure not in paired:
+            pairs.append((wider, figure))
+    return pairs
+
+
+def _rewritten(removed: list[Figure], added: list[Figure]) -> list[tuple[Figure, Figure]]:
+    """Under a renamed test, a renamed operand or an edited condition. A row with other cells is another case."""
+    removed, added = ([f for f in side if not f.slot or not f.slot[0].isdigit()] for side in (removed, added))
+    pairs = _matched(removed, added, lambda f: (f.conditions, f.slot))
+    pairs += _matched(removed, added, lambda f: (f.symbol, len(f.conditions), f.slot, f.context))
+    return [(old, new) for old, new in pairs if old.symbol == new.symbol or old.context == new.context]
 
 
 def _matched(

@@ -35,6 +35,8 @@ if TYPE_CHECKING:
 
 _COMPARISONS = ("allclose", "equal", "isclose", "array_equal", "array_equiv", "cmp")
 _HELPER_NAME = re.compile(r"check|verif|validat|compar|close|equal|match|same|diff|cmp|assert|correct", re.I)
+_MAX_USES = 30
+_MAX_CALLERS = 8
 _ALWAYS_DROPPED = 10_000
 """The magnitude in a file that never uses the result. One more call there follows its custom, and is no news."""
 
@@ -102,22 +104,23 @@ def _asserted(module: Module, statement: ast.Expr, keyword: str = "assert") -> t
     return (edit,) if edit else ()
 
 
-def _only_shown(module: Module, node: ast.expr, depth: int = 0) -> bool:
+def _only_shown(module: Module, node: ast.expr) -> bool:
     """Whether the value is dropped, or ends up in a print or a log and nowhere else."""
     source = module.source
-    statement = source.statement_of(node)
-    if isinstance(statement, ast.Expr):
-        return statement.value is node or is_output(statement.value)
-    if isinstance(statement, ast.If) and source.contains(statement.test, node):
-        return only_prints([*statement.body, *statement.orelse])
-    if not isinstance(statement, ast.Assign) or depth > 3:
-        return False
-    targets = [part for target in statement.targets for part in getattr(target, "elts", [target])]
-    return all(
-        isinstance(target, ast.Name)
-        and all(_only_shown(module, read, depth + 1) for read in reads(module, target.id, statement))
-        for target in targets
-    )
+    uses: list[ast.expr] = [node]
+    for count, use in enumerate(uses):
+        statement = source.statement_of(use)
+        if isinstance(statement, ast.Assign) and count < _MAX_USES:
+            for target in (part for whole in statement.targets for part in getattr(whole, "elts", [whole])):
+                if not isinstance(target, ast.Name):
+                    return False
+                uses += [read for read in reads(module, target.id, statement)[:_MAX_USES] if read not in uses]
+        elif isinstance(statement, ast.If):
+            if not only_prints([*statement.body, *statement.orelse]):
+                return False
+        elif not isinstance(statement, ast.Expr) or not (statement.value is use or is_output(statement.value)):
+            return False
+    return len(uses) <= _MAX_USES
 
 
 def only_prints(block: list[ast.stmt]) -> bool:
@@ -141,7 +144,9 @@ def _leads_to_a_check(module: Module, node: ast.AST, depth: int = 0) -> bool:
     if is_test(module, function):
         return False
     calls = callers(module, function)
-    return not calls or depth > 2 or any(_leads_to_a_check(module, call, depth + 1) for call in calls)
+    if not calls or len(calls) > _MAX_CALLERS or depth > 2:
+        return True
+    return any(_leads_to_a_check(module, call, depth + 1) for call in calls)
 
 
 def _shares_operands(module: Module, check: ast.AST, node: ast.AST) -> bool:
@@ -277,8 +282,9 @@ def helper_results(module: Module) -> Iterator[Defect]:
                 found[helper].append(call)
     for helper, calls in found.items():
         if dropped := [call for call in calls if _is_dropped(module, call, helper)]:
-            uses = len(calls_by_name(module)[last_name(dropped[0])])
-            yield _helper_defect(module, helper, dropped, always=len(dropped) == uses)
+            uses = calls_by_name(module)[last_name(dropped[0])]
+            always = all(call in dropped or _only_shown(module, call) for call in uses)
+            yield _helper_defect(module, helper, dropped, always=always)
 
 
 def _helper_defect(module: Module, helper: Definition, calls: list[ast.Call], *, always: bool) -> Defect:

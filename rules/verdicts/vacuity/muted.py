@@ -4,6 +4,7 @@ import ast
 import re
 import warnings
 from collections.abc import Iterator
+from itertools import islice
 
 from rules import prose
 from rules.finding import Defect, Place, Severity
@@ -26,6 +27,7 @@ from rules.verdicts.vacuity.checks import (
 _CATCHES = ("AssertionError", "Exception", "BaseException")
 _COMMENTED = re.compile(r"^[ \t]*#+ *(assert[ (]|[\w.]*(assert_|assert[A-Z])\w*\()", re.MULTILINE)
 _MAX_LINES = 12
+_MAX_COMMENTS = 200
 _CHECKERS = ("test", "check", "assert", "verify", "compare")
 
 
@@ -169,7 +171,7 @@ def _function_at(module: Module, line: int) -> Function | None:
 
 def commented_out(module: Module) -> Iterator[Defect]:
     source = module.source
-    for match in _COMMENTED.finditer(source.text) if holds_tests(module) else ():
+    for match in islice(_COMMENTED.finditer(source.text), _MAX_COMMENTS) if holds_tests(module) else ():
         line = source.text.count("\n", 0, match.start()) + 1
         function = _function_at(module, line)
         if not function or not (parsed := _commented_statement(module, line)):

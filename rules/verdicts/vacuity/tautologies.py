@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from rules import prose
 from rules.finding import Defect, Edit
+from rules.libraries import Trait, method_traits
 from rules.python import rewrite
 from rules.python.flow import calls_by_name, operands, sole_value, spelling
 from rules.python.module import Module, argument, last_name
@@ -118,8 +119,8 @@ def _storage(module: Module, node: ast.expr, *, same_object: bool = False, hops:
     match value := sole_value(module, node):
         case ast.Name():
             return _storage(module, value, same_object=same_object, hops=hops + 1)
-        case ast.Call(ast.Attribute(ast.Name() as inner, method)) if method == "requires_grad_" or (
-            method == "detach" and not same_object
+        case ast.Call(ast.Attribute(ast.Name() as inner, method)) if method_traits(method) & Trait.ALIASES and (
+            method.endswith("_") or not same_object  # a view has a gradient of its own
         ):
             return _storage(module, inner, same_object=same_object, hops=hops + 1)
         case ast.Attribute(ast.Name() as inner, "data") if not same_object:

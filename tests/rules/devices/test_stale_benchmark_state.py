@@ -10,6 +10,7 @@ ROUNDS = {
     "method": ("randn", "x.mul_(3)  #!"),
     "out": ("randn", "torch.exp(x, out=x)  #!"),
     "helper": ("ones", "total(x)  #!"),
+    "filled once": ("empty(8); x.fill_(2); torch.zeros", "dist.all_reduce(x)  #!"),
     "quiet: zeros": ("zeros", "dist.all_reduce(x)"),
     "quiet: refilled": ("ones", "x.fill_(1)\ndist.all_reduce(x)"),
     "quiet: assigned": ("ones", "x[:] = 1\ndist.all_reduce(x)"),

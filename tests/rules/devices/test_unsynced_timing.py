@@ -9,6 +9,10 @@ a = torch.randn(64, 64, device="cuda")
 host = torch.randn(64, 64)
 model = torch.nn.Linear(64, 64).cuda()
 step = jax.jit(lambda x: x + 1)
+net = Net()
+net.to("cuda")
+def square(x):
+    return x @ x
 @triton.jit
 def kernel(x): pass
 def launch(x):
@@ -18,7 +22,7 @@ def launch_and_wait(x):
     torch.cuda.synchronize()
 """
 QUEUED = ["a @ a", "torch.mm(a, a)", "model(a).sum().backward()", "launch(a)", "cp.matmul(b, b)", "out = step(b)"]
-QUEUED += ["torch.cuda.synchronize()\nmodel(a)"]
+QUEUED += ["torch.cuda.synchronize()\nmodel(a)", "a + 1", "square(a)", "net(a)", "torch.nn.functional.elu(a)"]
 SETTLED = ["host @ host", "mystery(a)", "launch_and_wait(a)", "a.sum().item()", "(a @ a).cpu()", "print(a @ a)"]
 SETTLED += ["step(b).block_until_ready()", "a @ a\ntorch.cuda.synchronize()", "model(a)\nmystery()"]
 SETTLED += ["begin.record()\nmodel(a)\nend.record()", "triton.testing.do_bench(lambda: a @ a)", "assert a.sum() > 0"]
@@ -45,6 +49,14 @@ def test_launch_overhead_is_measured_on_purpose():
 def test_follows_a_callable_into_a_timing_helper():
     helper = "def bench(fn):\n    t0 = time.time()\n    fn()\n    t1 = time.time()  #!\n    return t1 - t0\n"
     assert judged(RULE, {PATH: module(f"{SET_UP}{helper}bench(lambda: model(a))")})
+
+
+@pytest.mark.parametrize(("wait", "mark"), [("pass", "  #!"), ("torch.cuda.synchronize()", "")])
+def test_follows_a_context_manager(wait, mark):
+    timer = (
+        f"@contextmanager\ndef timer():\n    t0 = time.time()\n    yield\n    {wait}\n    log(time.time() - t0){mark}\n"
+    )
+    assert len(judged(RULE, {PATH: module(f"{SET_UP}{timer}with timer():\n    model(a)")})) == bool(mark)
 
 
 def test_timeit_does_not_wait():

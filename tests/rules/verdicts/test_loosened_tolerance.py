@@ -42,6 +42,8 @@ LOOSENED = {
         + in_test("assert np.allclose(x, y, atol=<1e-3|get_atol(x)>)"),
         "100 times",
     ),
+    "multiple of an unknown": (in_test("assert np.allclose(x, y, atol=<|8 * >fn.atol)"), "to 8 times what it was"),
+    "term": (in_test("assert abs(x - y) < <2|3> * fn.error + 1e-5"), "1.5 times as loose. "),
     "approx": (in_test("assert x == pytest.approx(y, rel=<0.01|0.1>)"), "10 times"),
     "places": (in_test("fn.assertAlmostEqual(x, y, places=<5|3>)"), "100 times"),
     "floor": (in_test("assert x.accuracy >= <0.99|0.95>"), "5 times the shortfall"),
