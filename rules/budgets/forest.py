@@ -19,6 +19,7 @@ from rules.suites.runners import selection_of
 _TEST_FILE = re.compile(r"(^|/)(test_[^/]*|[^/]*_test)\.py$")
 _SPLITS = re.compile(r" (-tp|--tp|--tp[-_]size|--tensor[-_]parallel[-_]size)[= ](?![01]\b)\d")
 _MAX_USERS = 30
+_MAX_SUMMED_FILES = 10
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,8 @@ class Forest:
         self.project = project
         self._view = View(project, focus, base=base)
         self._tests: dict[Node, list[Node]] = {}
-        self.with_tests = Reckoner(self.tests_run_by)
+        self._suites: dict[Node, list[str]] = {}
+        self.with_tests = Reckoner(self._tests_to_add_up)
         self.without_tests = Reckoner()
 
     @cached_property
@@ -77,18 +79,30 @@ class Forest:
         return self._has_tests or any(limit.seconds and not limit.platform_default for limit in limits)
 
     def tests_run_by(self, node: Node) -> list[Node]:
-        if node.name != "pytest" or node.children:
-            return []
+        """Of a large suite, only the tests in focus and those of the files that the command names."""
         if node not in self._tests:
-            named = (
-                self.project.locate(word.data.partition("::")[0], node.cwd) for word in node.argv if ".py" in word.data
-            )
-            paths = [*filter(None, named), *self._test_files, *self._timed_files]
-            self._tests[node] = selected_tests(self.project, node, sorted(paths))
-            self._tests[node] += (
-                launch for tree in self._harnesses if self._uses(node, tree) for launch in tree.children
-            )
+            paths = self._suite(node) or [*self._named_by(node), *self._test_files]
+            harnesses = (tree for tree in self._harnesses if self._uses(node, tree))
+            tests = selected_tests(self.project, node, paths)
+            self._tests[node] = [*tests, *(launch for tree in harnesses for launch in tree.children)]
         return self._tests[node]
+
+    def _tests_to_add_up(self, node: Node) -> list[Node]:
+        return self.tests_run_by(node) if node.name == "pytest" and self._suite(node) else []
+
+    def _suite(self, runner: Node) -> list[str]:
+        """The selected files that may hold caps. Where they are many, their timeouts guard against hangs."""
+        if runner not in self._suites:
+            selection = selection_of(self.project, runner)
+            paths = sorted({*self._named_by(runner), *self._timed_files})
+            selected = [path for path in paths if selection and selection.of_file(path).selected]
+            focused = [path for path in self._test_files if selection and selection.of_file(path).selected]
+            self._suites[runner] = sorted({*selected, *focused}) if len(selected) <= _MAX_SUMMED_FILES else []
+        return self._suites[runner]
+
+    def _named_by(self, runner: Node) -> list[str]:
+        words = (word.data.partition("::")[0] for word in runner.argv if ".py" in word.data)
+        return [path for word in words if (path := self.project.locate(word, runner.cwd))]
 
     @property
     def _has_tests(self) -> bool:

@@ -9,11 +9,10 @@ from rules.budgets.limits import first_changed, holder, identity_of, line_at, li
 from rules.budgets.units import unit_mistake
 from rules.diff import Diff
 from rules.finding import Defect, Place, Severity, Undecided
-from rules.launch.tree import Kind
+from rules.launch.tree import Kind, Limit
 from rules.project import Project
 from rules.prose import code, duration
 from rules.rule import Change, Example, Rule, View
-from rules.values import merged
 
 
 def check(view: View) -> Iterator[Defect | Undecided]:
@@ -104,16 +103,14 @@ def _defect(project: Project, nesting: Nesting) -> Defect:
         f"not say what hung. {_question(project, nesting)}",
         gist=f"a {long} timeout cannot fire inside a limit of {short}",
         severity=Severity.LOW if nesting.ratio == 1 and node.kind is Kind.STEP else None,
-        related=merged(
-            [written_at(outer).noted("the outer limit")],
-            [
-                inner.place.noted("where the inner limit is applied"),
-                outer.place.noted("where the outer limit is applied"),
-            ],
-        ),
+        related=(written_at(outer).noted("the outer limit"), *_applied(inner, "inner"), *_applied(outer, "outer")),
         blame=(*lines_of(inner), *lines_of(outer), *_way(nesting)),
         magnitude=nesting.ratio or 0,
     )
+
+
+def _applied(limit: Limit, which: str) -> list[Place]:
+    return [] if limit.place.overlaps(written_at(limit)) else [limit.place.noted(f"where the {which} limit is applied")]
 
 
 def _way(nesting: Nesting) -> list[Place]:

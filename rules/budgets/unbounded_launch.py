@@ -14,6 +14,9 @@ from rules.launch.tree import Kind, Node
 from rules.prose import code, duration
 from rules.rule import Change, Example, Rule, View
 
+_WAIT_LINES = 25
+"""How far below a launch in Python the wait for it, with its deadline, usually stands."""
+_HEADER_LINES = 40
 _LIMIT_KEYS = {
     "github": "timeout-minutes",
     "buildkite": "timeout_in_minutes",
@@ -88,9 +91,11 @@ def _new(launches: list[_Launch], change: Change) -> list[_Launch]:
 def _way(launch: _Launch) -> Iterator[Place]:
     """The lines that lead to the launch, and then the job, where a limit may have been taken away."""
     nodes: tuple[Node, ...] = (*launch.spot.above, launch.spot.node)
+    if (start := launch.spot.node.place).path.endswith(".py"):
+        yield Place(start.path, start.line, start.end_line + _WAIT_LINES)
     yield from (place for node in reversed(nodes) for place in (*node.reasons, node.place))
     yield launch.lane.spec.place
-    yield from (Place(node.name, 1, 40) for node in nodes if node.kind is Kind.ALLOCATION)
+    yield from (Place(node.name, 1, _HEADER_LINES) for node in nodes if node.kind is Kind.ALLOCATION)
 
 
 def _defect(launch: _Launch) -> Defect:

@@ -105,7 +105,7 @@ def _defect(project: Project, scope: Scope, before: Scope | None, diff: Diff | N
     caps = dict.fromkeys(term.cap.origins[0].noted(f"a cap of {duration(term.cap.data)}") for term in terms)
     related = [
         *list(caps)[:3],
-        limit.place.noted("where the limit is applied"),
+        *([] if limit.place.overlaps(written_at(limit)) else [limit.place.noted("where the limit is applied")]),
         *([build.place.noted("the build, which has no cap")] if build else []),
         *(place.noted("makes it run") for term in terms[:1] for place in term.reasons[:2]),
         *([lost[1].noted("runs only at the end")] if lost else []),

@@ -10,7 +10,7 @@ from rules.launch.tree import Environment, Kind, Node, Word
 from rules.project import Project
 from rules.shell.files import shell_flags
 from rules.shell.run import Outcome, Snippet, run_inline
-from rules.values import HOLE
+from rules.values import HOLE, Value
 from rules.yaml_nodes import Yaml
 
 Shell = frozenset[str]
@@ -21,6 +21,7 @@ ERREXIT: Shell = frozenset(["errexit"])
 STRICT: Shell = frozenset(["errexit", "pipefail"])
 
 _PROJECT_FUEL = 20 * FUEL
+_FIGURE = re.compile(r"\d[\d:.-]*[smhd]?")
 _MAY_RUN_TESTS = re.compile(rf"test|tox|nox|make|\.(py|sh|ps1|bat|cmd)\b|{HOLE}", re.IGNORECASE)
 
 
@@ -52,11 +53,17 @@ class Blocks:
         """Runs the pieces in one shell. None stands for another language, such as PowerShell."""
         if shell is None:
             return _in_other_language(pieces[0], self.job)
-        block = _Block(tuple(pieces), tuple(env.items()), cwd, shell, self.job, tuple(self._containers.items()))
+        variables = tuple((name, _shareable(word)) for name, word in env.items())
+        block = _Block(tuple(pieces), variables, cwd, shell, self.job, tuple(self._containers.items()))
         outcome, containers = self.project.derived(_interpret, block)
         self.exported |= outcome.github_env
         self._containers |= containers
         return outcome.node
+
+
+def _shareable(word: Word) -> Word:
+    """Callers pass the same text on by different lines. Only for a figure are those lines evidence."""
+    return word if _FIGURE.fullmatch(word.data) else Value(word.data, () if HOLE in word.data else word.origins[:1])
 
 
 def _in_other_language(piece: Snippet, job: str) -> Node:

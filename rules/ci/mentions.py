@@ -77,7 +77,9 @@ def _named_in_file(project: Project, path: str) -> frozenset[str]:
     text, folder = project.text(path, needed=False) or "", posixpath.dirname(path)
     if path.startswith(_WORKFLOWS):
         return frozenset((*files_named(project, _without_path_filters(text), folder), *_CALLED_WORKFLOW.findall(text)))
-    return frozenset(_named_in_python(project, text, folder) if path.endswith(".py") else files_named(project, text, folder))
+    return frozenset(
+        _named_in_python(project, text, folder) if path.endswith(".py") else files_named(project, text, folder)
+    )
 
 
 def _named_in_python(project: Project, text: str, folder: str) -> Iterator[str]:

@@ -1,11 +1,14 @@
 """The tests below a pytest command. A lane's tree leaves them out, since reading a whole suite is costly."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from rules.launch.tree import Kind, Limit, Node, Order
+from rules.ci.mentions import files_reached
+from rules.launch.tree import Environment, Kind, Limit, Node, Order
 from rules.programs.pytest_run import file_launches
 from rules.project import Project
+from rules.python.launch_calls import helpers_of
 from rules.suites.collect import tests_in
 from rules.suites.model import Test
 from rules.suites.runners import selection_of
@@ -35,7 +38,7 @@ def selected_tests(project: Project, runner: Node, paths: Iterable[str]) -> list
 
 
 def _selected_in(project: Project, runner: Node, selection: Selection, path: str) -> Iterator[Node]:
-    nodes = file_launches(project, path, runner.env, runner.cwd).node.children
+    nodes = file_launches(project, path, _read_by(project, path, runner.env), runner.cwd).node.children
     tests = {test.node_id: test for test in tests_in(project, path)} if nodes else {}
     for node in nodes:
         if (test := tests.get(node.name)) is None or not selection.of_test(test).selected or _is_skipped(test):
@@ -46,6 +49,19 @@ def _selected_in(project: Project, runner: Node, selection: Selection, path: str
         if node.times and test.case_count and node.times.data == test.case_count.data and count:
             times = Value(count.data, test.case_count.origins)
         yield replace(node, times=times, limit=_limit(test) or selection.timeout)
+
+
+def _read_by(project: Project, path: str, env: Environment) -> Environment:
+    """Lanes that differ only in variables which the file never reads can then share its tree."""
+    words = project.derived(_words_near, path)
+    return {name: word for name, word in env.items() if name in words}
+
+
+def _words_near(project: Project, path: str) -> frozenset[str]:
+    own = [path, *helpers_of(project, path)]
+    scripts = (each for other in own for each in files_reached(project, project.text(other, needed=False) or "", other))
+    texts = (project.text(other, needed=False) or "" for other in {*own, *scripts})
+    return frozenset(word for text in texts for word in re.findall(r"\b[A-Z]\w+", text))
 
 
 def _is_skipped(test: Test) -> bool:
