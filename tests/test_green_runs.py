@@ -63,6 +63,14 @@ def test_the_command_line_reports_the_skips_unless_a_second_job_ran_the_tests(ch
     assert "test_size_ladder: skipped in cpu (os=linux); ran in gpu" in printed
 
 
+def test_an_empty_log_and_a_report_given_as_one_are_unread(check, output, tmp_path):
+    (tmp_path / "empty").touch()
+    status, printed, _ = check("--log", f"cpu={output}/no-gpu.xml", "--log", f"gpu={tmp_path}/empty")
+    assert status == 3
+    assert "give it with --junit" in printed
+    assert "empty: empty" in printed
+
+
 def test_a_file_that_is_cut_short_is_unread(check, output, tmp_path):
     (tmp_path / "cut.xml").write_bytes((output / "two-gpus.xml").read_bytes()[:400])
     status, printed, _ = check("--log", f"cpu={output}/no-gpu.log", "--junit", f"gpu={tmp_path}/cut.xml")

@@ -2,6 +2,7 @@
 
 import argparse
 from collections import defaultdict
+from io import BufferedReader
 from pathlib import Path
 from typing import IO
 
@@ -45,9 +46,13 @@ def _job_and_file(flag: str, value: str) -> tuple[str, Path]:
     return next((choice for choice in choices if choice[1].exists()), choices[0])
 
 
-def _log(file: IO[bytes], skip_patterns: tuple[str, ...]) -> Results:
+def _log(file: BufferedReader, skip_patterns: tuple[str, ...]) -> Results:
     from rules.runs.output.log import CUT_SHORT, read_log
 
+    if not (start := file.peek(1)):
+        raise UnreadableError("empty")
+    if start.startswith((b"<?xml", b"<testsuite")):
+        raise UnreadableError("XML, not a log; give it with --junit")
     results = read_log(file, skip_patterns)
     if results.cut_short:
         raise UnreadableError(CUT_SHORT)

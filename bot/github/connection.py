@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import IO, Any, Protocol
+from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 from gidgethub import sansio
@@ -32,7 +33,15 @@ class Budget:
 
 def open_session() -> aiohttp.ClientSession:
     """A session that obeys the proxy variables and keeps no cookies between installations."""
-    return aiohttp.ClientSession(trust_env=True, cookie_jar=aiohttp.DummyCookieJar())
+    return aiohttp.ClientSession(middlewares=[_through_proxy], cookie_jar=aiohttp.DummyCookieJar())
+
+
+async def _through_proxy(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+    """aiohttp's own `trust_env` also reads ~/.netrc, whose password would clash with our token."""
+    proxy = getproxies().get(request.url.scheme)
+    if proxy and not proxy_bypass(request.url.host or ""):
+        request.update_proxy(URL(proxy if "://" in proxy else f"http://{proxy}"), None, None)
+    return await send(request)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import IO
+from typing import IO, Generic, TypeVar
 
 from bot.github.errors import GitHubError, NotFoundError, RateLimitedError, TooLargeError
 from bot.github.models import Artifact, Job, WorkflowRun
@@ -21,38 +21,42 @@ from rules.runs.output.log import CUT_SHORT, read_log
 MAX_DOWNLOADS = 300
 MAX_TOTAL_ENTRIES = 500_000
 MAX_SECONDS = 300
-_MAX_CACHED_ENTRIES = 200_000
 _SMALL_ARTIFACT_BYTES = 2_000_000
 _REPORT_NAME = re.compile(r"[jx]unit|result|report|xml", re.IGNORECASE)
 _EXPIRED = "expired or deleted"
 
+_Value = TypeVar("_Value")
 _Download = Callable[[int, IO[bytes], int], Awaitable[None]]
 _Parse = Callable[[IO[bytes], tuple[str, ...]], list[Results]]
 
 
-class _Cache:
-    """A finished job's output never changes, and every event looks at the pull request again."""
+class _Cache(Generic[_Value]):
+    """A finished run never changes, and every event looks at the whole pull request again."""
 
-    def __init__(self) -> None:
-        self._known: OrderedDict[object, list[Results] | str] = OrderedDict()
-        self._entries = 0
+    def __init__(self, room: int) -> None:
+        self._known: OrderedDict[object, tuple[_Value, int]] = OrderedDict()
+        self._room = room
 
-    def get(self, key: object) -> list[Results] | str | None:
-        return self._known.get(key)
-
-    def put(self, key: object, outcome: list[Results] | str) -> None:
+    def get(self, key: object) -> _Value | None:
         if key not in self._known:
-            self._known[key] = outcome
-            self._entries += _weight(outcome)
-        while self._entries > _MAX_CACHED_ENTRIES:
-            self._entries -= _weight(self._known.popitem(last=False)[1])
+            return None
+        self._known.move_to_end(key)
+        return self._known[key][0]
+
+    def put(self, key: object, value: _Value, weight: int) -> None:
+        if key not in self._known:
+            self._known[key] = value, weight
+            self._room -= weight
+        while self._room < 0:
+            self._room += self._known.popitem(last=False)[1][1]
 
 
 def _weight(outcome: list[Results] | str) -> int:
     return 10 + (0 if isinstance(outcome, str) else sum(each.entries + each.characters // 200 for each in outcome))
 
 
-_CACHE = _Cache()
+_OUTPUTS: _Cache[list[Results] | str] = _Cache(MAX_TOTAL_ENTRIES)
+_LISTINGS: _Cache[tuple[list[Job], list[Artifact]]] = _Cache(20_000)
 
 
 class RunReader:
@@ -60,21 +64,25 @@ class RunReader:
 
     def __init__(self, client: RepoClient, skip_patterns: tuple[str, ...], scratch: Path | None = None) -> None:
         self._client, self._patterns, self._scratch = client, skip_patterns, scratch
+        self._repository = client.api.host.api_url, client.full_name
         self._unread: list[tuple[str, str]] = []
+        self._lagging = False
         self._files = self._entries = 0
         self._deadline = asyncio.get_running_loop().time() + MAX_SECONDS
 
     async def evidence(self, runs: Sequence[WorkflowRun]) -> RunEvidence:
         finished = [run for run in runs if run.status == "completed" and run.conclusion != "action_required"]
         jobs = [job for run in sorted(finished, key=lambda run: run.id) for job in await self._jobs_of(run)]
-        return RunEvidence(jobs=tuple(jobs), pending=len(finished) < len(runs), unread=tuple(self._unread))
+        pending = self._lagging or len(finished) < len(runs)
+        return RunEvidence(jobs=tuple(jobs), pending=pending, unread=tuple(self._unread))
 
     async def _jobs_of(self, run: WorkflowRun) -> list[JobRun]:
-        listed = [job for job in await self._client.jobs(run.id) if job.conclusion not in (None, "skipped")]
+        every_job, artifacts = await self._listing(run)
+        listed = [job for job in every_job if job.conclusion not in (None, "skipped")]
         jobs = [await self._job(run, job) for job in sorted(listed, key=lambda job: (job.run_attempt, job.id))]
         owned: dict[int, list[Results]] = defaultdict(list)
         ownerless = []
-        for artifact in await self._client.artifacts(run.id):
+        for artifact in artifacts:
             if not (reports := await self._reports(run, artifact)):
                 continue
             if (owner := _owner(artifact, jobs)) is not None:
@@ -83,6 +91,16 @@ class RunReader:
                 stand_in = _job_run(run, f"artifact {artifact.name}", run.conclusion, run.html_url)
                 ownerless.append(replace(stand_in, reports=tuple(reports)))
         return [*(replace(job, reports=tuple(owned[index])) for index, job in enumerate(jobs)), *ownerless]
+
+    async def _listing(self, run: WorkflowRun) -> tuple[list[Job], list[Artifact]]:
+        key = (self._repository, run.id, run.run_attempt)
+        if (listing := _LISTINGS.get(key)) is None:
+            jobs, artifacts = listing = await self._client.jobs(run.id), await self._client.artifacts(run.id)
+            if all(job.conclusion for job in jobs):
+                _LISTINGS.put(key, listing, 1 + len(jobs) + len(artifacts))
+            else:  # the list of jobs can lag behind the run
+                self._lagging = True
+        return listing
 
     async def _job(self, run: WorkflowRun, job: Job) -> JobRun:
         seconds = (job.completed_at - job.started_at).total_seconds() if job.completed_at and job.started_at else None
@@ -102,13 +120,14 @@ class RunReader:
         limit = MAX_ARTIFACT_BYTES if expected else _SMALL_ARTIFACT_BYTES
         outcome: list[Results] | str
         if artifact.expired or artifact.size_in_bytes > limit:
-            outcome = (_EXPIRED if artifact.expired else over(limit)) if expected else []
+            outcome = _EXPIRED if artifact.expired else over(limit)
         else:
             outcome = await self._read("artifact", artifact.id, self._client.download_artifact, limit, read_artifact)
-        if isinstance(outcome, str):
+        if not isinstance(outcome, str):
+            return outcome
+        if expected or outcome not in (_EXPIRED, over(limit)):
             self._unread.append((f"artifact {artifact.name} of {run.name or run.path}", outcome))
-            return []
-        return outcome
+        return []
 
     async def _read(
         self, kind: str, number: int, download: _Download, limit: int, parse: _Parse
@@ -117,8 +136,8 @@ class RunReader:
         self._files += 1
         if self._files > MAX_DOWNLOADS or self._entries > MAX_TOTAL_ENTRIES:
             return f"over the limit of {MAX_DOWNLOADS} files or {MAX_TOTAL_ENTRIES:,} tests for one commit"
-        key = (self._client.api.host.api_url, self._client.full_name, kind, number, self._patterns)
-        if (outcome := _CACHE.get(key)) is None:
+        key = (self._repository, kind, number, self._patterns)
+        if (outcome := _OUTPUTS.get(key)) is None:
             if asyncio.get_running_loop().time() > self._deadline:
                 return f"not reached within {MAX_SECONDS} s; the next review goes on from here"
             try:
@@ -129,7 +148,7 @@ class RunReader:
                 return _EXPIRED
             except GitHubError:
                 return "cut short, or the download failed"
-            _CACHE.put(key, outcome)
+            _OUTPUTS.put(key, outcome, _weight(outcome))
         self._entries += _weight(outcome)
         return outcome
 

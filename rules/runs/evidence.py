@@ -1,5 +1,6 @@
 """What finished CI jobs showed. It is plain data, which a server hands to its analysis workers."""
 
+import sys
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
@@ -107,7 +108,7 @@ class Results:
     def record(self, key: Key, tally: Tally) -> None:
         if key not in self.tests:
             self.make_room(*key)
-            self.tests[key] = Tally()
+            self.tests[Key(*map(sys.intern, key))] = Tally()  # every job of a matrix repeats the names
         known = self.tests[key]
         self.characters -= len(known.reason)
         known.add(tally)

@@ -97,8 +97,10 @@ def _is_skipped_by_name(project: Project, test: Test, session: Session) -> bool:
 
 def _is_all(cases: int, tests: list[Test], *, trusted: bool) -> bool:
     """Whether that many cases are all of these tests'. Where their number is unknown, only if `trusted`."""
+    if cases < max(1, len(tests)):
+        return False
     counts = [test.case_count for test in tests]
-    return (trusted or None not in counts) and cases >= max(1, sum(count.data if count else 1 for count in counts))
+    return (trusted or None not in counts) and cases >= sum(count.data if count else 1 for count in counts)
 
 
 def _is_inside(test: Test, skip: FoldedSkip) -> bool:

@@ -2,6 +2,7 @@
 
 import asyncio
 import io
+import socket
 import time
 from dataclasses import replace
 
@@ -162,6 +163,26 @@ async def test_rest_and_graphql_are_paged(pull, client):
 )
 def test_the_other_addresses_follow_from_the_apis(api, graphql, web):
     assert (Host(None, api).graphql_url, web_url(api)) == (graphql, web)
+
+
+async def test_the_operators_netrc_is_not_used(hub, pull, client, tmp_path, monkeypatch):
+    (tmp_path / "netrc").write_text("default login someone password made-up")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    pull.add_run([job := FakeJob("gpu", "hello\n")])
+    await client.download_log(job.id, io.BytesIO(), max_bytes=1000)
+    assert ["Authorization" in headers for headers in hub.blob_requests] == [False]
+
+
+async def test_the_proxy_variables_are_obeyed(hub, host, monkeypatch):
+    with socket.socket() as deaf:  # nothing listens here, so only the fake, acting as the proxy, can answer
+        deaf.bind(("127.0.0.1", 0))
+        app = GitHubApp(replace(host, api_url=f"http://127.0.0.1:{deaf.getsockname()[1]}"), hub.app_id, hub.private_key)
+        monkeypatch.setenv("http_proxy", hub.url)
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        with pytest.raises(errors.UnavailableError):
+            await app.info()
+        monkeypatch.setenv("no_proxy", "")
+        assert await app.login() == "skipjack[bot]"
 
 
 async def test_the_download_host_gets_no_token(hub, pull, client):

@@ -63,6 +63,7 @@ async def test_a_second_look_downloads_and_writes_nothing(stage, pull):
     await stage.review(pull)
     assert await stage.writes_of_review(pull) == []
     assert ["Authorization" in headers for headers in stage.hub.blob_requests] == [False, False]
+    assert sum(path.endswith(("/jobs", "/artifacts")) for _, path in stage.hub.calls) == 2
 
 
 async def test_it_waits_for_every_run(stage, pull):
