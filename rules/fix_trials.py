@@ -9,10 +9,12 @@ from dataclasses import astuple
 
 from rules import edits
 from rules.finding import Defect, Identity
+from rules.programs.cmake.syntax import parse_cmake
 from rules.project import Project
 from rules.python.module import load
 from rules.rule import Rule, View
 from rules.sighting import look
+from rules.yaml_nodes import parse_yaml
 
 MAX_ROUNDS = 15
 """Each round tries one fix in every file, so this is also the most fixes offered for one file."""
@@ -90,12 +92,12 @@ def _is_sound(project: Project, fixed: Project, path: str) -> bool:
     if name.endswith(".py"):
         return load(fixed, path) is not None and _unresolved(fixed, path, project) <= _unresolved(project, path, fixed)
     if name.endswith((".yml", ".yaml", ".json")):
-        from rules.yaml_nodes import parse_yaml
-
         return fixed.parsed(path, parse_yaml) is not None
-    if name.endswith((".md", ".rst", ".txt")) and not name.endswith("cmakelists.txt"):
+    if name.endswith(("cmakelists.txt", ".cmake")):
+        return fixed.parsed(path, parse_cmake) is not None
+    if name.endswith((".md", ".rst", ".txt")):
         return True
-    return _syntax_errors(fixed, path) <= _syntax_errors(project, path)
+    return _shell_errors(fixed, path) <= _shell_errors(project, path)
 
 
 def _unresolved(project: Project, path: str, other: Project) -> set[str]:
@@ -114,14 +116,12 @@ def _unresolved(project: Project, path: str, other: Project) -> set[str]:
     }
 
 
-def _syntax_errors(project: Project, path: str) -> int:
+def _shell_errors(project: Project, path: str) -> int:
     import tree_sitter
     import tree_sitter_bash
-    import tree_sitter_cmake
 
-    is_cmake = path.lower().endswith(("cmakelists.txt", ".cmake"))
-    language = tree_sitter.Language((tree_sitter_cmake if is_cmake else tree_sitter_bash).language())
-    pending = [tree_sitter.Parser(language).parse((project.text(path) or "").encode()).root_node]
+    parser = tree_sitter.Parser(tree_sitter.Language(tree_sitter_bash.language()))
+    pending = [parser.parse((project.text(path) or "").encode()).root_node]
     errors = 0
     while pending:
         node = pending.pop()

@@ -1,18 +1,23 @@
-"""A CMake file as commands, with the blocks that they open."""
+"""A CMake file as commands, with the blocks that they open.
+
+The language is a list of calls, and is scanned here: its tree-sitter grammar needs a C compiler to install.
+"""
 
 import re
-from dataclasses import dataclass
-from functools import cache, cached_property
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 from rules.errors import UnreadableError
 from rules.finding import Place
 
-if TYPE_CHECKING:
-    from tree_sitter import Node, Parser
-
-_BLOCKS = {"if_condition", "foreach_loop", "while_loop", "function_def", "macro_def", "block_def"}
+_BLOCKS = ("if", "foreach", "while", "function", "macro", "block")
 _BRACKET = re.compile(r"\[=*\[")
+_QUOTED = r'"(?:[^"\\]|\\.)*+"'
+_TOKEN = re.compile(
+    rf"\s+|#?\[(=*)\[.*?(?:\]\1\]|\Z)|#[^\n]*|[()]|{_QUOTED}|(?:\$\(\w+\)|[^\s()#\"\\]|\\.|{_QUOTED})++|(?P<stray>.)",
+    re.DOTALL,
+)
 
 
 @dataclass(frozen=True)
@@ -43,52 +48,57 @@ class Command:
         return is_setter or any(inner.sets_outside for inner in (*self.body, *self.others))
 
 
-@cache
-def _parser() -> "Parser":
-    import tree_sitter_cmake
-    from tree_sitter import Language, Parser
-
-    return Parser(Language(tree_sitter_cmake.language()))
-
-
 def parse_cmake(path: str, text: str) -> tuple[Command, ...]:
-    root = _parser().parse(f"{text}\n".encode()).root_node
-    if root.is_error or any(child.is_error and child.end_byte >= len(text) for child in root.children):
-        raise UnreadableError("not valid CMake")
-    return _commands(path, root)
+    return _body(_calls(path, text), ())[0]
 
 
-def _commands(path: str, parent: "Node") -> tuple[Command, ...]:
+def _tokens(text: str) -> Iterator[tuple[str, int]]:
+    line = 1
+    for match in _TOKEN.finditer(text):
+        if match["stray"]:
+            raise UnreadableError(f"not valid CMake at line {line}")
+        if not match[0].isspace() and not match[0].startswith("#"):
+            yield match[0], line
+        line += match[0].count("\n")
+
+
+def _calls(path: str, text: str) -> Iterator[Command]:
+    name, first, depth = "", 1, 0
+    words: list[str] = []
+    for token, line in _tokens(text):
+        depth += (token == "(") - (token == ")")
+        if depth < 0:
+            break
+        if depth == 0 and token == ")":
+            yield Command(name, tuple(map(_argument, words[1:])), Place(path, first, line))
+        elif depth == 0:
+            name, first, words = token.lower(), line, []
+        else:
+            words.append(token)
+    if depth:
+        raise UnreadableError(f"not valid CMake at line {first}: its parentheses do not match")
+
+
+def _body(calls: Iterator[Command], enders: tuple[str, ...]) -> tuple[tuple[Command, ...], Command | None]:
+    """The commands up to one of these, and that one."""
     commands = []
-    for node in parent.named_children:
-        if node.type == "normal_command":
-            commands.append(_command(path, node))
-        elif node.type in _BLOCKS:
-            commands += _block(path, node)
-    return tuple(commands)
+    for call in calls:
+        if call.name in enders:
+            return tuple(commands), call
+        commands.append(_block(call, calls) if call.name in _BLOCKS else call)
+    return tuple(commands), None
 
 
-def _block(path: str, node: "Node") -> list[Command]:
-    clauses = []
-    for child in node.named_children:
-        if child.type.endswith("_command") and not child.type.startswith("end"):
-            following = child.next_named_sibling
-            while following is not None and following.type.endswith("comment"):
-                following = following.next_named_sibling
-            body = _commands(path, following) if following is not None and following.type == "body" else ()
-            clauses.append(_command(path, child, body))
-    return [Command(c.name, c.arguments, c.place, c.body, tuple(clauses[1:])) for c in clauses[:1]]
-
-
-def _command(path: str, node: "Node", body: tuple[Command, ...] = ()) -> Command:
-    lists = [child for child in node.children if child.type == "argument_list"]
-    words = [_text(word) for found in lists for word in found.children if not word.type.endswith("comment")]
-    place = Place(path, node.start_point[0] + 1, node.end_point[0] + 1)
-    return Command(_text(node.children[0]).lower(), tuple(map(_argument, words)), place, body)
-
-
-def _text(node: "Node") -> str:
-    return (node.text or b"").decode(errors="replace")
+def _block(opener: Command, calls: Iterator[Command]) -> Command:
+    end, clauses = f"end{opener.name}", []
+    clause: Command | None = opener
+    while clause and clause.name != end:
+        body, following = _body(calls, (end, "elseif", "else") if opener.name == "if" else (end,))
+        clauses.append(replace(clause, body=body))
+        clause = following
+    if clause is None:
+        raise UnreadableError(f"not valid CMake: the {opener.name} at line {opener.place.line} has no {end}")
+    return replace(clauses[0], others=tuple(clauses[1:]))
 
 
 def _argument(word: str) -> Argument:
