@@ -3,7 +3,7 @@
 import ast
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rules.finding import Place
 from rules.launch.context import Context
@@ -45,8 +45,11 @@ def program_of(project: Project, node: Node, above: Sequence[Node], sources: Seq
     """None for a wrapper or a system command. `sources` are given where the caller knows them."""
     if node.kind is Kind.SCRIPT and is_shell_script(project, node.name) and node.name in project:
         return script_program(project, node.name)
-    if node.kind is not Kind.COMMAND or not node.argv or HOLE in node.name:
+    if node.kind is not Kind.COMMAND or not node.argv:
         return None
+    if HOLE in node.name:
+        inner = None if node.children else behind_unknown_launcher(node)
+        return program_of(project, inner, above, sources) if inner else None
     if node.name == "python":
         path = _python_file(project, node)
         return script_program(project, path) if path else None
@@ -62,6 +65,16 @@ def program_of(project: Project, node: Node, above: Sequence[Node], sources: Seq
     found = project.derived(native_false_passes, sources)
     everything = None if found is None else (*found, *google_test_false_passes(program, node), *known)
     return Program(node.name, tuple(program.files), everything)
+
+
+def behind_unknown_launcher(node: Node) -> Node | None:
+    """The program in a command such as `$MPIEXEC $FLAG 2 build/ring`."""
+    for index, word in enumerate(node.argv):
+        name = word.data.rpartition("/")[2]
+        if HOLE not in name and not name.isdecimal() and not word.data.startswith("-"):
+            is_program = node.argv[0].data == HOLE and ("." not in name or name.endswith((".exe", ".out", ".x")))
+            return replace(node, name=name, argv=node.argv[index:]) if is_program else None
+    return None
 
 
 def native_false_passes(project: Project, sources: tuple[str, ...]) -> list[FalsePass] | None:

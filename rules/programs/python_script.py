@@ -1,5 +1,6 @@
 """What `python script.py` launches."""
 
+import re
 from collections.abc import Sequence
 
 from rules.finding import Place
@@ -12,6 +13,11 @@ from rules.python.module import load
 from rules.values import HOLE
 
 _MAX_NESTED_SCRIPTS = 2
+
+
+def is_runner(path: str) -> bool:
+    """Whether the file's name says that it is run as a script, to run tests."""
+    return bool(re.search(r"(^|/)(run[-_]?\w*(tests?|suites?)\w*|\w*test_?runner)\.py$", path))
 
 
 def script_words(argv: Sequence[Word]) -> tuple[str, Sequence[Word]]:

@@ -57,11 +57,26 @@ def inspects_afterwards(launch: Launch, *, asserts: bool = False) -> bool:
         for call in source.within(scope, ast.Call):
             name = last_name(call)
             looks = _READS.search(name) or (asserts and name.startswith("assert"))
-            if call.lineno > end and looks and name not in ("check_returncode", "check_call", "check_output"):
+            if (
+                call.lineno > end
+                and looks
+                and not _is_only_shown(site, call)
+                and name not in ("check_returncode", "check_call", "check_output")
+            ):
                 callee = site.module.resolve(call)
                 if callee is None or callee.function is None or callee.function not in holders:
                     return True
     return False
+
+
+def _is_only_shown(site: Site, call: ast.Call) -> bool:
+    statement = site.module.source.statement_of(call)
+    if isinstance(statement, ast.Assert):
+        return not site.module.source.contains(statement.test, call)
+    is_message = isinstance(statement, ast.Expr) and last_name(statement.value) == "fail"
+    return (
+        is_message or isinstance(statement, ast.Raise) or (isinstance(statement, ast.Expr) and only_shows([statement]))
+    )
 
 
 def _is_meant_to_raise(site: Site) -> bool:

@@ -2,7 +2,9 @@
 
 import ast
 import posixpath
+import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from rules.launch.context import Context
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
 
 _MAX_NESTING = 4
 _MAX_DATA_NODES = 20_000
+_SEARCHES = re.compile(r"^which$|(find|locate|require|resolve|get)_\w*(bin|exe|program|tool)|(bin|binary|exe)(_path)?$")
 _LOADERS = ("json.load", "json.loads", "yaml.safe_load", "yaml.load")
 _NOTABLE_CALLS = ("glob", "rglob", "iglob", "listdir", "load", "loads", "safe_load")
 
@@ -145,6 +148,21 @@ class Inputs:
                 document = self._context.project.parsed(path, parse_yaml, needed=False) if path else None
                 return _as_data(document) if document and document.size < _MAX_DATA_NODES else None
         return None
+
+
+def finding_programs(frame: Frame, function: ast.AST | None) -> Frame:
+    """The frame, in which a search for a program, such as `shutil.which(name)`, gives a path that ends in its name."""
+
+    def assume(module: Module, node: ast.expr) -> Known | None:
+        is_search = isinstance(node, ast.Call) and len(node.args) == 1 and _SEARCHES.search(last_name(node))
+        if is_search and isinstance(node, ast.Call) and not evaluate(module, node, frame):
+            inside = module.source.function_of(node) is function
+            name = evaluate(module, node.args[0], frame if inside else replace(frame, names={}))
+            if name and isinstance(name.data, str):
+                return Value(f"{HOLE}/{name.data}", name.origins)
+        return frame.assume(module, node) if frame.assume else None
+
+    return replace(frame, assume=assume)
 
 
 def _as_data(node: "Yaml") -> Known:

@@ -13,6 +13,7 @@ from rules.launch.tree import Kind, Limit, Node, Word
 from rules.launch.wrappers import run_text
 from rules.python import data
 from rules.python.launch_calls import STYLES, Site, Style, launcher_name
+from rules.python.launch_inputs import finding_programs
 from rules.python.launch_uses import Uses, uses_of
 from rules.python.module import argument, last_name
 from rules.python.source import Function
@@ -84,7 +85,9 @@ class LaunchReader:
     def _setting(self, name: str, position: int | None = None) -> Known | None:
         """A keyword's value, also from `**kwargs`. None where it is not given."""
         if given := argument(self._call, position, name):
-            return evaluate(self._module, given, self._frame) or _UNKNOWN
+            function = self._module.source.function_of(self._call)
+            frame = finding_programs(self._frame, function) if name == "args" else self._frame
+            return evaluate(self._module, given, frame) or _UNKNOWN
         for keyword in self._call.keywords:
             if keyword.arg is None:
                 spread = evaluate(self._module, keyword.value, self._frame) or _UNKNOWN

@@ -130,6 +130,10 @@ class _Follower:
                 self.follow(module, parent, tuple(shape if item is node else None for item in items), callers)
             case ast.Subscript(_, ast.Constant(int(index))) if isinstance(shape, tuple):
                 self.follow(module, parent, shape[index] if index < len(shape) else None, callers)
+            case ast.Dict():
+                self.follow(module, parent, Part.WHOLE, callers)
+            case ast.Subscript(_, ast.Constant(str(name))) if shape is Part.WHOLE:
+                self._field(module, parent, name, callers)
             case ast.keyword(name) if isinstance(call := module.source.parent(parent), ast.Call):
                 if name not in ("msg", "reason"):
                     self._given_to(module, call, node, shape, callers)
@@ -149,7 +153,7 @@ class _Follower:
             case _:
                 self.follow(module, parent, shape, callers)
 
-    def _field(self, module: Module, node: ast.Attribute, name: str, callers: tuple[Site, ...]) -> None:
+    def _field(self, module: Module, node: ast.expr, name: str, callers: tuple[Site, ...]) -> None:
         call = module.source.parent(node)
         if name in ("wait", "communicate", "join") and isinstance(call, ast.Call):
             self.uses.waits.append(Site(module, call))

@@ -11,7 +11,7 @@ from rules.launch.tree import Kind, Node, Order, Word
 from rules.project import Project
 from rules.python import data
 from rules.python.launch_calls import Site, launch_calls, launching_names
-from rules.python.launch_inputs import Inputs
+from rules.python.launch_inputs import Inputs, finding_programs
 from rules.python.launch_nodes import Launch, LaunchReader
 from rules.python.module import Definition, Module, last_name
 from rules.python.scopes import COMPREHENSIONS, How
@@ -77,15 +77,15 @@ class Tracer:
     def _with_fixtures(self, scene: _Scene, function: Function) -> list[Node]:
         nodes: list[Node] = []
         for parameter in function.args.args:
-            known = parameter.arg in scene.frame.names or len(scene.chain) > 2
+            known = scene.frame.names.get(parameter.arg) or len(scene.chain) > 2
             if not known and (fixture := scene.module.fixture(parameter.arg, function)) and fixture.function:
                 chain = (*scene.chain, Site(scene.module, parameter))
                 frames = {**scene.frames, fixture.function: replace(scene.frame, names={})}
                 inner = _Scene(fixture.module, fixture.function, frames, chain, scene.reasons)
                 if parameter.arg in launching_names(self._context.project, scene.module.path):
                     nodes += self._with_fixtures(inner, fixture.function)
-                given = _given_by(fixture)
-                scene = scene.binding({parameter.arg: given and evaluate(fixture.module, given, inner.frame)})
+                given, frame = _given_by(fixture), finding_programs(inner.frame, fixture.function)
+                scene = scene.binding({parameter.arg: given and evaluate(fixture.module, given, frame)})
         return nodes + self._block(function.body, scene)[0]
 
     def _block(self, block: Sequence[ast.stmt], scene: _Scene) -> tuple[list[Node], bool]:
@@ -202,7 +202,8 @@ class Tracer:
         if callee is None or callee.function is None or callee.function in scene.frames:
             return []
         self._context.note(callee.module.path)
-        frame = replace(scene.frame, names={}) if pooled else enter(module, call, callee, scene.frame)
+        given = {} if pooled else enter(module, call, callee, finding_programs(scene.frame, scene.function)).names
+        frame = replace(scene.frame, names=given)
         if (outer := callee.module.source.function_of(callee.function)) in scene.frames and outer is not None:
             frame = replace(frame, names={**scene.frames[outer].names, **frame.names})
         reasons = (*scene.reasons, module.source.place(call))

@@ -13,7 +13,7 @@ from rules.launch.kinds import is_test, is_workload
 from rules.launch.lanes import lanes_in
 from rules.launch.tree import Kind, Node
 from rules.programs.pytest_run import file_launches
-from rules.programs.python_script import script_of, script_words
+from rules.programs.python_script import is_runner, script_of, script_words
 from rules.prose import code
 from rules.python.launch_calls import Site, launch_calls, may_launch, tests_using
 from rules.python.launch_checks import expects_failure, inspects_afterwards, swallowing_handler
@@ -29,8 +29,6 @@ if TYPE_CHECKING:
     import libcst as cst
 
 _IN_PROCESS = ("pytest.main", "unittest.main", "unittest.TextTestRunner.run")
-_RUNNER_NAME = re.compile(r"(^|/)run[-_]?\w*(tests?|suites?|ci)\w*\.py$|(^|/)\w*test_?runner\.py$")
-_RUNS_TESTS_ITSELF = re.compile(r"pytest\.main|TestRunner|exit=False")
 
 
 def python_statuses(view: View) -> Iterator[Defect | Undecided]:
@@ -68,7 +66,7 @@ def _scripts(view: View, in_focus: list[str]) -> Iterator[tuple[str, Node | None
                 seen.add(path)
                 yield path, node, context
     for path in view.files:
-        if path not in seen and _RUNNER_NAME.search(path) and project.is_harness(path) and launch_calls(project, path):
+        if path not in seen and is_runner(path) and project.is_harness(path) and launch_calls(project, path):
             yield path, None, Context(project)
 
 

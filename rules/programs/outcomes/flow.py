@@ -77,6 +77,11 @@ def false_passes(outline: Outline) -> list[FalsePass] | None:
     )
 
 
+def _skips_case(path: _Path) -> bool:
+    """A line that starts with `SKIP` is a case's verdict, as a remark about skipping some size is not."""
+    return path.notice is not None and bool(re.match(r"\W*SKIP", path.notice.text))
+
+
 def _merged(paths: Iterable[_Path]) -> list[_Path]:
     by_notice: dict[Notice | None, _Path] = {}
     for path in paths:
@@ -212,14 +217,22 @@ class _Flow:
     def _loop(self, body: Block, paths: list[_Path]) -> list[_Path]:
         changing = set(_assigned(body))
         self._frame.works = True
+        entering = [_forgetting(path, changing) for path in paths if self._survives_work(path)]
+        ends = self._round(body, entering)
+        skipping = []
+        if any(map(_skips_case, ends)):  # every round may go this way, so that nothing else in the loop runs
+            first = self._round(body, [path for path in paths if path.notice is None])
+            skipping = list(filter(_skips_case, first))
+        ends = [path for path in ends if not _skips_case(path) and self._survives_work(path)]
+        if noticed := [path for path in ends if path.notice and all(path.notice != old.notice for old in entering)]:
+            ends += self._round(body, noticed)  # the next round may be the one that fails
+        return entering + ends + skipping
+
+    def _round(self, body: Block, paths: list[_Path]) -> list[_Path]:
         outer, self._frame.rounds = self._frame.rounds, []
-        paths = [_forgetting(path, changing) for path in paths if self._survives_work(path)]
         ends = self._block(body, paths) + self._frame.rounds
-        ends = [path for path in _merged(ends) if self._survives_work(path)]
-        if noticed := [path for path in ends if path.notice and all(path.notice != old.notice for old in paths)]:
-            ends += self._block(body, noticed)  # the next round may be the one that fails
         self._frame.rounds = outer
-        return paths + ends
+        return _merged(ends)
 
     def _survives_work(self, path: _Path) -> bool:
         """A skip after which the program goes on was of one part, not of the program."""

@@ -1,27 +1,34 @@
 """Launches that a CI step or a runner script judges by their exit status alone."""
 
 import posixpath
+import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
 
 from rules import roles
 from rules.finding import Place
 from rules.launch.context import Context
 from rules.launch.kinds import is_named_as_test
 from rules.launch.lanes import lanes_in
-from rules.launch.tree import Kind, Node
+from rules.launch.tree import Kind, Node, Word
+from rules.programs.c.tokens import SOURCE_SUFFIXES
 from rules.programs.ctest import LABEL_FILTERS, NAME_FILTERS, build_of, ctest_flags, is_selected
 from rules.programs.outcomes.notices import FalsePass, Notice, Topic
 from rules.programs.program import Program, program_of, script_program
-from rules.programs.python_script import script_of, script_words
+from rules.programs.python_script import is_runner, script_of, script_words
 from rules.project import Project
 from rules.prose import code
 from rules.python.launch_calls import may_launch
 from rules.python.launches import Tracer
 from rules.python.module import load
 from rules.rule import View
-from rules.values import HOLE
+from rules.values import HOLE, Value
 from rules.verdicts.exit_codes.in_python import python_verdicts
 from rules.verdicts.exit_codes.verdict import Judge, Verdict
+
+_BUILT_GLOB = re.compile(r"\bfor \w+ in \S*/(\w*\*\w*)(?:;|\s|$)")
+_MAX_GLOBBED = 100
 
 
 def lane_verdicts(view: View, scripts: list[str]) -> Iterator[Verdict]:
@@ -40,8 +47,10 @@ def lane_verdicts(view: View, scripts: list[str]) -> Iterator[Verdict]:
                         yield Verdict(
                             judge=Judge.RUNNER, program=program, false_pass=false_pass, place=node.place, route=route
                         )
-            if node.name == "python":
-                yield from _python_runner(view, node)
+            if node.name == "python" and node.children:
+                yield from _python_runner(project, node.argv, Context(project, node.cwd, node.env))
+    for path in filter(is_runner, view.harness_files(".py")):
+        yield from _python_runner(project, [Value("python"), Value(path)], Context(project))
 
 
 def _is_judged_here(node: Node, above: Sequence[Node]) -> bool:
@@ -64,6 +73,10 @@ def _programs(
         text = project.text(node.place.path) or ""
         listed = (path for path in scripts if is_named_as_test(path) and f" {posixpath.dirname(path)} " in text)
         yield from (script_program(project, path) for path in listed)
+    elif (HOLE in node.name or "*" in node.name) and (matched := _globbed(project, node, above)):
+        for name, source in matched:
+            if view.concerns([source, node.place.path]):
+                yield from filter(None, [program_of(project, replace(node, name=name), above, [source])])
     elif node.name == "ctest":
         yield from _empty_ctest(project, node)
     elif node.name == "python":
@@ -72,6 +85,16 @@ def _programs(
             yield from filter(None, [program_of(project, node, above)])
     elif program := program_of(project, node, above):
         yield program
+
+
+def _globbed(project: Project, node: Node, above: Sequence[Node]) -> list[tuple[str, str]]:
+    """The programs, with their sources, that a loop such as `for t in build/test_*` will find once they are built."""
+    headers = (*node.reasons, *(outer.place for outer in above[-3:] if outer.kind is Kind.GROUP))
+    text = "\n".join(line for place in headers for line in project.lines(place.path)[place.line - 1 : place.line])
+    globs = [glob for glob in _BUILT_GLOB.findall(text) if len(glob) > 3]
+    sources = (path for path in project.paths if path.endswith(SOURCE_SUFFIXES) and project.is_harness(path))
+    named = ((posixpath.splitext(posixpath.basename(path))[0], path) for path in sources) if globs else ()
+    return [(name, path) for name, path in named if fnmatchcase(name, globs[0])][:_MAX_GLOBBED]
 
 
 def is_wanted(project: Project, program: Program, false_pass: FalsePass, place: Place) -> bool:
@@ -106,15 +129,13 @@ def _empty_ctest(project: Project, node: Node) -> Iterator[Program]:
         yield Program("ctest", tuple(sorted(build.files)), (FalsePass(notice, known_as=clause),))
 
 
-def _python_runner(view: View, node: Node) -> Iterator[Verdict]:
-    project = view.project
-    context = Context(project, node.cwd, node.env)
-    path = script_of(node.argv, context)
-    module = load(project, path, needed=False) if path and node.children and may_launch(project, path) else None
+def _python_runner(project: Project, argv: Sequence[Word], context: Context) -> Iterator[Verdict]:
+    path = script_of(argv, context)
+    module = load(project, path, needed=False) if path and may_launch(project, path) else None
     if module is None:
         return
     tracer = Tracer(context)
-    tracer.script(module, script_words(node.argv)[1])
+    tracer.script(module, script_words(argv)[1])
     for verdict in python_verdicts(project, tracer.launches, Judge.RUNNER):
         if is_wanted(project, verdict.program, verdict.false_pass, verdict.place):
             yield verdict

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from rules.finding import Edit, Place
 from rules.launch.tree import Kind, Node
+from rules.programs.c.tokens import SOURCE_SUFFIXES
 from rules.programs.outcomes.notices import FalsePass, Notice, Topic
 from rules.programs.program import Program, program_of
 from rules.programs.pytest_run import file_launches
@@ -25,11 +26,13 @@ _WATCHED = re.compile(r"skip|waived|wrong|mismatch|out of bounds", re.I)
 
 
 def python_verdicts(project: Project, launches: list[Launch], judge: Judge) -> Iterator[Verdict]:
+    compiled = dict(filter(None, (_compiled_by(project, launch.node) for launch in launches)))
+    checked_fixtures = {one.chain[1:] for one in launches if isinstance(one.chain[0].node, ast.arg) and one.uses.output}
     for launch in launches:
-        if not is_judged_by_status_alone(launch):
+        if not is_judged_by_status_alone(launch) or launch.chain[1:] in checked_fixtures:
             continue
         for node, above in _started(launch):
-            program = program_of(project, node, above)
+            program = program_of(project, node, above, compiled.get(node.name, ()))
             if program is None:
                 continue
             false_passes = program.false_passes or ()
@@ -39,6 +42,15 @@ def python_verdicts(project: Project, launches: list[Launch], judge: Judge) -> I
             for false_pass in false_passes:
                 if not _is_forestalled(launch, false_pass.notice):
                     yield _verdict(project, launch, judge, program, false_pass, sibling)
+
+
+def _compiled_by(project: Project, node: Node) -> tuple[str, list[str]] | None:
+    """The executable and the sources of a compile that a test or a fixture runs itself."""
+    words = [word.data for below, _ in node.walk() for word in below.argv]
+    if "-o" not in words[:-1]:
+        return None
+    sources = (project.locate(word) for word in words if word.endswith(SOURCE_SUFFIXES))
+    return words[words.index("-o") + 1].rpartition("/")[2], [path for path in sources if path]
 
 
 def _is_forestalled(launch: Launch, notice: Notice) -> bool:

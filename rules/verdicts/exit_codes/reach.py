@@ -66,6 +66,8 @@ def launchers_of(view: View, sources: tuple[str, ...], scripts: list[str]) -> li
     if view.focus is None:
         return []
     names = {name for path in sources for name in binaries_of(view.project, path)}
+    parted = [name for name in names if "_" in name]  # a loop may find them as `test_*` or `*_test`
+    names |= {glob for name in parted for glob in (f"/{name.split('_')[0]}_*", f"/*_{name.split('_')[-1]}")}
     names |= {posixpath.splitext(posixpath.basename(path))[0] for path in scripts}
     found = view.project.search([name for name in names if len(name) > 2], *_LAUNCHERS)[:_MAX_USERS]
     return [path for path in found if not path.lower().endswith("makefile") or _runs_any(view.project, path, names)]

@@ -12,7 +12,7 @@ from rules.programs.cmake.reader import LIST_FILE, build_around
 from rules.programs.ctest import ctest_node
 from rules.programs.outcomes.notices import FalsePass, Topic
 from rules.programs.patterns import found
-from rules.programs.program import Program, native_false_passes, program_of
+from rules.programs.program import Program, behind_unknown_launcher, native_false_passes, program_of
 from rules.project import Project
 from rules.prose import code
 from rules.rule import View
@@ -47,7 +47,8 @@ def _verdicts(project: Project, build: Build, test: CTest, touched: set[str]) ->
     if touched.isdisjoint(files) or not project.options.covers(test.place.path):
         return
     root = ctest_node(test, Context(project, shallow=True), None)
-    for node, above in root.walk():
+    for launched, above in root.walk():
+        node = (HOLE in launched.name and behind_unknown_launcher(launched)) or launched
         own = (
             [path for path in sources.get(node.argv[0].data, ()) if path.endswith(SOURCE_SUFFIXES)] if node.argv else []
         )

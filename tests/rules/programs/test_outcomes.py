@@ -40,6 +40,8 @@ NATIVE = {
     'if (!half) puts("skipping half"); else run_half(); run_float(); return 0;': None,
     'test_float(); if (half) test_half(); else puts("skipping half"); return 0;': None,
     'if (argc < 2) { puts("no device given, skipping"); return 0; } return run();': None,
+    'int bad = 0; for (auto c : all) { if (!fits(c)) { puts("SKIP"); continue; } bad += run(c); } return bad;': "skip",
+    'int n = 0; for (auto c : all) { if (!fits(c)) { puts("SKIP"); continue; } n++; } return n ? 0 : 77;': None,
     'if (help) { puts("usage: x [--skip N]"); return 0; } return run();': None,
     'printf("%d passed, %d skipped", passed, skipped); return 0;': None,
     'int bad = 0; for (;;) { if (differs()) { puts("mismatch"); bad++; } } return bad;': None,

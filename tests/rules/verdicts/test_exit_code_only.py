@@ -30,6 +30,9 @@ def workflow(command):
         'assert os.system("timeout 60 build/ring") == 0',
         'p = subprocess.Popen(["build/ring"], stdout=subprocess.PIPE)\n'
         "out, _ = p.communicate()\nassert p.returncode == 0, out",
+        'subprocess.run([*launcher(2), shutil.which("ring")], check=True)',
+        'subprocess.check_call(["nvcc", "src/ring.cu", "-o", "out/a"])\nsubprocess.check_call(["out/a"])',
+        'rc = subprocess.call(["build/ring"], stdout=open("log", "w"))\nassert rc == 0, open("log").read()',
         f"{CAPTURED}print(done.stdout)\ndone.check_returncode()",
         f'{CAPTURED}if done.returncode != 0:\n    assert "OOM" in done.stderr\n    pytest.fail(done.stdout)',
     ],
@@ -187,6 +190,21 @@ def test_a_runner_counts_a_unittest_module_that_skips_everything():
     assert places(check({"ci/run.sh": runner.format("")}, base)) == ["ci/run.sh:3"]
     assert places(check({"ci/run.sh": runner.format(" 2>&1 | tee log\n  ! grep skipped= log")}, base)) == []
     assert places(check({"ci/run.sh": "python tests/test_ucx.py\n"}, base)) == []
+
+
+def test_a_new_program_that_a_runner_finds_by_a_glob():
+    base = {**workflow("bash ci/run.sh"), "ci/run.sh": 'set -e\nfor t in build/test_*; do\n  "$t"\ndone\n'}
+    assert places(check({"tests/test_ring.cu": SKIPS}, base)) == ["tests/test_ring.cu:3"]
+
+
+def test_a_python_runner():
+    runner = 'import subprocess, sys\nsys.exit(any([subprocess.call([f"build/{n}"]) for n in ["ring"]]))\n'
+    assert places(check({"ci/run_tests.py": runner}, {"ring.cu": SKIPS})) == ["ci/run_tests.py:2"]
+
+
+def test_ctest_through_an_unknown_launcher():
+    lists = "add_executable(r a.cu)\nadd_test(NAME a COMMAND ${MPIEXEC} ${FLAG} 2 $<TARGET_FILE:r>)\n"
+    assert places(check({"CMakeLists.txt": lists}, {"a.cu": SKIPS})) == ["CMakeLists.txt:2"]
 
 
 def test_files_saved_on_windows_give_the_same_finding():
