@@ -2,6 +2,7 @@ import ast
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 from rules.finding import Defect, Place, Severity, Undecided
 from rules.project import Project
@@ -11,7 +12,7 @@ from rules.python.source import FUNCTIONS
 from rules.rule import Change, Example, Rule, View
 from rules.skips.novelty import files_with_tests, new_in
 from rules.skips.skipping.constants import complementary_skips, constant_skip, skipped_parameters
-from rules.skips.skipping.lanes import skipped_on_every_lane
+from rules.skips.skipping.lanes import HABIT, skipped_on_every_lane
 from rules.skips.skipping.verdict import Verdict
 from rules.skips.skipping.versions import misread_version
 from rules.suites.collect import tests_in
@@ -27,8 +28,26 @@ _ABOUT_SKIPS = re.compile(r"skip|version|major|minor|capability|available", re.I
 
 def check(view: View) -> Iterator[Defect | Undecided]:
     affected = _affected(view.change) if view.change else []
+    firsts: dict[str, Defect] = {}
     for path in dict.fromkeys((*files_with_tests(view), *affected)):
-        yield from new_in(view, path, _look)
+        for item in new_in(view, path, _look):
+            if isinstance(item, Undecided) or not item.subject.startswith("package "):
+                yield item
+            elif item.subject in firsts:
+                first = firsts[item.subject]
+                firsts[item.subject] = replace(first, related=(item.place.noted("likewise"), *first.related))
+                yield Undecided(path=path, symbol="", subject=item.subject, reason="it is reported with another file")
+            elif not _follows_habit(item, view.change):
+                firsts[item.subject] = item
+    yield from firsts.values()
+
+
+def _follows_habit(defect: Defect, change: Change | None) -> bool:
+    """A new file that needs a package which many older tests already go without is no news."""
+    if change is None or defect.place.path not in change.diff.added:
+        return False
+    users = change.base.search([defect.subject.removeprefix("package ")], "*test_*.py")
+    return sum("skip" in (change.base.text(path, needed=False) or "") for path in users) > HABIT
 
 
 def _affected(change: Change) -> list[str]:
@@ -183,7 +202,7 @@ version will get wrong.
 - A lane that may select the test has an image or hardware that the repository does not show. Packages count as known
   only where the lane starts from a public base image or installs its own test dependencies.
 - `torch.__version__ < "2.1"`: since torch 1.10 that compares numbers.
-- The repository has no GPU lane at all, or many of its test files already need the same absent GPU.
+- The repository has no GPU lane at all, or many of its test files already go without the same GPU or package.
 """,
     flagged=Example(files={"tests/test_fp8.py": _FLAGGED}, at="tests/test_fp8.py:6"),
     quiet=Example(files={"tests/test_fp8.py": _FLAGGED.replace("capability !=", "capability() !=")}),

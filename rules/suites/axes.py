@@ -13,7 +13,7 @@ from rules.python.data import Opaque, UnknownError
 from rules.python.module import Module, argument, last_name
 from rules.python.scopes import How
 from rules.python.values import Frame, Known, condition, evaluate, unpack
-from rules.suites.fixtures import fixture_option, requested, split_names, visible_scopes
+from rules.suites.fixtures import fixture_option, names_of, requested, split_names, visible_scopes
 from rules.suites.marks import Marks
 from rules.suites.model import Axis, Mark, Row, Test
 from rules.values import ROOT, Value, merged
@@ -36,6 +36,15 @@ def find_axes(test: Test) -> tuple[Axis, ...]:
     ]
     hidden = [Axis((), place) for place in test.unknown_decorators if _MAKES_CASES.search(place.note)]
     return (*_generated(test), *from_fixtures, *own, *hidden)
+
+
+def axes_naming(test: Test, names: set[str]) -> tuple[Axis, ...]:
+    """Only the axes that give a value to one of these names."""
+    project = test.module.project
+    if not names.isdisjoint(test.fixtures):
+        return tuple(axis for axis in test.axes if not names.isdisjoint(axis.names))
+    marks = (mark for mark in test.marks if mark.name == "parametrize" and not names.isdisjoint(names_of(mark)))
+    return tuple(project.derived(_axis_of_mark, mark) for mark in marks)
 
 
 def _generated(test: Test) -> Iterator[Axis]:

@@ -5,12 +5,13 @@ import re
 from collections.abc import Hashable
 from dataclasses import replace
 
+from rules.project import Project
 from rules.python import data
 from rules.python.imports import is_own
 from rules.python.module import Definition, Module, last_name
 from rules.python.scopes import Binding, How
 from rules.python.source import FUNCTIONS
-from rules.python.values import Frame, condition, enter, evaluate
+from rules.python.values import Frame, Known, condition, enter, evaluate
 from rules.suites.formulas import CUDA, HIP, NEVER, Atom, Formula, Package, both, either, opposite
 
 GPU_PRESENT, GPU_COUNT = "torch.cuda.is_available()", "torch.cuda.device_count()"
@@ -28,6 +29,17 @@ _LIBRARY_FUNCTION = re.compile(
 )
 _PROPERTIES = "torch.cuda.get_device_properties()"
 _SYNONYMS = {f"{_PROPERTIES}.major": MAJOR, f"{_PROPERTIES}.minor": MINOR}
+
+
+def in_tests(frame: Frame) -> Frame:
+    """Keeps evaluation out of the library's functions: probes are long, and end as unknown anyway."""
+    return replace(frame, assume=_stop_at_library)
+
+
+def _stop_at_library(module: Module, node: ast.expr) -> Known | None:
+    if not module.project.derived(Project.is_harness, module.path) and module.source.function_of(node):
+        raise data.UnknownError
+    return None
 
 
 class ConditionReader:
@@ -62,7 +74,7 @@ class ConditionReader:
         found = module.resolve(node)
         if isinstance(node, ast.Call):
             if found and found.function and _is_plain_function(found):
-                inner = enter(module, node, found, frame)
+                inner = enter(module, node, found, in_tests(frame))
                 return self._result(found.module, found.function.body, inner, depth + 1)
         elif found and found.bindings:
             return self._flag(found.module, list(found.bindings), frame if found.module is module else Frame(), depth)
@@ -125,11 +137,11 @@ class ConditionReader:
     def _comparison(self, module: Module, node: ast.Compare, frame: Frame, depth: int) -> Formula:
         operator: type = type(node.ops[0])
         left, right = node.left, node.comparators[0]
-        if (fixed := condition(module, node, frame)) is not None:
+        if (fixed := condition(module, node, in_tests(frame))) is not None:
             return Atom(module=module, node=node, subject=object(), fixed=fixed)
-        operand = evaluate(module, right, frame)
+        operand = evaluate(module, right, in_tests(frame))
         if operand is None and operator not in (ast.In, ast.NotIn):
-            left, operand, operator = right, evaluate(module, left, frame), _MIRRORED.get(operator, operator)
+            left, operand, operator = right, evaluate(module, left, in_tests(frame)), _MIRRORED.get(operator, operator)
         is_member = operator in (ast.In, ast.NotIn)
         if operand is None or not data.is_known(operand.data) or (is_member and isinstance(operand.data, str)):
             return _plain(module, node, frame)
@@ -194,7 +206,7 @@ def _plain(module: Module, node: ast.expr, frame: Frame) -> Atom:
         return replace(atom, subject="torch.version")
     is_filled = isinstance(node, ast.Tuple | ast.JoinedStr) and not module.source.within(node, ast.Starred)
     is_filled = is_filled and bool(getattr(node, "elts", None))
-    return replace(atom, fixed=True if is_filled else condition(module, node, frame))
+    return replace(atom, fixed=True if is_filled else condition(module, node, in_tests(frame)))
 
 
 def _is_plain_function(found: Definition) -> bool:

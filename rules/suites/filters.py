@@ -51,13 +51,18 @@ class Filters:
         }
 
     def of_test(self, test: Test, node_ids: list[Target], conftests: list[Conftest]) -> Answer:
-        answer = self._of_item(_any_case(test, conftests), node_ids)
+        answer = self._at_a_glance(test, node_ids, conftests) or self._of_item(_any_case(test, conftests), node_ids)
         if answer.selected is None and (items := _each_case(test, conftests)):
             answer = best((self._of_item(item, node_ids) for item in items), answer)
         for conftest in conftests:
             if (hook := conftest.picks_tests) and (answer.selected or conftest.sets_options):
                 return Answer(None, f"the hook {code(hook.note)} changes the selection", hook)
         return answer
+
+    def _at_a_glance(self, test: Test, node_ids: list[Target], conftests: list[Conftest]) -> Answer | None:
+        """Yes, where that needs no look at the parameters, which can be costly to work out."""
+        possible = None if "marks" in test.module.source.text else _added_marks(test, conftests)
+        return YES if self._of_item(_Item(test, None, test.marks, possible), node_ids).selected else None
 
     def count_of(self, test: Test, node_ids: list[Target], conftests: list[Conftest]) -> Value[int] | None:
         if test.case_count is None or self._of_item(_any_case(test, conftests), node_ids).selected:

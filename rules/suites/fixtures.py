@@ -8,7 +8,7 @@ from rules.python.module import Definition, argument
 from rules.python.scopes import parameters, statements_in
 from rules.python.source import FUNCTIONS, Function
 from rules.python.values import evaluate
-from rules.suites.model import Test
+from rules.suites.model import Mark, Test
 
 _SCOPES = ("session", "package", "module", "class", "function")
 
@@ -39,13 +39,15 @@ def visible_scopes(test: Test) -> list[Definition]:
 
 def parametrized_names(test: Test) -> set[str]:
     """The names that its own marks give values to, and which therefore hide fixtures."""
-    names: set[str] = set()
-    for mark in test.marks:
-        if mark.name == "parametrize" and mark.call and not argument(mark.call, 2, "indirect"):
-            given = argument(mark.call, 0, "argnames")
-            value = given and evaluate(mark.module, given, mark.frame)
-            names.update(split_names(value.data if value else None) or ())
-    return names
+    marks = (mark for mark in test.marks if mark.name == "parametrize")
+    return {name for mark in marks if mark.call and not argument(mark.call, 2, "indirect") for name in names_of(mark)}
+
+
+def names_of(mark: Mark) -> tuple[str, ...]:
+    """The names of a `parametrize` mark; none where they are unknown."""
+    given = argument(mark.call, 0, "argnames") if mark.call else None
+    value = evaluate(mark.module, given, mark.frame) if given else None
+    return split_names(value.data if value else None) or ()
 
 
 def split_names(data: object) -> tuple[str, ...] | None:

@@ -11,6 +11,7 @@ from rules.launch.tree import Environment
 from rules.project import Project
 from rules.python.module import Definition, dotted, last_name, load
 from rules.python.values import condition
+from rules.suites.conditions import definition_of
 from rules.suites.configuration import folders_above
 from rules.suites.formulas import Atom, truth_in, truth_of
 from rules.suites.guards import Guard, guards_of
@@ -54,11 +55,19 @@ class _Watched(dict[str, Value[str]]):
 
 def _skips(guard: Guard, env: _Watched) -> bool | None:
     def judge(atom: Atom) -> bool | None:
-        if atom.fixed is not None or not isinstance(atom.node, ast.expr):
+        if atom.fixed is not None or not isinstance(atom.node, ast.expr) or not _reads_environment(atom):
             return atom.fixed
-        return condition(atom.module, atom.node, replace(atom.frame, env=env))
+        return condition(atom.module, atom.node, replace(atom.frame, env=env, assume=None))
 
     return truth_of(guard.formula, judge)
+
+
+def _reads_environment(atom: Atom) -> bool:
+    names = atom.module.source.within(atom.node, ast.Name, ast.Attribute, ast.Call)
+    for module, node, _ in (definition_of(atom.module, name) for name in names):
+        if re.search("env|flag", module.source.segment(node), re.IGNORECASE):
+            return True
+    return False
 
 
 def gates_of(test: Test) -> list[Gate]:

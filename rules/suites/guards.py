@@ -10,7 +10,7 @@ from rules.project import Project
 from rules.python.module import Definition, Module, argument, last_name
 from rules.python.source import FUNCTIONS
 from rules.python.values import Frame, enter, evaluate
-from rules.suites.conditions import ConditionReader, importable, succeeds
+from rules.suites.conditions import ConditionReader, importable, in_tests, succeeds
 from rules.suites.formulas import ALWAYS, Atom, Formula, both, opposite
 from rules.suites.model import Mark, Test
 
@@ -71,11 +71,15 @@ def guard_of_mark(project: Project, mark: Mark) -> Guard | None:
 
 
 def _text(module: Module, node: ast.expr | None, frame: Frame) -> str:
-    value = evaluate(module, node, frame) if node else None
+    value = evaluate(module, node, in_tests(frame)) if node else None
     return value.data if value and isinstance(value.data, str) else ""
 
 
 def _guards_in(project: Project, scope: Definition) -> list[Guard]:
+    extent = scope.module.source.extent(scope.node)
+    text = scope.module.source.lines[extent.line - 1 : extent.end_line if scope.function else None]
+    if not _MAY_SKIP.search("\n".join(text)):
+        return []
     return list(_Block(scope.module, Frame(), 0).guards(getattr(scope.node, "body", []), 0))
 
 
@@ -142,5 +146,7 @@ class _Block:
         elif name == "importorskip" and first:
             yield Guard(place=place, formula=opposite(importable(module, call, first)), text=f"import {first} fails")
         elif self.helpers < _MAX_HELPERS and (helper := module.resolve(call)) and helper.function:
-            inner = _Block(helper.module, enter(module, call, helper, self.frame), self.helpers + 1)
+            if "skip" not in helper.module.source.text.lower():
+                return
+            inner = _Block(helper.module, enter(module, call, helper, in_tests(self.frame)), self.helpers + 1)
             yield from (replace(guard, place=place) for guard in inner.guards(helper.function.body, 0))

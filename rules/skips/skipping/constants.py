@@ -12,6 +12,8 @@ from rules.python import rewrite
 from rules.python.scopes import parameters
 from rules.python.values import Known, condition
 from rules.skips.skipping.verdict import Verdict
+from rules.suites.axes import axes_naming
+from rules.suites.conditions import in_tests
 from rules.suites.formulas import Atom, Formula, always_holds, atoms_of, either, truth_in, truth_of
 from rules.suites.guards import Guard
 from rules.suites.model import Test
@@ -95,10 +97,10 @@ def _cover_all(guards: list[Guard]) -> bool:
 def skipped_parameters(test: Test, guards: list[Guard]) -> Verdict | None:
     """Guards in the test's body that hold for each of its cases."""
     source = test.module.source
-    own = [guard for guard in guards if guard.place.overlaps(source.extent(test.function)) and test.axes]
+    own = [guard for guard in guards if guard.place.overlaps(source.extent(test.function))]
     atoms = [atom for guard in own for atom in atoms_of(guard.formula) if _is_in(test, atom)]
     names = {node.id for atom in atoms for node in source.within(atom.node, ast.Name)}
-    axes = tuple(axis for axis in test.axes if not names.isdisjoint(axis.names))
+    axes = axes_naming(test, names) if names else ()
     if not axes or not all(axis.rows for axis in axes):
         return None
     culprits: dict[Guard, None] = {}
@@ -128,7 +130,7 @@ def _holds_for(test: Test, formula: Formula, values: dict[str, Known | None]) ->
     def judge(atom: Atom) -> bool | None:
         if atom.fixed is not None or not isinstance(atom.node, ast.expr) or not _is_in(test, atom):
             return atom.fixed
-        return condition(atom.module, atom.node, replace(atom.frame, names=values))
+        return condition(atom.module, atom.node, replace(in_tests(atom.frame), names=values))
 
     return truth_of(formula, judge)
 

@@ -16,7 +16,8 @@ from rules.suites.model import Test
 from rules.suites.reach import mentions_of
 
 _HARDWARE = (GPU_PRESENT, GPU_COUNT, CAPABILITY, MAJOR, MINOR, HIP, CUDA)
-_HABIT = 3
+HABIT = 3
+"""With more files than this behind one skip, the project knows about it."""
 
 
 def _doubts(guards: list[Guard]) -> set[str]:
@@ -103,7 +104,7 @@ def _for_hardware(project: Project, guards: list[Guard], runs: list[Run]) -> Ver
     ):
         return None  # the GPUs are in a CI that lives elsewhere
     written = guards[0].text.partition("\n")[0]
-    if len(project.search([written], "*.py")) > _HABIT and any(hardware_of(run).get(GPU_PRESENT) for run in runs):
+    if len(project.search([written], "*.py")) > HABIT and any(hardware_of(run).get(GPU_PRESENT) for run in runs):
         return None  # the project knows that it has tests for cards that CI lacks
     labels = listed(list(dict.fromkeys(code(", ".join(run.lane.runner)) for run in runs)), most=2)
     return Verdict(

@@ -5,6 +5,7 @@ import re
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 
+from rules import roles
 from rules.ci.mentions import SHELL_SUFFIXES
 from rules.ci.scripts import script_files
 from rules.finding import Undecided
@@ -123,6 +124,8 @@ def _survives(path: str, change: Change | None) -> bool:
 def _stands_out(test: Test, reach: Reach, change: Change | None) -> bool:
     """Whether a test that never ran is left out by oversight, as far as its surroundings tell."""
     answer, project = reach.answer, test.module.project
+    if roles.is_benchmark(test.path) or re.search(r"[/_](perf|benchmarks?)[_.]", test.path):
+        return False
     if answer.marks or answer.obstacle is Obstacle.SCRIPT:
         return True
     if answer.obstacle in (Obstacle.IGNORED, Obstacle.DESELECTED):
