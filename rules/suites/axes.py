@@ -14,12 +14,14 @@ from rules.python.module import Module, argument, last_name
 from rules.python.scopes import How
 from rules.python.values import Frame, Known, condition, evaluate, unpack
 from rules.suites.fixtures import fixture_option, names_of, requested, split_names, visible_scopes
+from rules.suites.frames import in_tests
 from rules.suites.marks import Marks
 from rules.suites.model import Axis, Mark, Row, Test
 from rules.values import ROOT, Value, merged
 
 _MAX_DEPTH = 8
 _MAX_STEPS = 5000
+_LIBRARY_STEPS = 100
 _MAKES_CASES = re.compile(r"param|product|expand|ddt|cases|dtypes|for_|sweep|each|matrix|combin", re.I)
 _HAS_NO_NAME = re.compile(r"torch\.(b?float\w*|u?int\d*|half|double|long|bool|complex\d+)")
 
@@ -97,7 +99,7 @@ class _Entry:
 
 
 def _filled(axis: Axis, module: Module, values: ast.expr, ids: ast.expr | None, frame: Frame, is_bare: bool) -> Axis:
-    reader = _EntryReader()
+    reader, frame = _EntryReader(), in_tests(frame, _LIBRARY_STEPS)
     try:
         entries = list(reader.entries(module, values, frame, 0))
     except UnknownError:
@@ -137,7 +139,7 @@ class _EntryReader:
         if depth > _MAX_DEPTH:
             raise UnknownError
         if (alias := _alias(module, node)) is not None:
-            yield from self.entries(*alias, frame if alias[0] is module else Frame(), depth + 1)
+            yield from self.entries(*alias, frame if alias[0] is module else replace(frame, names={}), depth + 1)
         elif "param(" not in module.source.text:
             yield from self._evaluated(module, node, frame)
         elif isinstance(node, ast.List | ast.Tuple):

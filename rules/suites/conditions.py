@@ -5,14 +5,14 @@ import re
 from collections.abc import Hashable
 from dataclasses import replace
 
-from rules.project import Project
 from rules.python import data
 from rules.python.imports import is_own
 from rules.python.module import Definition, Module, last_name
 from rules.python.scopes import Binding, How
 from rules.python.source import FUNCTIONS
-from rules.python.values import Frame, Known, condition, enter, evaluate
+from rules.python.values import Frame, condition, enter, evaluate
 from rules.suites.formulas import CUDA, HIP, NEVER, Atom, Formula, Package, both, either, opposite
+from rules.suites.frames import in_tests
 
 GPU_PRESENT, GPU_COUNT = "torch.cuda.is_available()", "torch.cuda.device_count()"
 CAPABILITY = "torch.cuda.get_device_capability()"
@@ -29,17 +29,6 @@ _LIBRARY_FUNCTION = re.compile(
 )
 _PROPERTIES = "torch.cuda.get_device_properties()"
 _SYNONYMS = {f"{_PROPERTIES}.major": MAJOR, f"{_PROPERTIES}.minor": MINOR}
-
-
-def in_tests(frame: Frame) -> Frame:
-    """Keeps evaluation out of the library's functions: probes are long, and end as unknown anyway."""
-    return replace(frame, assume=_stop_at_library)
-
-
-def _stop_at_library(module: Module, node: ast.expr) -> Known | None:
-    if not module.project.derived(Project.is_harness, module.path) and module.source.function_of(node):
-        raise data.UnknownError
-    return None
 
 
 class ConditionReader:

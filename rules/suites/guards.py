@@ -10,8 +10,9 @@ from rules.project import Project
 from rules.python.module import Definition, Module, argument, last_name
 from rules.python.source import FUNCTIONS
 from rules.python.values import Frame, enter, evaluate
-from rules.suites.conditions import ConditionReader, importable, in_tests, succeeds
+from rules.suites.conditions import ConditionReader, importable, succeeds
 from rules.suites.formulas import ALWAYS, Atom, Formula, both, opposite
+from rules.suites.frames import in_tests
 from rules.suites.model import Mark, Test
 
 _MAX_DEPTH = 8

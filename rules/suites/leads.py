@@ -78,7 +78,8 @@ def _points_into(project: Project, lane: Lane, folder: str) -> bool:
     spellings = "|".join(re.escape(name) for name in {*above, *(name for name in folder.split("/") if "test" in name)})
     ends_there = r"""/?(?=[\s"'),;\]]|$)|/[\w-]*[*$%{]"""
     named = re.compile(
-        rf"""(?:[/"'=]|\b(?:find|cd|ls|in|pytest|pushd) +)(?:{spellings})(?:{ends_there})|(?<![\w-])(?:{spellings})/(?:[\w-]*[*$%{{]|\s|$)""",
+        rf"""(?:[/"'=]|\b(?:find|cd|ls|in|pytest|pushd) +)(?:{spellings})(?:{ends_there})"""
+        rf"""|(?<![\w-])(?:{spellings})/(?:[\w-]*[*$%{{]|\s|$)""",
         re.MULTILINE,
     )
     for home, text in project.derived(lane_texts, lane).items():

@@ -13,8 +13,8 @@ from rules.python.scopes import parameters
 from rules.python.values import Known, condition
 from rules.skips.skipping.verdict import Verdict
 from rules.suites.axes import axes_naming
-from rules.suites.conditions import in_tests
 from rules.suites.formulas import Atom, Formula, always_holds, atoms_of, either, truth_in, truth_of
+from rules.suites.frames import in_tests
 from rules.suites.guards import Guard
 from rules.suites.model import Test
 
