@@ -2,11 +2,12 @@
 
 import itertools
 import re
+from itertools import pairwise
 
 from rules import roles
 from rules.launch.flags import flag_set, split_flags
 from rules.launch.tree import Kind, Node, Word
-from rules.values import Value
+from rules.values import HOLE, Value
 
 _RUNNERS = ("pytest", "ctest", "nosetests", "bats", "lit", "llvm-lit", "gtest-parallel")
 _LISTING_FLAGS = ("--collect-only", "--co", "--version", "--help", "-h", "--show-only", "--gtest_list_tests", "--list")
@@ -30,6 +31,7 @@ _CHORE = re.compile(
     r"(^|[-_.])(setup|install|build|clean(up)?|download|prepare|generate|gen|list|split|select|collect|report|upload|"
     r"summary|summarize|parse|merge|fetch|env|utils?|lint|format|style|update|print|get|find)([-_.]|$)"
 )
+_PATH = re.compile(r"[^-=\s][^=\s]*(/[^.=\s]*|\.py|\.sh)(::.*)?|tests?")
 _COMPILERS = ("nvcc", "hipcc", "gcc", "g++", "cc", "c++", "clang", "clang++", "amdclang++", "mpicc", "mpicxx")
 _NO_COMPILE_TARGET = re.compile(r".*(clean|test|check|lint|format|style|doc|html|help|run|bench).*")
 _PIP_VALUED = flag_set("""
@@ -133,3 +135,12 @@ def installs(node: Node) -> list[Word] | None:
         elif not word.data.startswith("-") and before.data not in _PIP_VALUED:
             wanted.append(word)
     return wanted
+
+
+def short_form(node: Node) -> str:
+    """How a message names a command: the program, and the first file, folder or module that it is given."""
+    pairs = list(pairwise(word.data for word in node.argv))
+    modules = [f"-m {word}" for flag, word in pairs if flag == "-m" and node.name != "pytest"]
+    paths = [word.partition("::")[0] for flag, word in pairs if flag != "-c" and _PATH.fullmatch(word)]
+    short = [path.rpartition("/")[2] or path if len(path) > 40 or HOLE in path else path for path in paths]
+    return " ".join([node.name, *(modules or short)[:1]])

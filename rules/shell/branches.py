@@ -64,7 +64,7 @@ def _from_arm(shell: "Shell", node: sh.Case, word: Text, start: int) -> None:
         if shell.doubts(marks) and not any(pattern.data == "*" for pattern in patterns):
             outcome = None
         if outcome is not False:
-            shell.state.status = shell.verdict(outcome, marks)
+            shell.state.status = shell.verdict(outcome, marks, word.data)
             fork(
                 shell,
                 arm,

@@ -4,6 +4,7 @@ Where a condition is unknown both arms are followed, and their states are merged
 mark that travels with statuses, variables and branches; if it never arrives at the script's exit status, it is lost.
 """
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -36,6 +37,7 @@ from rules.values import HOLE, ROOT
 MAX_NESTING = 70
 _OVERRULED = {
     ("background", "bare-wait"),
+    ("pipe", "bare-wait"),
     ("substitution", "or-true"),
     ("substitution", "condition"),
     *((earlier, "unread-status") for earlier in ("or-true", "and-list", "substitution")),
@@ -100,12 +102,16 @@ class Shell:
         """Whatever was tested, or handed to a program."""
         self.unsure: str | None = None
         """Why no failure can be said to be lost."""
+        self.files: set[str] = set()
+        """The keys of the files that it has written."""
         self.github_names: set[str] = set()
         """The variables that it may have written to `$GITHUB_ENV`."""
         self.substitution_status: Status | None = None
         self.last_jump: tuple[str, Place, Status] | None = None
-        self.decisions = 0
-        """Counts comparisons with a known outcome: a loop that makes none will not end by itself."""
+        self.decisions: list[str] = []
+        """What was compared, with a known outcome. A loop that keeps comparing the same will not end by itself."""
+        self.endless: set[sh.While] = set()
+        """The loops that could not be unrolled."""
         self._nesting = 0
 
     def run(self, node: sh.Statement) -> None:
@@ -152,8 +158,9 @@ class Shell:
             return False
         return UNSURE in marks or (self.surveying and DEFAULTED in marks)
 
-    def verdict(self, outcome: bool | None, marks: Marks) -> Status:
-        self.decisions += outcome is not None
+    def verdict(self, outcome: bool | None, marks: Marks, compared: str = "") -> Status:
+        if outcome is not None:
+            self.decisions.append(compared)
         self.examined |= marks
         return self.caused(Status.of(outcome, marks - {DEFAULTED, UNSURE, MANY}))
 
@@ -283,8 +290,11 @@ def _define(shell: Shell, node: sh.Function) -> None:
 
 def _calculate(shell: Shell, node: sh.Calculate) -> None:
     result = expansion.calculate(shell, node.expression)
+    operands = (shell.variable(name) for name in re.findall(r"[A-Za-z_]\w*", node.expression.text))
+    is_comparison = bool(re.search(r"[<>]|[=!]=|--", node.expression.text))
+    compared = " ".join(operand.text.data for operand in operands if operand and is_comparison)
     outcome = None if result.number is None or shell.doubts(result.marks) else result.number != 0
-    shell.finish(shell.verdict(outcome, result.marks))
+    shell.finish(shell.verdict(outcome, result.marks, compared))
 
 
 def _unparsed(shell: Shell, node: sh.Unparsed) -> None:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rules.finding import Place
 from rules.launch.tree import Node
@@ -54,13 +54,13 @@ def for_(shell: "Shell", node: sh.For) -> None:
 
 
 def _each_item(shell: "Shell", node: sh.For, jumps: Jumps, items: list[Text]) -> None:
-    decisions = shell.decisions
+    decisions = len(shell.decisions)
     for index, item in enumerate(items):
         if not shell.state.alive:
             break
         if len(items) > index + 1 and _has_cost_too_much(shell, jumps):
             rest = derived(HOLE, items[index:])
-            are_alike = index and shell.decisions == decisions and MANY not in rest.marks
+            are_alike = index and len(shell.decisions) == decisions and MANY not in rest.marks
             _any_item(shell, node, jumps, rest, Value(len(items) - index, rest.origins) if are_alike else None)
             break
         if MANY in item.marks:
@@ -122,11 +122,11 @@ def _repeat(
     group = shell.group("loop", node.place)
     group.times, group.reasons = times, shell.reasons
     shell.add(group)
-    shell.state.sink = (*sink, group)
+    shell.state.sink, first_run = (*sink, group), len(shell.record.runs)
     one_round()
     if not shell.state.alive:
         group.times = Value(1)
-    elif not shell.rehearsing:
+    elif any(run.node and run.name != "sleep" for run in shell.record.runs[first_run:]):
         # The next round may overwrite the status or the variable that holds this round's failure.
         with shell.having(rehearsing=True):
             one_round()
@@ -172,29 +172,27 @@ def while_(shell: "Shell", node: sh.While) -> None:
 
 def _unroll(shell: "Shell", node: sh.While, jumps: Jumps, reads: bool) -> bool:
     """Follows round after round until the loop ends. If it does not end, leaves no trace and returns False."""
-    if (counted := _rounds_counted(shell, node)) and counted.data > MAX_COUNTED_ROUNDS:
+    if node in shell.endless or ((counted := _rounds_counted(shell, node)) and counted.data > MAX_COUNTED_ROUNDS):
         return False
     entry, record = shell.state.copy(), shell.record
-    logs: list[list[object]] = [record.runs, record.assignments, record.calculations, record.loops]  # type: ignore[list-item]
-    logs += [record.branches, entry.sink[-1].children, shell.process.exits, jumps.breaks, shell.jobs.running]  # type: ignore[list-item]
-    logs += [frame.returns for frame in shell.frames[-1:]]  # type: ignore[misc]
+    logs: list[list[Any]] = [record.runs, record.assignments, record.calculations, record.loops, record.branches]
+    logs += [entry.sink[-1].children, shell.process.exits, jumps.breaks, shell.jobs.running]
+    logs += [frame.returns for frame in shell.frames[-1:]]
     lengths = [len(log) for log in logs]
+    earlier: list[str] = []
     for _ in range(MAX_LISTED_ROUNDS if reads else MAX_WHILE_ROUNDS):
-        decisions, before = shell.decisions, _known_values(shell.state)
+        first = len(shell.decisions)
         _while_round(shell, node, jumps, reads)
         if not shell.state.alive:
             return True
-        if not reads and (shell.decisions == decisions or _known_values(shell.state) == before):
+        if (not reads and shell.decisions[first:] == earlier) or jumps.fuel - shell.context.trace.fuel > _STEPS_OF_LIST:
             break
+        earlier = shell.decisions[first:]
     for log, length in zip(logs, lengths, strict=True):
         del log[length:]
     shell.state = entry
+    shell.endless.add(node)
     return False
-
-
-def _known_values(state: State) -> dict[str, list[str]]:
-    values = {name: [item.data for item in variable.items.values()] for name, variable in state.variables.items()}
-    return {name: items for name, items in values.items() if not any(HOLE in item for item in items)}
 
 
 def _while_round(shell: "Shell", node: sh.While, jumps: Jumps, reads: bool) -> None:

@@ -10,7 +10,7 @@ from rules.shell import expansion
 from rules.shell import syntax as sh
 from rules.shell.record import Run
 from rules.shell.state import FILE, State, common_groups
-from rules.shell.values import MANY, PASSED, UNKNOWN, Lines, Mark, Status, Text, Variable, marks_of
+from rules.shell.values import MANY, PASSED, UNKNOWN, Lines, Mark, Marks, Status, Text, Variable, marks_of
 
 if TYPE_CHECKING:
     from rules.shell.interpreter import Shell
@@ -28,7 +28,7 @@ def in_subshell(shell: "Shell", body: sh.Statement, **changes: Any) -> State:
         shell.run(body)
         shell.end_process()
     ended, shell.state = shell.state, outer
-    outer.variables.update((name, file) for name, file in ended.variables.items() if name.startswith(FILE))
+    outer.variables.update((name, ended.variables[name]) for name in shell.files if name in ended.variables)
     return ended
 
 
@@ -104,6 +104,7 @@ def write(shell: "Shell", spelled: str, name: Text, lines: Lines, *, appends: bo
     key = GITHUB_ENV if "GITHUB_ENV" in spelled else shell.file_key(name)
     if key == GITHUB_ENV:
         shell.github_names.update(assignments([line.word for line in lines]))
+    shell.files.add(key)
     if appends:
         old = shell.state.variables.get(key)
         lines = (*(old.items.values() if old else [UNKNOWN.marked([MANY])]), *lines)[-expansion.MAX_FIELDS :]
@@ -116,6 +117,7 @@ class Job(Mark):
 
     node: Node
     status: Status
+    runs: Marks
     started: dict[Node, int]
     """How many children each group around it had when it started."""
 
@@ -128,11 +130,12 @@ class Jobs:
 
 def background(shell: "Shell", node: sh.Background) -> None:
     group, sink = shell.group("job", node.place), shell.state.sink
+    first_run = len(shell.record.runs)
     ended = in_subshell(shell, node.body, sink=(*sink, group))
     shell.drop(ended.status, "background", node.place)
     # A job inside a branch or a loop started no later than that branch or loop did.
     started = {holder: max(0, len(holder.children) - (holder is not sink[-1])) for holder in sink}
-    job = Job(group, ended.status, started)
+    job = Job(group, ended.status, frozenset(shell.record.runs[first_run:]), started)
     if not shell.rehearsing:
         shell.jobs.running.append(job)
     shell.jobs.count += 1
@@ -150,7 +153,7 @@ def wait(shell: "Shell", words: list[Text], place: Place) -> Status:
     deciding = jobs if is_vague else named[-1] if words else []
     for job in jobs:
         if job not in deciding:
-            shell.drop(job.status, "bare-wait", place)
+            shell.drop(Status(fails_with=job.runs), "bare-wait", place)
         else:
             _undrop(job.status)
     status = PASSED if not words else Status() if not deciding else deciding[0].status

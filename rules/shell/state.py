@@ -1,7 +1,7 @@
 """The shell's state on one path through a script, and how two paths meet."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from rules.launch.tree import Node
 from rules.shell.values import (
@@ -38,7 +38,17 @@ class State:
     alive: bool = True
 
     def copy(self) -> "State":
-        return replace(self, variables=dict(self.variables))
+        return State(
+            self.sink,
+            dict(self.variables),
+            self.options,
+            self.cwd,
+            self.status,
+            self.control,
+            self.stdin,
+            self.stdout,
+            self.alive,
+        )
 
 
 def meet(states: Iterable[State], marks: Marks = NO_MARKS) -> State:
@@ -52,10 +62,10 @@ def meet(states: Iterable[State], marks: Marks = NO_MARKS) -> State:
 
 def _meet(first: State, second: State, marks: Marks) -> State:
     variables = dict(first.variables)
-    for name in first.variables.keys() | second.variables.keys():
-        ours, theirs = first.variables.get(name, _FROM_OUTSIDE), second.variables.get(name, _FROM_OUTSIDE)
-        if ours is not theirs:
-            variables[name] = either_variable(ours, theirs, marks)
+    differing = [name for name, theirs in second.variables.items() if variables.get(name) is not theirs]
+    for name in (*differing, *sorted(variables.keys() - second.variables.keys())):
+        ours, theirs = variables.get(name, _FROM_OUTSIDE), second.variables.get(name, _FROM_OUTSIDE)
+        variables[name] = either_variable(ours, theirs, marks)
     stdout = first.stdout
     if stdout is not None and second.stdout is not None and stdout is not second.stdout:
         stdout = tuple(line.marked(marks) for line in either_lines(stdout, second.stdout))

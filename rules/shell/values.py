@@ -57,8 +57,10 @@ class Text:
             return self
         return Text(self.data, self.origins, self.marks.union(marks), tuple(row.marked(marks) for row in self.rows))
 
-    def through(self, *places: Place) -> "Text":
-        return Text(self.data, merged(self.origins, places), self.marks, tuple(r.through(*places) for r in self.rows))
+    def through(self, place: Place) -> "Text":
+        if place in self.origins[-1:] and not self.rows:
+            return self
+        return Text(self.data, merged(self.origins, [place]), self.marks, tuple(r.through(place) for r in self.rows))
 
 
 Lines = tuple[Text, ...]
@@ -68,6 +70,8 @@ UNKNOWN = Text(HOLE)
 
 def derived(data: str, sources: Iterable[Text]) -> Text:
     texts = list(sources)
+    if len(texts) == 1:
+        return texts[0].reading(data)
     return Text("", merged(*(text.origins for text in texts)), marks_of(texts)).reading(data)
 
 
@@ -88,6 +92,8 @@ def joined(texts: Iterable[Text], separator: str = "") -> Text:
 def either_text(first: Text, second: Text) -> Text:
     """What is known of a text that is one or the other: the words that both start and end with."""
     if first.data == second.data:
+        if first.origins == second.origins:
+            return first.marked(second.marks)
         return derived(first.data, (first, second))
     ours, theirs = first.data.split(" "), second.data.split(" ")
     start = _shared(ours, theirs)

@@ -11,7 +11,7 @@ from enum import Enum
 
 from rules import roles
 from rules.finding import Defect, Place, Undecided
-from rules.launch.kinds import is_compile, is_workload, runs_tests
+from rules.launch.kinds import is_compile, is_test, is_workload, runs_tests, short_form
 from rules.launch.lanes import Lane
 from rules.project import Project
 from rules.prose import code
@@ -182,6 +182,11 @@ def _shown(run: Run) -> str:
     return code(" ".join(words[: 2 if run.name == "python" and "-c" in words else 4]))
 
 
+def _test_named(run: Run) -> str:
+    below = [node for node, _ in run.node.walk() if node.argv] if run.node else []
+    return code(short_form(next(filter(is_test, below), below[-1])))
+
+
 def _defect(project: Project, skip: _Skip) -> Defect:
     cause, kind, branch = skip.cause, skip.kind, skip.branch
     leaving = skip.taken.left_at or branch.condition
@@ -189,9 +194,9 @@ def _defect(project: Project, skip: _Skip) -> Defect:
     if kind is _Kind.TEST:
         outcome = f"the script exits with 0 at {code(leaving)}, so the failure counts as a pass"
     else:
-        reading = f"{code(branch.condition)} reads that as a machine without enough GPUs, and " if by_output else ""
+        reading = f"{code(branch.condition)} takes that for a machine that lacks the GPUs, and " if by_output else ""
         reading = reading if kind in (_Kind.PROBE, _Kind.PYTHON_PROBE) else ""
-        outcome = f"{reading}the script ends green without running {_shown(skip.left_out[0])}"
+        outcome = f"{reading}the script ends green without running {_test_named(skip.left_out[0])}"
     if kind in (_Kind.PROBE, _Kind.PYTHON_PROBE):
         when, advice = "fails, as it does with a dead driver", _advice(project, cause.symbol)
     else:

@@ -3,11 +3,10 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
 
 from rules import roles
 from rules.finding import Defect, Edit, Place, Severity, Undecided
-from rules.launch.kinds import is_test, is_workload
+from rules.launch.kinds import is_test, is_workload, short_form
 from rules.launch.lanes import Lane, lanes_in
 from rules.launch.tree import Kind, Loss, Node
 from rules.placement import MAX_LINES
@@ -18,7 +17,6 @@ from rules.shell.files import SUFFIXES, is_bash
 from rules.shell.run import InlineNode
 from rules.shell.sources import scripts_affected
 from rules.shell.survey import survey
-from rules.values import HOLE
 
 _WORDING = {
     "pipe": (
@@ -161,7 +159,7 @@ def _tolerated_job(root: Node, lane: Lane) -> Iterator[_Lost]:
 
 def _is_excused(project: Project, lost: _Lost) -> bool:
     loss, lane = lost.loss, lost.lane
-    if loss.output_checked and loss.cause not in ("pipe", "bare-wait"):
+    if loss.output_checked and loss.cause != "pipe":
         return True
     if loss.cause == "pipe" and loss.output_checked and "tee" not in _written(project, loss.place):
         return True  # the pipe's last command is the verdict
@@ -204,14 +202,6 @@ def _written(project: Project, place: Place) -> str:
     return "\n".join(project.lines(place.path, needed=False)[place.line - 1 : place.end_line])
 
 
-def _shown(node: Node) -> str:
-    """The program, and the first file or module that it is given."""
-    words = [word.data for word in node.argv[1:]]
-    modules = [f"-m {name}" for flag, name in pairwise(words) if flag == "-m" and node.name != "pytest"]
-    paths = [word for word in words if re.fullmatch(r"[^-=][^=]*(/[^.=]*|\.py|\.sh)(::.*)?", word)]
-    return code(" ".join([node.name, *(modules or [path.rpartition(f"{HOLE}/")[2] for path in paths])[:1]]))
-
-
 def _defect(project: Project, group: list[_Lost]) -> Defect:
     first = group[0]
     cause, lane = first.loss.cause, first.lane
@@ -224,8 +214,8 @@ def _defect(project: Project, group: list[_Lost]) -> Defect:
         place=places[0],
         symbol=first.holder.symbol,
         subject=cause,
-        message=f"A failure of {_shown(first.test)} cannot fail the {whole}: {why}.{others} {advice}",
-        gist=f"a failing {_shown(first.test)} leaves the {whole} green",
+        message=f"A failure of {code(short_form(first.test))} cannot fail the {whole}: {why}.{others} {advice}",
+        gist=f"a failing {code(short_form(first.test))} leaves the {whole} green",
         severity=None if lane and not first.loss.output_checked else Severity.MEDIUM,
         related=(*(place.noted("likewise") for place in places[1:]), *_cause_places(first)),
         blame=(*places[1:], *(lost.loss.place for lost in group), *_surroundings(project, first)),
