@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 _MAX_NESTING = 4
 _MAX_DATA_NODES = 20_000
 _SEARCHES = re.compile(r"^which$|(find|locate|require|resolve|get)_\w*(bin|exe|program|tool)|(bin|binary|exe)(_path)?$")
+_COMMANDS = re.compile(r"cmd|command|launch|argv", re.I)
 _LOADERS = ("json.load", "json.loads", "yaml.safe_load", "yaml.load")
 _NOTABLE_CALLS = ("glob", "rglob", "iglob", "listdir", "load", "loads", "safe_load")
 
@@ -160,9 +161,25 @@ def finding_programs(frame: Frame, function: ast.AST | None) -> Frame:
             name = evaluate(module, node.args[0], frame if inside else replace(frame, names={}))
             if name and isinstance(name.data, str):
                 return Value(f"{HOLE}/{name.data}", name.origins)
+        if isinstance(node, ast.Name) and (command := _first_command(module, node, frame, function)):
+            return command
         return frame.assume(module, node) if frame.assume else None
 
     return replace(frame, assume=assume)
+
+
+def _first_command(module: Module, name: ast.Name, frame: Frame, function: ast.AST | None) -> Known | None:
+    """Of the command lines that unknown conditions choose between, the first stands for all."""
+    bindings = module.scopes.reaching(name) if _COMMANDS.search(name.id) else []
+    choices = [binding.value for binding in bindings if binding.how is How.ASSIGNED and not binding.position]
+    if len(choices) < 2 or choices[0] is None or evaluate(module, name, frame):
+        return None
+    inside = module.source.function_of(choices[0]) is function
+    first = evaluate(module, choices[0], frame if inside else replace(frame, names={}))
+    if first is None or not isinstance(first.data, list):
+        return None
+    rest = [Value(data.Gap())] if len(choices) < len(bindings) else []
+    return Value(data.sequence([*data.spread(first), *rest]), first.origins)
 
 
 def _as_data(node: "Yaml") -> Known:

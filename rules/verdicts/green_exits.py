@@ -47,7 +47,7 @@ def _trouble(module: Module, call: ast.Call, is_pytest: bool) -> str | None:
         return None if is_decided or is_expected else f"after {code(source.segment(handler.type) or caught[0])}"
     reason = argument(call, 0, "reason") or argument(call, None, "msg")
     if is_pytest and reason and _TROUBLE.search(source.segment(reason)):
-        return f"with the message {code(source.segment(reason))}"
+        return f"after reporting {code(source.segment(reason))}"
     return "whatever the tests did" if not is_pytest and _overrides_failures(module, call) else None
 
 

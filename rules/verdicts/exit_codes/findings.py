@@ -100,7 +100,9 @@ def _defect(view: View, programs: list[list[Verdict]]) -> Defect:
     notice = first.false_pass.notice
     name = code(_name(first))
     can = first.false_pass.known_as or f"can print {code(notice.text)} and exit 0 ({code(notice.place)})"
-    advice = first.advice or _ADVICE[notice.topic].format(marker=code(notice.marker))
+    is_foreign_skip = first.false_pass.known_as and notice.topic is Topic.SKIP
+    usual = "Check its output for {marker}." if is_foreign_skip else _ADVICE[notice.topic]
+    advice = first.advice or usual.format(marker=code(notice.marker))
     message = f"{name} {can}. {_JUDGES[first.judge]} {_HARMS[notice.topic]}. {advice}"
     if others := [code(_name(verdicts[0])) for verdicts in programs if _name(verdicts[0]) != _name(first)]:
         message += (

@@ -76,4 +76,7 @@ def launchers_of(view: View, sources: tuple[str, ...], scripts: list[str]) -> li
 def _runs_any(project: Project, makefile: str, names: set[str]) -> bool:
     """A Makefile names every program that it builds; this tells whether a recipe may start one."""
     recipes = (line for line in project.lines(makefile, needed=False) if line.startswith("\t") and " -o " not in line)
-    return any(re.search(r"/\$|mpirun|mpiexec|\$\$\w", line) or any(name in line for name in names) for line in recipes)
+    return any(
+        re.search(r"(\.|bin|build)/\$|mpirun|mpiexec|do \$\$", line) or any(name in line for name in names)
+        for line in recipes
+    )

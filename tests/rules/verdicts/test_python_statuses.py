@@ -36,6 +36,7 @@ WORKERS += "for p in ps:\n    p.start()\nfor p in ps:\n    p.join()\n"
         (f'done = subprocess.run({RANKS}, capture_output=True)\nassert "PASSED" in str(done)', 1),
         (f"try:\n    subprocess.check_call({RANKS})\nexcept subprocess.CalledProcessError as e:\n    print(e)", 1),
         (f"for n in (1, 2):\n    rc = subprocess.call({RANKS})\nassert rc == 0", 1),
+        (f'cmd = {RANKS}\nif has_mpi():\n    cmd = ["mpirun", "worker"]\nsubprocess.run(cmd)\nprint(log())', 1),
         (WORKERS, 1),
         (f"{WORKERS}assert all(p.exitcode == 0 for p in ps)", 0),
         (f"subprocess.run({RANKS}, check=True)", 0),
