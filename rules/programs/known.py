@@ -1,4 +1,4 @@
-"""Programs whose exit status is known to say less than it seems to. Each entry was checked against their source."""
+"""Programs whose exit status is known to say less than it seems to."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -66,6 +66,8 @@ def google_test_false_passes(program: CProgram, node: Node) -> Iterator[FalsePas
         return
     chosen = [test for test in tests if _may_match(test, patterns.partition("-")[0] or "*")]
     if not chosen:
+        if any("fail_if_no_test_selected" in word.lower() for word in (*node.env, *(w.data for w in node.argv))):
+            return
         clause = f"has no test that matches the filter {code(patterns)}, and GoogleTest then runs none and exits 0"
         yield _known(Topic.NO_CASE, "0 tests", _place(tests[0]), clause)
         return

@@ -77,6 +77,6 @@ def _runs_any(project: Project, makefile: str, names: set[str]) -> bool:
     """A Makefile names every program that it builds; this tells whether a recipe may start one."""
     recipes = (line for line in project.lines(makefile, needed=False) if line.startswith("\t") and " -o " not in line)
     return any(
-        re.search(r"(\.|bin|build)/\$|mpirun|mpiexec|do \$\$", line) or any(name in line for name in names)
+        re.search(r"(\.|bin|build)/\$|mpirun|mpiexec|do \$\$", line) or not names.isdisjoint(re.split(r"[\s/;]", line))
         for line in recipes
     )

@@ -162,6 +162,7 @@ LISTS = {"CMakeLists.txt": "add_test(NAME ring COMMAND true)\n"}
         ("bash ci/gpu_test.sh", {"ci/gpu_test.sh": 'probe || { echo "SKIP"; exit 0; }\npytest\n'}, 0),
         ("./unit_tests --gtest_filter=Tree.*", GOOGLE, 1),
         ("./unit_tests --gtest_filter=Peer.*", GOOGLE, 1),
+        ("./unit_tests --gtest_filter=Tree.* --gtest_fail_if_no_test_selected", GOOGLE, 0),
         ("./unit_tests", GOOGLE, 0),
         ("ctest -R tree", LISTS, 1),
         ("ctest -R tree --no-tests=error", LISTS, 0),
