@@ -19,7 +19,8 @@ def print_budgets(lanes: Sequence[LaneBudget], unread: Mapping[str, str], stream
     console = console_for(stream)
     shown = [lane for lane in lanes if everything or any(each.caps or each.unknown_at for each in lane.timelines)]
     for lane in shown:
-        console.print(Text.assemble((_plain(listed(lane.names, most=2)), "bold"), (f"  {_plain(lane.path)}", "dim")))
+        source = "" if lane.names == [lane.path] else f"  {_plain(lane.path)}"
+        console.print(Text.assemble((_plain(listed(lane.names, most=2)), "bold"), (source, "dim")))
         for timeline in lane.timelines:
             _print_timeline(console, timeline, is_inner=timeline is not lane.timelines[0])
         console.print()

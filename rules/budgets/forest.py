@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import islice
 
 from rules import roles
+from rules.finding import Undecided
 from rules.launch.budget import Reckoner
 from rules.launch.lanes import Lane, lanes_in
 from rules.launch.selected import selected_tests, tests_of_file
@@ -47,6 +48,12 @@ def starts_ranks(node: Node) -> bool:
 
 def forest_of(view: View) -> "Forest":
     return view.project.derived(Forest, view.focus, view.base)
+
+
+def unread_doubts(view: View) -> Iterator[Undecided]:
+    """A limit and what runs under it lie in different files, so any changed file that went unread may hide one."""
+    if view.focus is not None and not view.focus.isdisjoint(view.project.unread):
+        yield Undecided(reason="a changed file could not be read")
 
 
 class Forest:

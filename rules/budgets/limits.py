@@ -41,6 +41,8 @@ def label(node: Node) -> str:
     if node.kind is Kind.COMMAND and node.name in ("python", "pytest"):
         operands = (word.data.partition("::")[0] for word in node.argv[1:] if not word.data.startswith("-"))
         return next((match[0] for word in operands if (match := _LAUNCHED.search(word[-100:]))), node.name)
+    if node.kind is Kind.TEST:
+        return printable(node.name.rpartition("::")[2])
     return printable(node.name.rpartition("/")[2] if node.kind is Kind.SCRIPT else node.name)
 
 

@@ -9,7 +9,7 @@ from rules.budgets.sums import addition, stretches
 from rules.launch.budget import Budget
 from rules.launch.kinds import is_compile
 from rules.launch.lanes import Lane, all_lanes
-from rules.launch.tree import Node
+from rules.launch.tree import Kind, Node
 from rules.project import Project
 from rules.prose import printable
 
@@ -68,7 +68,10 @@ def overview(project: Project, wanted: Sequence[str] = ()) -> list[LaneBudget]:
 
 def _timelines(forest: Forest, lane: Lane) -> Iterator[Timeline]:
     shown = set()
-    for node, above in lane.root.walk():
+    root = lane.root
+    if root.limit is None and [child.kind for child in root.children] == [Kind.ALLOCATION]:
+        root = root.children[0]
+    for node, above in root.walk():
         if above and (node.limit is None or node.limit.per_test):
             continue
         budget = forest.with_tests.inside(node)

@@ -3,10 +3,10 @@
 from collections.abc import Hashable, Iterator
 
 from rules.budgets.causes import one_for_each_cause
-from rules.budgets.forest import Forest, forest_of
+from rules.budgets.forest import Forest, forest_of, unread_doubts
 from rules.budgets.inversions import Nesting, nestings_in
 from rules.budgets.limits import first_changed, holder, identity_of, line_at, lines_of, moved, written_at
-from rules.budgets.units import unit_mistake
+from rules.budgets.units import has_known_unit, unit_mistake
 from rules.diff import Diff
 from rules.finding import Defect, Place, Severity, Undecided
 from rules.launch.tree import Kind, Limit
@@ -23,6 +23,7 @@ def check(view: View) -> Iterator[Defect | Undecided]:
 
     nestings = nestings_in(forest)
     yield from (_undecided(nesting) for nesting in nestings if nesting.ratio is None)
+    yield from unread_doubts(view)
     mistaken = {defect.place for defect in mistakes.values()}
     inverted = [
         nesting
@@ -55,7 +56,7 @@ def _undecided(nesting: Nesting) -> Undecided:
 def _mistakes(forest: Forest, diff: Diff | None = None) -> dict[tuple[str, str], Defect]:
     found = {}
     for limit, node in {spot.node.limit: spot.node for spot in forest.spots}.items():
-        if limit and (mistake := unit_mistake(forest.project, limit)):
+        if limit and has_known_unit(node, limit) and (mistake := unit_mistake(forest.project, limit)):
             symbol = identity_of(node, limit)[0]
             found[diff.head_path(mistake.place.path) if diff else mistake.place.path, mistake.name + symbol] = Defect(
                 place=mistake.place,

@@ -1,12 +1,11 @@
 """A launch of several ranks that no limit covers."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from rules import roles
 from rules.budgets.causes import one_for_each_cause
-from rules.budgets.forest import Forest, Spot, forest_of, starts_ranks
+from rules.budgets.forest import Forest, Spot, forest_of, starts_ranks, unread_doubts
 from rules.budgets.limits import first_changed, holder, label, moved
 from rules.finding import Defect, Place, Severity, Undecided
 from rules.launch.lanes import Lane
@@ -39,17 +38,14 @@ def check(view: View) -> Iterator[Defect | Undecided]:
     launches, change = list(_unbounded(forest_of(view))), view.change
     if change and launches:
         launches = _new(launches, change)
-    defects = defaultdict(list)
-    for launch in launches:
-        defect = _defect(launch)
-        if change is None or first_changed(change.diff, (defect.place, *defect.blame)):
-            defects[launch.lane.path, launch.lane.job].append(defect)
+    yield from unread_doubts(view)
+    defects = [
+        defect
+        for defect in map(_defect, launches)
+        if change is None or first_changed(change.diff, (defect.place, *defect.blame))
+    ]
     # One limit on the job mends all of its launches.
-    yield from one_for_each_cause(
-        (defect for group in defects.values() for defect in group),
-        lambda defect: defect.related[0],
-        lambda other: [other.place],
-    )
+    yield from one_for_each_cause(defects, lambda defect: defect.related[0], lambda other: [other.place])
 
 
 def _unbounded(forest: Forest) -> Iterator[_Launch]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from rules.budgets.limits import line_at, variable_at
 from rules.finding import Place
-from rules.launch.tree import Limit
+from rules.launch.tree import Kind, Limit, Node
 from rules.project import Project
 from rules.prose import code, duration, figure
 
@@ -17,6 +17,7 @@ _SUFFIXES = {
 }
 _SECONDS = {"milliseconds": 0.001, "seconds": 1, "minutes": 60, "hours": 3600}
 _NUMBER = re.compile(r"""(?:[=:,]-?|\()\s*["']?(\d[\d_]{0,11})["'})]*\s*,?\s*(?:#.*)?$""")
+_KNOWN_PROGRAMS = ("pytest", "ctest", "mpirun", "mpiexec", "srun")
 _HALF_HOURS_IN_SECONDS = (1800, 3600, 5400)
 
 
@@ -26,6 +27,11 @@ class Mistake:
     name: str
     why: str
     """A sentence."""
+
+
+def has_known_unit(node: Node, limit: Limit) -> bool:
+    """A project's own wrapper may well count its flag in the unit that the variable names."""
+    return node.kind is not Kind.COMMAND or not limit.name.startswith("-") or node.name in _KNOWN_PROGRAMS
 
 
 def unit_mistake(project: Project, limit: Limit) -> Mistake | None:

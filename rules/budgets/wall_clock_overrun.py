@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from rules.budgets.causes import one_for_each_cause
-from rules.budgets.forest import forest_of
+from rules.budgets.forest import forest_of, unread_doubts
 from rules.budgets.limits import first_changed, holder, label, lines_of, variable_at, written_at
 from rules.budgets.losses import written_last
 from rules.budgets.overruns import Earlier, Scope, scopes_in
@@ -26,6 +26,7 @@ def check(view: View) -> Iterator[Defect | Undecided]:
     scopes = scopes_in(forest_of(view))
     tight = [scope for scope in scopes if scope.is_tight(thresholds)]
     yield from (_undecided(scope, None) for scope in scopes if scope.limit.seconds is None)
+    yield from unread_doubts(view)
     if view.change is None:
         yield from (_undecided(scope) for scope in scopes if scope.budget.unknown and scope not in tight)
         budgets = (scope for scope in tight if scope.share <= thresholds.hang_guard_factor)
@@ -170,7 +171,7 @@ def _consequence(scope: Scope, lost: tuple[str, Place] | None) -> str:
     if scope.share <= 1 and scope.build:
         left = duration(scope.allowed - scope.budget.seconds)
         leaves = f"That leaves {left} for the build at {code(scope.build.place)}, which has no cap"
-        return f"{leaves}, and a kill would {loses}." if lost else f"{leaves}."
+        return f"{leaves}; a kill would {loses}." if lost else f"{leaves}."
     clock = 0.0
     cut = next(term for term in scope.budget.terms if (clock := clock + term.seconds) > scope.allowed)
     killed = f"A slow run is killed before the cap on {code(label(cut.node))} can fire"

@@ -82,7 +82,7 @@ class Reckoner:
         """What the node costs its parent: every run of it, each held to its limit."""
         once = self._queued(node, self._capped(node))
         if node.times is None:
-            counted = (node.place,) if once.terms else ()
+            counted = (node.place,) if any(not term.node.pause for term in once.terms) else ()  # polling is no cap
             return Budget((), merged(once.unknown, counted), once.uncapped)
         if node.times.data == 1 and not node.reasons and not node.times.origins:
             return once

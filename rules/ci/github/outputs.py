@@ -13,8 +13,8 @@ from rules.yaml_nodes import Yaml, parse_yaml
 _STEP_OUTPUT = re.compile(r"\$\{\{\s*steps\.([\w-]+)\.outputs\.([\w-]+)\s*\}\}")
 _LITERAL = re.compile(r"""echo +(?:'([\w-]+)=([^'\n]*)'|"([\w-]+)=((?:[^"\\$`\n]|\\")*)") *>> *"?\$\{?GITHUB_OUTPUT""")
 _PRINTS_FILE = re.compile(
-    r"""\$\( *(?:cat +|< *|[jy]q +(?:-\S+ +)*['"]?(?P<keys>\.[\w.]*)['"]? +(?:< *)?)"?(?P<file>[\w./-]+)"?"""
-    r"""(?: *\| *jq +(?:-\S+ *)*['"]?(?P<piped>\.[\w.]*)?['"]?)? *\)"""
+    r"""\$\( *(?:cat +|< *|[jy]q +(?:-[\w-]++ +)*['"]?(?P<keys>\.[\w.]*)['"]? +(?:< *)?)"?(?P<file>[\w./-]+)"?"""
+    r"""(?: *\| *jq +(?:-[\w-]++ *)*['"]?(?P<piped>\.[\w.]*)?['"]?)? *\)"""
 )
 
 

@@ -91,6 +91,7 @@ def test_a_process_groups_timeout_counts_only_where_it_is_set(given, found):
         ("WALL_SECONDS=600\nsrun --time=$WALL_SECONDS ./a", "the limit is 10 h, not 10 min"),
         ("LIMIT_MINUTES=20\ntimeout ${LIMIT_MINUTES}m ./a", None),
         ("LIMIT_MINUTES=20\ntimeout $((LIMIT_MINUTES * 60)) ./a", None),
+        ("LIMIT_MINUTES=20\n./queue --timeout $LIMIT_MINUTES -- pytest", None),
         ("CAP_MIN=20\nCAP_MAX=90\ntimeout $CAP_MIN ./a", None),
     ],
 )

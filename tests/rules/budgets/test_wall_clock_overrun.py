@@ -108,7 +108,13 @@ def test_a_tests_subprocess_timeout_is_a_limit_too():
 
 
 @pytest.mark.parametrize(
-    "hiding", [runs(1000, "$(./cap)"), job(f"bash {SCRIPT}", minutes="${{ vars.LIMIT }}"), job("bash $(./which)")]
+    "hiding",
+    [
+        runs(1000, "$(./cap)"),
+        job(f"bash {SCRIPT}", minutes="${{ vars.LIMIT }}"),
+        job("bash $(./which)"),
+        {WORKFLOW: "a: ["},
+    ],
 )
 def test_what_becomes_unknown_resolves_nothing(hiding):
     (found,) = check(runs(1000, 1000), runs(1000)).findings
@@ -118,12 +124,20 @@ def test_what_becomes_unknown_resolves_nothing(hiding):
 
 
 def test_a_mended_sum_is_absent():
-    report = check(runs(1000, 500), runs(1000))
+    polling = "until ./ready; do sleep 5; done\n"
+    report = check(runs(1000, 500, before=polling), runs(1000, before=polling))
     assert (report.findings, report.undecided) == ([], [])
 
 
 def test_a_cap_that_becomes_readable_is_not_new():
     assert check(runs(1000, 1000), runs(1000, "$(./cap)")).findings == []
+
+
+def test_windows_line_ends_change_nothing():
+    files = job(f"bash {SCRIPT}") | runs(1000, 1000)
+    windows = {path: text.replace("\n", "\r\n").encode("utf-8-sig") for path, text in files.items()}
+    (found,) = review(windows, {}, RULE).findings
+    assert [found] == review(files, {}, RULE).findings
 
 
 def test_renaming_the_job_changes_nothing():

@@ -9,7 +9,8 @@ from tests.repos import change_of, project_of
 FILES = {
     WORKFLOW: workflow("suite: {steps: [run: bash ci/suite.sh]}\nunit: {steps: [run: make unit]}"),
     "Makefile": "unit:\n\tpytest tests\n",
-    "ci/suite.sh": '. "$(dirname "$0")/common.sh"\nsbatch --wait ci/used.sbatch\n# bash ci/alone.sh\necho ci/named.sbatch',
+    "ci/suite.sh": '. "$(dirname "$0")/common.sh"\nsbatch --wait ci/used.sbatch\n'
+    "# bash ci/alone.sh\necho ci/named.sbatch",
     "ci/common.sh": "jq . ci/list.json",
     "ci/list.json": "[]",
     "ci/used.sbatch": "#SBATCH -t 10\n./a",
