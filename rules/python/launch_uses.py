@@ -10,7 +10,8 @@ from rules.python.module import Module, last_name, passed
 from rules.python.scopes import statements_in
 from rules.python.source import Function
 
-_FUEL = 3000
+_FUEL = 250
+_MAX_CALLERS = 8
 _STATUS_FIELDS = re.compile(
     r"return_?code|exit_?(code|status)|rc|status|code|ok|success|wait|poll|wasSuccessful|failures"
 )
@@ -64,7 +65,10 @@ def uses_of(chain: tuple[Site, ...], style: Style) -> Uses:
     """`chain` leads from the outermost call to the launching one."""
     follower = _Follower()
     if style in _SHAPES:
-        follower.follow(chain[-1].module, chain[-1].node, _SHAPES[style], chain[:-1])
+        try:
+            follower.follow(chain[-1].module, chain[-1].node, _SHAPES[style], chain[:-1])
+        except RecursionError:
+            follower.uses.escapes = True
     return follower.uses
 
 
@@ -86,7 +90,7 @@ class _Follower:
         if shape is None or (node, shape, callers) in self._seen:
             return
         self._seen.add((node, shape, callers))
-        if len(self._seen) > _FUEL or len(callers) > 12:
+        if len(self._seen) > _FUEL or len(callers) > _MAX_CALLERS:
             self.uses.escapes = True
         elif isinstance(node, ast.arg):
             self._variable(module, node.arg, node, shape, callers)
