@@ -81,7 +81,7 @@ def changed_since_review(entries: Sequence[Entry], situation: Situation) -> list
 
 def line_for(entry: Entry, situation: Situation, *, with_id: bool = False) -> str:
     record = entry.record
-    place = link(code(entry.place), situation.conversation.url_of(record.key))
+    place = link(_lines_of(entry), situation.conversation.url_of(record.key))
     line = f"{heading(record.severity, record.rule)} · {place}: {record.gist}."
     if not record.is_open:
         return f"{line} {record.note}"
@@ -96,7 +96,7 @@ def _bottom_line(
         return f"This commit could not be reviewed: {plain((situation.failure or '').rstrip('.'))}."
     report = situation.analysed.report
     caveat = "" if report.complete else f" The review is incomplete: {gaps(report)}."
-    still_open = listed(list(dict.fromkeys(code(entry.place) for entry in old)))
+    still_open = listed(list(dict.fromkeys(_lines_of(entry) for entry in old)))
     if new:
         worst = min((*new, *old), key=lambda entry: entry.record.severity.rank)
         grave = any(worst.record.severity.reaches(level) for level in (Severity.MEDIUM, report.fail_on) if level)
@@ -109,9 +109,15 @@ def _bottom_line(
     return _all_clear(entries, report.complete) + caveat
 
 
+def _lines_of(entry: Entry) -> str:
+    """A range, since a suggestion may stretch a finding's place far from the line at fault."""
+    place = entry.place
+    return code(f"{place}-{place.end_line}" if place.end_line > place.line else place)
+
+
 def _located(entry: Entry) -> str:
     gist = entry.record.gist
-    return gist if f"{entry.place.path}:" in gist else f"{gist} ({code(entry.place)})"
+    return gist if f"{entry.place.path}:" in gist else f"{gist} ({_lines_of(entry)})"
 
 
 def _all_clear(entries: Sequence[Entry], complete: bool) -> str:
