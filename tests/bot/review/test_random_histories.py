@@ -68,7 +68,8 @@ class History:
         self.pull.push(*(self.edited() for _ in range(self.random.randint(1, 3))))
 
     def amend(self):
-        self.pull.push(self.edited(), amend=True)
+        is_merge = len(self.pull.repo.store.describe(self.pull.head)[1]) > 1  # the fake's amend keeps one parent
+        self.pull.push(self.edited(), amend=not is_merge)
         if self.random.random() < 0.3:
             self.pull.repo.collect_garbage()
             self.stage.clones.prune(0)
