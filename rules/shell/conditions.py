@@ -120,6 +120,8 @@ class _Test:
             return None
         if how == "=~":
             return self._search(left, right)
+        if how in ("<", ">") and not self._is_modern and left.known and right.known:
+            return left.data < right.data if how == "<" else left.data > right.data
         if how not in ("=", "==", "!="):
             return None
         if self._is_modern:

@@ -19,9 +19,7 @@ if TYPE_CHECKING:
     from rules.shell.interpreter import Shell
 
 _MAX_CALLS = 12
-# Programs that only look on or tidy up. When one runs after a failure, it is not what reports that failure.
-_ONLOOKERS = re.compile(r"sleep|nvidia-smi|rocm-smi|amd-smi|dmesg|docker (logs|rm|stop|kill|ps)|ray stop|scancel")
-TIME_SETTING = re.compile(r"time_?(out|limit)|deadline|(^|_)(seconds|secs?|minutes|mins)$", re.I)
+_TIME_SETTING = re.compile(r"time_?(out|limit)|deadline|(^|_)(seconds|secs?|minutes|mins)$", re.I)
 
 
 def simple(shell: "Shell", node: sh.Simple) -> None:
@@ -109,7 +107,7 @@ def run_program(shell: "Shell", argv: list[Text], place: Place) -> Status:
         listed = text_tools.listed_by_script(shell, run)
         lines = (Text(HOLE, (place,), inputs.marks | {MANY}),) if listed is None else listed
         shell.emit(tuple(line.marked([run.output]) for line in lines))
-    if _ONLOOKERS.match(run.line):
+    if run.only_looks_on:
         return Status(fails_with=frozenset([run]))
     return shell.caused(Status(fails_with=inputs.marks | {run}))
 
@@ -133,7 +131,7 @@ def _launch(shell: "Shell", run: Run) -> Node:
 
 def _note_limits(node: Node, run: Run, exported: dict[str, Text]) -> None:
     """Marks the calculations whose result becomes a time limit of this command."""
-    limits = [text for name, text in exported.items() if TIME_SETTING.search(name)]
+    limits = [text for name, text in exported.items() if _TIME_SETTING.search(name)]
     has_limit = any(below.limit for below, _ in node.walk())
     for index, word in enumerate(run.argv[1:], start=1):
         flag = (word.data if word.data.startswith("-") else run.argv[index - 1].data).partition("=")[0]

@@ -90,7 +90,7 @@ def _simple(words: list[sh.Phrase]) -> sh.Simple:
     place = _across(words[0].place, words[-1].place)
     if words[0].text == "time" and len(words) > 1 and not words[1].text.startswith("-"):
         words = words[1:]
-    leading = []
+    leading: list[sh.Assign] = []
     while len(leading) < len(words) and (assign := _assignment(words[len(leading)])):
         leading.append(assign)
     rest = words[len(leading) :]

@@ -5,6 +5,7 @@ mark that travels with statuses, variables and branches; if it never arrives at 
 """
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -110,6 +111,8 @@ class Shell:
         self.last_jump: tuple[str, Place, Status] | None = None
         self.decisions: list[str] = []
         """What was compared, with a known outcome. A loop that keeps comparing the same will not end by itself."""
+        self.fruitless: Counter[sh.Statement] = Counter()
+        """How often in a row following each subshell has shown nothing."""
         self.endless: set[sh.While] = set()
         """The loops that could not be unrolled."""
         self._nesting = 0

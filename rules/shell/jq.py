@@ -26,7 +26,8 @@ _MAX_STEPS = 50_000
 
 def query(shell: "Shell", name: str, args: list[Text]) -> Lines:
     variables: dict[str, Datum] = {}
-    flags, operands, words = "", [], iter(args)
+    operands: list[str] = []
+    flags, words = "", iter(args)
     for word in words:
         if word.data == "--arg":
             key, value = next(words, Text(HOLE)), next(words, Text(HOLE))

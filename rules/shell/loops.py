@@ -126,7 +126,7 @@ def _repeat(
     one_round()
     if not shell.state.alive:
         group.times = Value(1)
-    elif any(run.node and run.name != "sleep" for run in shell.record.runs[first_run:]):
+    elif any(run.node and not run.only_looks_on for run in shell.record.runs[first_run:]):
         # The next round may overwrite the status or the variable that holds this round's failure.
         with shell.having(rehearsing=True):
             one_round()

@@ -11,12 +11,15 @@ from rules.shell import syntax as sh
 from rules.shell.record import Run
 from rules.shell.state import FILE, State, common_groups
 from rules.shell.values import MANY, PASSED, UNKNOWN, Lines, Mark, Marks, Status, Text, Variable, marks_of
+from rules.values import HOLE
 
 if TYPE_CHECKING:
     from rules.shell.interpreter import Shell
 
 _WRITES = (">", ">>", "&>", "&>>", ">|", ">&")
 _ONLY_SHOWN = ("/dev/", "GITHUB_STEP_SUMMARY")
+_STEPS_WORTH_SAVING = 8
+_FRUITLESS_TRIES = 3
 GITHUB_ENV = f"{FILE}$GITHUB_ENV"
 
 
@@ -24,12 +27,30 @@ def in_subshell(shell: "Shell", body: sh.Statement, **changes: Any) -> State:
     """The state in which a subshell ends. Only the files that it wrote outlast it."""
     outer = shell.state
     shell.state = replace(outer.copy(), **changes)
+    if shell.fruitless[body] >= _FRUITLESS_TRIES:
+        ended, shell.state = _skimmed(shell, body), outer
+        return ended
+    fuel, first_run = shell.context.trace.fuel, len(shell.record.runs)
     with shell.having(process=type(shell.process)(), frames=[], loops=[], last_jump=None, substitution_status=None):
         shell.run(body)
         shell.end_process()
     ended, shell.state = shell.state, outer
     outer.variables.update((name, ended.variables[name]) for name in shell.files if name in ended.variables)
+    if fuel - shell.context.trace.fuel > _STEPS_WORTH_SAVING:
+        launched = any(run.node and not run.only_looks_on for run in shell.record.runs[first_run:])
+        printed = any(line.data != HOLE for line in ended.stdout or ())
+        is_fruitless = not (launched or printed or ended.status.fails_with & shell.broken)
+        shell.fruitless[body] = shell.fruitless[body] + 1 if is_fruitless else 0
     return ended
+
+
+def _skimmed(shell: "Shell", body: sh.Statement) -> State:
+    """Stands for a subshell that has again and again launched nothing and told us nothing, such as a monitor."""
+    read = (shell.variable(part.name) for part in sh.walk(body) if isinstance(part, sh.Parameter))
+    marks = marks_of([*(text for found in read if found for text in found.items.values()), *(shell.state.stdin or ())])
+    shell.emit((UNKNOWN.marked(marks | {MANY}),))
+    shell.state.status = shell.caused(Status.of(None, marks))
+    return shell.state
 
 
 def subshell(shell: "Shell", node: sh.Subshell) -> None:

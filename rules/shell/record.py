@@ -1,5 +1,6 @@
 """What the interpreter saw on its way through a script. Rules ask their questions of this."""
 
+import re
 from dataclasses import dataclass, field
 
 from rules.finding import Place
@@ -7,6 +8,10 @@ from rules.launch.tree import Loss, Node
 from rules.shell.syntax import Statement
 from rules.shell.values import NO_MARKS, Mark, Marks, Status, Text
 from rules.values import Value
+
+_ONLOOKERS = re.compile(
+    r"(sleep|pgrep|nvidia-smi|rocm-smi|amd-smi|dmesg|docker (logs|rm|stop|kill|ps)|ray stop|scancel)\b"
+)
 
 
 @dataclass(eq=False)
@@ -32,6 +37,11 @@ class Run(Mark):
     @property
     def line(self) -> str:
         return " ".join(word.data for word in self.argv)
+
+    @property
+    def only_looks_on(self) -> bool:
+        """It watches or tidies up. When it runs after a failure, it is not what reports that failure."""
+        return bool(_ONLOOKERS.match(self.line))
 
 
 @dataclass(eq=False)

@@ -91,6 +91,8 @@ def _kind_of(project: Project, run: Run) -> _Kind | None:
         if _PYTHON_PROBE.search(program):
             # Its exit status alone is an honest answer; a count that it failed to print is not.
             return _Kind.PYTHON_PROBE if "print" in program else None
+        if re.search(r"exit|assert|raise", program, re.IGNORECASE):
+            return None  # it asks the project what it supports
         modules = re.findall(r"(?:^|;)\s*(?:import|from) +(\w+)", program, re.M)
         return _Kind.IMPORT if any(is_own(project, name, run.place.path) for name in modules) else None
     if run.node and runs_tests(run.node):
@@ -104,7 +106,7 @@ def _kind_of(project: Project, run: Run) -> _Kind | None:
 def _trials(project: Project, usual: Survey) -> Iterator[tuple[_Kind, Callable[[Run], bool]]]:
     """What to let fail. A dead driver fails every probe, so those fail together."""
     tried: set[object] = set()
-    for branch in usual.record.branches:
+    for branch in filter(_may_skip, usual.record.branches):
         for run in _deciding(branch):
             kind = _kind_of(project, run)
             together = kind in (_Kind.PROBE, _Kind.PYTHON_PROBE)
@@ -116,6 +118,16 @@ def _trials(project: Project, usual: Survey) -> Iterator[tuple[_Kind, Callable[[
             if (key := kind if together else run.place) not in tried:
                 tried.add(key)
                 yield kind, _picker(project, kind, None if together else run.place)
+
+
+def _may_skip(branch: Branch) -> bool:
+    """Whether one arm leaves without failing, runs tests that the other does not, or tells later steps something."""
+    first, second = branch.arms
+    if first is None or second is None:
+        return False
+    reports = any(run.name == "echo" and "=" in run.line for run in (*first.runs[:3], *second.runs[:3]))
+    leaves = any(arm.leaves and arm.status.may_pass for arm in (first, second))
+    return reports or leaves or bool(_tests(first.runs)) != bool(_tests(second.runs))
 
 
 def _picker(project: Project, kind: _Kind, place: Place | None) -> Callable[[Run], bool]:

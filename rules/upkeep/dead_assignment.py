@@ -22,13 +22,15 @@ _SPECIAL = re.compile(
 _HARMLESS_VALUE = re.compile(
     r"""["']?(|0|1|-1|false|true|none|unknown|\(\s*\)|\$\{?\d\}?|.*\\(033|e|x1b)\[.*)["']?""", re.I
 )
+_LABEL = re.compile(r"(^|_)(name|dir|root)$", re.IGNORECASE)
+_SAMPLES = re.compile(r"(^|/)(examples?|recipes?|tutorials?|docs?)/")
 _MAX_LINES = 3000
 _MAX_NEIGHBOURS = 40
 
 
 def check(view: View) -> Iterator[Defect | Undecided]:
     project = view.project
-    for path in scripts_in(view):
+    for path in (path for path in scripts_in(view) if not _SAMPLES.search(path)):
         script = project.parsed(path, parse_script)
         if script is None or script.body.place.end_line > _MAX_LINES:
             yield Undecided(path=path, reason="the script is too long, or could not be read")
@@ -45,6 +47,8 @@ def _matters(dead: Dead) -> bool:
     """Defensive initial values, colour tables, named arguments and output that is captured to hide it do no harm."""
     name, value = dead.assign.name, dead.assign.value
     if _SPECIAL.fullmatch(name) or (re.search(rf"\$\{{?{name}\b", value.text) and not dead.overwritten_by):
+        return False
+    if dead.overwritten_by.value.text == value.text if dead.overwritten_by else _LABEL.search(name):
         return False
     if _HARMLESS_VALUE.fullmatch(value.text):
         return not dead.overwritten_by and name.isupper() and value.text.strip("\"'") == "1"
@@ -134,6 +138,7 @@ RULE = Rule(
         - Whatever `eval`, `${!name}`, a trap or an unknown sourced file may read.
         - A defensive initial value such as `""` or `0`, a table of colours, a named argument, and output that is
           captured only to hide it.
+        - A line that is merely repeated, an unused name or folder, and scripts among the examples.
         - Shell inside CI files, where the variable may be part of the job's environment.
     """,
     flagged=Example(files={"ci/build.sh": _SCRIPT}, at="ci/build.sh:3"),

@@ -51,6 +51,7 @@ RULE = Rule(
         - A failure that is tolerated on purpose where the log or report decides instead, where an expression chooses
           it row by row, or where the job's or step's name says so ("experimental", "optional", "flaky").
         - A gate that accepts skipped jobs, which is how path filters work, unless a failed build can cause the skip.
+        - A plain list of test programs that no CI file launches: a person reads its output.
         - A script that sources a file which cannot be read, since that may turn on `set -e`.
     """,
     flagged=Example(files={".github/workflows/gpu.yml": _WORKFLOW}, at=".github/workflows/gpu.yml:9"),

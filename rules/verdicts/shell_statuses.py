@@ -56,6 +56,7 @@ _SETTINGS = {
     "azure": "`continueOnError`",
     "jenkins": "the step",
 }
+_SERVES_CI = re.compile(r"(^|[/_.-])(ci|qa|nightly|github|gitlab|buildkite|jenkins|sbatch|run[-_]\w*tests?)([/_.-]|$)")
 _DELIBERATE = ("or-true", "continue-on-error", "condition", "substitution", "unread-status")
 _ADVISORY = re.compile(
     r"experimental|optional|non[-_ ]?(blocking|gating|voting)|informational|advisory|allow(ed)?[-_ ](to[-_ ])?fail"
@@ -142,7 +143,14 @@ def _is_judged(node: Node, loss: Loss, lane: Lane | None) -> bool:
     if loss.cause in ("background", "substitution"):
         return is_test(node) and node.name in ("pytest", "ctest")  # anything else may be a server, or a query
     if is_test(node):
-        return True
+        # A list of programs that no CI runs is mostly for a person, who watches the output.
+        is_suite = node.name in ("pytest", "ctest") or any(word.data == "unittest" for word in node.argv)
+        return (
+            lane is not None
+            or is_suite
+            or loss.cause != "later-command"
+            or _SERVES_CI.search(node.place.path) is not None
+        )
     if lane is None or loss.cause in _DELIBERATE or not roles.is_test(node.place.path):
         return False
     runs_module = node.name == "python" and any(word.data == "-m" for word in node.argv[1:3])

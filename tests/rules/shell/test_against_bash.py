@@ -154,12 +154,14 @@ def test_a_failure_is_called_lost_only_when_bash_loses_it(tmp_path):
 
 
 def time_script(seed):
-    for attempt in itertools.count():
+    attempt = 0
+    while True:
         writer = Writer(f"{seed}.{attempt}", TIME_FORMS, TIME_BLOCKS, "timeout {cap} job {id}")
         lines = [writer.statement() for _ in range(writer.random.randint(1, 3))]
         script = "\n".join([RETRY, *lines, ""])
         if writer.jobs <= 4 and script.count("$A") < 2 and script.count("$B") < 2:
             return script, writer.jobs
+        attempt += 1
 
 
 def slowest_run(script, jobs, folder):

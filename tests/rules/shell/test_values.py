@@ -24,12 +24,14 @@ SAME_AS_BASH = [
     "for x in unit perf-big other; do case $x in unit|e2e) job 1;; perf-*) job 2;; *) job 3;; esac; done",
     '[[ v12 =~ ^v([0-9]+)$ ]] && job "${BASH_REMATCH[1]}"; [ 3 -gt 2 -a ! a = b ] && job yes',
     "job $(printf '%s-%d\\n' a 1 b 2) `echo c` $(seq 2 2 6) $(basename a/b.py .py) $(dirname a/b/c)",
-    "job $(echo 'N = 18' | sed -n 's/^N = \\([0-9]*\\).*/\\1/p') $(echo a:b | cut -d: -f2) $(echo x y | awk '{print $2}')",
+    "job $(echo 'N = 18' | sed -n 's/^N = \\([0-9]*\\).*/\\1/p')",
+    "job $(echo a:b | cut -d: -f2) $(echo x y | awk '{print $2}')",
     "job $(printf 'b\\na\\nb\\n' | sort -u | head -1) $(printf 'a\\nb\\n' | grep -c a) $(echo a,b | tr , ' ')",
     "echo a | cat | cat > /dev/null\njob next 2>&1 | cat",
     "true && job a 2>&1 | cat && job b",
     "x=1; (x=2); echo | x=3; job $x; set -- p q; for arg; do job $arg; done",
     "cmd='job \"a b\"'; eval $cmd c",
+    "if [ 2.7 \\< 3.0 ]\nthen job old\nfi",
     "while read -r a b; do job $b; done <<EOF\n1 x\n2 y\nEOF",
     "mapfile -t rows < <(printf '%s\\n' a b); job ${#rows[@]} é",
     "job a \\\n  b # comment\njob c \\\n\njob d",
@@ -61,7 +63,8 @@ def test_what_the_script_does_not_settle_is_unknown(script, expected):
 
 
 FILES = {
-    "ci/run.sh": 'here="$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)"\n. "$here/lib.sh"\ncd "$here/../tests"\nrun $1\n',
+    "ci/run.sh": 'here="$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)"\n'
+    '. "$here/lib.sh"\ncd "$here/../tests"\nrun $1\n',
     "ci/lib.sh": "run() { job $1 test_*.py; }\n",
     "tests/test_a.py": "COUNT = 18\n",
     "tests/test_b.py": "",
@@ -95,7 +98,8 @@ FILES = {
         ("cat list.txt | tail -n +2 | xargs -n1 job", ["one", "two"]),
         ("job $(grep -oP 'COUNT = \\K\\d+' tests/test_a.py)", ["18"]),
         (
-            "jq -r '.runs[] | select(.off | not) | [.name, .cap // 5] | @tsv' suite.json | while read a b; do job $a $b; done",
+            "jq -r '.runs[] | select(.off | not) | [.name, .cap // 5] | @tsv' suite.json "
+            "| while read a b; do job $a $b; done",
             ["a|10", "c|5"],
         ),
         ("jq -r '.runs[:1] | unknown' suite.json | while read a; do job $a; done", ["…"]),
@@ -103,7 +107,8 @@ FILES = {
         ("job $(yq '.runs[].name' suite.yml) $(jq '.runs | length' suite.json)", ["a|b|3"]),
         ("python3 list.py suite.json | while read a b; do job $a $b; done", ["a|600", "c|300"]),
         (
-            "job $(python -c \"import yaml; print(' '.join(r['name'] for r in yaml.safe_load(open('suite.yml'))['runs']))\")",
+            'job $(python -c "import yaml; '
+            "print(' '.join(r['name'] for r in yaml.safe_load(open('suite.yml'))['runs']))\")",
             ["a|b"],
         ),
         ("echo x > list.txt; job $(cat list.txt)", ["x"]),

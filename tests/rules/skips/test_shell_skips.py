@@ -50,6 +50,7 @@ def test_a_failure_that_ends_green(lines):
         ("command -v nvidia-smi || exit 0", TESTS),
         ("python -c 'import cupy' || exit 0", TESTS),
         ("n=$(python -c 'import torch; print(torch.cuda.device_count())')", SKIP, TESTS),
+        ("python -c 'import ring; exit(not ring.has_rdma())' || exit 0", TESTS),
         ("nvidia-smi || true", TESTS),
         ("if nvidia-smi; then pytest cuda; elif rocminfo; then pytest rocm; else exit 1; fi",),
         ("if nvidia-smi | grep -q H100; then pytest fp8; fi", TESTS),
