@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from rules.budgets.forest import Forest, Spot
-from rules.budgets.limits import identity_of, written_at
+from rules.budgets.limits import identity_of, only_fetches, written_at
 from rules.finding import Place
 from rules.launch.context import Context
 from rules.launch.tree import Kind, Limit, Node
@@ -32,8 +32,10 @@ class Nesting:
 
     @property
     def is_inverted(self) -> bool:
-        """Someone who writes out the platform's own default has made no mistake."""
-        return self.ratio is not None and (self.ratio > 1 or (self.ratio == 1 and not self.outer.platform_default))
+        """Writing out the platform's default is no mistake, and nor is giving a download the job's own limit."""
+        if self.ratio == 1:
+            return not (self.outer.platform_default or only_fetches(self.spot.node))
+        return self.ratio is not None and self.ratio > 1
 
     @property
     def names(self) -> tuple[str, str]:

@@ -12,6 +12,7 @@ from rules.prose import code, printable
 _ASSIGNMENT = re.compile(
     r"""\s*(?:(?:export|local|readonly|declare|def|:|-\w*)\s+)*["'${]*([A-Za-z_][\w-]*)["']?\s*:?[=:]"""
 )
+_FETCHERS = ("gh", "git", "curl", "wget", "aws", "unzip", "tar", "jq", "pip", "apt", "apt-get", "sudo")
 _LAUNCHED = re.compile(r"[\w.-]+\.(py|sh)$|(?<=/)[\w-]+$")
 
 
@@ -44,6 +45,12 @@ def label(node: Node) -> str:
     if node.kind is Kind.TEST:
         return printable(node.name.rpartition("::")[2])
     return printable(node.name.rpartition("/")[2] if node.kind is Kind.SCRIPT else node.name)
+
+
+def only_fetches(node: Node) -> bool:
+    """Whether it is a step that runs none of the project's work, such as a checkout or a download."""
+    commands = (each for each, _ in node.walk() if each.kind is Kind.COMMAND and not each.pause)
+    return node.kind is Kind.STEP and not node.opaque and all(each.name in _FETCHERS for each in commands)
 
 
 def holder(node: Node) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from rules.budgets.forest import Forest, Spot
-from rules.budgets.limits import identity_of, moved
+from rules.budgets.limits import identity_of, moved, only_fetches
 from rules.diff import Diff
 from rules.launch.budget import Budget
 from rules.launch.kinds import is_compile
@@ -45,6 +45,8 @@ class Scope:
 
     def is_tight(self, thresholds: Thresholds) -> bool:
         if self.share <= thresholds.compile_share or self._is_one_long_cap():
+            return False
+        if all(only_fetches(term.node) for term in self.budget.terms):
             return False
         return self.share > 1 or self.build is not None
 

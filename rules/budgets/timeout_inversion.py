@@ -156,7 +156,8 @@ as `timeout "$LIMIT_MINUTES"`, and a `timeout-minutes` that is plainly seconds.
 Leave the outer limit room for set-up and for the inner one to fire. A step whose limit equals its job's is low.""",
     stays_quiet="""\
 A library's default that nobody set. A test's own timeout that overrides the runner's blanket one. Work that the outer
-job does not wait for, such as `sbatch` without `--wait`. A limit that cannot be worked out.""",
+job does not wait for, such as `sbatch` without `--wait`. A limit that cannot be worked out. A step that only
+downloads, and has the same limit as its job.""",
     flagged=Example(base={_PATH: _WORKFLOW.format("20m")}, files={_PATH: _WORKFLOW.format("45m")}, at=f"{_PATH}:7"),
     quiet=Example(base={_PATH: _WORKFLOW.format("20m")}, files={_PATH: _WORKFLOW.format("25m")}),
     check=check,

@@ -217,7 +217,7 @@ Raise the limit, trim the caps, or split the work over several jobs. `skipjack b
     stays_quiet="""\
 Parallel work and branches that exclude each other count as their longest. A blanket timeout for each test is not
 multiplied by the number of tests. Time in SLURM's queue counts against the CI job, not the allocation. A checkout or a
-`pip install` is no compile.
+`pip install` is no compile, and a sum of nothing but downloads is not reported.
 
 Caps whose sum was already over twice the limit (`hang_guard_factor`) are hang guards and not a budget; `scan` leaves
 those out too. One cap that is too long by itself is left to `timeout-inversion`, and an overrun that a stale count

@@ -100,6 +100,12 @@ def test_mistaken_unit(script, says):
     assert [says in found.message for found in findings] == ([True] if says else [])
 
 
+@pytest.mark.parametrize(("step", "severities"), [("run: pytest", ["low"]), ("uses: actions/download-artifact@v4", [])])
+def test_a_step_with_its_jobs_own_limit(step, severities):
+    files = {WORKFLOW: workflow(f"a:\n  timeout-minutes: 15\n  steps:\n    - {{{step}, timeout-minutes: 15}}")}
+    assert [found.severity for found in review(files, {}, RULE).findings] == severities
+
+
 def test_seconds_in_a_field_of_minutes():
     assert [places(review(job("./a", minutes=n), job("./a"), RULE)) for n in (3600, 1440)] == [[f"{WORKFLOW}:5"], []]
 

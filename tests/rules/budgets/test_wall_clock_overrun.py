@@ -140,6 +140,11 @@ def test_windows_line_ends_change_nothing():
     assert [found] == review(files, {}, RULE).findings
 
 
+def test_a_sum_of_downloads_is_not_reported():
+    steps = "\n    - {run: gh run download, timeout-minutes: 10}" * 2
+    assert review({WORKFLOW: workflow(f"a:\n  timeout-minutes: 15\n  steps:{steps}")}, {}, RULE).findings == []
+
+
 def test_renaming_the_job_changes_nothing():
     assert check(job(f"bash {SCRIPT}", name="renamed"), runs(1000, 1000)).findings == []
 
