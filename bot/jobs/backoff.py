@@ -40,6 +40,6 @@ def setback_for(error: Exception, attempt: int, refusals_in_a_row: int = 1) -> S
         # The hourly limit ends at a stated time. The secondary one asks for ever longer waits while it lasts.
         growth = 2 ** min(refusals_in_a_row - 1, 10) if error.secondary else 1
         return Setback(message, min(max(error.retry_after, 1) * growth, LONGEST_RATE_LIMIT_SECONDS), None)
-    passing = isinstance(error, _OUTAGES) and not isinstance(error, TimeoutError)
+    outage = isinstance(error, _OUTAGES) and not isinstance(error, TimeoutError)
     wait = min(2 ** min(attempt - 1, 20), LONGEST_WAIT_SECONDS) * random.uniform(0.75, 1)
-    return Setback(message, wait, ATTEMPTS_IN_AN_OUTAGE if passing else ATTEMPTS_OTHERWISE)
+    return Setback(message, wait, ATTEMPTS_IN_AN_OUTAGE if outage else ATTEMPTS_OTHERWISE, outage)

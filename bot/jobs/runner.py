@@ -88,7 +88,7 @@ class Runner:
         latest = claim.work[-1]
         refusals = self._refusals.note(latest.installation_id, started) if isinstance(error, RateLimitedError) else 0
         setback = setback_for(error, claim.attempt, refusals)
-        if setback.max_attempts is not None and claim.attempt >= setback.max_attempts:
+        if setback.is_final_for(claim):
             try:
                 await self._tasks.give_up(latest, partial(self._guard, claim), claim.attempt)
             except Exception as refusal:  # noqa: BLE001 - whatever broke the job may break this too

@@ -55,7 +55,7 @@ def add(connection: sa.Connection, work: Sequence[Work]) -> None:
     if not work:
         return
     moment = now(connection)
-    fresh = {"progress": Progress.WAITING, "failures": 0, "received_at": moment, "due_at": moment}
+    fresh = {"progress": Progress.WAITING, "failures": 0, "faults": 0, "received_at": moment, "due_at": moment}
     connection.execute(insert(connection, inbox).on_conflict_do_nothing(), [asdict(item) | fresh for item in work])
 
 

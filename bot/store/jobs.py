@@ -22,6 +22,8 @@ class Claim:
     subject: str
     owner: str
     attempt: int
+    faults: int
+    """Earlier attempts that failed other than through an outage."""
     work: list[Work]
     """All that waits on the subject, oldest first."""
     waited_seconds: float
@@ -35,6 +37,12 @@ class Setback:
     retry_in: float
     max_attempts: int | None
     """None for a rate limit, which holds back the whole installation and is nobody's failure."""
+    outage: bool = False
+    """Outages are counted apart, so that a long one does not use up the few attempts that other failures get."""
+
+    def is_final_for(self, claimed: Claim) -> bool:
+        attempts = claimed.attempt if self.outage else claimed.faults + 1
+        return self.max_attempts is not None and attempts >= self.max_attempts
 
 
 def claim(connection: sa.Connection, job_id: str) -> Claim | None:
@@ -54,7 +62,8 @@ def claim(connection: sa.Connection, job_id: str) -> Claim | None:
         connection.execute(take.values(attempt=attempt))
     work = [Work(**{field.name: getattr(item, field.name) for field in fields(Work)}) for item in waiting]
     since_last_write = None if row.wrote_at is None else moment - row.wrote_at
-    return Claim(job_id, row.subject, owner, attempt, work, moment - waiting[0].received_at, since_last_write)
+    faults = max(item.faults for item in waiting)
+    return Claim(job_id, row.subject, owner, attempt, faults, work, moment - waiting[0].received_at, since_last_write)
 
 
 def note_write(connection: sa.Connection, claimed: Claim) -> None:
@@ -73,8 +82,10 @@ def fail(connection: sa.Connection, claimed: Claim, setback: Setback) -> JobStat
     if setback.max_attempts is None:
         hold(connection, claimed.work[-1].installation_id, setback.retry_in)
     else:
-        connection.execute(taken.values(failures=inbox.c.failures + 1, due_at=now(connection) + setback.retry_in))
-        connection.execute(taken.where(inbox.c.failures >= setback.max_attempts).values(progress=Progress.FAILED))
+        counts = {"failures": inbox.c.failures + 1, "faults": inbox.c.faults + int(not setback.outage)}
+        connection.execute(taken.values(**counts, due_at=now(connection) + setback.retry_in))
+        attempts = inbox.c.failures if setback.outage else inbox.c.faults
+        connection.execute(taken.where(attempts >= setback.max_attempts).values(progress=Progress.FAILED))
         if not connection.scalar(sa.select(sa.exists().where(_taken_by(claimed)))):
             status = JobStatus.FAILED
     _end(connection, claimed, status, setback.error)
@@ -99,7 +110,8 @@ def retry(connection: sa.Connection, job_id: str) -> bool:
     undone = sa.update(inbox).where(
         inbox.c.progress.in_([Progress.WAITING, Progress.FAILED]), inbox.c.subject == subject
     )
-    return connection.execute(undone.values(progress=Progress.WAITING, failures=0, due_at=now(connection))).rowcount > 0
+    afresh = undone.values(progress=Progress.WAITING, failures=0, faults=0, due_at=now(connection))
+    return connection.execute(afresh).rowcount > 0
 
 
 def recent(connection: sa.Connection, limit: int) -> list[sa.Row[Any]]:

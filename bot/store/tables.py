@@ -47,6 +47,7 @@ inbox = sa.Table(
     sa.Column("cause", sa.JSON, nullable=False),
     sa.Column("progress", sa.Text, nullable=False),
     sa.Column("failures", sa.Integer, nullable=False),
+    sa.Column("faults", sa.Integer, nullable=False),  # the failures that were no outage
     sa.Column("job_id", sa.Text),
     sa.Column("received_at", sa.Double, nullable=False),
     sa.Column("due_at", sa.Double, nullable=False),

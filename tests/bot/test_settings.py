@@ -110,8 +110,8 @@ def test_secrets_are_masked_by_value_and_by_shape(set_environment, hub):
     set_environment(webhook_secret="plain-old-words", database_url="postgresql://u:p4ssw0rd@127.0.0.1/x")
     logs.hide(load_settings().secrets())
     text = f"plain-old-words u:p4ssw0rd@ ghs_{'q' * 36} /app-manifests/c0de/conversions ?token=t0ken {hub.private_key}"
-    assert re.sub(r"\s+", " ", logs.masked(text)) == (
-        "[secret] u[secret] [secret] /app-manifests/[secret]/conversions ?[secret] [secret] "
+    assert logs.masked(text).strip() == (
+        "[secret] u[secret] [secret] /app-manifests/[secret]/conversions ?[secret] [secret]"
     )
 
 

@@ -12,7 +12,7 @@ CREATE TABLE application_versions (
     version_timestamp INTEGER NOT NULL DEFAULT (strftime('%s','now') * 1000),
     created_at INTEGER NOT NULL DEFAULT (strftime('%s','now') * 1000)
 , "application_name" TEXT DEFAULT NULL);
-INSERT INTO "application_versions" VALUES('d0b8856c-0326-4894-9d8c-bab000d94a14','jobs-1',1798194859000,1798194859000,'skipjack');
+INSERT INTO "application_versions" VALUES('65788bb7-4f29-4965-b43d-f0fe3f45c30d','jobs-1',1798196129000,1798196129000,'skipjack');
 CREATE TABLE bookmarks (
 	name TEXT NOT NULL, 
 	moment DOUBLE NOT NULL, 
@@ -52,7 +52,7 @@ CREATE TABLE findings (
 	closed_at DOUBLE, 
 	PRIMARY KEY (subject, "key")
 );
-INSERT INTO "findings" VALUES('2000#1','2e9146647464','skip-as-pass','medium','tests/test_copy_1.py',1,'`test_copy_of_1` passes without running','http://127.0.0.1/acme/gpu/pull/1#discussion_r3000000010','open',1798194860.0,NULL);
+INSERT INTO "findings" VALUES('2000#1','2e9146647464','skip-as-pass','medium','tests/test_copy_1.py',1,'`test_copy_of_1` passes without running','http://127.0.0.1/acme/gpu/pull/1#discussion_r3000000010','open',1798196133.0,NULL);
 CREATE TABLE inbox (
 	id INTEGER NOT NULL, 
 	delivery TEXT NOT NULL, 
@@ -64,23 +64,24 @@ CREATE TABLE inbox (
 	cause JSON NOT NULL, 
 	progress TEXT NOT NULL, 
 	failures INTEGER NOT NULL, 
+	faults INTEGER NOT NULL, 
 	job_id TEXT, 
 	received_at DOUBLE NOT NULL, 
 	due_at DOUBLE NOT NULL, 
 	PRIMARY KEY (id), 
 	CONSTRAINT inbox_once UNIQUE (delivery, subject)
 );
-INSERT INTO "inbox" VALUES(1,'9819ebe1-5901-4b42-915d-a9a1da253e32','2000#1',1000,2000,'acme/gpu',1,'{"kind": "review", "rerun": false}','done',0,'056ae258-5e64-4745-88b3-e1ffdf1cd1a2',1.79819485991699695584e+09,1.79819485991699695584e+09);
-INSERT INTO "inbox" VALUES(2,'b61e3730-1b7d-4b6b-9e87-654150ff718f','2000#2',1000,2000,'acme/gpu',2,'{"kind": "review", "rerun": false}','waiting',0,'6712c8bf-435f-4282-bfc0-fec1ebfa085a',1.79819486209799504284e+09,1.79819486209799504284e+09);
-INSERT INTO "inbox" VALUES(3,'30d94c99-480c-45fb-837d-b18382e03c60','2000#3',1000,2000,'acme/gpu',3,'{"kind": "review", "rerun": false}','waiting',0,NULL,1.79819486371601080891e+09,1.79819486371601080891e+09);
-INSERT INTO "inbox" VALUES(4,'e074e081-5dd0-4e74-935f-003a2614e5bd','2000#4',1000,2000,'acme/gpu',4,'{"kind": "review", "rerun": false}','waiting',0,NULL,1.79819486527001571652e+09,1.79819486527001571652e+09);
+INSERT INTO "inbox" VALUES(1,'055d2023-cd4f-4d3a-8d89-8863b6e087b3','2000#1',1000,2000,'acme/gpu',1,'{"kind": "review", "rerun": false}','done',0,0,'7287bfb8-7ae5-418d-8a46-83b4e25bfff9',1.79819613211999392507e+09,1.79819613211999392507e+09);
+INSERT INTO "inbox" VALUES(2,'78accb30-167e-4723-bc0b-3b650e2fdc67','2000#2',1000,2000,'acme/gpu',2,'{"kind": "review", "rerun": false}','waiting',0,0,'19fe3a3f-7295-4944-b96c-5c8828d8a884',1.79819613706400251388e+09,1.79819613706400251388e+09);
+INSERT INTO "inbox" VALUES(3,'71c04825-34de-4b35-8c1e-22702866ad4c','2000#3',1000,2000,'acme/gpu',3,'{"kind": "review", "rerun": false}','waiting',0,0,NULL,1.79819614140201950074e+09,1.79819614140201950074e+09);
+INSERT INTO "inbox" VALUES(4,'28ceace7-1aa3-4d2a-b70a-13172d5528d8','2000#4',1000,2000,'acme/gpu',4,'{"kind": "review", "rerun": false}','waiting',0,0,NULL,1.79819614549598240848e+09,1.79819614549598240848e+09);
 CREATE TABLE installations (
 	id BIGINT NOT NULL, 
 	served_at DOUBLE NOT NULL, 
 	held_until DOUBLE NOT NULL, 
 	PRIMARY KEY (id)
 );
-INSERT INTO "installations" VALUES(1000,1.79819486375700831413e+09,0.0);
+INSERT INTO "installations" VALUES(1000,1.79819614145999550824e+09,0.0);
 CREATE TABLE jobs (
 	id TEXT NOT NULL, 
 	subject TEXT NOT NULL, 
@@ -99,9 +100,9 @@ CREATE TABLE jobs (
 	PRIMARY KEY (id), 
 	CONSTRAINT jobs_one_at_a_time UNIQUE (busy_with)
 );
-INSERT INTO "jobs" VALUES('056ae258-5e64-4745-88b3-e1ffdf1cd1a2','2000#1',NULL,1000,'acme/gpu',1,'done',1,NULL,NULL,1.79819485996101188652e+09,1.79819486053300642966e+09,1.79819486175999641418e+09,1.79819486182300138478e+09);
-INSERT INTO "jobs" VALUES('6712c8bf-435f-4282-bfc0-fec1ebfa085a','2000#2','2000#2',1000,'acme/gpu',2,'running',1,'eede92d6-5b3f-4549-8170-61483a41ba3e',NULL,1.79819486211899662014e+09,1.79819486222899413106e+09,NULL,NULL);
-INSERT INTO "jobs" VALUES('60800718-f5d2-4d4d-95b2-730f7c7492c9','2000#3','2000#3',1000,'acme/gpu',3,'queued',1,NULL,NULL,1.79819486375700831413e+09,NULL,NULL,NULL);
+INSERT INTO "jobs" VALUES('7287bfb8-7ae5-418d-8a46-83b4e25bfff9','2000#1',NULL,1000,'acme/gpu',1,'done',1,NULL,NULL,1.79819613220400071141e+09,1.79819613294501447677e+09,1.79819613599999690058e+09,1.79819613642799711224e+09);
+INSERT INTO "jobs" VALUES('19fe3a3f-7295-4944-b96c-5c8828d8a884','2000#2','2000#2',1000,'acme/gpu',2,'running',1,'e86f5982-efa5-458f-bad9-4b99f3b870d6',NULL,1.79819613710001111029e+09,1.79819613763201379772e+09,NULL,NULL);
+INSERT INTO "jobs" VALUES('292926d3-7bb8-4e8b-8f27-eb71a3df88fa','2000#3','2000#3',1000,'acme/gpu',3,'queued',1,NULL,NULL,1.79819614145999550824e+09,NULL,NULL,NULL);
 CREATE TABLE notifications (
     message_uuid TEXT NOT NULL DEFAULT (hex(randomblob(16))) PRIMARY KEY,
     destination_uuid TEXT NOT NULL,
@@ -139,7 +140,7 @@ CREATE TABLE pull_requests (
 	seen_at DOUBLE NOT NULL, 
 	PRIMARY KEY (subject)
 );
-INSERT INTO "pull_requests" VALUES('2000#1',1000,2000,'acme/gpu',1,'Change','http://127.0.0.1/acme/gpu/pull/1','7ab8748cca9c4bbec7542bb14987516a95771312',1,1,1.79819486179001045231e+09);
+INSERT INTO "pull_requests" VALUES('2000#1',1000,2000,'acme/gpu',1,'Change','http://127.0.0.1/acme/gpu/pull/1','a903a1fa775feb60741d9072ce1cda0aaf942f3c',1,1,1.79819613619098377229e+09);
 CREATE TABLE queues (
     queue_id TEXT PRIMARY KEY DEFAULT (hex(randomblob(16))),
     name TEXT NOT NULL UNIQUE,
@@ -153,15 +154,15 @@ CREATE TABLE queues (
     created_at INTEGER NOT NULL DEFAULT (strftime('%s','now') * 1000),
     updated_at INTEGER NOT NULL DEFAULT (strftime('%s','now') * 1000)
 , "application_name" TEXT DEFAULT NULL, "partition_concurrency" INTEGER DEFAULT NULL, "partition_worker_concurrency" INTEGER DEFAULT NULL, "partition_rate_limit_max" INTEGER DEFAULT NULL, "partition_rate_limit_period_sec" REAL DEFAULT NULL);
-INSERT INTO "queues" VALUES('2AEDCDFEBC80551DCCF6A42CA3D308C0','pull-requests',NULL,1,NULL,NULL,1,1,0.5,1798194859000,1798194859385,'skipjack',1,NULL,NULL,NULL);
+INSERT INTO "queues" VALUES('073D5B1772738F28EA5EC3333268CC68','pull-requests',NULL,1,NULL,NULL,1,1,0.5,1798196130000,1798196130397,'skipjack',1,NULL,NULL,NULL);
 CREATE TABLE replicas (
 	id TEXT NOT NULL, 
 	slots INTEGER NOT NULL, 
 	alive_until DOUBLE NOT NULL, 
 	PRIMARY KEY (id)
 );
-INSERT INTO "replicas" VALUES('host-89947640c384',1,1.79819489466000080116e+09);
-INSERT INTO "replicas" VALUES('other',2,1.79819492196467089649e+09);
+INSERT INTO "replicas" VALUES('host-1373ae0d8d3c',1,1.79819617663301110268e+09);
+INSERT INTO "replicas" VALUES('other',2,1.79819619677660322192e+09);
 CREATE TABLE streams (
     workflow_uuid TEXT NOT NULL,
     key TEXT NOT NULL,
@@ -193,16 +194,16 @@ CREATE TABLE workflow_input (
     inputs TEXT,
     retention_timestamp INTEGER NOT NULL DEFAULT (strftime('%s','now') * 1000)
 );
-INSERT INTO "workflow_input" VALUES('056ae258-5e64-4745-88b3-e1ffdf1cd1a2','{"namedArgs":{},"positionalArgs":["056ae258-5e64-4745-88b3-e1ffdf1cd1a2"]}',1798194860000);
-INSERT INTO "workflow_input" VALUES('6712c8bf-435f-4282-bfc0-fec1ebfa085a','{"namedArgs":{},"positionalArgs":["6712c8bf-435f-4282-bfc0-fec1ebfa085a"]}',1798194862000);
-INSERT INTO "workflow_input" VALUES('60800718-f5d2-4d4d-95b2-730f7c7492c9','{"namedArgs":{},"positionalArgs":["60800718-f5d2-4d4d-95b2-730f7c7492c9"]}',1798194863000);
+INSERT INTO "workflow_input" VALUES('7287bfb8-7ae5-418d-8a46-83b4e25bfff9','{"namedArgs":{},"positionalArgs":["7287bfb8-7ae5-418d-8a46-83b4e25bfff9"]}',1798196132000);
+INSERT INTO "workflow_input" VALUES('19fe3a3f-7295-4944-b96c-5c8828d8a884','{"namedArgs":{},"positionalArgs":["19fe3a3f-7295-4944-b96c-5c8828d8a884"]}',1798196137000);
+INSERT INTO "workflow_input" VALUES('292926d3-7bb8-4e8b-8f27-eb71a3df88fa','{"namedArgs":{},"positionalArgs":["292926d3-7bb8-4e8b-8f27-eb71a3df88fa"]}',1798196141000);
 CREATE TABLE workflow_output (
     workflow_uuid TEXT NOT NULL PRIMARY KEY,
     output TEXT,
     error TEXT,
     retention_timestamp INTEGER NOT NULL DEFAULT (strftime('%s','now') * 1000)
 );
-INSERT INTO "workflow_output" VALUES('056ae258-5e64-4745-88b3-e1ffdf1cd1a2','null',NULL,1798194861000);
+INSERT INTO "workflow_output" VALUES('7287bfb8-7ae5-418d-8a46-83b4e25bfff9','null',NULL,1798196136000);
 CREATE TABLE workflow_schedules (
     schedule_id TEXT PRIMARY KEY,
     schedule_name TEXT NOT NULL UNIQUE,
@@ -238,9 +239,9 @@ CREATE TABLE workflow_status (
     deduplication_id TEXT,
     priority INTEGER NOT NULL DEFAULT 0
 , queue_partition_key TEXT, forked_from TEXT, "owner_xid" TEXT DEFAULT NULL, "parent_workflow_id" TEXT DEFAULT NULL, "serialization" TEXT DEFAULT NULL, "delay_until_epoch_ms" BIGINT DEFAULT NULL, "was_forked_from" BOOLEAN NOT NULL DEFAULT FALSE, "rate_limited" BOOLEAN NOT NULL DEFAULT FALSE, "completed_at" BIGINT, "attributes" TEXT, "schedule_name" TEXT, "debounce_deadline_epoch_ms" BIGINT DEFAULT NULL, "is_debounced" BOOLEAN NOT NULL DEFAULT FALSE, "application_name" TEXT DEFAULT NULL, "creator_xid" TEXT DEFAULT NULL, "suspend_key" TEXT DEFAULT NULL, "archive_pending" BOOLEAN DEFAULT NULL, "result_waiter_ids" TEXT DEFAULT NULL, "object_name" TEXT DEFAULT NULL, "object_id" TEXT DEFAULT NULL);
-INSERT INTO "workflow_status" VALUES('056ae258-5e64-4745-88b3-e1ffdf1cd1a2','SUCCESS','run_job',NULL,NULL,NULL,NULL,NULL,NULL,'host-89947640c384',1798194859000,1798194861000,'jobs-1','',NULL,NULL,1,'pull-requests',NULL,NULL,NULL,1798194860000,NULL,0,'2000#1',NULL,NULL,NULL,'portable_json',NULL,0,0,1798194861000,'null',NULL,NULL,0,'skipjack','0dd6634a-303c-4639-85e8-9294d6e0681e',NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "workflow_status" VALUES('6712c8bf-435f-4282-bfc0-fec1ebfa085a','PENDING','run_job',NULL,NULL,NULL,NULL,NULL,NULL,'host-89947640c384',1798194862000,1798194862000,'jobs-1','',NULL,NULL,1,'pull-requests',NULL,NULL,NULL,1798194862000,NULL,0,'2000#2',NULL,'a18b4cff-353a-4b27-8cab-c4f6a5ebe0ab',NULL,'portable_json',NULL,0,0,NULL,'null',NULL,NULL,0,'skipjack','9afa1738-8915-4f6a-9239-8d5c6c1edc36',NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "workflow_status" VALUES('60800718-f5d2-4d4d-95b2-730f7c7492c9','ENQUEUED','run_job',NULL,NULL,NULL,NULL,NULL,NULL,'host-89947640c384',1798194863000,1798194863000,'jobs-1','',NULL,NULL,0,'pull-requests',NULL,NULL,NULL,NULL,NULL,0,'2000#3',NULL,NULL,NULL,'portable_json',NULL,0,0,NULL,'null',NULL,NULL,0,'skipjack','037efa36-87fb-49f2-b5e8-675b209e051c',NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "workflow_status" VALUES('7287bfb8-7ae5-418d-8a46-83b4e25bfff9','SUCCESS','run_job',NULL,NULL,NULL,NULL,NULL,NULL,'host-1373ae0d8d3c',1798196132000,1798196136000,'jobs-1','',NULL,NULL,1,'pull-requests',NULL,NULL,NULL,1798196132000,NULL,0,'2000#1',NULL,NULL,NULL,'portable_json',NULL,0,0,1798196136000,'null',NULL,NULL,0,'skipjack','ed99a63a-fec1-48ef-9875-3bbdaa7c04ab',NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "workflow_status" VALUES('19fe3a3f-7295-4944-b96c-5c8828d8a884','PENDING','run_job',NULL,NULL,NULL,NULL,NULL,NULL,'host-1373ae0d8d3c',1798196137000,1798196137000,'jobs-1','',NULL,NULL,1,'pull-requests',NULL,NULL,NULL,1798196137000,NULL,0,'2000#2',NULL,'57a23e22-c32b-4ec0-b5e1-46d482faadd2',NULL,'portable_json',NULL,0,0,NULL,'null',NULL,NULL,0,'skipjack','36f5a030-b254-440c-9d9d-85ee76343bbe',NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "workflow_status" VALUES('292926d3-7bb8-4e8b-8f27-eb71a3df88fa','ENQUEUED','run_job',NULL,NULL,NULL,NULL,NULL,NULL,'host-1373ae0d8d3c',1798196141000,1798196141000,'jobs-1','',NULL,NULL,0,'pull-requests',NULL,NULL,NULL,NULL,NULL,0,'2000#3',NULL,NULL,NULL,'portable_json',NULL,0,0,NULL,'null',NULL,NULL,0,'skipjack','6f42f73a-6074-4503-aebd-c4db30beb5b2',NULL,NULL,NULL,NULL,NULL);
 CREATE INDEX inbox_by_progress ON inbox (progress, subject);
 CREATE INDEX jobs_by_age ON jobs (created_at);
 CREATE INDEX workflow_status_created_at_index ON workflow_status (created_at);

@@ -102,6 +102,16 @@ def test_the_last_failure_is_kept_for_the_retry_button(connection):
     assert (jobs.in_trouble(connection, 10), jobs.retry(connection, failed.id)) == ([], False)
 
 
+def test_an_outage_does_not_use_up_the_attempts_of_other_failures(connection):
+    inbox.add(connection, [work()])
+    setbacks = [Setback("502", 0, 500, outage=True)] * 3 + [Setback("404", 0, 2)] * 2
+    ends = []
+    for setback in setbacks:
+        (claim,) = start_jobs(connection)
+        ends.append((setback.is_final_for(claim), jobs.fail(connection, claim, setback)))
+    assert ends == [(False, "retrying")] * 4 + [(True, "failed")]
+
+
 def test_a_rate_limit_holds_its_installation_only(connection):
     inbox.add(connection, [work(1)])
     jobs.fail(connection, start_jobs(connection)[0], Setback("limited", 600, None))

@@ -20,6 +20,7 @@ def upgrade() -> None:
         sa.Column("cause", sa.JSON, nullable=False),
         sa.Column("progress", sa.Text, nullable=False),
         sa.Column("failures", sa.Integer, nullable=False),
+        sa.Column("faults", sa.Integer, nullable=False),
         sa.Column("job_id", sa.Text),
         sa.Column("received_at", sa.Double, nullable=False),
         sa.Column("due_at", sa.Double, nullable=False),
