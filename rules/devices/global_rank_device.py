@@ -91,7 +91,7 @@ def _is_launched_from_outside(module: Module, rank: Rank) -> bool:
 
 
 def check(view: View) -> Iterator[Defect]:
-    words = ("rank", "Rank", "RANK", "PROCID", "process_index")
+    words = ("_rank(", "RANK", "PROCID", "init_process_group", "process_index", ".rank()", " rank, ", "node_rank")
     return each_judged(modules_with(view.project, harness_and_examples(view), *words), _defects)
 
 

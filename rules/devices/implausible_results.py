@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from itertools import permutations
+from itertools import accumulate, permutations
 from math import prod
 
 from rules import prose, roles
@@ -74,6 +74,7 @@ def _series(columns: list[Column], rows: int) -> Iterator[list[tuple[int, list[f
 def _falls(columns: list[Column], time: Column) -> Iterator[tuple[float, float, int, int]]:
     """How much the time falls and the work grows, from which row to which."""
     for series in _series(columns, len(time.cells)):
+        spikes = _spikes({row: figure.value for row, _ in series if (figure := time.figures[row])})
         for large, large_sizes in series[len(series) // 2 :]:
             for small, small_sizes in series:
                 slow, fast = time.figures[small], time.figures[large]
@@ -81,8 +82,19 @@ def _falls(columns: list[Column], time: Column) -> Iterator[tuple[float, float, 
                     continue
                 growth = prod(large_sizes) / prod(small_sizes)
                 grows = growth >= 2 and all(a <= b for a, b in zip(small_sizes, large_sizes, strict=True))
-                if grows and not (time.in_seconds and slow.value < NOISE_SECONDS):
+                is_noise = (time.in_seconds and slow.value < NOISE_SECONDS) or small in spikes
+                if grows and not is_noise:
                     yield slow.value / fast.value, growth, small, large
+
+
+def _spikes(times: dict[int, float]) -> set[int]:
+    """A lone slow row, such as a warm-up or a fallback path, after which the series goes on as before."""
+    rows = list(times)
+    for position, row in enumerate(rows[:-3]):
+        rest = [times[other] for other in (*rows[:position], *rows[position + 1 :])]
+        if all(2 * later > slowest for slowest, later in zip(accumulate(rest, max), rest, strict=True)):
+            return {row}
+    return set()
 
 
 def _falling_time(path: str, table: Table, columns: list[Column]) -> Defect | None:
@@ -176,9 +188,9 @@ RULE = Rule(
     "grows and every other setting stays, and a speedup more than 10% away from the times in its row, beyond their "
     "rounding.\n\nThe first usually means that the clock did not wait for the GPU, or that it timed a warm-up. "
     "Measure again, or correct the figure.",
-    stays_quiet="Throughput and per-item columns; noise among the smaller sizes or under 50 µs; more GPUs, threads "
-    "or other settings that are no size; a fixed job in larger batches; a speedup over a baseline that the table "
-    "does not show.",
+    stays_quiet="Throughput and per-item columns; noise at small sizes, under 50 µs or in one early row; "
+    "more GPUs, threads or other settings that are no size; a fixed job in larger batches; a speedup over a baseline "
+    "that the table does not show.",
     flagged=Example(files={"benchmarks/RESULTS.md": _TABLE.format(9.4, 4.1, 0.8)}, at="benchmarks/RESULTS.md:7"),
     quiet=Example(files={"benchmarks/RESULTS.md": _TABLE.format(0.02, 0.11, 0.84)}),
     check=check,

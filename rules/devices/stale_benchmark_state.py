@@ -12,6 +12,7 @@ from rules.libraries import Trait, last_names
 from rules.project import Project
 from rules.python.flow import (
     calls_with,
+    each_judged,
     end_of,
     frame_of,
     ingredients,
@@ -229,10 +230,13 @@ def _in_loop(module: Module, call: ast.Call) -> bool:
 
 def check(view: View) -> Iterator[Defect]:
     words = (*CLOCK_WORDS, "elapsed_time", "do_bench", "cupyx", "Timer(")
-    for module in modules_with(view.project, view.harness_files(".py"), *words):
-        for repeated in _repeated(module):
-            yield from _fed_back(repeated)
-            yield from _skipped_preamble(repeated)
+    return each_judged(modules_with(view.project, view.harness_files(".py"), *words), _defects)
+
+
+def _defects(module: Module) -> Iterator[Defect]:
+    for repeated in _repeated(module):
+        yield from _fed_back(repeated)
+        yield from _skipped_preamble(repeated)
 
 
 _BENCHMARK = """\

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
+from itertools import islice
 
 from rules.finding import Defect, Severity
 from rules.python.flow import each_judged
@@ -9,6 +11,7 @@ from rules.python.module import Module, load
 from rules.rule import Example, Rule, View
 from rules.verdicts.vacuity import dropped, muted, nan, tautologies
 
+_MAX_USERS = 4
 _FINDERS = (
     dropped.statements,
     dropped.unused_verdicts,
@@ -23,8 +26,23 @@ _FINDERS = (
 
 
 def check(view: View) -> Iterator[Defect]:
-    modules = (load(view.project, path) for path in view.harness_files(".py"))
-    return each_judged(filter(None, modules), _defects)
+    for path in view.harness_files(".py"):
+        if module := load(view.project, path):
+            yield from each_judged([module], _defects)
+            if view.focus is not None:
+                yield from each_judged([module], partial(_dropped_elsewhere, view))
+
+
+def _dropped_elsewhere(view: View, module: Module) -> Iterator[Defect]:
+    """A helper that stops raising disarms tests that the change does not touch. The first stands for them all."""
+    project = view.project
+    for helper in dropped.quiet_helpers(module):
+        paths = [
+            p for p in project.search([f"{helper.name}("], "*.py") if project.is_harness(p) and not view.concerns([p])
+        ]
+        users = filter(None, (load(project, path, needed=False) for path in paths[:_MAX_USERS]))
+        defects = (defect for user in users for defect in dropped.helper_results(user))
+        yield from islice((defect for defect in defects if module.source.extent(helper) in defect.blame), 1)
 
 
 def _defects(module: Module) -> Iterator[Defect]:

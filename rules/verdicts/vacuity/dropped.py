@@ -218,6 +218,15 @@ def _compares_quietly(project: Project, helper: Definition) -> bool:
     return _returns_a_verdict(helper) or _only_reports(helper.module, helper.function)
 
 
+def quiet_helpers(module: Module) -> Iterator[Function]:
+    """The file's own comparison helpers that never raise on a mismatch."""
+    for function in module.source.tree.body:
+        if isinstance(function, ast.FunctionDef) and _HELPER_NAME.search(function.name):
+            quiet = module.project.derived(_compares_quietly, Definition(module, function))
+            if quiet and not checks_of(module, function):
+                yield function
+
+
 def _is_wrapped(function: Function) -> bool:
     """A decorator may do the raising."""
     return any(last_name(mark) not in ("staticmethod", "classmethod", "no_grad") for mark in function.decorator_list)

@@ -32,6 +32,7 @@ QUIET = {
     "per token": markdown("tokens;ms per token", "1;9.0", "512;0.1"),
     "launch noise": markdown("M;time (us)", "1;21.0", "16;6.0"),
     "small sizes": markdown("M;time (ms)", "1;0.90", "2;0.20", "512;1.4", "4096;9.5"),
+    "warm-up": markdown("M;time (ms)", "1;7.0", "2;0.21", "4;0.20", "8;0.22"),
     "more cards": markdown("GPUs;time (s)", "1;80.0", "8;11.0"),
     "another setting": markdown("M;tp;time (ms)", "64;1;80.0", "256;8;11.0"),
     "fixed job": markdown("batch size;time (s)", "1;80.0", "64;4.0"),

@@ -121,6 +121,13 @@ def test_taking_an_assert_away_is_news_even_there():
     ]
 
 
+def test_a_helper_that_stops_raising_is_blamed_once():
+    user = module("from helpers import *\n" + in_test("same(x, y)"))
+    raising = HELPERS.replace("return torch.equal", "assert torch.equal")
+    base = {"tests/helpers.py": raising, "tests/test_a.py": user, "tests/test_b.py": user}
+    assert places(review({"tests/helpers.py": HELPERS}, base, RULE)) == ["tests/helpers.py:13"]
+
+
 def test_a_benchmark_may_print_its_error_and_library_code_is_left_alone():
     files = {"benchmarks/gemm.py": module("print(torch.allclose(a, b))"), "kernels/a.py": "assert (1, 'a')\n"}
     assert judged(RULE, files) == []
