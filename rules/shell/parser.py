@@ -26,7 +26,6 @@ _OPERATORS = ("&&", "||", "|", "|&", "!", "&", ";")
 # Valid shell that the grammar stumbles over. It is shown a stand-in of the same length; the lexer reads the original.
 _AWKWARD_WORDS = re.compile(
     r"[^\x00-\x7f]|\$\{\{[^\n]{0,300}?\}\}|\$\{[^{}\n'\"`]{1,300}\}|\$\(\([^()\n'\"`]{1,300}\)\)|(?<=\d)#(?=[$\w])"
-    r"|(?<= )\\[<>()](?= )"
 )
 _AWKWARD_BLANKS = re.compile(r"\btime(?=\s+(?:[({]|for\b|while\b))|(?<=<)>|\\(?=\n[ \t]*\n|\n?\Z)")
 
@@ -67,6 +66,7 @@ class _Reader:
         self._lexer = Lexer(text, self._span, self._substitution)
         self._comments: list[tuple[Place, str]] = []
         shown = _AWKWARD_WORDS.sub(lambda match: "_" * len(match[0]), text)
+        shown = shown.replace(" \\< ", " == ").replace(" \\> ", " == ")
         shown = _AWKWARD_BLANKS.sub(lambda match: " " * len(match[0]), shown)
         self._root = _parser().parse(f"{shown}\n".encode()).root_node
 
