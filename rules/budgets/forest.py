@@ -1,7 +1,7 @@
 """The launch trees that the time rules look at: lanes with the tests that they select, and test files alone."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -61,59 +61,53 @@ class Forest:
         self.project = project
         self._view = View(project, focus, base=base)
         self._tests: dict[Node, list[Node]] = {}
-        self._suites: dict[Node, list[str]] = {}
         self.with_tests = Reckoner(self._tests_to_add_up)
         self.without_tests = Reckoner()
 
     @cached_property
     def spots(self) -> list[Spot]:
         """Every node that has a limit, starts several ranks, or runs Python."""
-        lanes = lanes_in(self._view, tests=self._has_tests or self._sets_test_timeout())
+        lanes = lanes_in(self._view, tests=bool(self._test_files or self._harnesses or self._sets_test_timeout()))
         roots = [*((lane.root, lane) for lane in lanes), *((tree, None) for tree in self._test_files.values())]
         return [spot for root, lane in roots for spot in self._walk(root, lane)]
 
     def _walk(self, root: Node, lane: Lane | None) -> Iterator[Spot]:
         for node, above in root.walk():
-            tests = self.tests_run_by(node) if node.name == "pytest" and self._matters(node, above) else []
+            tests = self._tests_to_visit(node, above) if node.name == "pytest" else []
             below = (pair for test in tests for pair in test.walk((*above, node)))
             for each, ancestors in ((node, above), *below):
                 if each.limit or starts_ranks(each) or each.name == "python":
                     yield Spot(each, ancestors, lane)
 
-    def _matters(self, runner: Node, above: tuple[Node, ...]) -> bool:
-        """Reading a suite is costly. It pays where a limit stands over it, or one of its files is in focus."""
+    def _tests_to_visit(self, runner: Node, above: tuple[Node, ...]) -> list[Node]:
+        """Reading a suite is costly. Beyond the tests in focus, it pays only where a limit stands over it."""
         limits = (node.limit for node in (*above, runner) if node.limit)
-        return self._has_tests or any(limit.seconds and not limit.platform_default for limit in limits)
-
-    def tests_run_by(self, node: Node) -> list[Node]:
-        """Of a large suite, only the tests in focus and those of the files that the command names."""
-        if node not in self._tests:
-            paths = self._suite(node) or [*self._named_by(node), *self._test_files]
-            harnesses = (tree for tree in self._harnesses if self._uses(node, tree))
-            tests = selected_tests(self.project, node, paths)
-            self._tests[node] = [*tests, *(launch for tree in harnesses for launch in tree.children)]
-        return self._tests[node]
+        is_limited = any(limit.seconds and not limit.platform_default for limit in limits)
+        tests = self._tests_to_add_up(runner) if is_limited else []
+        tests = tests or (selected_tests(self.project, runner, self._test_files) if self._test_files else [])
+        harnesses = (tree for tree in self._harnesses if self._uses(runner, tree))
+        return [*tests, *(launch for tree in harnesses for launch in tree.children)]
 
     def _tests_to_add_up(self, node: Node) -> list[Node]:
-        return self.tests_run_by(node) if node.name == "pytest" and self._suite(node) else []
+        if node.name != "pytest":
+            return []
+        if node not in self._tests:
+            self._tests[node] = selected_tests(self.project, node, self._suite(node))
+        return self._tests[node]
 
     def _suite(self, runner: Node) -> list[str]:
         """The selected files that may hold caps. Where they are many, their timeouts guard against hangs."""
-        if runner not in self._suites:
-            selection = selection_of(self.project, runner)
-            paths = sorted({*self._named_by(runner), *self._timed_files})
-            selected = [path for path in paths if selection and selection.of_file(path).selected]
-            focused = [path for path in self._test_files if selection and selection.of_file(path).selected]
-            self._suites[runner] = sorted({*selected, *focused}) if len(selected) <= _MAX_SUMMED_FILES else []
-        return self._suites[runner]
+        selection = selection_of(self.project, runner)
+
+        def selected(paths: Iterable[str]) -> set[str]:
+            return {path for path in paths if selection and selection.of_file(path).selected}
+
+        timed = selected({*self._named_by(runner), *self._timed_files})
+        return sorted(timed | selected(self._test_files)) if len(timed) <= _MAX_SUMMED_FILES else []
 
     def _named_by(self, runner: Node) -> list[str]:
         words = (word.data.partition("::")[0] for word in runner.argv if ".py" in word.data)
         return [path for word in words if (path := self.project.locate(word, runner.cwd))]
-
-    @property
-    def _has_tests(self) -> bool:
-        return bool(self._test_files or self._harnesses)
 
     @cached_property
     def _harnesses(self) -> list[Node]:

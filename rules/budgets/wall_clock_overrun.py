@@ -116,8 +116,9 @@ def _defect(project: Project, scope: Scope, before: Scope | None, diff: Diff | N
     blame = dict.fromkeys((*(place for term in terms for place in _lines_behind(term)), *lines_of(limit)))
     rows = {"before": before.budget, "after": scope.budget} if before else {"worst case": scope.budget}
     evidence = arithmetic(rows)
-    if before and before.limit.seconds and before.allowed != scope.allowed:
-        evidence += f"\nlimit:  {figure(scope.allowed)} s, was {figure(before.allowed)} s"
+    if before and before.allowed != scope.allowed:
+        was = f"{figure(before.allowed)} s" if before.limit.seconds else "not known"
+        evidence += f"\nlimit:  {figure(scope.allowed)} s, was {was}"
     return Defect(
         place=written_at(limit).noted("the limit"),
         symbol=symbol,

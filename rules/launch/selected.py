@@ -1,10 +1,8 @@
 """The tests below a pytest command. A lane's tree leaves them out, since reading a whole suite is costly."""
 
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from rules.ci.mentions import files_reached
 from rules.launch.tree import Environment, Kind, Limit, Node, Order
 from rules.programs.pytest_run import file_launches
 from rules.project import Project
@@ -53,15 +51,15 @@ def _selected_in(project: Project, runner: Node, selection: Selection, path: str
 
 def _read_by(project: Project, path: str, env: Environment) -> Environment:
     """Lanes that differ only in variables which the file never reads can then share its tree."""
-    words = project.derived(_words_near, path)
-    return {name: word for name, word in env.items() if name in words}
+    texts = project.derived(_texts_behind, path)
+    return {name: word for name, word in env.items() if any(name in text for text in texts)}
 
 
-def _words_near(project: Project, path: str) -> frozenset[str]:
-    own = [path, *helpers_of(project, path)]
-    scripts = (each for other in own for each in files_reached(project, project.text(other, needed=False) or "", other))
-    texts = (project.text(other, needed=False) or "" for other in {*own, *scripts})
-    return frozenset(word for text in texts for word in re.findall(r"\b[A-Z]\w+", text))
+def _texts_behind(project: Project, path: str) -> list[str]:
+    """The file, and the helpers and scripts that its launches go through."""
+    bare = file_launches(project, path)
+    others = [*bare.files, *helpers_of(project, path)] if bare.launches else []
+    return [project.text(other, needed=False) or "" for other in {path, *others}]
 
 
 def _is_skipped(test: Test) -> bool:
