@@ -81,7 +81,7 @@ def _calls(path: str, text: str) -> Iterator[Command]:
 
 def _body(calls: Iterator[Command], enders: tuple[str, ...]) -> tuple[tuple[Command, ...], Command | None]:
     """The commands up to one of these, and that one."""
-    commands = []
+    commands: list[Command] = []
     for call in calls:
         if call.name in enders:
             return tuple(commands), call
