@@ -50,11 +50,13 @@ def judge(case: Case, clones: str) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add_clones(parser)
-    clones = parser.parse_args().clones
+    parser.add_argument("--rules", metavar="RULE,...", help="only the cases of these rules")
+    arguments = parser.parse_args()
     cases = [json.loads(line) for line in CASES.read_text().splitlines()]
+    cases = [case for case in cases if not arguments.rules or case["rule"] in arguments.rules.split(",")]
     found: Counter[str] = Counter()
     for case in cases:
-        if (verdict := judge(case, clones)) == "found":
+        if (verdict := judge(case, arguments.clones)) == "found":
             found[case["rule"]] += 1
         else:
             print(f"{verdict}: {case['rule']} {case['repo']} {case['fix'][:10]} {case['path']}:{case['lines'][0]}")
