@@ -2,9 +2,6 @@
 ARG BASE_IMAGE=docker.io/library/python:3.11-slim-bookworm
 
 FROM ${BASE_IMAGE} AS build
-# tree-sitter-cmake has no wheel for some platforms. Debian's own Python keeps its headers in a package.
-RUN apt-get update \
-    && apt-get install --yes --no-install-recommends gcc libc6-dev $(test -x /usr/bin/python3 && echo libpython3-dev)
 RUN python3 -m venv /opt/skipjack
 WORKDIR /source
 COPY pyproject.toml constraints.txt README.md app.yml ./
