@@ -20,6 +20,7 @@ _PLATFORM = re.compile(
 )
 _DTYPE = re.compile(r"dtype|float|fp\d|bf16|half|int[48]|quant", re.I)
 _OPERATOR = re.compile(r"(Lt|LtE|Gt|GtE)\d|Add|Sub|Mult|Div|dict|max|min|float|get|getenv")
+_BOUND_WORD = re.compile(r"tol(?!ist)|close\(|approx\(|\b(rel|abs|delta|places|decimal) ?=", re.I)
 _NUMBER = r"(\d{0,12}\.?\d{1,12}(?:[eE][-+]?\d\d?)?)"
 _SETTING = re.compile(
     rf"(?<![\w-])(-{{0,2}}[A-Za-z][\w-]{{0,60}})[\"']?(?: *:?= *|:-| *: *| +)[\"']?{_NUMBER}f?(?![\w.])"
@@ -44,6 +45,8 @@ class Widening:
 
 def in_python(change: Change, path: str) -> Iterator[Widening]:
     edits = change.diff.replacements(path)
+    if not _may_move_a_bound(change, path, edits):
+        return
     if not (head := load(change.head, path)) or not (base := load(change.base, change.diff.base_path(path))):
         return
     before = _figures_near(base, [edit.old for edit in edits])
@@ -60,6 +63,17 @@ def in_python(change: Change, path: str) -> Iterator[Widening]:
         if (now - was) * slack.sign > 0:
             subject = f"{'.'.join(new.slot)} {new.context}".strip()
             yield Widening(new.symbol, subject, new.place, _label(new, slack), slack, was, now, branch, unit)
+
+
+def _may_move_a_bound(change: Change, path: str, edits: list[Replacement]) -> bool:
+    """Most changes rewrite no number and mention no tolerance, which spares parsing the base."""
+    before, after = change.base.lines(change.diff.base_path(path)), change.head.lines(path)
+    for edit in edits:
+        old = "\n".join(before[edit.old.start - 1 : edit.old.stop - 1])
+        new = "\n".join(after[edit.new.start - 1 : edit.new.stop - 1])
+        if _BOUND_WORD.search(f"{old}\n{new}") or (new and re.search(r"\b\d|[<>] ", old)):
+            return True
+    return False
 
 
 def _both_formulas(base: Module, old: Figure, head: Module, new: Figure) -> bool:
