@@ -72,11 +72,13 @@ a workflow whose `paths` filter can match nothing. Tests that share a cause make
 """,
     stays_quiet="""
 - Any lane selects the test, be it nightly or manual.
-- A lane that might select it cannot be read, a `conftest.py` hook changes the selection, or a file that Skipjack does
+- A lane that might select it cannot be read: its work is defined outside the repository, or it has an unknown command
+  and names the test's folder or a pattern for test files.
+- A `conftest.py` hook changes the selection, or a file that Skipjack does
   not follow names the test's file.
 - The repository has no CI that runs Python tests.
 - A new test file lies among files of which fewer than two thirds are run: that is the project's habit.
-- The test is deleted, is skipped outright, or has a mark or folder such as `manual`.
+- The test is deleted, is skipped outright, is a benchmark, or has a mark or folder such as `manual`.
 - Tests in other languages are not looked at.
 """,
     flagged=Example(base=_BASE, files=_SLOW_TEST, at="tests/test_reduce.py:5"),

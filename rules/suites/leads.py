@@ -39,7 +39,7 @@ def may_lead_to(lane: Lane, node: Node, path: str) -> bool:
 
 def _may_be_any_command(node: Node) -> bool:
     """Unlike a missing `build.sh`, or an unknown compiler with its flags."""
-    names = [posixpath.basename(word.data) for word in node.argv]
+    names = [posixpath.basename(word.data.rstrip("/")) for word in node.argv]
     if not names or "test" in " ".join(names):
         return True
     return names[-1] == HOLE if HOLE in names[0] else HOLE in "".join(names[1:2])

@@ -83,13 +83,14 @@ def _is_exported(run: Run, variable: str) -> bool:
     return False
 
 
-def reach_of(test: Test) -> Reach:
+def reach_of(test: Test, *, past_doubt: bool = True) -> Reach:
+    """Without `past_doubt`, the first lane that may run the test ends the search."""
     project = test.module.project
     coverage = coverage_of(project)
     nearest = Reach(Answer(False, "no command names it", obstacle=Obstacle.NOT_NAMED))
     for run, _ in coverage.reaching(test.path):
         answer = answer_of(run, test)
-        if answer.selected:
+        if answer.selected or (answer.selected is None and not past_doubt):
             return Reach(answer, run)
         if answer.nearness > nearest.answer.nearness:
             nearest = Reach(answer, run)

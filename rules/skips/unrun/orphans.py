@@ -54,7 +54,7 @@ def orphans_in(view: View) -> Iterator[Orphan | Undecided]:
             before = old.get(test.symbol)
             if before and path not in steered and _signature(before) == _signature(test):
                 continue
-            reach = reach_of(test)
+            reach = reach_of(test, past_doubt=change is not None)
             if reach.answer.selected is None:
                 yield Undecided(symbol="", reason=reach.answer.reason)
             elif not reach.answer.selected and (before or len(tests) > len(old) or _was_all_run(old)):

@@ -77,6 +77,12 @@ def test_quiet_where_a_lane_selects_it_or_may(setup):
     assert check({"tests/test_new.py": SLOW}, OLD | setup).findings == []
 
 
+@pytest.mark.parametrize(("command", "count"), [("$COMPILER -O3 kernel.cu", 1), ("$RUNNER tests/", 0)])
+def test_unknown_command_counts_only_where_it_can_lead_to_the_test(command, count):
+    other = ci(command, path=".github/workflows/other.yml")
+    assert len(check(NEW, OLD | LIST | other).findings) == count
+
+
 def test_unreadable_lane_leaves_the_finding_undecided():
     report = check({"tests/test_new.py": SLOW}, OLD | ci('pytest -m "${{ vars.MARKS }}"'))
     assert [doubt.rule for doubt in report.undecided] == ["never-run"]
