@@ -1,12 +1,13 @@
 """One snapshot as readers and rules see it: texts, parsed files and whatever is derived from them, each made once."""
 
 import posixpath
-from collections import OrderedDict, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, TypeVar, TypeVarTuple, cast
 
 from rules import roles, watch
+from rules.cache import SizedCache
 from rules.errors import UnreadableError
 from rules.options import Options, matches
 from rules.snapshot import Snapshot
@@ -17,42 +18,26 @@ T = TypeVar("T")
 Args = TypeVarTuple("Args")
 
 
-class _ParsedFiles:
-    """Parse results by content, which serve the base and the head, and in a server later reviews too."""
-
-    MAX_SOURCE_CHARACTERS = 6_000_000  # syntax trees take some 40 times the room of their source
-
-    def __init__(self) -> None:
-        self._results: OrderedDict[Hashable, tuple[object, int]] = OrderedDict()
-        self._size = 0
-
-    def get(self, snapshot: Snapshot, path: str, parser: Callable[[str, str], T]) -> T:
-        key = (parser, path, snapshot.content_id(path))
-        if key not in self._results:
-            text = decode(snapshot.read(path))
-            self._results[key] = (self._parse(parser, path, text), len(text))
-            self._size += len(text)
-            while self._size > self.MAX_SOURCE_CHARACTERS:
-                self._size -= self._results.popitem(last=False)[1][1]
-        self._results.move_to_end(key)
-        result = self._results[key][0]
-        if isinstance(result, UnreadableError):
-            raise UnreadableError(str(result))
-        return cast(T, result)
-
-    @staticmethod
-    def _parse(parser: Callable[[str, str], T], path: str, text: str) -> T | UnreadableError:
-        try:
-            return parser(path, text)
-        except UnreadableError as error:
-            return UnreadableError(str(error))
-        except RecursionError:
-            return UnreadableError("nested too deeply")
-        except MemoryError:
-            return UnreadableError("over the memory limit")
+# By content, so that results serve the base and the head, and in a server later reviews too. The size is that of the
+# source: syntax trees take some 40 times its room.
+_PARSED = SizedCache[object](8_000_000)
 
 
-_PARSED = _ParsedFiles()
+def _parse(snapshot: Snapshot, path: str, parser: Callable[[str, str], object]) -> object:
+    """The parser's result, or the error with which it refuses the file."""
+    key = (parser, path, snapshot.content_id(path))
+    if key in _PARSED:
+        return _PARSED[key]
+    text = decode(snapshot.read(path))
+    try:
+        result = parser(path, text)
+    except UnreadableError as error:
+        result = UnreadableError(str(error))
+    except RecursionError:
+        result = UnreadableError("nested too deeply")
+    except MemoryError:
+        result = UnreadableError("over the memory limit")
+    return _PARSED.add(key, result, 200 + (len(text) // 20 if parser in (_as_text, _as_lines) else len(text)))
 
 
 def _as_text(path: str, text: str) -> str:
@@ -93,7 +78,7 @@ class Project:
         if (parser, path) not in self._parsed:
             try:
                 watch.before_reading(path)
-                self._parsed[parser, path] = _PARSED.get(self.snapshot, path, parser)
+                self._parsed[parser, path] = _parse(self.snapshot, path, parser)
             except UnreadableError as error:
                 self._parsed[parser, path] = error.with_traceback(None)
         result = self._parsed[parser, path]
@@ -161,8 +146,11 @@ class Project:
 
 def is_harness(path: str, options: Options) -> bool:
     """Whether the file's name marks it as a test, a benchmark or a part of CI."""
-    if matches(path, options.test_paths):
-        return True
+    return _is_named_as_harness(path) or matches(path, options.test_paths)
+
+
+@lru_cache(maxsize=1 << 17)
+def _is_named_as_harness(path: str) -> bool:
     return (roles.is_test(path) or roles.is_benchmark(path) or roles.is_ci(path)) and not roles.is_vendored(path)
 
 

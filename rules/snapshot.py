@@ -1,17 +1,25 @@
 """The files of one commit."""
 
+import fnmatch
 import hashlib
 import os
 import posixpath
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
+from rules.cache import SizedCache
 from rules.errors import UnreadableError
 from rules.git import Repository
 
 _SYMLINK = "120000"
 _SUBMODULE = "160000"
 _MAX_LINKS = 8
+_BLOBS = SizedCache[bytes](48_000_000)
+# `git grep` is the cheaper way to look through many files once, and memory the cheaper way to do it again.
+_FEW_FILES = 200
+_MANY_FILES = 5000
+_SEARCHES_BY_GIT = 2
 
 
 class Snapshot:
@@ -21,6 +29,8 @@ class Snapshot:
         self.repo = repo
         self.tree = tree
         self._replaced = replaced or {}
+        self._matches: dict[str, list[str]] = {}
+        self._searches_by_git = 0
 
     @cached_property
     def _entries(self) -> dict[str, str]:
@@ -52,6 +62,7 @@ class Snapshot:
         other = Snapshot(self.repo, self.tree, {**self._replaced, **replaced})
         other._entries = self._entries
         other.paths = self.paths
+        other._matches = self._matches
         return other
 
     def content_id(self, path: str) -> str:
@@ -63,7 +74,12 @@ class Snapshot:
 
     def read(self, path: str) -> bytes:
         path = self._follow(path)
-        return self._replaced[path] if path in self._replaced else self.repo.blob(self.content_id(path))
+        if path in self._replaced:
+            return self._replaced[path]
+        if (blob := self.content_id(path)) in _BLOBS:
+            return _BLOBS[blob]
+        data = self.repo.blob(blob)
+        return _BLOBS.add(blob, data, 200 + len(data))
 
     def _follow(self, path: str) -> str:
         if path not in self:
@@ -77,14 +93,32 @@ class Snapshot:
                 raise UnreadableError("a symbolic link that leads to no file of the repository")
         raise UnreadableError("a loop of symbolic links")
 
-    def search(self, words: Iterable[str], globs: Iterable[str]) -> list[str]:
-        """The files that hold any of the words, among those that match a git pathspec such as `*.py`."""
+    def search(self, words: Iterable[str], globs: Sequence[str]) -> list[str]:
+        """The files that hold any of the words, among those that match a glob such as `*.py`, or among all."""
         needles = [os.fsencode(word) for word in words if word and "\n" not in word]
-        if not needles:
-            return []
+        paths = {path for glob in globs or ["*"] for path in self._matching(glob)} if needles else set()
+        if globs and len(paths) <= _MANY_FILES:
+            unseen = sum(self.content_id(path) not in _BLOBS for path in paths)
+            if unseen <= _FEW_FILES or self._searches_by_git >= _SEARCHES_BY_GIT:
+                return sorted(path for path in paths if self._holds(path, needles))
+        self._searches_by_git += 1
         flags = ("--no-textconv", "--no-color", "--no-recurse-submodules", "-a", "-l", "-z", "-F", "-f", "-")
         # Status 128 with part of the answer means that a blob is missing, which whoever reads that file reports.
-        hits = self.repo.run("grep", *flags, self.tree, "--", *globs, stdin=b"\n".join(needles), accept=(0, 1, 128))
-        found = {hit.partition(":")[2] for hit in os.fsdecode(hits).split("\0") if hit}
-        found |= {path for path, data in self._replaced.items() if any(needle in data for needle in needles)}
-        return sorted(found)
+        hits = paths and self.repo.run(
+            "grep", *flags, self.tree, "--", *globs, stdin=b"\n".join(needles), accept=(0, 1, 128)
+        )
+        found = {hit.partition(":")[2] for hit in os.fsdecode(hits or b"").split("\0")} - set(self._replaced)
+        return sorted(paths & (found | {path for path in self._replaced if self._holds(path, needles)}))
+
+    def _matching(self, glob: str) -> list[str]:
+        if glob not in self._matches:
+            fits = filter(re.compile(fnmatch.translate(glob)).match, self.paths)
+            self._matches[glob] = [path for path in fits if not self.is_link(path)]
+        return self._matches[glob]
+
+    def _holds(self, path: str, needles: list[bytes]) -> bool:
+        try:
+            data = self.read(path)
+        except UnreadableError:
+            return False
+        return any(needle in data for needle in needles)

@@ -14,6 +14,7 @@ from rules.values import HOLE, ROOT, Value, merged
 
 _FUEL = 30_000
 _MAX_DEPTH = 60
+_MAX_LIBRARY_CALLS = 40  # the functions of the code under test are long, and mostly end as unknown
 _FAILURES = (UnknownError, ArithmeticError, AttributeError, LookupError, TypeError, ValueError, RecursionError)
 _TRANSPARENT = ("cache", "lru_cache", "staticmethod", "classmethod", "fixture", "property")
 
@@ -39,7 +40,7 @@ def evaluate(module: Module, node: ast.expr, frame: Frame | None = None) -> Know
     container `Opaque` and `Gap`: `data.is_known` and `data.is_whole` tell, and `data.items_of` takes one apart.
     """
     try:
-        return _Evaluator(module, frame or Frame(), [_FUEL, 0]).value(node)
+        return _Evaluator(module, frame or Frame(), _Budget()).value(node)
     except _FAILURES:
         return None
 
@@ -51,41 +52,59 @@ def number(module: Module, node: ast.expr | None, frame: Frame | None = None) ->
 
 def condition(module: Module, node: ast.expr, frame: Frame | None = None) -> bool | None:
     try:
-        return _Evaluator(module, frame or Frame(), [_FUEL, 0]).truth(node)
+        return _Evaluator(module, frame or Frame(), _Budget()).truth(node)
     except _FAILURES:
         return None
 
 
 def enter(module: Module, call: ast.Call, callee: Definition, frame: Frame | None = None) -> Frame:
     """The frame in which the body of the function that `call` calls is evaluated."""
-    return _Evaluator(module, frame or Frame(), [_FUEL, 0]).frame_for(call, callee)
+    return _Evaluator(module, frame or Frame(), _Budget()).frame_for(call, callee)
+
+
+@dataclass
+class _Budget:
+    """Shared by an evaluator and those that it starts."""
+
+    steps: int = _FUEL
+    depth: int = 0
+    library_calls: int = _MAX_LIBRARY_CALLS
 
 
 class _Evaluator:
-    def __init__(self, module: Module, frame: Frame, budget: list[int]) -> None:
+    def __init__(self, module: Module, frame: Frame, budget: _Budget) -> None:
         self.module = module
         self.frame = frame
-        self._budget = budget  # steps left and present depth, shared with the evaluators that this one starts
+        self._budget = budget
+        self._seen: dict[ast.expr, Known | None] = {}
 
     def _in(self, module: Module, names: Mapping[str, Known | None] | None = None) -> "_Evaluator":
         return _Evaluator(module, replace(self.frame, names=names or {}), self._budget)
 
     def value(self, node: ast.expr) -> Known:
-        self._budget[0] -= 1
-        if self._budget[0] < 0 or self._budget[1] > _MAX_DEPTH:
+        if node not in self._seen:
+            self._seen[node] = None  # stays so if it is unknown, or depends on itself
+            self._seen[node] = self._compute(node)
+        if (known := self._seen[node]) is None:
+            raise UnknownError
+        return known
+
+    def _compute(self, node: ast.expr) -> Known:
+        self._budget.steps -= 1
+        if self._budget.steps < 0 or self._budget.depth > _MAX_DEPTH:
             raise UnknownError
         assume = self.frame.assume
         if assume and isinstance(node, ast.Name | ast.Attribute | ast.Call) and (given := assume(self.module, node)):
             return given
-        self._budget[1] += 1
+        self._budget.depth += 1
         try:
             result = _READERS[type(node)](self, node)
         finally:
-            self._budget[1] -= 1
+            self._budget.depth -= 1
         if isinstance(result.data, Opaque):
             raise UnknownError
         if isinstance(result.data, list | tuple | dict):
-            self._budget[0] -= len(result.data) // 16
+            self._budget.steps -= len(result.data) // 16
         return result
 
     def item(self, node: ast.expr) -> Known:
@@ -185,7 +204,7 @@ class _Evaluator:
         if isinstance(node, ast.DictComp):
             return self._literal({each.item(node.key).data: each.item(node.value).data for each in rounds}, node)
         items = [each.item(node.elt) for each in rounds]
-        if self._budget[0] < 0:
+        if self._budget.steps < 0:
             raise UnknownError
         return self._literal(data.sequence(items), node, *items)
 
@@ -194,10 +213,10 @@ class _Evaluator:
             yield self
             return
         for item in data.whole_items(self.value(generators[0].iter)):
-            self._budget[0] -= 1
+            self._budget.steps -= 1
             inner = self._in(self.module, {**self.frame.names, **unpack(generators[0].target, item)})
             outcomes = [inner.truth(test) for test in generators[0].ifs]
-            if self._budget[0] < 0 or (False not in outcomes and None in outcomes):
+            if self._budget.steps < 0 or (False not in outcomes and None in outcomes):
                 raise UnknownError
             if all(outcomes):
                 yield from inner._rounds(generators[1:])
@@ -324,6 +343,9 @@ class _Evaluator:
             given = self._items(node.args)
             return Value(data.FUNCTIONS[name](*given), merged(*(value.origins for value in given)))
         if (callee := self.module.resolve(node)) and callee.function:
+            self._budget.library_calls -= not self.module.project.is_harness(callee.module.path)
+            if self._budget.library_calls < 0:
+                raise UnknownError
             return _Evaluator(callee.module, self.frame_for(node, callee), self._budget)._result(callee.function)
         if not isinstance(node.func, ast.Attribute):
             raise UnknownError

@@ -45,7 +45,7 @@ def test_a_link_is_followed_only_inside_the_snapshot(tmp_path):
 
 
 def test_a_blob_that_the_clone_lacks_is_named(tmp_path):
-    head = commit(tmp_path, {"a": "gone", "b": "here"})
+    head = commit(tmp_path, {"a": f"gone from {tmp_path}", "b": "here"})
     blob = git(tmp_path, "rev-parse", "HEAD:a")
     (tmp_path / ".git/objects" / blob[:2] / blob[2:]).unlink()
     with Repository(tmp_path) as repo:
