@@ -10,6 +10,7 @@ import sys
 import threading
 import time
 from collections import Counter
+from contextlib import suppress
 
 from tests.fake_github import FakeGitHub
 from tests.postgres import DATABASES, Postgres, database_url
@@ -52,15 +53,12 @@ def kill_at_request(server, skip, writes_only):
 
 
 def finish(server):
-    """Waits until every delivery has arrived, if need be by catching up, and is worked off."""
+    """Gives the server time to catch up on missed deliveries and to reach every last head, then looks for faults."""
     hub = server.hub
     hub.before_request = None
-
-    def all_arrived():
-        deliveries = list(hub.deliveries)
-        return {one.guid for one in deliveries} == {one.guid for one in deliveries if one.status_code == 202}
-
-    server.wait_for(all_arrived, 600)
+    pulls = [pull for repo in hub.repos.values() for pull in repo.pulls.values()]
+    with suppress(TimeoutError):  # a review that never comes is one of the faults
+        server.wait_for(lambda: all(pull.check_run for pull in pulls), 200)
     server.settle(600)
     return faults_in_all(hub)
 

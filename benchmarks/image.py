@@ -5,6 +5,8 @@ It needs root, buildah and debootstrap, but no Docker engine and no image regist
 
 import argparse
 import json
+import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -43,6 +45,15 @@ def build(buildah, root):
     subprocess.run([*buildah.command, "bud", *flags, "--tag=skipjack", CHECKOUT], stdout=sys.stderr, check=True)
 
 
+def stop_container(buildah_process):
+    """Signals the entry point, as an engine would. Buildah itself would kill it and leave the server running."""
+    pid = buildah_process.pid
+    while Path(f"/proc/{pid}/comm").read_text().strip() != "tini":
+        pid = int(subprocess.check_output(["pgrep", "--oldest", "--parent", str(pid)]))
+    os.kill(pid, signal.SIGTERM)
+    buildah_process.wait(120)
+
+
 def review_with_image(buildah, folder):
     """Returns what is wrong."""
     config = json.loads(buildah("inspect", "--type=image", "skipjack"))["Docker"]["config"]
@@ -68,7 +79,7 @@ def review_with_image(buildah, folder):
                     "its one volume is /data": list(config["Volumes"]) == ["/data"],
                 }
             finally:
-                server.stop()
+                stop_container(server.process)
             checks["it drains on SIGTERM"] = '"event": "stopped"' in server.stderr
         checks["the health check then fails"] = subprocess.run(health_check, capture_output=True).returncode != 0
         return faults_in(pull) + [f"untrue: {claim}" for claim, holds in checks.items() if not holds]
