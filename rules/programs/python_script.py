@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from rules.finding import Place
+from rules.launch.commands import run_below
 from rules.launch.context import Context
 from rules.launch.tree import Kind, Node, Word
 from rules.python.imports import find_module
@@ -63,3 +64,15 @@ def expand(node: Node, context: Context) -> None:
         node.opaque = "the script cannot be followed"
     elif children := Tracer(inner).script(module, arguments):
         node.children.append(Node(kind=Kind.SCRIPT, name=path, place=Place.at(path, 1), children=children))
+        _fill_in_wrapped(node, arguments, context)
+
+
+def _fill_in_wrapped(node: Node, arguments: Sequence[Word], context: Context) -> None:
+    """A script that is given `-- COMMAND`, and launches one program that it does not name, launches that command."""
+    words = [word.data for word in arguments]
+    if "--" not in words[:-1]:
+        return
+    unknown = [below for below, _ in node.walk() if below.name == HOLE and below.opaque and not below.children]
+    if len(unknown) == 1:
+        unknown[0].opaque = None
+        run_below(unknown[0], arguments[words.index("--") + 1 :], context)

@@ -106,6 +106,12 @@ def test_a_step_with_its_jobs_own_limit(step, severities):
     assert [found.severity for found in review(files, {}, RULE).findings] == severities
 
 
+def test_a_limit_behind_a_python_wrapper():
+    wrapper = "import subprocess\ndef run(command):\n    subprocess.run(command, check=True)\nrun(parse().command)"
+    base = RUNS_SCRIPT | {"ci/watch.py": wrapper}
+    assert places(review({"ci/run.sh": "python ci/watch.py -- timeout 1h ./a"}, base, RULE)) == ["ci/run.sh:1"]
+
+
 def test_seconds_in_a_field_of_minutes():
     assert [places(review(job("./a", minutes=n), job("./a"), RULE)) for n in (3600, 1440)] == [[f"{WORKFLOW}:5"], []]
 
