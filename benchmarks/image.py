@@ -17,6 +17,7 @@ from tests.server import CHECKOUT, RunningServer
 from tests.workload import START, faults_in, flawed_test
 
 CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
+DATABASE_OWNER = ("stat", "--format=%u", "/data/skipjack.sqlite")
 
 
 class Buildah:
@@ -54,16 +55,14 @@ def stop_container(buildah_process):
     buildah_process.wait(120)
 
 
-def review_with_image(buildah, folder):
+def review_with_image(buildah):
     """Returns what is wrong."""
     config = json.loads(buildah("inspect", "--type=image", "skipjack"))["Docker"]["config"]
     container = buildah("from", "--pull-never", "skipjack")
-    (volume := folder / "volume").mkdir()
-    subprocess.run(["chown", config["User"], volume], check=True)
     with FakeGitHub() as hub:
         server = RunningServer(hub)
         settings = hub.environment | {"SKIPJACK_HOST": "127.0.0.1", "SKIPJACK_PORT": server.port}
-        options = [f"--volume={volume}:/data", *(f"--env={name}={value}" for name, value in settings.items())]
+        options = [f"--env={name}={value}" for name, value in settings.items()]
         inside = buildah.run_in(container, *options)
         server.command = [*inside, *config["Entrypoint"]]
         health_check = [*inside, *config["Healthcheck"]["Test"][1:]]
@@ -75,7 +74,7 @@ def review_with_image(buildah, folder):
                 checks = {
                     "the health check passes": subprocess.run(health_check).returncode == 0,
                     "doctor finds no fault": subprocess.run([*server.command, "doctor"]).returncode == 0,
-                    "it does not run as root": (volume / "skipjack.sqlite").stat().st_uid != 0,
+                    "it does not run as root": int(subprocess.check_output([*inside, *DATABASE_OWNER])) != 0,
                     "its one volume is /data": list(config["Volumes"]) == ["/data"],
                 }
             finally:
@@ -95,7 +94,7 @@ def main():
         buildah = Buildah(folder)
         build(buildah, arguments.root or folder / "debian")
         print(buildah("images", "--format={{.Name}} {{.Size}}"), flush=True)
-        faults = review_with_image(buildah, folder)
+        faults = review_with_image(buildah)
     print(f"{len(faults)} faults", *faults, sep="\n")
     return 1 if faults else 0
 
