@@ -1,6 +1,7 @@
 """Where Python tests skip, and which names decide it."""
 
 import ast
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -13,6 +14,8 @@ _SKIPS = frozenset(
     {"pytest.skip", "pytest.xfail", "pytest.skip.Exception", "unittest.SkipTest", "unittest.case.SkipTest"}
 )
 _CONDITIONAL_MARKS = frozenset({"skipif", "skipIf", "skipUnless"})
+_NOTICES = frozenset({"print", "warn", "warning", "info", "debug", "log"})
+_MAY_REQUIRE = re.compile(r"^_*(skip|require|need|ensure)(?!s_grad)")
 _MAX_HOPS = 3
 _MAX_USERS = 12
 
@@ -29,6 +32,18 @@ def is_skip(module: Module, statement: ast.AST, hops: int = 0) -> bool:
         plain = all(isinstance(each, ast.Expr | ast.Assign | ast.Raise) for each in body)
         return plain and any(is_skip(helper.module, each, hops + 1) for each in body)
     return False
+
+
+def skips_in(module: Module) -> list[ast.stmt]:
+    """The statements that skip."""
+    source = module.source
+    named = (call for call in source.nodes(ast.Call) if "skip" in last_name(call).lower())
+    statements = dict.fromkeys(map(source.statement_of, named)) if "skip" in source.text.lower() else {}
+    return [statement for statement in statements if is_skip(module, statement)]
+
+
+def is_notice(statement: ast.stmt) -> bool:
+    return isinstance(statement, ast.Expr) and last_name(statement.value) in _NOTICES
 
 
 def fails(module: Module, node: ast.AST) -> bool:
@@ -77,8 +92,24 @@ def _gates(module: Module) -> Iterator[Gate]:
             cases := argument(call, 1, "params" if name == "fixture" else "argvalues")
         ):
             yield Gate(module, cases, selects_cases=True)
-        elif "skip" in name.lower() and (name == "skip" or is_skip(module, source.statement_of(call))):
+        elif _leaves_out(module, call, name):
             yield from (Gate(module, test) for test, _ in module.scopes.guards(call))
+        elif _MAY_REQUIRE.search(name) and call.args and _may_skip(module.resolve(call)):
+            yield from (Gate(module, given) for given in call.args)
+
+
+def _leaves_out(module: Module, call: ast.Call, name: str) -> bool:
+    """Whether the call skips, or ends a script green with word of a skip."""
+    if name == "exit" and exits_green(module, call):
+        branch = module.source.enclosing(call, ast.If)
+        return branch is not None and "skip" in module.source.segment(branch).lower()
+    return "skip" in name.lower() and (name == "skip" or is_skip(module, module.source.statement_of(call)))
+
+
+def _may_skip(helper: Definition | None) -> bool:
+    if helper is None or helper.function is None:
+        return False
+    return any(helper.module.source.contains(helper.node, skip) for skip in skips_in(helper.module))
 
 
 def gate_fed_by(module: Module, name: str, origin: ast.AST) -> Gate | None:

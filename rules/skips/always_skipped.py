@@ -11,8 +11,9 @@ from rules.python.module import Module, load
 from rules.python.source import FUNCTIONS
 from rules.rule import Change, Example, Rule, View
 from rules.skips.novelty import files_with_tests, new_in
-from rules.skips.skipping.constants import complementary_skips, constant_skip, skipped_parameters
+from rules.skips.skipping.constants import complementary_skips, constant_skip
 from rules.skips.skipping.lanes import HABIT, skipped_on_every_lane
+from rules.skips.skipping.parameters import skipped_parameters
 from rules.skips.skipping.verdict import Verdict
 from rules.skips.skipping.versions import misread_version
 from rules.suites.collect import tests_in

@@ -9,8 +9,9 @@ from enum import Enum
 
 from rules.finding import Place
 from rules.project import Project
+from rules.python.flow import ingredients, sources
 from rules.python.imports import find_module, is_own
-from rules.python.module import Module, last_name, load
+from rules.python.module import Module, dotted, last_name, load
 from rules.python.scopes import How
 from rules.python.values import evaluate
 from rules.values import HOLE
@@ -29,6 +30,11 @@ _BUILD_TOOLS = frozenset(
 )
 _LAUNCHERS = re.compile(r"python[\d.]*|torchrun|mpirun|mpiexec|srun|deepspeed|uvicorn|gunicorn|bash|sh")
 _PROCESS_CALL = re.compile(r"subprocess\.\w+|os\.(system|popen)|asyncio\.create_subprocess_\w+")
+_FRAMEWORK_COUNTS = re.compile(r"torch\.\w+\.device_count|jax\.(local_)?(devices|device_count)")
+_STARTS_RANKS = re.compile(r"torch\.(distributed\.init_process_group|multiprocessing\.(spawn|start_processes))")
+_COMPILES = re.compile(r"torch\.utils\.cpp_extension\.load\w*|triton\.compile|cupy\.Raw(Module|Kernel)")
+_TRANSFORMS = ("jax.jit", "jax.grad", "jax.vmap", "jax.pmap", "torch.compile", "functools.partial")
+_LOADS_LIBRARY = ("ctypes.CDLL", "ctypes.cdll.LoadLibrary", "torch.ops.load_library")
 _ALWAYS_INSTALLED = frozenset({"torch", "jax", "numpy", "pytest", "triton", "packaging", "typing_extensions", "einops"})
 _MAX_HOPS = 2
 
@@ -38,6 +44,7 @@ class Act(Enum):
     BUILD = "build"
     LAUNCH = "launch"
     CALL = "call"
+    WRAPPED = "wrapped"
     IMPORT = "import"
 
 
@@ -46,6 +53,8 @@ class Attempt:
     act: Act
     name: str
     place: Place
+    raises_honestly: bool = False
+    """One of its errors just means that the machine has no GPU, so only a handler of all errors hides a failure."""
 
 
 def attempts(module: Module, nodes: list[ast.stmt] | list[ast.expr]) -> list[Attempt]:
@@ -55,51 +64,93 @@ def attempts(module: Module, nodes: list[ast.stmt] | list[ast.expr]) -> list[Att
 
 
 def _attempts(module: Module, node: ast.AST, hops: int) -> Iterator[Attempt]:
-    for each in module.source.within(node, ast.Import, ast.ImportFrom, ast.Call):
-        if isinstance(each, ast.Call):
+    for each in module.source.within(node, ast.Import, ast.ImportFrom, ast.Call, ast.Yield):
+        if hops == 0 and (wrapper := _wrapper_around(module, each)):
+            yield Attempt(Act.WRAPPED, wrapper, module.source.place(each))
+        elif isinstance(each, ast.Call):
             yield from _call_attempts(module, each, hops)
         elif hops == 0 and isinstance(each, ast.Import | ast.ImportFrom):
             for name in _imported_names(each):
                 yield from own_import(module, name, each)
 
 
+def _wrapper_around(module: Module, node: ast.AST) -> str | None:
+    """The decorator, context manager or helper that here runs whatever code it was given."""
+    function = module.source.function_of(node)
+    if function is None:
+        return None
+    if isinstance(node, ast.Yield):
+        return function.name if "contextmanager" in map(last_name, function.decorator_list) else None
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and module.source.within(node, ast.Starred):
+        given = (each.node for each in module.scopes.reaching(node.func) if each.how is How.PARAMETER)
+        owner = next(map(module.source.function_of, given), None)
+        return owner.name if owner and not owner.name.startswith("test") else None
+    return None
+
+
 def _call_attempts(module: Module, call: ast.Call, hops: int) -> Iterator[Attempt]:
-    name, qualified, place = last_name(call), module.qualified(call), module.source.place(call)
+    callable_ = call.func.value if isinstance(call.func, ast.Subscript) else call.func  # `kernel[grid](...)`
+    name, qualified, place = last_name(callable_), module.qualified(call), module.source.place(call)
     if name == "import_module" and call.args and isinstance(call.args[0], ast.Constant):
         yield from own_import(module, str(call.args[0].value), call)
     elif command := command_attempt(module, call):
         yield command
+    elif _FRAMEWORK_COUNTS.fullmatch(qualified):
+        attempt = module.source.enclosing(call, ast.Try)
+        if hops == 0 and not (attempt and module.source.within(attempt, ast.Import, ast.ImportFrom)):
+            yield Attempt(Act.PROBE, name, place, raises_honestly=True)
     elif name in module.project.options.probes or _COUNTING_CALLS.fullmatch(name) or _COUNTING_NAME.search(name):
-        if not qualified.startswith(("torch.", "jax.")):  # theirs answer 0, or raise, on an honest machine with no GPU
-            yield Attempt(Act.PROBE, name, place)
-    elif qualified.startswith("torch.utils.cpp_extension.load"):
+        yield Attempt(Act.PROBE, name, place)
+    elif _COMPILES.fullmatch(qualified):
         yield Attempt(Act.BUILD, name, place)
+    elif _STARTS_RANKS.fullmatch(qualified):
+        yield Attempt(Act.LAUNCH, name, place, raises_honestly=True)
+    elif qualified in _LOADS_LIBRARY:
+        if re.search(r"\bbuild/", library := command_line(module, call)):
+            yield Attempt(Act.IMPORT, library.rpartition("/")[2], place)
     elif (callee := module.resolve(call)) and callee.function and module.project.is_harness(callee.module.path):
         if hops < _MAX_HOPS:
             yield from (Attempt(each.act, each.name, place) for each in _attempts(callee.module, callee.node, hops + 1))
-    elif not _CAPABILITY_NAME.search(name) and _is_product(module, call.func, 0):
+    elif name and not _CAPABILITY_NAME.search(name) and is_product(module, callable_):
         yield Attempt(Act.BUILD if re.search("build|compile|jit", name, re.I) else Act.CALL, name, place)
 
 
-def _is_product(module: Module, node: ast.expr, hops: int) -> bool:
+def is_product(module: Module, node: ast.expr, hops: int = 0) -> bool:
     """Whether the expression is a function of the code under test, or an object that it made."""
     if qualified := module.qualified(node):
+        if qualified in _TRANSFORMS and isinstance(node, ast.Call) and node.args:
+            return is_product(module, node.args[0], hops)
+        if not is_own(module.project, qualified.removeprefix("torch.ops."), module.path):
+            return False
         found = module.resolve(node)
-        in_harness = found is not None and module.project.is_harness(found.module.path)
-        return not in_harness and is_own(module.project, qualified, module.path)
-    while isinstance(node, ast.Attribute | ast.Call):
+        return found is None or not module.project.is_harness(found.module.path)
+    while isinstance(node, ast.Attribute | ast.Call) and not dotted(node).startswith(("self.", "cls.")):
         node = node.value if isinstance(node, ast.Attribute) else node.func
-    if not isinstance(node, ast.Name) or hops > _MAX_HOPS:
-        return False
+    while isinstance(node, ast.Attribute) and isinstance(node.value, ast.Attribute):
+        node = node.value
+    return hops <= _MAX_HOPS and any(is_product(owner, value, hops + 1) for owner, value in _values_of(module, node))
+
+
+def _values_of(module: Module, node: ast.expr) -> Iterator[tuple[Module, ast.expr]]:
+    """What a name may stand for: by an assignment, a fixture or a test's parameters."""
+    if not isinstance(node, ast.Name):
+        yield from ((module, value) for value in sources(module, node) if isinstance(value, ast.Call))
+        return
+    user = module.source.function_of(node)
     for binding in module.scopes.reaching(node):
         if binding.how in (How.ASSIGNED, How.ENTERED) and isinstance(binding.value, ast.Call):
-            return _is_product(module, binding.value.func, hops + 1)
-        user = module.source.function_of(node)
-        if binding.how is How.PARAMETER and user and (fixture := module.fixture(node.id, user)):
-            given = fixture.module.source.within(fixture.node, ast.Return, ast.Yield)
-            values = filter(None, (getattr(each, "value", None) for each in given))
-            return any(_is_product(fixture.module, value, hops + 1) for value in values)
-    return False
+            yield module, binding.value
+        elif binding.how is How.PARAMETER and user and (fixture := module.fixture(node.id, user)):
+            given = (
+                getattr(each, "value", None)
+                for each in fixture.module.source.within(fixture.node, ast.Return, ast.Yield)
+            )
+            yield from ((fixture.module, value) for value in given if value)
+        elif binding.how is How.PARAMETER and user and isinstance(call := module.source.parent(node), ast.Call):
+            for mark in user.decorator_list if call.func is node else ():
+                match mark:
+                    case ast.Call(_, [ast.Constant(node.id), ast.List(values) | ast.Tuple(values)]):
+                        yield from ((module, value) for value in values)
 
 
 def command_line(module: Module, call: ast.Call) -> str:
@@ -116,18 +167,38 @@ def command_attempt(module: Module, call: ast.Call, *, starts_process: bool = Fa
     if not call.args or not (starts_process or re.search(r"^_*(sh|shell|run|exec)|cmd|command", last_name(call))):
         return None
     line, place = command_line(module, call), module.source.place(call)
-    first = next(iter(line.split()), HOLE)
-    program = first.rpartition("/")[2]
-    if program in (*PROBES, *module.project.options.probes):
+    first = next(iter(re.sub(r"^\S*sh -\w*c ", "", line).split()), HOLE)
+    program, probes = first.rpartition("/")[2], (*PROBES, *module.project.options.probes)
+    if starts_process and HOLE in program:
+        program = next((name for name in _names_near(module, call) if name in (*probes, *_BUILD_TOOLS)), program)
+    if program in probes:
         return Attempt(Act.PROBE, program, place)
-    if not starts_process or re.search(r" (--version|-V|--help|-c|-m pip)\b", line):
+    if starts_process and (count := re.search(r" -c .*print.*?(device_count|getDeviceCount)", line, re.DOTALL)):
+        return Attempt(Act.PROBE, count[1], place)
+    if not starts_process or re.search(r" (--version|-V|--help|-m pip|/dev/null|-E)\b", line):
         return None
     if program in _BUILD_TOOLS:
         return Attempt(Act.BUILD, program, place)
+    if re.search(r" -c\b", line):
+        return None  # a line of Python or shell that asks about the machine
     is_local = "/" in first and not first.startswith(("/usr/", "/opt/", "/bin/"))
-    if is_local or _LAUNCHERS.fullmatch(program) or is_own(module.project, program.replace(".", "_"), module.path):
+    if (
+        is_local
+        or _LAUNCHERS.fullmatch(program)
+        or is_own(module.project, re.split(r"[-.]", program)[0] or HOLE, module.path)
+    ):
         return Attempt(Act.LAUNCH, program, place)
     return None
+
+
+def _names_near(module: Module, call: ast.Call) -> Iterator[str]:
+    """The programs that an unknown one may be: a default, what `which` was asked for, or one of a loop's commands."""
+    given = call.args[0]
+    given = given.elts[0] if isinstance(given, ast.List | ast.Tuple) and given.elts else given
+    loops = [each.value for each in module.scopes.reaching(given) if each.value] if isinstance(given, ast.Name) else []
+    for part in ingredients(module, given, *loops):
+        if isinstance(part, ast.Constant) and isinstance(part.value, str):
+            yield part.value.partition(" ")[0].rpartition("/")[2]
 
 
 def _imported_names(node: ast.Import | ast.ImportFrom) -> list[str]:

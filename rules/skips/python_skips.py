@@ -7,19 +7,25 @@ from collections.abc import Iterator
 from rules.finding import Defect, Place
 from rules.project import Project
 from rules.prose import code
+from rules.python.flow import sources
 from rules.python.imports import find_module
-from rules.python.module import Module, argument, last_name, load
+from rules.python.module import Module, argument, dotted, last_name, load
 from rules.python.scopes import How, statements_in
-from rules.python.skipping import Gate, exits_green, fails, gate_fed_by, is_skip
+from rules.python.skipping import Gate, exits_green, fails, gate_fed_by, is_notice, is_skip, skips_in
 from rules.rule import View
 from rules.skips.attempts import PROBES, Act, Attempt, attempts, command_attempt, command_line, own_import
+from rules.skips.servers import unstarted_server
 
 _ANY = frozenset({"Exception", "BaseException"})
 _PROCESS_ERRORS = frozenset({"CalledProcessError", "SubprocessError", "TimeoutExpired", "TimeoutError", "OSError"})
+_KERNEL_ERRORS = frozenset(
+    {"RuntimeError", "XlaRuntimeError", "JaxRuntimeError", "AcceleratorError", "CompilationError", "CompileException"}
+)
 _BROAD = {
     Act.IMPORT: _ANY | {"ImportError", "ModuleNotFoundError", "OSError", "RuntimeError"},
-    Act.CALL: _ANY | {"RuntimeError", "AssertionError", "TimeoutError"},
-    Act.BUILD: _ANY | _PROCESS_ERRORS | {"RuntimeError"},
+    Act.CALL: _ANY | _KERNEL_ERRORS | {"AssertionError", "TimeoutError"},
+    Act.WRAPPED: _ANY | _KERNEL_ERRORS | {"AssertionError"},
+    Act.BUILD: _ANY | _PROCESS_ERRORS | _KERNEL_ERRORS,
     Act.LAUNCH: _ANY | _PROCESS_ERRORS | {"RuntimeError"},
     Act.PROBE: _ANY
     | _PROCESS_ERRORS
@@ -30,8 +36,12 @@ _NOUNS = {
     Act.BUILD: "the build by {}",
     Act.LAUNCH: "the launch of {}",
     Act.CALL: "the call of {}",
+    Act.WRAPPED: "the code that {} wraps",
     Act.IMPORT: "the import of the project's own {}",
 }
+_NAME_THE_ERROR = (
+    'A regression there then stays green. Skip on the one error that means "unsupported", and re-raise the rest?'
+)
 _ADVICE = {
     Act.PROBE: "A node with a dead driver then passes with nothing run. "
     "Let a failed probe raise, and skip only on a real count?",
@@ -39,23 +49,21 @@ _ADVICE = {
     "Skip only where the toolchain is absent, and let the rest fail?",
     Act.LAUNCH: "A crash then looks like a machine that lacks something. "
     "Skip on the one condition that means that, and fail on the rest?",
-    Act.CALL: "A regression there then stays green. "
-    'Skip on the one error that means "unsupported", and re-raise the rest?',
+    Act.CALL: _NAME_THE_ERROR,
+    Act.WRAPPED: _NAME_THE_ERROR,
     Act.IMPORT: "A change that breaks that module then stays green. "
     "Guard only the optional dependency, and import this outside the guard?",
 }
-_WORTH_READING = re.compile(rf"except|suppress|importorskip|subprocess|Popen|Process\(|{'|'.join(PROBES)}")
-_READINESS = re.compile(r"wait|ready|health|alive|started|is_up|poll|ping|connect|listening|reachable|running", re.I)
-_NOT_STARTED = re.compile(
-    r"(not|n't|never|fail\w*|unable|time[ds]? ?out)\b.{0,30}(start|ready|health|come up|came up|respond|launch)", re.I
+_WORTH_READING = re.compile(
+    rf"except|suppress|importorskip|subprocess|Popen|Process\(|os\.system|[sS]erve|{'|'.join(PROBES)}"
 )
 
 
 def python_skips(view: View) -> Iterator[Defect]:
     for path in _files(view):
         if _WORTH_READING.search(view.project.text(path) or "") and (module := load(view.project, path)):
-            yield from _caught(module)
-            yield from _tested(module)
+            yield from (caught := list(_caught(module)))
+            yield from _tested(module, caught)
             yield from _quiet_counts(module)
             yield from _imported_or_skipped(module)
 
@@ -81,7 +89,8 @@ def _caught(module: Module) -> Iterator[Defect]:
                 continue
             ending = _green_ending(module, handler)
             fallbacks = [] if ending else list(_fallbacks(module, block, handler.body))
-            if (ending or fallbacks) and (attempt := _swallowed(module, block.body, [handler.type])):
+            attempt = _swallowed(module, block.body, [handler.type]) if ending or fallbacks else None
+            if attempt and (attempt.act is not Act.WRAPPED or (ending and is_skip(module, ending[0]))):
                 yield from _outcome(module, attempt, handler, ending, fallbacks)
     for call in module.calls("contextlib.suppress"):
         guard = module.source.statement_of(call)
@@ -92,7 +101,8 @@ def _caught(module: Module) -> Iterator[Defect]:
 def _swallowed(module: Module, body: list[ast.stmt], types: list[ast.expr | None]) -> Attempt | None:
     listed = (each for kind in types for each in (kind.elts if isinstance(kind, ast.Tuple) else [kind]))
     caught = {last_name(each) if each else "Exception" for each in listed}
-    return next((attempt for attempt in attempts(module, body) if caught & _BROAD[attempt.act]), None)
+    found = attempts(module, body)
+    return next((each for each in found if caught & (_ANY if each.raises_honestly else _BROAD[each.act])), None)
 
 
 def _green_ending(module: Module, handler: ast.ExceptHandler) -> tuple[ast.stmt, str] | None:
@@ -105,13 +115,31 @@ def _green_ending(module: Module, handler: ast.ExceptHandler) -> tuple[ast.stmt,
             return statement, "the tests are skipped" if function is None else "the test is skipped"
         if isinstance(made, ast.Call) and exits_green(module, made):
             return statement, "the script exits with 0"
-        if isinstance(statement, ast.Return) and not made and function and function.name.startswith("test"):
+        if isinstance(made, ast.Call) and dotted(made.func).startswith("collect_ignore"):
+            return statement, "the tests are not collected"
+        if not function or not function.name.startswith("test"):
+            continue
+        if isinstance(statement, ast.Continue) and _drops_its_checks(module, handler):
+            return statement, "that case is passed over and the test passes"
+        if isinstance(statement, ast.Return) and not made:
             block = module.source.parent(handler)
             if block and any(
                 each.lineno > statement.lineno for each in module.source.within(function, ast.Assert, ast.Call)
             ):
                 return statement, "the test returns and passes"
     return None
+
+
+def _drops_its_checks(module: Module, handler: ast.ExceptHandler) -> bool:
+    """Whether a loop goes on with no record of the failure, and nothing after it would notice."""
+    source = module.source
+    loop, function = source.enclosing(handler, ast.For), source.function_of(handler)
+    if loop is None or function is None or function.body[-1] is not loop:
+        return False
+    checks = [each for each in source.within(loop, ast.Assert, ast.Call) if each.lineno > handler.body[-1].lineno]
+    return all(map(is_notice, handler.body[:-1])) and any(
+        isinstance(each, ast.Assert) or last_name(each).startswith("assert") for each in checks
+    )
 
 
 def _on_every_path(module: Module, statement: ast.stmt, handler: ast.ExceptHandler) -> bool:
@@ -123,13 +151,15 @@ def _on_every_path(module: Module, statement: ast.stmt, handler: ast.ExceptHandl
 
 
 def _is_nothing(node: ast.expr | None) -> bool:
-    empty = isinstance(node, ast.List | ast.Tuple) and not node.elts
-    return node is None or empty or (isinstance(node, ast.Constant) and node.value in (0, None, ""))
+    if isinstance(node, ast.Tuple) and node.elts:  # a result, and why there is none
+        node = node.elts[0]
+    empty = node is not None and ast.unparse(node) in ("[]", "()", "{}", "set()", "-1")
+    return node is None or empty or (isinstance(node, ast.Constant) and node.value in (0, None, "", "unknown"))
 
 
 def _fallbacks(module: Module, block: ast.Try | ast.With, handling: list[ast.stmt]) -> Iterator[tuple[str, ast.AST]]:
     """The variables and the function that come out empty after a failure, each with the node that defines it."""
-    assignments = [each for each in handling if isinstance(each, ast.Assign) and isinstance(each.targets[0], ast.Name)]
+    assignments = [each for each in handling if isinstance(each, ast.Assign) and last_name(each.targets[0])]
     for statement in sorted(assignments, key=lambda each: ast.unparse(each.value) == "None"):  # flags say more
         name = last_name(statement.targets[0])
         if _is_nothing(statement.value) or "err" in name.lower():
@@ -273,76 +303,52 @@ def _is_checked(module: Module, statement: ast.stmt) -> bool:
     return False
 
 
-def _tested(module: Module) -> Iterator[Defect]:
+def _tested(module: Module, reported: list[Defect]) -> Iterator[Defect]:
     """Skips under a test for failure: a bad exit status, or a server that did not come up."""
     source = module.source
-    for call in source.nodes(ast.Call) if "skip" in source.text.lower() else ():
-        if "skip" not in last_name(call).lower() or not is_skip(module, skip := source.statement_of(call)):
-            continue
-        guards = [test for test, _ in module.scopes.guards(call)]
+    for skip in skips_in(module):
+        guards = [test for test, _ in module.scopes.guards(skip)]
         place = source.place(skip)
+        if any(place.overlaps(other.place) for other in reported):
+            continue
         if guards and skip.lineno - guards[0].lineno < 6:
             place = Place(module.path, source.statement_of(guards[0]).lineno, place.end_line)
         if len(guards) == 1 and (attempt := _failed_command(module, guards[0], skip)):
             yield _defect(module, skip, attempt, place, "the test is skipped")
-        elif (server := _server_started(module, skip)) and _means_not_started(module, guards, call):
-            yield Defect(
-                place=place,
-                symbol=source.symbol(skip),
-                subject="server",
-                kind="server",
-                message=f"If the server that {code(server)} starts does not come up, its tests are skipped. "
-                "A change that breaks start-up then stays green. Fail here, with the server's output?",
-                gist="a server that does not start skips its tests green",
-                related=(server.noted("the server is started"),),
-                blame=(server,),
-            )
+        elif defect := unstarted_server(module, skip, place):
+            yield defect
 
 
 def _failed_command(module: Module, test: ast.expr, skip: ast.stmt) -> Attempt | None:
     branch = module.source.parent(test)
     if not isinstance(branch, ast.If) or fails(module, branch):
         return None
-    on_failure = skip in branch.body
-    match test:
-        case ast.Compare(status, [ast.NotEq() | ast.Gt() | ast.Eq() as op], [ast.Constant(0)]):
-            on_failure ^= isinstance(op, ast.Eq)
-        case ast.Attribute(_, "returncode"):
-            status = test
-        case _:
-            return None
-    made: ast.expr | None = (
-        status.value if isinstance(status, ast.Attribute) and status.attr == "returncode" else status
-    )
-    if isinstance(made, ast.Name):
-        made = next((binding.value for binding in module.scopes.reaching(made) if binding.how is How.ASSIGNED), None)
-    found = attempts(module, [made]) if on_failure and made else []
+    found = (each for call in _failing_when(module, test, skip in branch.body) for each in attempts(module, [call]))
     return next((attempt for attempt in found if attempt.act in (Act.PROBE, Act.BUILD, Act.LAUNCH)), None)
 
 
-def _server_started(module: Module, skip: ast.stmt) -> Place | None:
-    function = module.source.function_of(skip)
-    for call in module.source.within(function, ast.Call) if function else ():
-        if call.lineno >= skip.lineno:
-            break
-        if last_name(call) in ("Process", "Thread") and "serv" in ast.unparse(call).lower():
-            return module.source.place(call)
-        helper = module.resolve(call) if "Popen" in module.source.text or "serv" in last_name(call).lower() else None
-        inner = helper.module.calls("subprocess.Popen", within=helper.node) if helper and helper.function else []
-        if inner or module.qualified(call) == "subprocess.Popen":
-            started = [(module, call), *((helper.module, each) for each in inner if helper)]
-            if any(command_attempt(owner, each, starts_process=True) for owner, each in started):
-                return module.source.place(call)
-    return None
+def _failing_when(module: Module, test: ast.expr, outcome: bool) -> list[ast.expr]:
+    """The calls whose bad exit status is enough to give the test this outcome."""
+    match test:
+        case ast.UnaryOp(ast.Not(), operand):
+            return _failing_when(module, operand, not outcome)
+        case ast.BoolOp(operator, parts) if isinstance(operator, ast.Or) == outcome:
+            return [call for part in parts for call in _failing_when(module, part, outcome)]
+        case ast.Compare(status, [ast.NotEq() | ast.Gt() | ast.Eq() as operator], [ast.Constant(0)]):
+            return [_maker_of(module, status)] if isinstance(operator, ast.Eq) != outcome else []
+        case ast.Attribute(_, "returncode") | ast.Call(ast.Attribute(_, "system" | "call")):
+            return [_maker_of(module, test)] if outcome else []
+        case ast.Call(ast.Name()) if not outcome and (helper := module.resolve(test)) and helper.function:
+            last = helper.module.source.segment(helper.function.body[-1])
+            builds = (each.act is Act.BUILD for each in attempts(module, [test]))
+            return [test] if last.endswith(".returncode == 0") and any(builds) else []
+    return []
 
 
-def _means_not_started(module: Module, guards: list[ast.expr], skip: ast.Call) -> bool:
-    if len(guards) > 1 or any(
-        module.source.within(test, ast.Compare) and " in " in ast.unparse(test) for test in guards
-    ):
-        return False  # one named condition among the ways to fail
-    names = (last_name(each) for test in guards for each in module.source.within(test, ast.Name, ast.Attribute))
-    return any(map(_READINESS.search, names)) or bool(_NOT_STARTED.search(ast.unparse(skip)))
+def _maker_of(module: Module, status: ast.expr) -> ast.expr:
+    if isinstance(status, ast.Attribute) and status.attr == "returncode":
+        status = status.value
+    return next(iter(sources(module, status)), status)
 
 
 def _imported_or_skipped(module: Module) -> Iterator[Defect]:

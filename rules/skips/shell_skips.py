@@ -32,6 +32,7 @@ _BUILD_SCRIPT = re.compile(r"(.*[-_])?(build|compile|configure)([-_].*)?(\.sh)?"
 _COUNTS = re.compile(r"wc -l|grep -\w*c|count|echo \"?0|=0\b|:-0", re.IGNORECASE)
 _SAYS_SKIP = re.compile(r"skip", re.IGNORECASE)
 _MAY_SKIP = r"skip|exit 0|\bexit *(?:$|[;}])|return 0|continue"
+_BACKGROUND_LAUNCH = re.compile(r"^[^#\n]*(python|uvicorn|\./|\bserve\b).*[^&]& *$", re.MULTILINE)
 _MAX_TRIALS = 12
 _MAX_HELPER_FILES = 20
 
@@ -41,6 +42,7 @@ class _Kind(Enum):
     PYTHON_PROBE = "GPU count"
     BUILD = "build"
     IMPORT = "import"
+    SERVER = "start of the server"
     TEST = "test"
 
 
@@ -95,12 +97,18 @@ def _kind_of(project: Project, run: Run) -> _Kind | None:
             return None  # it asks the project what it supports
         modules = re.findall(r"(?:^|;)\s*(?:import|from) +(\w+)", program, re.M)
         return _Kind.IMPORT if any(is_own(project, name, run.place.path) for name in modules) else None
+    if run.name in ("curl", "wget", "nc") and re.search(r"localhost|127\.0\.0\.1", run.line):
+        return _Kind.SERVER if _starts_server(project, run.place.path) else None
     if run.node and runs_tests(run.node):
         return _Kind.TEST
     installs_self = run.node and run.node.name == "pip" and any(re.match(r"\.(/?$|\[)", w.data) for w in run.argv)
     builds = any(is_compile(node) or node.name == "cmake" or _BUILD_SCRIPT.fullmatch(node.name) for node in below)
     is_trial = any(word.data in ("-", "/dev/null", "-E", "-n", "--version") for word in run.argv[1:])
     return _Kind.BUILD if installs_self or (builds and not is_trial) else None
+
+
+def _starts_server(project: Project, path: str) -> bool:
+    return bool(_BACKGROUND_LAUNCH.search(project.text(path, needed=False) or ""))
 
 
 def _trials(project: Project, usual: Survey) -> Iterator[tuple[_Kind, Callable[[Run], bool]]]:

@@ -4,12 +4,16 @@ import ast
 import json
 import re
 from collections.abc import Iterator
+from typing import cast
 
 from rules.finding import Defect, Edit, Place, Severity
 from rules.prose import code
 from rules.python import rewrite
-from rules.python.module import Module, last_name, load
-from rules.python.skipping import fails, is_skip
+from rules.python.flow import calls_by_name
+from rules.python.module import Module, dotted, last_name, load
+from rules.python.scopes import How
+from rules.python.skipping import fails, is_notice, is_skip
+from rules.python.source import FUNCTIONS, Function
 from rules.rule import Example, Rule, View
 from rules.suites.collect import tests_in
 from rules.suites.model import Test
@@ -17,13 +21,14 @@ from rules.suites.model import Test
 _BARE_RETURN = re.compile(r"\breturn( +(None|True))? *(#.*)?$|is_available\(\):", re.MULTILINE)
 _MISSING = re.compile(
     r"availab|support|capab|device_count|gpu_count|num_gpus|n_?gpus|installed|compatible|\b_?(has|have)_[a-z]|find_spec"
-    r"|\bwhich\(|\b_?is_(hip|rocm|cuda|sm|hopper|blackwell|ampere|gfx|mi\d)|version\.(hip|cuda)|get_gfx",
+    r"|\bwhich\(|\b_?is_(hip|rocm|cuda|sm|hopper|blackwell|ampere|gfx|mi\d)|version\.(hip|cuda)|get_gfx"
+    r"|getDeviceCount|jax\.(default_backend|(local_)?devices)|hasattr\((torch|jax|triton|tl|cupy)\b|\.major\b",
     re.IGNORECASE,
 )
+_DEVICE_QUERY = re.compile(r"capability|device_?count|device_properties|is_available", re.IGNORECASE)
 _SAYS_SKIP = re.compile(r"\bskip|not (support|available|installed|implemented)|unsupported|\b(requires|needs)\b", re.I)
 _RANK = re.compile(r"rank|is_master|is_main|process_index", re.IGNORECASE)
 _CHECK = re.compile(r"assert|check|verify|compare|expect|allclose|raises|validate|^_*(test|run)", re.IGNORECASE)
-_NOTICES = frozenset({"print", "warn", "warning", "info", "debug", "log"})
 
 
 def check(view: View) -> Iterator[Defect]:
@@ -31,19 +36,44 @@ def check(view: View) -> Iterator[Defect]:
     for path in view.harness_files(".py"):
         if not _BARE_RETURN.search(project.text(path) or "") or not (module := load(project, path)):
             continue
-        called = {last_name(call) for call in module.source.nodes(ast.Call)}
+        called = calls_by_name(module)
         is_script = "__main__" in module.source.text and not re.search("pytest|unittest", module.source.text)
         for test in [] if is_script else tests_in(project, path):
             # A test that the file calls by itself would take the caller with it if it skipped.
             if test.module is module and (test.name not in called or test.marks):
-                yield from _early_exits(test)
+                for function in _bodies(test):
+                    yield from _early_exits(test, function)
 
 
-def _early_exits(test: Test) -> Iterator[Defect]:
+def _bodies(test: Test) -> Iterator[Function]:
+    """The test, its file's decorators around it, and the helper to which it leaves all its work."""
+    module, function = test.module, test.function
+    yield function
+    for decorator in function.decorator_list:
+        if not dotted(getattr(decorator, "func", decorator)).startswith("pytest.") and (
+            maker := _own_function(module, decorator)
+        ):
+            inner = module.source.within(maker, *FUNCTIONS)
+            yield from (cast(Function, each) for each in inner[1:][-1:])
+    *rest, last = function.body
+    is_only_call = isinstance(last, ast.Expr) and len(rest) == (ast.get_docstring(function) is not None)
+    if is_only_call and (helper := _own_function(module, getattr(last, "value", last))) and _checks(module, helper):
+        callers = (module.source.function_of(call) for call in calls_by_name(module).get(helper.name, ()))
+        if all(caller and caller.name.startswith("test") and len(caller.body) <= 2 for caller in callers):
+            yield helper
+
+
+def _own_function(module: Module, node: ast.AST) -> Function | None:
+    is_defined = f"def {last_name(node)}(" in module.source.text
+    found = module.resolve(node) if is_defined else None
+    return found.function if found and found.module is module else None
+
+
+def _early_exits(test: Test, function: Function) -> Iterator[Defect]:
     module, source = test.module, test.module.source
-    exits = [found for statement in _before_checks(module, test.function.body) for found in _exits(module, statement)]
+    exits = [found for statement in _before_checks(module, function.body) for found in _exits(module, statement)]
     if not exits:
-        yield from _wholly_conditional(test)
+        yield from _wholly_conditional(test) if function is test.function else ()
         return
     branch, block = exits[0]
     place = Place(module.path, branch.lineno, block[-1].lineno)
@@ -53,7 +83,7 @@ def _early_exits(test: Test) -> Iterator[Defect]:
     fixes = [_as_skip(test, *found) for found in exits]
     yield Defect(
         place=place,
-        symbol=source.symbol(test.function),
+        symbol=source.symbol(function),
         subject="return",
         kind="return",
         message=f"{when}, {code(test.name)} returns before any check and is counted as passed. "
@@ -86,24 +116,33 @@ def _exits(module: Module, statement: ast.stmt) -> Iterator[Exit]:
         for handler in statement.handlers:
             if handler.type and "ImportError" in ast.unparse(handler.type) and _only_leaves(module, handler.body):
                 yield handler, handler.body
-    if not isinstance(statement, ast.If) or _RANK.search(condition := ast.unparse(statement.test)):
+    if not isinstance(statement, ast.If) or _RANK.search(ast.unparse(statement.test)):
         return
     for block in (statement.body, statement.orelse):
         if not _only_leaves(module, block):
             yield from (found for inner in block for found in _exits(module, inner))
-        elif _MISSING.search(condition) or _SAYS_SKIP.search(" ".join(map(ast.unparse, block[:-1]))):
+        elif _asks_for_feature(module, statement.test) or _SAYS_SKIP.search(" ".join(map(ast.unparse, block[:-1]))):
             yield statement, block
+
+
+def _asks_for_feature(module: Module, test: ast.expr) -> bool:
+    if _MISSING.search(ast.unparse(test)):
+        return True
+    for name in module.source.within(test, ast.Name):
+        bindings = module.scopes.reaching(name)
+        if len(bindings) == 2 and bindings[0].how is How.IMPORTED and bindings[1].how is How.ASSIGNED:
+            return True  # an optional import and its stand-in
+        made = bindings[0].value if len(bindings) == 1 and bindings[0].how is How.ASSIGNED else None
+        if made and _DEVICE_QUERY.search(last_name(made.value if isinstance(made, ast.Subscript) else made)):
+            return True
+    return False
 
 
 def _only_leaves(module: Module, block: list[ast.stmt]) -> bool:
     if not block or not isinstance(last := block[-1], ast.Return):
         return False
     is_plain = last.value is None or (isinstance(last.value, ast.Constant) and last.value.value in (None, True))
-    return is_plain and all(_is_notice(each) and not is_skip(module, each) for each in block[:-1])
-
-
-def _is_notice(statement: ast.stmt) -> bool:
-    return isinstance(statement, ast.Expr) and last_name(statement.value) in _NOTICES
+    return is_plain and all(is_notice(each) and not is_skip(module, each) for each in block[:-1])
 
 
 def _skip_call(test: Test) -> str:
@@ -135,9 +174,9 @@ def _wholly_conditional(test: Test) -> Iterator[Defect]:
     module, function = test.module, test.function
     *rest, last = function.body
     rest = rest[ast.get_docstring(function) is not None :]
-    if not isinstance(last, ast.If) or rest or not all(map(_is_notice, last.orelse)) or not fails(module, last):
+    if not isinstance(last, ast.If) or rest or not all(map(is_notice, last.orelse)) or not fails(module, last):
         return
-    if _MISSING.search(condition := module.source.segment(last.test)) and not _RANK.search(condition):
+    if _asks_for_feature(module, last.test) and not _RANK.search(condition := module.source.segment(last.test)):
         yield Defect(
             place=module.source.place(last),
             symbol=module.source.symbol(function),

@@ -30,6 +30,8 @@ class Guard:
     text: str
     """The condition as it is written; empty for a plain skip."""
     reason: str = ""
+    call: ast.Call | None = None
+    """The call of the helper in which it stands."""
 
     @property
     def is_plain(self) -> bool:
@@ -150,4 +152,4 @@ class _Block:
             if "skip" not in helper.module.source.text.lower():
                 return
             inner = _Block(helper.module, enter(module, call, helper, in_tests(self.frame)), self.helpers + 1)
-            yield from (replace(guard, place=place) for guard in inner.guards(helper.function.body, 0))
+            yield from (replace(guard, place=place, call=call) for guard in inner.guards(helper.function.body, 0))

@@ -1,25 +1,17 @@
 """Skip conditions that hold on every machine."""
 
-import ast
 import itertools
 import re
-from collections.abc import Iterator
-from dataclasses import replace
 
-from rules.finding import Edit, Place, Severity
+from rules.finding import Edit, Severity
 from rules.prose import code, listed
 from rules.python import rewrite
 from rules.python.scopes import parameters
-from rules.python.values import Known, condition
 from rules.skips.skipping.verdict import Verdict
-from rules.suites.axes import axes_naming
-from rules.suites.formulas import Atom, Formula, always_holds, atoms_of, either, truth_in, truth_of
-from rules.suites.frames import in_tests
+from rules.suites.formulas import Atom, always_holds, atoms_of, either, truth_in
 from rules.suites.guards import Guard
-from rules.suites.model import Test
 
 _MAX_GUARDS = 8
-_MAX_CASES = 2000
 _CLAIMS_A_CONDITION = re.compile(r"requir|\bneeds?\b|\bonly\b|not (available|installed|found)", re.IGNORECASE)
 
 
@@ -92,49 +84,3 @@ def complementary_skips(guards: list[Guard]) -> Verdict | None:
 
 def _cover_all(guards: list[Guard]) -> bool:
     return always_holds(either(*(guard.formula for guard in guards)))
-
-
-def skipped_parameters(test: Test, guards: list[Guard]) -> Verdict | None:
-    """Guards in the test's body that hold for each of its cases."""
-    source = test.module.source
-    own = [guard for guard in guards if guard.place.overlaps(source.extent(test.function))]
-    atoms = [atom for guard in own for atom in atoms_of(guard.formula) if _is_in(test, atom)]
-    names = {node.id for atom in atoms for node in source.within(atom.node, ast.Name)}
-    axes = axes_naming(test, names) if names else ()
-    if not axes or not all(axis.rows for axis in axes):
-        return None
-    culprits: dict[Guard, None] = {}
-    narrowed = replace(test, find_axes=lambda _: axes)
-    for number, case in enumerate(narrowed.cases()):
-        holding = (guard for guard in own if _holds_for(test, guard.formula, case.values))
-        if number > _MAX_CASES or (guard := next(holding, None)) is None:
-            return None
-        culprits[guard] = None
-    first, *others = culprits
-    used = listed([code(name) for axis in axes for name in axis.names if name in names])
-    return Verdict(
-        subject="every parameter skipped",
-        place=first.place,
-        cause=f"{listed([code(guard.text) for guard in culprits], conjunction='or')} holds for every value of {used}",
-        advice="Is the guard too wide, or is a parameter missing?",
-        related=(*(guard.place.noted("skips the rest") for guard in others), *_parameter_lines(narrowed)),
-        severity=Severity.HIGH,
-    )
-
-
-def _is_in(test: Test, atom: Atom) -> bool:
-    return atom.module is test.module and test.module.source.contains(test.function, atom.node)
-
-
-def _holds_for(test: Test, formula: Formula, values: dict[str, Known | None]) -> bool | None:
-    def judge(atom: Atom) -> bool | None:
-        if atom.fixed is not None or not isinstance(atom.node, ast.expr) or not _is_in(test, atom):
-            return atom.fixed
-        return condition(atom.module, atom.node, replace(in_tests(atom.frame), names=values))
-
-    return truth_of(formula, judge)
-
-
-def _parameter_lines(test: Test) -> Iterator[Place]:
-    for axis in test.axes:
-        yield from (place.noted("the parameters") for place in (axis.place, *axis.origins[:1]))
