@@ -155,6 +155,10 @@ DEFAULT_TOLERANCES = {
         for home in ("torch", "numpy", "cupy", "jax.numpy")
         for name in ("allclose", "isclose")
     },
+    **{
+        name: {"rtol": 0.0, "atol": 0.0}
+        for name in ("torch.equal", "numpy.array_equal", "numpy.testing.assert_array_equal")
+    },
     "numpy.testing.assert_allclose": {"rtol": 1e-7, "atol": 0.0},
     "cupy.testing.assert_allclose": {"rtol": 1e-7, "atol": 0.0},
     "math.isclose": {"rel_tol": 1e-9, "abs_tol": 0.0},

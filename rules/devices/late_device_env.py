@@ -9,9 +9,19 @@ from rules.devices.residence import harness_and_examples
 from rules.devices.startup import Search, Trail, steps_of
 from rules.finding import Defect, Severity
 from rules.libraries import VISIBILITY_VARIABLE, Trait, last_names
-from rules.python.flow import callers, calls_with, end_of, exclusive, frame_of, ingredients, modules_with, run_by
-from rules.python.module import Module, last_name, load
-from rules.python.source import FUNCTIONS
+from rules.python.flow import (
+    callers,
+    calls_with,
+    end_of,
+    exclusive,
+    frame_of,
+    ingredients,
+    modules_with,
+    run_by,
+    spelling,
+)
+from rules.python.module import Module, argument, dotted, last_name, load
+from rules.python.source import FUNCTIONS, Function
 from rules.rule import Example, Rule, View
 
 _WORD = "_VISIBLE_DEVICES"
@@ -19,25 +29,29 @@ _CHILD = re.compile(r"subprocess|multiprocessing|^ray\.|^os\.(system|exec|spawn|
 _SAVED = re.compile(r"old|orig|prev|saved|backup|restore", re.I)
 _STARTS = re.compile(rf"\.({'|'.join(sorted(last_names(Trait.STARTS)))})\(")
 _GPU_LIBRARY = re.compile(r"torch\.cuda|cupy|jax")
+_SET_UP = re.compile(r"setUp(Class|Module)?|setup_(class|method|module|function)")
 _MAX_CALLERS = 3
 
 
-def _settings(module: Module) -> Iterator[tuple[ast.stmt, str]]:
+def _settings(module: Module) -> Iterator[tuple[ast.stmt | ast.expr, str]]:
     """The statements that set such a variable for this process, with its name."""
     source = module.source
-    keys: list[tuple[ast.AST, ast.AST]] = [
+    keys: list[tuple[ast.expr, ast.AST]] = [
         (target, target.slice)
         for target in source.nodes(ast.Subscript)
         if isinstance(target.ctx, ast.Store) and module.qualified(target.value) == "os.environ"
     ]
-    for call in calls_with(module, ("setenv", "putenv", "setdefault", "update")):
-        if last_name(call) == "setenv" or module.qualified(call).startswith(("os.environ.", "os.putenv")):
-            given = call.args[0] if call.args else None
+    for call in calls_with(module, ("setenv", "putenv", "setdefault", "update", "dict")):
+        patches = dotted(call.func).endswith("patch.dict") and call.args and "environ" in source.segment(call.args[0])
+        if patches or last_name(call) == "setenv" or module.qualified(call).startswith(("os.environ.", "os.putenv")):
+            given = argument(call, 1 if patches else 0)
             named = (given.keys if isinstance(given, ast.Dict) else [given]) if given else []
             keys += [(call, key) for key in (*named, *call.keywords) if key]
     for node, key in keys:
         if name := next(filter(VISIBILITY_VARIABLE.fullmatch, _names(module, key)), None):
-            yield source.statement_of(node), name
+            statement = source.statement_of(node)
+            if not isinstance(statement, (*FUNCTIONS, ast.ClassDef)):
+                yield node if isinstance(statement, ast.With) else statement, name
 
 
 def _names(module: Module, key: ast.AST) -> Iterator[str]:
@@ -49,7 +63,7 @@ def _names(module: Module, key: ast.AST) -> Iterator[str]:
             yield from (str(part.value) for part in ingredients(module, value) if isinstance(part, ast.Constant))
 
 
-def _restores(module: Module, setting: ast.stmt) -> bool:
+def _restores(module: Module, setting: ast.AST) -> bool:
     source = module.source
     frame = frame_of(source, setting)
     closing = source.enclosing(setting, ast.Try)
@@ -66,6 +80,7 @@ def _is_for_this_process(module: Module, setting: ast.AST, depth: int = 0) -> bo
     source = module.source
     frame = frame_of(source, setting)
     later = [step for step in steps_of(module, frame, as_script=True) if end_of(step) > end_of(setting)]
+    later += [step for test in _tests_set_up_by(module, frame) for step in steps_of(module, test)]
     if any(_launches(module, step) for step in later if isinstance(step, ast.Call)):
         return False
     if not isinstance(frame, FUNCTIONS) or frame.name.startswith("pytest_"):
@@ -75,6 +90,19 @@ def _is_for_this_process(module: Module, setting: ast.AST, depth: int = 0) -> bo
     if Search(follows_imports=False).among(module, later):
         return True
     return depth < _MAX_CALLERS and any(_is_for_this_process(module, c, depth + 1) for c in callers(module, frame)[:4])
+
+
+def _tests_set_up_by(module: Module, frame: ast.AST) -> list[Function]:
+    if not isinstance(frame, FUNCTIONS):
+        return []
+    source, fixture = module.source, module.fixture_decorator(frame)
+    for_all = _SET_UP.fullmatch(frame.name) or (fixture and "autouse=True" in spelling(source, fixture))
+    functions: list[Function] = source.within(source.parent(frame) or source.tree, *FUNCTIONS)
+    return [
+        test
+        for test in functions
+        if test.name.startswith("test") and (for_all or (fixture and frame.name in (a.arg for a in test.args.args)))
+    ]
 
 
 def _launches(module: Module, call: ast.Call) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from rules.devices.residence import gpu_is_default, on_gpu, puts_on_gpu
-from rules.devices.timers import body_of
+from rules.devices.timers import bodies_run_by
 from rules.libraries import Trait
 from rules.python.flow import (
     calls_with,
@@ -77,8 +77,7 @@ class _Reader:
             if any(module_name == "jax.jit" for module_name in _wrappers(found.module, found.function.decorator_list)):
                 return Work(call, "jax")
             return self.of_body(found.module, found.function, uses_gpu, depth)
-        bodies = [body_of(module, value) for value in sources(module, call.func)]
-        works = [self.of_body(module, body, uses_gpu, depth) for body in bodies if body]
+        works = [self.of_body(holder, body, uses_gpu, depth) for holder, body in bodies_run_by(module, call)]
         if works:
             return next((work for work in works if work.queued and not work.waits), works[0])
         return Work(doubtful=not (known or _HARMLESS.fullmatch(name) or qualified.startswith(_LIBRARIES)))

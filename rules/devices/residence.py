@@ -3,16 +3,22 @@
 import ast
 import re
 from collections.abc import Iterator
+from itertools import islice
 
 from rules.libraries import Trait
-from rules.python.flow import calls_with, ingredients, traits
-from rules.python.module import Module, last_name
+from rules.python.flow import calls_with, ingredients, run_by, traits
+from rules.python.module import Module, argument, last_name
+from rules.python.scopes import How
 from rules.rule import View
 
 _GPU = re.compile(r"(cuda|gpu|hip)(:.*)?", re.DOTALL)
 _EXAMPLES = re.compile(r"(^|/)(examples?|samples?|tutorials?|demos?)/", re.I)
 _ARRAY_LIBRARIES = ("cupy.", "jax.numpy.", "jax.random.", "jax.device_put")
 _CURRENT_DEVICE = ("current_device", "current_device_name", "get_active_torch_device", "get_accelerator")
+_OUTSIDE = ("torch", "numpy", "jax", "cupy", "triton")
+_MAX_PARTS = 40
+_MAX_GIVEN = 4
+_MAX_HOPS = 2
 
 
 def harness_and_examples(view: View) -> Iterator[str]:
@@ -27,11 +33,43 @@ def is_gpu_name(node: ast.AST) -> bool:
     return isinstance(node, ast.Constant) and isinstance(node.value, str) and bool(_GPU.fullmatch(node.value))
 
 
+def _given_from_afar(module: Module, node: ast.AST) -> list[tuple[Module, ast.expr]]:
+    """What a fixture, a helper, a constant of another test file or an option's default gives for this expression."""
+    found = None
+    if isinstance(node, ast.Attribute) and last_name(node.value) in ("args", "opts", "options"):
+        flag = f"--{node.attr}"
+        options = [c for c in calls_with(module, ["add_argument"]) if flag in (getattr(a, "value", "") for a in c.args)]
+        return [(module, default) for option in options if (default := argument(option, None, "default"))]
+    if isinstance(node, ast.Name) and (bindings := module.scopes.reaching(node)):
+        user = module.source.function_of(node)
+        if bindings[0].how is How.PARAMETER and user and (user.name.startswith("test") or user.decorator_list):
+            found = module.fixture(node.id, user)
+        elif bindings[0].how is How.DEFINED or (bindings[0].imported and not bindings[0].imported.startswith(_OUTSIDE)):
+            found = module.resolve(node)
+    if not found or not module.project.is_harness(found.module.path):
+        return []
+    if not found.function:
+        return [(found.module, binding.value) for binding in found.bindings if binding.value]
+    results: list[ast.Return | ast.Yield] = run_by(found.module.source, found.node, ast.Return, ast.Yield)
+    return [(found.module, result.value) for result in results if result.value]
+
+
+def _parts(module: Module, node: ast.expr, hops: int = 0) -> Iterator[tuple[Module, ast.AST]]:
+    """All that a value was computed from, nearest first."""
+    near = []
+    for part in ingredients(module, node):
+        near.append(part)
+        yield module, part
+    afar = (given for part in near[:_MAX_PARTS] for given in _given_from_afar(module, part))
+    for holder, value in islice(afar, _MAX_GIVEN if hops < _MAX_HOPS else 0):
+        yield from _parts(holder, value, hops + 1)
+
+
 def names_gpu(module: Module, device: ast.expr) -> bool:
     """Whether an expression that stands for a device means a GPU, on a machine that has one."""
     return any(
         is_gpu_name(part) or (isinstance(part, ast.Call) and last_name(part) in _CURRENT_DEVICE)
-        for part in ingredients(module, device)
+        for _, part in _parts(module, device)
     )
 
 
@@ -54,11 +92,11 @@ def puts_on_gpu(module: Module, call: ast.Call) -> bool:
 
 def on_gpu(module: Module, node: ast.expr) -> bool:
     """Whether the value was computed from something on a GPU, and not brought back."""
-    for part in ingredients(module, node):
+    for holder, part in _parts(module, node):
         if not isinstance(part, ast.Call):
             continue
-        if traits(module, part) & Trait.WAITS:
+        if traits(holder, part) & Trait.WAITS:
             return False
-        if puts_on_gpu(module, part) or (module.qualified(part).startswith("torch.") and gpu_is_default(module)):
+        if puts_on_gpu(holder, part) or (holder.qualified(part).startswith("torch.") and gpu_is_default(holder)):
             return True
     return False

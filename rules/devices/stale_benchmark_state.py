@@ -6,7 +6,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from rules import prose
-from rules.devices.timers import CLOCK_WORDS, body_of, event_intervals, host_intervals, timed_callables
+from rules.devices.timers import (
+    TIMER_WORDS,
+    body_of,
+    event_intervals,
+    handed_to_helpers,
+    host_intervals,
+    timed_callables,
+)
 from rules.finding import Defect, Place, Severity
 from rules.libraries import Trait, last_names
 from rules.project import Project
@@ -64,6 +71,18 @@ def _repeated(module: Module) -> Iterator[_Repeated]:
         if not any(keyword.arg == "setup" for keyword in timer.keywords):
             own = tuple(run_by(source, body, ast.Call))
             yield _Repeated(module, (body,), own, own)
+
+
+def _repeated_by_helpers(module: Module) -> Iterator[_Repeated]:
+    """Callables that a timed loop in another file runs, with no other callable that could restore the state."""
+    for helper, parameter, body in handed_to_helpers(module):
+        names = {each.arg for each in helper.function.args.args} if helper.function else set()
+        for loop in _repeated(helper.module):
+            run = {dotted(call.func) for call in loop.calls} & names
+            if run == {parameter} and helper.module.source.contains(helper.node, loop.bodies[0]):
+                own = tuple(run_by(module.source, body, ast.Call))
+                yield _Repeated(module, (body,), own, own)
+                break
 
 
 def _overwritten(module: Module, call: ast.Call, depth: int = 0) -> tuple[ast.expr, Trait] | None:
@@ -207,8 +226,8 @@ def _skipped_preamble(repeated: _Repeated) -> Iterator[Defect]:
         if not readied or len(readied) * 2 <= len(others):
             continue
         other, _, preamble = readied[0]
-        # Run once before a single call, it may be one-off set-up. Its name, or a repetition, says otherwise.
-        if "preamble" not in last_name(preamble) and not any(_in_loop(o, p) for o, _, p in readied):
+        # Run once before a single call, it may be one-off set-up. Its name, a loop or a wrapper says otherwise.
+        if "preamble" not in last_name(preamble) and not any(_runs_for_each_call(o, p) for o, _, p in readied):
             continue
         example: Place = other.source.place(preamble, "runs the preamble first")
         yield Defect(
@@ -224,17 +243,17 @@ def _skipped_preamble(repeated: _Repeated) -> Iterator[Defect]:
         )
 
 
-def _in_loop(module: Module, call: ast.Call) -> bool:
-    return module.source.enclosing(call, ast.For, ast.While) is not None
+def _runs_for_each_call(module: Module, call: ast.Call) -> bool:
+    return not module.project.is_harness(module.path) or module.source.enclosing(call, ast.For, ast.While) is not None
 
 
 def check(view: View) -> Iterator[Defect]:
-    words = (*CLOCK_WORDS, "elapsed_time", "do_bench", "cupyx", "Timer(")
+    words = (*TIMER_WORDS, "elapsed_time", "do_bench", "cupyx", "Timer(", "all_reduce")
     return each_judged(modules_with(view.project, view.harness_files(".py"), *words), _defects)
 
 
 def _defects(module: Module) -> Iterator[Defect]:
-    for repeated in _repeated(module):
+    for repeated in (*_repeated(module), *_repeated_by_helpers(module)):
         yield from _fed_back(repeated)
         yield from _skipped_preamble(repeated)
 

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 
 from rules.libraries import Trait, last_names
 from rules.python.flow import calls_with, end_of, frame_of, run_by, sole_value, sources, start_of, traits
-from rules.python.module import Module, argument, last_name
+from rules.python.module import Definition, Module, argument, dotted, last_name, load, passed
 
 CLOCK_WORDS = ("time.time", "from time ", "import time as", "perf_counter", "monotonic", "timeit", ".now(")
+TIMER_WORDS = (*CLOCK_WORDS, "benchmark)", "benchmark,", "benchmark(")
+_MAX_USERS = 8
 _CLOCKS = last_names(Trait.CLOCK)
 _TIMERS = last_names(Trait.TIMES)
 
@@ -70,8 +72,48 @@ def body_of(module: Module, callee: ast.expr) -> ast.AST | None:
 
 def timed_callables(module: Module) -> Iterator[tuple[ast.Call, ast.AST]]:
     """Calls such as `do_bench(f)`, each with the lambda or function that it runs over and over."""
-    for call in calls_with(module, _TIMERS):
-        if traits(module, call) & Trait.TIMES:
+    for call in calls_with(module, {*_TIMERS, "pedantic"}):
+        if traits(module, call) & Trait.TIMES or _is_benchmark_fixture(module, call):
             timed = argument(call, 0, "fn") or argument(call, None, "stmt")
             if body := timed and body_of(module, timed):
                 yield call, body
+
+
+def _is_benchmark_fixture(module: Module, call: ast.Call) -> bool:
+    """pytest-benchmark's, which reads a host clock."""
+    test = module.source.function_of(call)
+    if not test or dotted(call.func) not in ("benchmark", "benchmark.pedantic") or not test.name.startswith("test"):
+        return False
+    return any(each.arg == "benchmark" for each in test.args.args) and not module.fixture("benchmark", test)
+
+
+def handed_to_helpers(module: Module) -> Iterator[tuple[Definition, str, ast.AST]]:
+    """Each callable that this file gives to a helper of another, timing file, after the helper and its parameter."""
+    own = {function.name for function in module.source.functions}
+    for call in module.source.nodes(ast.Call):
+        given = (*call.args, *(keyword.value for keyword in call.keywords))
+        if not any(isinstance(each, ast.Lambda) or getattr(each, "id", "") in own for each in given):
+            continue
+        helper = module.resolve(call)
+        if not helper or not helper.function or helper.module is module:
+            continue
+        if any(word in helper.module.source.text for word in (*CLOCK_WORDS, "elapsed_time")):
+            bodies = ((name, body_of(module, value)) for name, value in passed(call, helper.function).items())
+            yield from ((helper, name, body) for name, body in bodies if body)
+
+
+def bodies_run_by(module: Module, call: ast.Call) -> list[tuple[Module, ast.AST]]:
+    """What the call of a variable or a parameter runs, going by this file or else by the files that use it."""
+    if bodies := list(filter(None, (body_of(module, value) for value in sources(module, call.func)))):
+        return [(module, body) for body in bodies]
+    project, function, name = module.project, module.source.function_of(call), dotted(call.func)
+    if not function or function.name.startswith("test") or name not in (each.arg for each in function.args.args):
+        return []
+    paths = [path for path in project.search([f"{function.name}("], "*.py") if project.is_harness(path)]
+    users = filter(None, (load(project, path, needed=False) for path in paths[:_MAX_USERS]))
+    return [
+        (user, body)
+        for user in users
+        for helper, parameter, body in handed_to_helpers(user)
+        if helper.node is function and parameter == name
+    ]

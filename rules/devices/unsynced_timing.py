@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from rules import prose
 from rules.devices.queueing import steps_of, work_of
-from rules.devices.timers import CLOCK_WORDS, Interval, host_intervals, timed_callables
+from rules.devices.timers import TIMER_WORDS, Interval, handed_to_helpers, host_intervals, timed_callables
 from rules.finding import Defect, Edit, Severity, Undecided
 from rules.libraries import Trait
 from rules.python import rewrite
@@ -64,7 +64,10 @@ def _measures_the_host(module: Module, interval: Interval, steps: list[ast.expr]
 
 
 def check(view: View) -> Iterator[Defect | Undecided]:
-    return each_judged(modules_with(view.project, view.harness_files(".py"), *CLOCK_WORDS), _timings)
+    project, paths = view.project, list(view.harness_files(".py"))
+    users = modules_with(project, paths, "import") if view.focus is not None else ()
+    paths += [helper.module.path for user in users for helper, _, _ in handed_to_helpers(user)]
+    return each_judged(modules_with(project, filter(project.is_harness, dict.fromkeys(paths)), *TIMER_WORDS), _timings)
 
 
 def _timings(module: Module) -> Iterator[Defect | Undecided]:

@@ -2,27 +2,30 @@
 
 import ast
 import posixpath
+import re
 from collections.abc import Iterator
 
 from rules.finding import Defect, Severity
 from rules.project import Project
 from rules.prose import code
-from rules.python.module import Module, load
+from rules.python.module import Module, last_name, load
 from rules.python.scopes import How, statements_in
 from rules.python.source import FUNCTIONS, Function
 from rules.python.values import evaluate
 from rules.rule import Example, Rule, View
 
-_MIN_STATEMENTS = 4
-_MIN_NODES = 30
+_MIN_STATEMENTS = 3
+_MIN_NODES = 32
+_TAKES_A_MESSAGE = re.compile(r"print|skip|fail|info|debug|warn(ing)?|\w+Error|Exception")
 _HARNESS_WORDS = ("util", "helper", "harness", "common", "conftest", "support", "fixture", "testing", "lib", "shared")
+_TOOL_NAME = re.compile(r"(^|_)(runner|launch(er)?|tools?|base|refs?|references?|probes?|gpus?|devices?|checks)\.py")
 
 
 def _copies(view: View) -> Iterator[Defect]:
     project = view.project
     for path in view.harness_files(".py"):
         module = load(project, path) if "def " in (project.text(path) or "") else None
-        for function in _helpers(module) if module else ():
+        for function in _helpers(module, with_methods=True) if module else ():
             assert module
             for other, original in _lookalikes(module, function):
                 if _meaning(module, function) == _meaning(other, original):
@@ -30,10 +33,12 @@ def _copies(view: View) -> Iterator[Defect]:
                     break
 
 
-def _helpers(module: Module) -> list[Function]:
+def _helpers(module: Module, *, with_methods: bool = False) -> list[Function]:
+    top = module.source.tree.body
+    methods = [each for owner in top if with_methods and isinstance(owner, ast.ClassDef) for each in owner.body]
     return [
         function
-        for function in module.source.tree.body
+        for function in (*top, *methods)
         if isinstance(function, FUNCTIONS)
         and not function.name.startswith(("test", "pytest_", "main"))
         and len(_outline(function)) >= _MIN_STATEMENTS
@@ -41,7 +46,8 @@ def _helpers(module: Module) -> list[Function]:
 
 
 def _body(function: Function) -> list[ast.stmt]:
-    return function.body[ast.get_docstring(function, clean=False) is not None :]
+    body = function.body[ast.get_docstring(function, clean=False) is not None :]
+    return [statement for statement in body if not isinstance(statement, ast.Import | ast.ImportFrom)]
 
 
 def _outline(function: Function) -> tuple[type, ...]:
@@ -61,9 +67,8 @@ def _lookalikes(module: Module, function: Function) -> Iterator[tuple[Module, Fu
 
 def _is_shared(path: str) -> bool:
     folder, name = posixpath.split(path.lower())
-    named = any(word in name for word in _HARNESS_WORDS) or any(
-        word in posixpath.basename(folder) for word in _HARNESS_WORDS[:4]
-    )
+    named = any(word in name for word in _HARNESS_WORDS) or bool(_TOOL_NAME.search(name))
+    named |= any(word in posixpath.basename(folder) for word in _HARNESS_WORDS[:4])
     return named and (not name.startswith("test_") or name.startswith(("test_util", "test_helper", "test_common")))
 
 
@@ -91,16 +96,31 @@ def _by_outline(project: Project, path: str) -> dict[tuple[type, ...], list[tupl
 
 def _meaning(module: Module, function: Function) -> list[object]:
     """The body with its locals numbered and its other names resolved. A trivial one equals no other."""
-    local = {name: n for n, name in enumerate(module.scopes.bindings(function))}
+    bindings = module.scopes.bindings(function)
+    own = (name for name in bindings if name not in ("self", "cls") and bindings[name][0].how is not How.IMPORTED)
+    local = {name: n for n, name in enumerate(own)}
     defaults = [*function.args.defaults, *filter(None, function.args.kw_defaults)]
+    marks = [mark for mark in function.decorator_list if last_name(mark) not in ("staticmethod", "classmethod")]
     parts: list[object] = []
-    for node in (part for top in (*function.decorator_list, *defaults, *_body(function)) for part in ast.walk(top)):
+    for node in _without_messages([*marks, *defaults, *_body(function)]):
         if isinstance(node, ast.Name):
             parts.append(local[node.id] if node.id in local else _global_meaning(module, node))
         else:
             parts.append((type(node), *(repr(getattr(node, name, "")) for name in ("attr", "arg"))))
             parts += [repr(node.value)] if isinstance(node, ast.Constant) else []
     return parts if len(parts) >= _MIN_NODES else [object()]
+
+
+def _without_messages(nodes: list[ast.AST]) -> Iterator[ast.AST]:
+    """A copy often words its failures anew."""
+    for node in nodes:
+        yield node
+        if isinstance(node, ast.Assert):
+            nodes.append(node.test)
+        elif isinstance(node, ast.Call) and _TAKES_A_MESSAGE.fullmatch(last_name(node)):
+            nodes.append(node.func)
+        else:
+            nodes += ast.iter_child_nodes(node)
 
 
 def _global_meaning(module: Module, name: ast.Name) -> object:
@@ -131,7 +151,7 @@ def check(view: View) -> Iterator[Defect]:
     change = view.change
     for defect in _copies(view):
         before = change and load(change.base, change.diff.base_path(defect.place.path), needed=False)
-        if not before or defect.symbol not in before.scopes.bindings(before.source.tree):
+        if not before or defect.symbol not in (function.name for function in before.source.functions):
             yield defect
 
 
@@ -153,10 +173,10 @@ RULE = Rule(
     explanation="""
         Two copies of a helper drift apart: one learns to check the SKIP line and the other does not. The rule compares
         a new function with those of the shared modules beside and above its file, such as `harness.py` and `utils.py`.
-        Names of locals, docstrings and formatting do not count.
+        Names of locals, docstrings, messages and formatting do not count.
     """,
     stays_quiet="""
-        - Bodies of fewer than four statements.
+        - Bodies of fewer than three statements, or of a few short ones.
         - Moved code, and a helper that was there before the harness gained its twin.
         - Test functions, and plain functions of a `conftest.py`, which are not meant to be imported.
     """,

@@ -18,14 +18,17 @@ if TYPE_CHECKING:
 
 _DEBRIS = {
     "a core dump": r"(gpu)?core\.\d+|core\.[\w-]+\.\d+(\.\w+)*|.*\.nvcudmp",
-    "a scheduler's log": r"slurm-[\d_]+\.(out|err)|nohup\.out",
-    "a profiler's output": r".*\.(nsys-rep|ncu-rep|qdrep|nvvp|pftrace|pt\.trace\.json(\.gz)?)|perf\.data",
+    "a scheduler's log": r"slurm[-_].*\d.*\.(out|err)|nohup\.out",
+    "a profiler's output": r".*\.(nsys-rep|ncu-rep|qdrep|qdstrm|nvvp|nvprof|rpd|pftrace|xplane\.pb|trace\.json(\.gz)?)|"
+    r"perf\.data|results\.(hip_|hsa_|copy_)?stats\.csv",
     "left over from an editor, a merge or a run": r"\.DS_Store|.*\.(pyc|swp|rej)|.*\.\w+\.orig",
 }
 # Ignore patterns such as `*test*` or `lib/` catch written files too, and those were added with intent.
 _WRITTEN = re.compile(
     r".*\.(py|pyi|c|cc|cpp|cu|cuh|h|hpp|hip|inl|sh|cmake|md|rst|ya?ml|toml|patch|jinja|rs|js|ts)|\.git\w+|CMakeLists\.txt"
 )
+_FIXTURES = re.compile(r"(^|/)(\w*data|fixtures?|golden|assets|docs?)/")
+_TRACE_HEADER = 20_000
 _OUTPUT_FOLDER = re.compile(
     r"(^|/)(build|dist|_build|[^/]*\.egg-info|\.?venv|\.[\w-]*cache|__pycache__|wandb|htmlcov)/"
 )
@@ -59,6 +62,10 @@ def _reason(project: Project, path: str) -> tuple[str, str, Place | None] | None
     for kind, pattern in _DEBRIS.items():
         if re.fullmatch(pattern, name):
             return kind, kind, None
+    if name.endswith(".json") and re.search("trace|prof", name) and not _FIXTURES.search(path):
+        text = project.text(path, needed=False) or ""
+        if '"traceEvents"' in text[:_TRACE_HEADER]:
+            return "a profiler's output", "a profiler's output", None
     if _WRITTEN.fullmatch(name) and not _OUTPUT_FOLDER.search(path):
         return None
     folder = path

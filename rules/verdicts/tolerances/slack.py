@@ -17,7 +17,7 @@ _NOT_NUMERIC = re.compile(r"fault|solver|converg|time_?out", re.I)
 _MEASURE = re.compile(
     r"(^|_)(err(or)?s?|diffs?|delta|loss(es)?|acc(uracy)?|cos(ine)?|sim(ilarity)?|ratio|mse|rmse|mae|snr|psnr|sqnr|"
     r"recall|score|f1|ppl|perplexity|speedup|latency|elapsed|seconds|duration|time|throughput|t?flops|bandwidth|"
-    r"mismatch(es|ed)?|match(es)?|rate|pct|percent(age)?|margin|thresh(old)?|slowdown|overhead|regression|[mu]s)(_|$)",
+    r"mismatch(es|ed)?|match(es)?|rate|pct|percent(age)?|margin|thresh(old)?|slowdown|overhead|baseline|regression|[mu]s)(_|$)",
     re.I,
 )
 _PASSES_ON = frozenset({"max", "min", "float", "abs", "int", "tensor", "get", "getenv", "param", "dict"})
@@ -233,7 +233,8 @@ def _is_measure(module: Module, measure: ast.expr, limit: ast.AST) -> bool:
     """An error, a score or a time, and not a count or a size that the code under test dictates."""
     if isinstance(measure, ast.Constant) or last_name(measure) in ("len", "numel", "size"):
         return False
-    if isinstance(limit, ast.Constant) and isinstance(limit.value, float) and not limit.value.is_integer():
+    factors = (limit.left, limit.right) if isinstance(limit, ast.BinOp) and isinstance(limit.op, ast.Mult) else (limit,)
+    if any(isinstance(each, ast.Constant) and isinstance(each.value, float) and each.value % 1 for each in factors):
         return True
     parts = [*ast.walk(measure), *ast.walk(limit)]
     names = [part.value if isinstance(part, ast.Constant) else last_name(part) for part in parts]

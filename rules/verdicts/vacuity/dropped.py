@@ -10,8 +10,20 @@ from rules import prose
 from rules.finding import Defect, Edit, Severity
 from rules.project import Project
 from rules.python import rewrite
-from rules.python.flow import callers, calls_by_name, calls_with, end_of, frame_of, ingredients, reads, run_by, spelling
+from rules.python.flow import (
+    callers,
+    calls_by_name,
+    calls_with,
+    end_of,
+    frame_of,
+    ingredients,
+    reads,
+    run_by,
+    sole_value,
+    spelling,
+)
 from rules.python.module import Definition, Module, last_name
+from rules.python.scopes import How
 from rules.python.source import Function
 from rules.verdicts.vacuity.checks import (
     CHECK_NAME,
@@ -87,16 +99,16 @@ def statements(module: Module) -> Iterator[Defect]:
         )
 
 
-def _asserted(module: Module, statement: ast.Expr, keyword: str = "assert") -> tuple[Edit, ...]:
+def _asserted(module: Module, statement: ast.Expr | ast.Return, keyword: str = "assert") -> tuple[Edit, ...]:
     def with_keyword(old: "cst.CSTNode") -> "cst.CSTNode":
         import libcst as cst
 
-        value = cst.ensure_type(old, cst.Expr).value
+        value = old.value if isinstance(old, cst.Return) and old.value else cst.ensure_type(old, cst.Expr).value
         if keyword == "raise":
             return cst.Raise(value)
         if isinstance(value, cst.Tuple):
             return cst.Assert(value.elements[0].value, msg=value.elements[1].value)
-        if _is_elementwise(module, statement.value):
+        if statement.value and _is_elementwise(module, statement.value):
             value = cst.Call(cst.Attribute(value, cst.Name("all")))
         return cst.Assert(value)
 
@@ -116,18 +128,38 @@ def _only_shown(module: Module, node: ast.expr) -> bool:
                     return False
                 uses += [read for read in reads(module, target.id, statement)[:_MAX_USES] if read not in uses]
         elif isinstance(statement, ast.If):
-            if not only_prints([*statement.body, *statement.orelse]):
+            if (tallies := _tallies(module, statement)) is None:
                 return False
+            uses += [read for read in tallies[:_MAX_USES] if read not in uses and count < _MAX_USES]
         elif not isinstance(statement, ast.Expr) or not (statement.value is use or is_output(statement.value)):
             return False
     return len(uses) <= _MAX_USES
 
 
-def only_prints(block: list[ast.stmt]) -> bool:
-    return all(
-        isinstance(statement, ast.Pass) or (isinstance(statement, ast.Expr) and is_output(statement.value))
-        for statement in block
-    )
+def _tallies(module: Module, branch: ast.If) -> list[ast.Name] | None:
+    """Where the flags, counts and lists that a branch keeps are read. None if it does more than that and print."""
+    source, function = module.source, module.source.function_of(branch)
+    found: list[ast.Name] = []
+    for statement in (*branch.body, *branch.orelse):
+        match statement:
+            case ast.Assign([ast.Name(name)], ast.Constant()) | ast.AugAssign(ast.Name(name), _, ast.Constant()):
+                pass
+            case ast.Expr(ast.Call(ast.Attribute(ast.Name(name), "append"))):
+                pass
+            case ast.Pass():
+                continue
+            case ast.Expr(value) if is_output(value):
+                continue
+            case _:
+                return None
+        made = module.scopes.bindings(function).get(name) if function else None
+        if not function or not made or not isinstance(made[0].value, ast.Constant | ast.List):
+            return None
+        if made[0].how is not How.ASSIGNED or any(source.within(function, kind) for kind in (ast.Global, ast.Nonlocal)):
+            return None
+        mentions = (each for each in source.within(function, ast.Name) if each.id == name)
+        found += [each for each in mentions if isinstance(each.ctx, ast.Load) and not source.contains(branch, each)]
+    return found
 
 
 def _leads_to_a_check(module: Module, node: ast.AST, depth: int = 0) -> bool:
@@ -180,7 +212,14 @@ def unused_verdicts(module: Module) -> Iterator[Defect]:
             severity=Severity.MEDIUM if len(checks_of(module, function or source.tree)) else None,
             message=f"The result of {prose.code(source.segment(call))} is {outcome}, so a mismatch passes. Assert it?",
             gist="a mismatch does not fail the test",
+            fix=_asserted(module, statement)
+            if isinstance(statement, ast.Return) and _ends_with(function, call)
+            else (),
         )
+
+
+def _ends_with(function: Function | None, verdict: ast.Call) -> bool:
+    return function is not None and getattr(function.body[-1], "value", None) is verdict
 
 
 def _is_for_pytest_alone(module: Module, function: Function) -> bool:
@@ -296,6 +335,17 @@ def helper_results(module: Module) -> Iterator[Defect]:
             yield _helper_defect(module, helper, dropped, always=always)
 
 
+def _is_true_on_a_match(helper: Definition) -> bool:
+    module = helper.module
+    returned = [sole_value(module, value) or value for value in _returned(helper)]
+    if all(is_comparison(module, value) and not _is_elementwise(module, value) for value in returned):
+        return bool(returned)
+    match returned:
+        case [*early, ast.Constant(True)] if not re.search("mismatch|diff|not_", getattr(helper.node, "name", "")):
+            return bool(early) and all(isinstance(value, ast.Constant) and value.value is False for value in early)
+    return False
+
+
 def _helper_defect(module: Module, helper: Definition, calls: list[ast.Call], *, always: bool) -> Defect:
     source, name, returned = module.source, prose.code(last_name(calls[0])), _returned(helper)
     others = tuple(source.place(call, "likewise") for call in calls[1:])
@@ -304,9 +354,8 @@ def _helper_defect(module: Module, helper: Definition, calls: list[ast.Call], *,
         problem = f"returns its verdict instead of raising, and nothing acts on the result of {where}"
     else:
         problem = f"only prints the difference, and nothing else judges the values of {where}"
-    says_equal = returned and all(is_comparison(helper.module, value) for value in returned)
     alone = [statement for call in calls if isinstance(statement := source.parent(call), ast.Expr)]
-    fixable = says_equal and len(alone) == len(calls) and not _is_elementwise(helper.module, returned[0])
+    fixable = len(alone) == len(calls) and _is_true_on_a_match(helper)
     return Defect(
         place=source.place(calls[0]),
         symbol="",
@@ -329,10 +378,10 @@ def printed_failures(module: Module) -> Iterator[Defect]:
     """`if error > limit: print("failed")`, with nothing after it that fails."""
     source = module.source
     for branch in source.nodes(ast.If) if holds_tests(module) else ():
-        if not only_prints([*branch.body, *branch.orelse]):
+        if _tallies(module, branch) is None:
             continue
         said = " ".join(source.segment(statement) for statement in (*branch.body, *branch.orelse))
-        if not _ADMITS_FAILURE.search(said) or re.search("warn", said, re.I):
+        if not _ADMITS_FAILURE.search(said) or not _only_shown(module, branch.test):
             continue
         parts = list(ingredients(module, branch.test))
         if any(
@@ -342,8 +391,9 @@ def printed_failures(module: Module) -> Iterator[Defect]:
         ):
             continue  # reported with that call
         function = source.function_of(branch)
-        if not any(map(is_distance, parts)) and not (
-            is_test(module, function) and isinstance(branch.test, ast.Compare)
+        is_advice = re.search("warn", said, re.I)
+        if not any(map(is_distance, parts)) and (
+            is_advice or not is_test(module, function) or not isinstance(branch.test, ast.Compare)
         ):
             continue
         if _leads_to_a_check(module, branch) or (function and source.within(function, ast.Return)):

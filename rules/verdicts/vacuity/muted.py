@@ -150,11 +150,14 @@ def _results_in(module: Module, statement: ast.stmt, function: Function, line: i
     return [
         name
         for name in names
-        if any(
-            binding.how is How.ASSIGNED and isinstance(binding.value, ast.Call) and binding.value.lineno < line
-            for binding in bindings.get(name, ())
-        )
+        if any(binding.how is How.ASSIGNED and _is_computed(binding.value, line) for binding in bindings.get(name, ()))
     ]
+
+
+def _is_computed(value: ast.expr | None, before: int) -> bool:
+    if isinstance(value, ast.Tuple):
+        return all(_is_computed(part, before) for part in value.elts)
+    return isinstance(value, ast.Call) and value.lineno < before
 
 
 def _function_at(module: Module, line: int) -> Function | None:
@@ -182,12 +185,15 @@ def commented_out(module: Module) -> Iterator[Defect]:
         results = _results_in(module, parsed[0], function, line)
         checked = checked_names(module, function)
         unchecked = [name for name in results if name not in checked]
-        if all(map(REFERENCE.search, unchecked)) or (
+        others = bool(checks_of(module, function))
+        if not others and not results and is_test(module, function) and _compares_calls(parsed[0]):
+            names = "that result"
+        elif all(map(REFERENCE.search, unchecked)) or (
             len(unchecked) < len(results) and not _is_unread(module, function, unchecked, line)
         ):
             continue
-        others = bool(checks_of(module, function))
-        names = prose.listed([prose.code(name) for name in unchecked], conjunction="or")
+        else:
+            names = prose.listed([prose.code(name) for name in unchecked], conjunction="or")
         yield Defect(
             place=Place(module.path, line, parsed[1]),
             symbol=source.symbol(function),
@@ -199,6 +205,16 @@ def commented_out(module: Module) -> Iterator[Defect]:
             "`xfail` until it holds?",
             gist="an assertion is commented out",
         )
+
+
+def _compares_calls(statement: ast.stmt) -> bool:
+    """`assert_close(kernel(x), reference(x))`, where no variable holds the result."""
+    return any(
+        isinstance(given, ast.Call)
+        for call in ast.walk(statement)
+        if isinstance(call, ast.Call) and re.search("close|equal", last_name(call), re.I)
+        for given in call.args[:2]
+    )
 
 
 def _is_unread(module: Module, function: Function, names: list[str], line: int) -> bool:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     import libcst as cst
 
 _COMPARES_TWO = re.compile(r"(assert|check|verify).*(close|equal|same|match)|all_?close|array_equal|^equal$", re.I)
+_SAME_MEMORY = Trait.ALIASES | Trait.IN_PLACE
 _MAX_HOPS = 8
 
 
@@ -119,7 +120,7 @@ def _storage(module: Module, node: ast.expr, *, same_object: bool = False, hops:
     match value := sole_value(module, node):
         case ast.Name():
             return _storage(module, value, same_object=same_object, hops=hops + 1)
-        case ast.Call(ast.Attribute(ast.Name() as inner, method)) if method_traits(method) & Trait.ALIASES and (
+        case ast.Call(ast.Attribute(ast.Name() as inner, method)) if method_traits(method) & _SAME_MEMORY and (
             method.endswith("_") or not same_object  # a view has a gradient of its own
         ):
             return _storage(module, inner, same_object=same_object, hops=hops + 1)
