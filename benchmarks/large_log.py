@@ -3,42 +3,36 @@
     python -m benchmarks.large_log [--megabytes 200]
 
 Each kind of log goes through a whole `skipjack check --log` in a process of its own, whose peak resident memory is
-reported. The first also goes the App's way: downloaded from the fake GitHub, then read. Exits 1 if any needs 100 MB.
+reported. The first also goes the App's way: downloaded from the fake GitHub, then read in a worker.
+Exits 1 if any needs 100 MB.
 """
 
 import argparse
 import itertools
-import json
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
+from benchmarks.measuring import CHECK, cost_of
 from tests.fake_github import FakeGitHub, FakeJob
 from tests.repos import commit
 
 LIMIT_MB = 100
 STAMP = "2026-01-02T03:04:05.1234567Z "
 ENDING = "\ntests/test_a.py::test_a SKIPPED (no GPU)\n== 1 skipped in 1.00s ==\n"
-# A child's own figure would start from its parent's peak, so a small process in between does the measuring.
-MEASURE = """
-import json, resource, subprocess, sys
-printed = subprocess.run(sys.argv[1:], stdout=subprocess.PIPE, text=True).stdout
-used = resource.getrusage(resource.RUSAGE_CHILDREN)
-peak = used.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-print(json.dumps([peak / 1e6, used.ru_utime + used.ru_stime, json.loads(printed)]))
-"""
-CHECK = "import sys; from bot.cli.main import main; main()"
 DOWNLOAD = """
 import asyncio, json, sys
 from bot.github.connection import Host, open_session
 from bot.github.repo import RepoClient
 from bot.github.runs import RunReader
+from bot.workers.pool import WorkerPool
 
 async def main(url, token, head):
     async with open_session() as session:
         client = RepoClient.with_token(Host(session, url), token, "acme/gpu")
-        evidence = await RunReader(client, ()).evidence(await client.workflow_runs(head))
+        pool = WorkerPool(1, 60, 2000)
+        evidence = await RunReader(client, pool.read_output, ()).evidence(await client.workflow_runs(head))
+        await pool.close()
     found = [key for key in evidence.jobs[0].log.tests if key.name == "test_a"]
     print(json.dumps({"findings": found, "unread": [{"reason": reason} for _, reason in evidence.unread]}))
 
@@ -71,8 +65,7 @@ def write_log(path, line_for, size, stamp):
 
 
 def measure(kind, *arguments):
-    command = [sys.executable, "-c", MEASURE, sys.executable, "-c", *map(str, arguments)]
-    peak, seconds, report = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+    peak, seconds, report = cost_of(*arguments)
     if not (report["findings"] or report["unread"]):
         sys.exit(f"{kind}: the skip at the end of the log was missed")
     outcome = f"unread: {report['unread'][0]['reason']}" if report["unread"] else "found the skip"

@@ -10,7 +10,7 @@ import jwt
 from gidgethub import apps, sansio
 
 from bot.github.connection import Connection, Guard, Host, PlainToken, WritePacer
-from bot.github.errors import ForbiddenError, UnauthorizedError
+from bot.github.errors import ForbiddenError, UnauthorizedError, dispensable
 from bot.github.models import AppInfo, CreatedApp, Delivery, Installation, InstallationToken
 from bot.github.repo import RepoClient
 
@@ -67,16 +67,25 @@ class _NarrowedToken:
             return self._cached
 
     async def _mint(self) -> InstallationToken:
-        granted = Installation.model_validate(await self._app.get(self._path)).permissions
-        permissions = {
-            name: "read" if granted[name] == "read" else level
-            for name, level in self._wanted.items()
-            if name in granted
-        }
-        if not permissions:  # asking for none would yield them all
+        request: dict[str, object] = {"repositories": [self._repository.partition("/")[2]]}
+        if permissions := await self._obtainable():
+            request["permissions"] = permissions
+        token = InstallationToken.model_validate(
+            await self._app.post_repeatable(f"{self._path}/access_tokens", request)
+        )
+        return token if token.permissions else token.model_copy(update={"permissions": permissions})
+
+    async def _obtainable(self) -> dict[str, str]:
+        """Asking for more than was granted is refused, and asking for nothing yields all of it."""
+        granted: dict[str, str] = {}
+        with dispensable("the installation's permissions"):
+            granted = Installation.model_validate(await self._app.get(self._path)).permissions
+        if not granted:
+            return {} if "write" in self._wanted.values() else dict(self._wanted)
+        wanted = {name: level for name, level in self._wanted.items() if name in granted}
+        if not wanted:
             raise ForbiddenError(f"the installation has not granted: {', '.join(self._wanted)}", 403)
-        request = {"repositories": [self._repository.partition("/")[2]], "permissions": permissions}
-        return InstallationToken.model_validate(await self._app.post_repeatable(f"{self._path}/access_tokens", request))
+        return {name: "read" if granted[name] == "read" else level for name, level in wanted.items()}
 
     async def secret(self) -> str:
         return (await self.current()).token.get_secret_value()

@@ -11,6 +11,7 @@ import os
 import re
 import shutil
 import signal
+import time
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager, suppress
 from itertools import chain
@@ -23,6 +24,8 @@ from bot.github.repo import RepoClient
 
 FETCH_SECONDS = 9 * 60
 MAX_PACKS = 500  # each fetch adds one; past this, starting afresh is cheaper than searching them all
+DOWNLOAD_SUFFIX = ".download"
+_ABANDONED_SECONDS = 3600
 _BATCH = 100
 _KEPT = "refs/kept/"
 _SHA = re.compile(r"[0-9a-f]{40}")
@@ -81,6 +84,16 @@ class Clone:
             raise CommitGoneError(f"GitHub no longer has commit {gone[0]}", 404)
         return present
 
+    async def branch_tip(self, branch: str) -> str:
+        ref = f"refs/heads/{branch}"
+        async with _locked(self.path.with_suffix(".fetch"), fcntl.LOCK_EX) as self._fetch_lock:
+            await self._prepare()
+            listing = await self._remote("ls-remote", "--", self._url, ref)
+        for sha, _, name in (line.partition("\t") for line in listing.splitlines()):
+            if name == ref:
+                return sha
+        raise NotFoundError(f"the repository has no branch {branch}", 404)
+
     async def _fetch_absent(self, wanted: list[str]) -> set[str]:
         await self._prepare()
         kept = await self._kept()
@@ -117,13 +130,15 @@ class Clone:
 
     async def _fetch_batch(self, shas: Sequence[str]) -> None:
         flags = ("--quiet", "--depth=1", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head")
-        command = ("fetch", *flags, "--", self._url, *(f"+{sha}:{_KEPT}{sha}" for sha in shas))
+        await self._remote("fetch", *flags, "--", self._url, *(f"+{sha}:{_KEPT}{sha}" for sha in shas))
+
+    async def _remote(self, *command: str) -> str:
         try:
-            await self._git(*command, token=await self._token.secret())
+            return await self._git(*command, token=await self._token.secret())
         except UnauthorizedError:
             if not self._token.discard():
                 raise
-            await self._git(*command, token=await self._token.secret())
+            return await self._git(*command, token=await self._token.secret())
 
     async def _git(self, *args: str, token: str = "", folder: Path | None = None) -> str:
         login = base64.b64encode(f"x-access-token:{token}".encode()).decode()
@@ -168,6 +183,10 @@ class Clones:
         """Removes idle clones, least recently used first, until the rest fit. Returns the bytes left. It blocks."""
         for half_removed in self.folder.glob("*.old"):
             shutil.rmtree(half_removed, ignore_errors=True)
+        for download in self.folder.glob(f"*{DOWNLOAD_SUFFIX}"):  # a CI log that a killed server was reading
+            with suppress(FileNotFoundError):
+                if download.stat().st_mtime < time.time() - _ABANDONED_SECONDS:
+                    download.unlink()
         sizes = {path: _size(path) for path in self.folder.glob("*.git")}
         total = sum(sizes.values())
         for path in sorted(sizes, key=_last_used):

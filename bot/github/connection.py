@@ -240,4 +240,4 @@ def _graphql(document: str, variables: Mapping[str, object]) -> dict[str, object
 def _graphql_data(answer: _Answer) -> Any:
     if errors := answer.data.get("errors"):
         raise graphql_error(errors, answer.headers)
-    return answer.data["data"]
+    return answer.data.get("data")

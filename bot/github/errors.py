@@ -2,9 +2,14 @@
 
 import json
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+import structlog
+from pydantic import ValidationError
 
 DEFAULT_RATE_LIMIT_WAIT = 60.0
+log = structlog.get_logger(__name__)
 
 
 class GitHubError(Exception):
@@ -22,7 +27,7 @@ class ForbiddenError(GitHubError):
 
 
 class NotFoundError(GitHubError):
-    """404 or 410: deleted, expired or invisible to this token."""
+    """Deleted, expired, invisible to this token, or not offered by this server."""
 
 
 class RejectedError(GitHubError):
@@ -46,7 +51,25 @@ class TooLargeError(GitHubError):
     """A download went over the caller's limit."""
 
 
-_BY_STATUS = {401: UnauthorizedError, 403: ForbiddenError, 404: NotFoundError, 410: NotFoundError, 422: RejectedError}
+@contextmanager
+def dispensable(what: str) -> Iterator[None]:
+    """For a call that a review can do without. Only an error that waiting may cure gets through."""
+    try:
+        yield
+    except (UnavailableError, RateLimitedError, UnauthorizedError):
+        raise
+    except (GitHubError, ValidationError) as error:
+        log.info(f"going on without {what}", error=str(error))
+
+
+_BY_STATUS = {
+    401: UnauthorizedError,
+    403: ForbiddenError,
+    404: NotFoundError,
+    410: NotFoundError,
+    422: RejectedError,
+    501: NotFoundError,  # unlike other server errors, this one lasts
+}
 _BY_GRAPHQL_TYPE = {"FORBIDDEN": ForbiddenError, "NOT_FOUND": NotFoundError}
 
 
@@ -56,7 +79,7 @@ def error_for(call: str, status: int, headers: Mapping[str, str], body: bytes) -
     throttled = "retry-after" in headers or _exhausted(headers) or "rate limit" in reason.lower()
     if status == 429 or (status == 403 and throttled):
         return _rate_limited(message, status, headers)
-    return (UnavailableError if status >= 500 else _BY_STATUS.get(status, GitHubError))(message, status)
+    return _BY_STATUS.get(status, UnavailableError if status >= 500 else GitHubError)(message, status)
 
 
 def graphql_error(errors: list[dict[str, object]], headers: Mapping[str, str]) -> GitHubError:

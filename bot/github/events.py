@@ -1,19 +1,8 @@
-"""Webhook payloads. `parse_event` picks the model by the event's name."""
+"""Webhook payloads. An event only says which pull request to look at again, so little of it is required."""
 
 from pydantic import Field
 
-from bot.github.models import (
-    Author,
-    CheckRun,
-    IssueComment,
-    Payload,
-    PullRequest,
-    Repository,
-    ReviewComment,
-    Sha,
-    User,
-    WorkflowRun,
-)
+from bot.github.models import Payload, RepositoryName, Sha, Text, User, WorkflowRun
 
 
 class Numbered(Payload):
@@ -30,59 +19,73 @@ class Event(Payload):
     sender: User | None = None
 
 
+class EventRepository(RepositoryName):
+    default_branch: Text = ""
+
+
 class RepositoryEvent(Event):
-    repository: Repository
+    repository: EventRepository
 
 
 class PullRequestEvent(RepositoryEvent):
-    pull_request: PullRequest
+    pull_request: Numbered
     changes: dict[str, object] = Field(default_factory=dict)  # has "base" when the pull request was retargeted
 
 
 class Issue(Numbered):
-    user: Author
     pull_request: dict[str, object] | None = None  # None for a plain issue
+
+
+class EventComment(Payload):
+    user: User | None = None
+    body: Text = ""
+
+    @property
+    def is_by_bot(self) -> bool:
+        return self.user is not None and self.user.is_bot
 
 
 class IssueCommentEvent(RepositoryEvent):
     issue: Issue
-    comment: IssueComment
+    comment: EventComment
 
 
 class ReviewCommentEvent(RepositoryEvent):
-    pull_request: PullRequest
-    comment: ReviewComment
+    pull_request: Numbered
+    comment: EventComment
 
 
 class EventThread(Payload):
-    node_id: str
-    comments: tuple[ReviewComment, ...]
+    comments: tuple[EventComment, ...] = ()
 
 
 class ReviewThreadEvent(RepositoryEvent):
-    pull_request: PullRequest
-    thread: EventThread
-
-
-class CheckRunEvent(RepositoryEvent):
-    check_run: CheckRun
+    pull_request: Numbered
+    thread: EventThread = EventThread()
 
 
 class CheckSuite(Payload):
     head_sha: Sha
-    pull_requests: tuple[Numbered, ...] = ()  # empty for forks: use `RepoClient.pulls_at`
+
+
+class EventCheckRun(CheckSuite):
+    external_id: Text = ""
+
+
+class CheckRunEvent(RepositoryEvent):
+    check_run: EventCheckRun
 
 
 class CheckSuiteEvent(RepositoryEvent):
     check_suite: CheckSuite
 
 
-class EventWorkflowRun(WorkflowRun):
-    pull_requests: tuple[Numbered | None, ...] = ()  # empty for forks: use `RepoClient.pulls_of_run`
-
-
 class WorkflowRunEvent(RepositoryEvent):
-    workflow_run: EventWorkflowRun
+    workflow_run: WorkflowRun
+
+
+class RepositoriesEvent(Event):
+    repositories_removed: tuple[RepositoryName, ...] = ()
 
 
 EVENTS: dict[str, type[Event]] = {
@@ -98,4 +101,5 @@ EVENTS: dict[str, type[Event]] = {
 
 def parse_event(name: str, body: bytes | str) -> Event:
     """Any other event (ping, installation...) is a plain `Event`. A malformed body raises ValueError."""
-    return EVENTS.get(name, Event).model_validate_json(body)
+    model = RepositoriesEvent if name == "installation_repositories" else EVENTS.get(name, Event)
+    return model.model_validate_json(body)

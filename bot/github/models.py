@@ -1,6 +1,6 @@
-"""The parts of GitHub's objects that Skipjack reads or sends. Other fields are ignored."""
+"""The parts of GitHub's objects that Skipjack reads or sends. Other fields are ignored, and few are required."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
@@ -21,7 +21,7 @@ class User(Payload):
 
     @property
     def is_bot(self) -> bool:
-        return self.type == "Bot"
+        return self.type == "Bot" or self.login.endswith("[bot]")
 
 
 # GitHub sends null for the author of anything whose account was deleted.
@@ -38,16 +38,14 @@ class RepositoryName(Payload):
 
 
 class Repository(RepositoryName):
-    private: bool = False
     default_branch: str
-    html_url: str
+    html_url: Text = ""
     clone_url: str
 
 
 class Branch(Payload):
     ref: str
     sha: Sha
-    repo: RepositoryName | None = None  # null once a fork is deleted
 
 
 class BaseBranch(Payload):
@@ -63,10 +61,9 @@ class PullRequest(Payload):
     title: Text = ""
     body: Text = ""
     user: Author
-    html_url: str
+    html_url: Text = ""
     head: Branch
     base: BaseBranch
-    merged_at: datetime | None = None
 
 
 class Commit(Payload):
@@ -75,32 +72,24 @@ class Commit(Payload):
 
 class Review(Payload):
     id: int
-    node_id: str
     user: Author
     body: Text = ""
-    state: str
-    html_url: str
-    commit_id: str | None = None
-    submitted_at: datetime | None = None
+    state: Text = ""
+    html_url: Text = ""
 
 
 class IssueComment(Payload):
     id: int
-    node_id: str
     user: Author
     body: Text = ""
-    html_url: str
-    created_at: datetime
-    updated_at: datetime
+    html_url: Text = ""
+    created_at: datetime = datetime.fromtimestamp(0, UTC)
 
 
 class ReviewComment(IssueComment):
-    path: str
+    path: Text = ""
     line: int | None = None  # null once the comment is outdated
     start_line: int | None = None
-    original_line: int | None = None
-    commit_id: str
-    original_commit_id: str
     in_reply_to_id: int | None = None
     pull_request_review_id: int | None = None
 
@@ -124,13 +113,10 @@ class Thread(Payload):
     id: str
     root_comment_id: int
     is_resolved: bool
-    is_outdated: bool
-    viewer_can_resolve: bool
     resolved_by: str | None  # a person's login; None if it is open, or a bot resolved it
 
 
 class AppName(Payload):
-    id: int | None = None
     slug: str | None = None
 
 
@@ -138,18 +124,13 @@ class CheckOutput(Payload):
     title: Text = ""
     summary: Text = ""
     text: Text = ""
-    annotations_count: int = 0
 
 
 class CheckRun(Payload):
     id: int
-    name: str
-    head_sha: Sha
-    status: str
     conclusion: str | None = None
     external_id: Text = ""
-    html_url: Text = ""
-    output: CheckOutput = CheckOutput()
+    output: Annotated[CheckOutput, BeforeValidator(lambda value: value or {})] = CheckOutput()
     app: AppName | None = None
 
 
@@ -157,21 +138,20 @@ class WorkflowRun(Payload):
     id: int
     name: Text = ""
     path: Text = ""
-    workflow_id: int
-    event: str
+    workflow_id: int = 0
+    event: Text = ""
     status: Text = ""
     conclusion: str | None = None
     head_sha: Sha
     head_branch: Text = ""
     head_repository: RepositoryName | None = None
     run_attempt: int = 1
-    html_url: str
+    html_url: Text = ""
 
 
 class Job(Payload):
     id: int
     name: str
-    status: str
     conclusion: str | None = None
     run_attempt: int = 1
     html_url: Text = ""
@@ -182,18 +162,25 @@ class Job(Payload):
 class Artifact(Payload):
     id: int
     name: str
-    size_in_bytes: int
-    expired: bool
-    created_at: datetime | None = None
+    size_in_bytes: int = 0
+    expired: bool = False
 
 
 class AppInfo(Payload):
-    id: int
+    id: int = 0
     slug: str
-    name: str
-    html_url: str
-    permissions: dict[str, str]
-    events: tuple[str, ...]
+    html_url: Text = ""
+    permissions: dict[str, str] = {}
+    events: tuple[str, ...] = ()
+
+
+class Permission(Payload):
+    permission: str
+
+
+class Reaction(Payload):
+    user: Author
+    content: str
 
 
 class Account(Payload):
@@ -221,12 +208,8 @@ class Delivery(Payload):
     id: int
     guid: str
     delivered_at: datetime
-    redelivery: bool
-    status: str
-    status_code: int
-    event: str
-    action: str | None = None
-    installation_id: int | None = None
+    status: Text = ""
+    status_code: Annotated[int, BeforeValidator(lambda value: value or 0)]
 
 
 class CreatedApp(Payload):

@@ -5,7 +5,7 @@ from typing import IO, Any, Self, TypeVar
 from urllib.parse import quote
 
 from bot.github.connection import Connection, GitToken, Guard, Host, PlainToken, WritePacer
-from bot.github.errors import NotFoundError
+from bot.github.errors import RejectedError, dispensable
 from bot.github.models import (
     Artifact,
     CheckRun,
@@ -14,7 +14,9 @@ from bot.github.models import (
     IssueComment,
     Job,
     Payload,
+    Permission,
     PullRequest,
+    Reaction,
     Review,
     ReviewComment,
     Thread,
@@ -31,7 +33,7 @@ query Threads($owner: String!, $name: String!, $number: Int!, $after: String) {
       reviewThreads(first: 100, after: $after) {
         pageInfo { hasNextPage endCursor }
         nodes {
-          id isResolved isOutdated viewerCanResolve
+          id isResolved
           resolvedBy { login }
           comments(first: 1) { nodes { fullDatabaseId } }
         }
@@ -39,8 +41,8 @@ query Threads($owner: String!, $name: String!, $number: Int!, $after: String) {
     }
   }
 }"""
-RESOLVE_MUTATION = "mutation Resolve($id: ID!) { resolveReviewThread(input: {threadId: $id}) { thread { id } } }"
-UNRESOLVE_MUTATION = "mutation Unresolve($id: ID!) { unresolveReviewThread(input: {threadId: $id}) { thread { id } } }"
+RESOLVE_MUTATION = "mutation($threadId: ID!) { resolveReviewThread(input: {threadId: $threadId}) { thread { id } } }"
+UNRESOLVE_MUTATION = RESOLVE_MUTATION.replace("resolve", "unresolve")
 
 
 class RepoClient:
@@ -72,10 +74,9 @@ class RepoClient:
         return cls(api, full_name, fixed_login, None, PlainToken(token))
 
     async def can(self, permission: str, level: str = "read") -> bool | None:
-        """Whether the token has a permission. None for a plain token, which shows that only by being refused."""
-        if self._permissions is None:
-            return None
-        return (await self._permissions()).get(permission) in (level, "write")
+        """Whether the token has a permission. None where only a refusal would show that, as with a plain token."""
+        granted = await self._permissions() if self._permissions else None
+        return granted.get(permission) in (level, "write") if granted else None
 
     # Pull requests and commits
 
@@ -98,7 +99,7 @@ class RepoClient:
 
     async def branch_tip(self, branch: str) -> str:
         answer = await self.api.get(f"{self._root}/git/ref/heads/{quote(branch)}")
-        return Commit.model_validate(answer["object"]).sha
+        return Commit.model_validate(answer.get("object")).sha
 
     async def merge_base(self, base: str, head: str) -> str:
         # Only the first page carries the files' patches, which can be large and are not needed.
@@ -106,11 +107,10 @@ class RepoClient:
         return Commit.model_validate(answer["merge_base_commit"]).sha
 
     async def has_write_access(self, login: str) -> bool:
-        try:
+        with dispensable("a person's permission"):
             answer = await self.api.get(f"{self._root}/collaborators/{quote(login, safe='')}/permission")
-        except NotFoundError:
-            return False
-        return answer["permission"] in ("admin", "write")
+            return Permission.model_validate(answer).permission in ("admin", "maintain", "write")
+        return False
 
     # Reviews and their threads
 
@@ -133,10 +133,6 @@ class RepoClient:
     async def review_comments(self, number: int) -> list[ReviewComment]:
         return await self._list(ReviewComment, f"/pulls/{number}/comments", None)
 
-    async def create_review_comment(self, number: int, commit_id: str, comment: DraftComment) -> ReviewComment:
-        request = comment.request() | {"commit_id": commit_id}
-        return await self._write(ReviewComment, "POST", f"/pulls/{number}/comments", request)
-
     async def reply(self, number: int, root_id: int, body: str) -> ReviewComment:
         return await self._write(ReviewComment, "POST", f"/pulls/{number}/comments/{root_id}/replies", {"body": body})
 
@@ -149,18 +145,21 @@ class RepoClient:
         after = None
         while True:
             answer = await self.api.query(THREADS_QUERY, owner=owner, name=name, number=number, after=after)
-            page = answer["repository"]["pullRequest"]["reviewThreads"]
-            threads += [_thread(node) for node in page["nodes"] if node and node["comments"]["nodes"]]
-            if not page["pageInfo"]["hasNextPage"]:
-                return threads
-            after = page["pageInfo"]["endCursor"]
+            try:
+                page = answer["repository"]["pullRequest"]["reviewThreads"]
+                threads += [_thread(node) for node in page["nodes"] if node and node["comments"]["nodes"]]
+                if not page.get("pageInfo", {}).get("hasNextPage"):
+                    return threads
+                after = page["pageInfo"]["endCursor"]
+            except (LookupError, TypeError):
+                raise RejectedError("GraphQL: the answer holds no review threads") from None
 
     async def resolve_thread(self, thread_id: str) -> None:
         """Needs Contents write, as does `unresolve_thread`."""
-        await self.api.mutate(RESOLVE_MUTATION, id=thread_id)
+        await self.api.mutate(RESOLVE_MUTATION, threadId=thread_id)
 
     async def unresolve_thread(self, thread_id: str) -> None:
-        await self.api.mutate(UNRESOLVE_MUTATION, id=thread_id)
+        await self.api.mutate(UNRESOLVE_MUTATION, threadId=thread_id)
 
     # The conversation
 
@@ -170,20 +169,11 @@ class RepoClient:
     async def create_issue_comment(self, number: int, body: str) -> IssueComment:
         return await self._write(IssueComment, "POST", f"/issues/{number}/comments", {"body": body})
 
-    async def edit_issue_comment(self, comment_id: int, body: str) -> IssueComment:
-        return await self._write(IssueComment, "PATCH", f"/issues/comments/{comment_id}", {"body": body})
-
-    async def reactions(self, comment: IssueComment) -> list[tuple[str, str]]:
-        """(login, content) for each reaction to a comment of either kind."""
-        found = self.api.pages(self._reactions_path(comment))
-        return [(item["user"]["login"], item["content"]) async for item in found if item["user"]]
+    async def reactions(self, comment: IssueComment) -> list[Reaction]:
+        return await self._list(Reaction, _reactions_path(comment), None)
 
     async def react(self, comment: IssueComment, content: str) -> None:
-        await self.api.write("POST", self._reactions_path(comment), {"content": content})
-
-    def _reactions_path(self, comment: IssueComment) -> str:
-        kind = "pulls" if isinstance(comment, ReviewComment) else "issues"
-        return f"{self._root}/{kind}/comments/{comment.id}/reactions"
+        await self.api.write("POST", self._root + _reactions_path(comment), {"content": content})
 
     # Check runs
 
@@ -202,7 +192,8 @@ class RepoClient:
     # Workflow runs
 
     async def workflow_runs(self, head_sha: str) -> list[WorkflowRun]:
-        return await self._list(WorkflowRun, "/actions/runs", "workflow_runs", head_sha=head_sha)
+        runs = await self._list(WorkflowRun, "/actions/runs", "workflow_runs", head_sha=head_sha)
+        return [run for run in runs if run.head_sha == head_sha]
 
     async def latest_green_runs(self, workflow_id: int) -> list[WorkflowRun]:
         """One page, newest first."""
@@ -229,13 +220,15 @@ class RepoClient:
         return model.model_validate(await self.api.write(method, self._root + path, data))
 
 
+def _reactions_path(comment: IssueComment) -> str:
+    return f"/{'pulls' if isinstance(comment, ReviewComment) else 'issues'}/comments/{comment.id}/reactions"
+
+
 def _thread(node: Mapping[str, Any]) -> Thread:
-    resolver = (node["resolvedBy"] or {}).get("login")
+    resolver = (node.get("resolvedBy") or {}).get("login")
     return Thread(
         id=node["id"],
         root_comment_id=node["comments"]["nodes"][0]["fullDatabaseId"],
         is_resolved=node["isResolved"],
-        is_outdated=node["isOutdated"],
-        viewer_can_resolve=node["viewerCanResolve"],
         resolved_by=resolver if resolver and not resolver.endswith("[bot]") else None,
     )

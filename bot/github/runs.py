@@ -7,16 +7,18 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import IO, Generic, TypeVar
+from typing import Generic, TypeVar
 
-from bot.github.errors import GitHubError, NotFoundError, RateLimitedError, TooLargeError
+from bot.github.clones import DOWNLOAD_SUFFIX
+from bot.github.errors import GitHubError, NotFoundError, RateLimitedError, TooLargeError, dispensable
 from bot.github.models import Artifact, Job, WorkflowRun
 from bot.github.repo import RepoClient
 from rules.errors import UnreadableError
 from rules.runs.evidence import JobRun, Results, RunEvidence
-from rules.runs.output.archive import MAX_ARTIFACT_BYTES, read_artifact
+from rules.runs.output.archive import MAX_ARTIFACT_BYTES
+from rules.runs.output.files import Output, OutputKind
 from rules.runs.output.lines import MAX_LOG_BYTES, over
-from rules.runs.output.log import CUT_SHORT, read_log
+from rules.runs.output.log import CUT_SHORT
 
 MAX_DOWNLOADS = 300
 MAX_TOTAL_ENTRIES = 500_000
@@ -24,10 +26,9 @@ MAX_SECONDS = 300
 _SMALL_ARTIFACT_BYTES = 2_000_000
 _REPORT_NAME = re.compile(r"[jx]unit|result|report|xml", re.IGNORECASE)
 _EXPIRED = "expired or deleted"
+_UNLISTED = "GitHub refuses to list them"
 
 _Value = TypeVar("_Value")
-_Download = Callable[[int, IO[bytes], int], Awaitable[None]]
-_Parse = Callable[[IO[bytes], tuple[str, ...]], list[Results]]
 
 
 class _Cache(Generic[_Value]):
@@ -62,8 +63,14 @@ _LISTINGS: _Cache[tuple[list[Job], list[Artifact]]] = _Cache(20_000)
 class RunReader:
     """Reads runs under one budget of downloads, memory and time. Downloads wait in `scratch` while they are read."""
 
-    def __init__(self, client: RepoClient, skip_patterns: tuple[str, ...], scratch: Path | None = None) -> None:
-        self._client, self._patterns, self._scratch = client, skip_patterns, scratch
+    def __init__(
+        self,
+        client: RepoClient,
+        read_output: Callable[[Output], Awaitable[list[Results]]],
+        skip_patterns: tuple[str, ...],
+        scratch: Path | None = None,
+    ) -> None:
+        self._client, self._read_output, self._patterns, self._scratch = client, read_output, skip_patterns, scratch
         self._repository = client.api.host.api_url, client.full_name
         self._unread: list[tuple[str, str]] = []
         self._lagging = False
@@ -94,18 +101,24 @@ class RunReader:
 
     async def _listing(self, run: WorkflowRun) -> tuple[list[Job], list[Artifact]]:
         key = (self._repository, run.id, run.run_attempt)
-        if (listing := _LISTINGS.get(key)) is None:
-            jobs, artifacts = listing = await self._client.jobs(run.id), await self._client.artifacts(run.id)
+        if (listing := _LISTINGS.get(key)) is not None:
+            return listing
+        jobs: list[Job] = []
+        with dispensable("a run's jobs and artifacts"):
+            jobs = await self._client.jobs(run.id)
+            artifacts = await self._client.artifacts(run.id)
             if all(job.conclusion for job in jobs):
-                _LISTINGS.put(key, listing, 1 + len(jobs) + len(artifacts))
+                _LISTINGS.put(key, (jobs, artifacts), 1 + len(jobs) + len(artifacts))
             else:  # the list of jobs can lag behind the run
                 self._lagging = True
-        return listing
+            return jobs, artifacts
+        self._unread.append((f"{'artifacts' if jobs else 'jobs'} of {run.name or run.path}", _UNLISTED))
+        return jobs, []
 
     async def _job(self, run: WorkflowRun, job: Job) -> JobRun:
         seconds = (job.completed_at - job.started_at).total_seconds() if job.completed_at and job.started_at else None
         found = replace(_job_run(run, job.name, job.conclusion, job.html_url or run.html_url), seconds=seconds)
-        outcome = await self._read("log", job.id, self._client.download_log, MAX_LOG_BYTES, _parse_log)
+        outcome = await self._read("log", job.id, MAX_LOG_BYTES)
         if not isinstance(outcome, str) and found.green and outcome[0].cut_short:
             outcome = CUT_SHORT
         if not isinstance(outcome, str):
@@ -122,16 +135,14 @@ class RunReader:
         if artifact.expired or artifact.size_in_bytes > limit:
             outcome = _EXPIRED if artifact.expired else over(limit)
         else:
-            outcome = await self._read("artifact", artifact.id, self._client.download_artifact, limit, read_artifact)
+            outcome = await self._read("artifact", artifact.id, limit)
         if not isinstance(outcome, str):
             return outcome
         if expected or outcome not in (_EXPIRED, over(limit)):
             self._unread.append((f"artifact {artifact.name} of {run.name or run.path}", outcome))
         return []
 
-    async def _read(
-        self, kind: str, number: int, download: _Download, limit: int, parse: _Parse
-    ) -> list[Results] | str:
+    async def _read(self, kind: OutputKind, number: int, limit: int) -> list[Results] | str:
         """The results, or why there are none."""
         self._files += 1
         if self._files > MAX_DOWNLOADS or self._entries > MAX_TOTAL_ENTRIES:
@@ -141,7 +152,7 @@ class RunReader:
             if asyncio.get_running_loop().time() > self._deadline:
                 return f"not reached within {MAX_SECONDS} s; the next review goes on from here"
             try:
-                outcome = await self._download_and_parse(number, download, limit, parse)
+                outcome = await self._download_and_read(kind, number, limit)
             except RateLimitedError:
                 raise
             except NotFoundError:
@@ -152,21 +163,17 @@ class RunReader:
         self._entries += _weight(outcome)
         return outcome
 
-    async def _download_and_parse(
-        self, number: int, download: _Download, limit: int, parse: _Parse
-    ) -> list[Results] | str:
-        with tempfile.TemporaryFile(dir=self._scratch) as file:
+    async def _download_and_read(self, kind: OutputKind, number: int, limit: int) -> list[Results] | str:
+        download = self._client.download_log if kind == "log" else self._client.download_artifact
+        with tempfile.NamedTemporaryFile(dir=self._scratch, suffix=DOWNLOAD_SUFFIX) as file:
             try:
                 await download(number, file, limit)
-                return await asyncio.to_thread(parse, file, self._patterns)
+                file.flush()
+                return await self._read_output(Output(kind, Path(file.name), self._patterns))
             except TooLargeError:
                 return over(limit)
             except UnreadableError as error:
                 return str(error)
-
-
-def _parse_log(file: IO[bytes], skip_patterns: tuple[str, ...]) -> list[Results]:
-    return [read_log(file, skip_patterns)]
 
 
 def _job_run(run: WorkflowRun, name: str, conclusion: str | None, url: str) -> JobRun:

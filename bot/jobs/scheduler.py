@@ -8,7 +8,7 @@ from functools import partial
 import structlog
 
 from bot import metrics
-from bot.github.errors import GitHubError, RateLimitedError
+from bot.github.errors import ForbiddenError, GitHubError, NotFoundError, RateLimitedError
 from bot.jobs.catch_up import catch_up
 from bot.jobs.identity import Replica
 from bot.jobs.queue import JobQueue
@@ -115,6 +115,8 @@ def _pause_after(name: str, error: Exception, failures: int, usual_pause: float)
         log.warning(f"{name} failed", error=str(error), failures=failures, exc_info=trace)
     if isinstance(error, RateLimitedError):
         return max(error.retry_after, 1)
+    if isinstance(error, NotFoundError | ForbiddenError):  # asking sooner would get the same answer
+        return usual_pause
     return min(usual_pause, failures, _LONGEST_RETRY_SECONDS)
 
 

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Protocol
 
 from rules.report import Report
-from rules.runs.evidence import RunEvidence
+from rules.runs.evidence import Results, RunEvidence
+from rules.runs.output.files import Output
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +25,9 @@ class AnalysisRequest:
 class Analyser(Protocol):
     async def __call__(self, request: AnalysisRequest, /) -> Report:
         """Usually `analyse(request)`, in another process. Raises `InputError` where no retry would help."""
+
+    async def read_output(self, output: Output, /) -> list[Results]:
+        """Usually `output.read()`, in another process. Raises `UnreadableError`."""
 
 
 def analyse(request: AnalysisRequest) -> Report:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import structlog
 
-from bot.github.errors import ForbiddenError, NotFoundError, RejectedError
+from bot.github.errors import NotFoundError, RejectedError, dispensable
 from bot.github.models import DraftComment, PullRequest
 from bot.github.repo import RepoClient
 from bot.review.lifecycle import Situation, comes_back
@@ -34,7 +34,8 @@ class Writer:
             await self._answer(answer)
         for edit in plan.comment_edits:
             assert edit.target
-            await self.client.edit_review_comment(edit.target, edit.body)
+            with dispensable("editing a comment"):
+                await self.client.edit_review_comment(edit.target, edit.body)
         for reply in plan.replies:
             assert reply.target
             await self.client.reply(self.pull.number, reply.target, reply.body)
@@ -44,9 +45,10 @@ class Writer:
             plan = await self._post_review(situation, await summarise() if plan.review.wants_summary else None)
         for edit in plan.review_edits:
             assert edit.target
-            await self.client.edit_review(self.pull.number, edit.target, edit.body)
+            with dispensable("editing a review"):
+                await self.client.edit_review(self.pull.number, edit.target, edit.body)
         for request, reaction in situation.orders.reactions:
-            with suppress(ForbiddenError, NotFoundError):
+            with dispensable("a reaction"):
                 await self.client.react(request.comment, reaction)
         return plan
 
@@ -70,11 +72,10 @@ class Writer:
         """Marking threads needs Contents write, which the operator may have withheld."""
         if await self.client.can("contents", "write") is False:
             return False
-        try:
+        with dispensable("marking a thread"):
             await mutation(thread_id)
-        except (ForbiddenError, NotFoundError):
-            return False
-        return True
+            return True
+        return False
 
     async def _answer(self, answer: Message) -> None:
         if answer.target:
@@ -107,7 +108,7 @@ class Writer:
     async def _files_with_bad_anchors(self, comments: Sequence[DraftComment]) -> set[str]:
         """By GitHub's own diff, which leaves out huge files and may pair renamed ones differently."""
         hunks: dict[str, list[range]] = {}
-        with suppress(NotFoundError):
+        with dispensable("the list of files"):
             async for file in self.client.api.pages(f"/repos/{self.client.full_name}/pulls/{self.pull.number}/files"):
                 found = _HUNK.findall(file.get("patch") or "")
                 hunks[file["filename"]] = [range(int(start), int(start) + int(size or 1)) for start, size in found]

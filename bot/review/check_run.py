@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bot.formats.touched_tests import touched_tests_table
+from bot.github.errors import dispensable
 from bot.github.models import CheckRun, PullRequest
 from bot.github.repo import RepoClient
 from bot.review.body import line_for
@@ -112,8 +113,10 @@ def _within_limit(texts: list[str]) -> str:
 
 async def find(client: RepoClient, pull: PullRequest, slug: str) -> CheckRun | None:
     """Two pull requests may share a commit, so each run names its own in `external_id`."""
-    runs = await client.check_runs(pull.head.sha, NAME)
-    own = [run for run in runs if run.external_id == str(pull.number) and run.app and run.app.slug == slug]
+    runs: list[CheckRun] = []
+    with dispensable("the list of check runs"):
+        runs = await client.check_runs(pull.head.sha, NAME)
+    own = [run for run in runs if run.external_id == str(pull.number) and (run.app and run.app.slug) in (slug, None)]
     return max(own, key=lambda run: run.id, default=None)
 
 

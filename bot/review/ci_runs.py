@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
 
-from bot.github.errors import ForbiddenError, NotFoundError
+from bot.github.errors import dispensable
 from bot.github.models import WorkflowRun
 from bot.github.repo import RepoClient
 from bot.github.runs import RunReader
@@ -26,14 +26,14 @@ async def analyse_with_runs(client: RepoClient, analyser: Analyser, request: Ana
     if options is None:
         return await analyser(request)
     scratch = request.folder.parent  # on the data volume, since the temporary folder may be memory
-    evidence = await RunReader(client, options.skip_patterns, scratch).evidence(runs)
+    evidence = await RunReader(client, analyser.read_output, options.skip_patterns, scratch).evidence(runs)
     report = await analyser(replace(request, runs=evidence))
     # What CI did without the change can only excuse a finding, so it is fetched only for one.
     excusable = (each for each in report.findings if each.identity.subject != TOUCHED_TESTS)
     links = [url for finding in excusable for _, url in finding.links]
     suspects = [run for run in runs if any(f"{url}/".startswith(f"{run.html_url}/") for url in links)]
     if suspects and (before := await _runs_without_change(client, suspects, request.merge_base)):
-        earlier = await RunReader(client, options.skip_patterns, scratch).evidence(before)
+        earlier = await RunReader(client, analyser.read_output, options.skip_patterns, scratch).evidence(before)
         report = await analyser(replace(request, runs=replace(evidence, earlier=earlier.jobs)))
     return report
 
@@ -41,10 +41,9 @@ async def analyse_with_runs(client: RepoClient, analyser: Analyser, request: Ana
 async def _runs_at(client: RepoClient, commit: str) -> list[WorkflowRun]:
     if await client.can("actions") is False:
         return []
-    try:
+    with dispensable("CI runs"):  # a plain token without the permission, or a server without Actions
         return await client.workflow_runs(commit)
-    except (ForbiddenError, NotFoundError):  # a plain token without the permission, or a server without Actions
-        return []
+    return []
 
 
 def _options_if_wanted(request: AnalysisRequest) -> Options | None:
@@ -59,12 +58,13 @@ def _options_if_wanted(request: AnalysisRequest) -> Options | None:
 
 async def _runs_without_change(client: RepoClient, runs: Sequence[WorkflowRun], merge_base: str) -> list[WorkflowRun]:
     """For each workflow, its green run at the merge base; failing that, its latest one on another branch."""
-    at_base = [run for run in await client.workflow_runs(merge_base) if run.conclusion == "success"]
+    at_base = [run for run in await _runs_at(client, merge_base) if run.conclusion == "success"]
     found = []
     for run in {run.workflow_id: run for run in runs}.values():
-        candidates = [other for other in at_base if other.workflow_id == run.workflow_id] or [
-            other for other in await client.latest_green_runs(run.workflow_id) if _is_before(other, run)
-        ]
+        candidates = [other for other in at_base if other.workflow_id == run.workflow_id]
+        if not candidates:
+            with dispensable("a workflow's earlier runs"):
+                candidates = [each for each in await client.latest_green_runs(run.workflow_id) if _is_before(each, run)]
         found += candidates[:1]
     return found
 

@@ -28,6 +28,7 @@ class Thread:
     lines: tuple[str, int, int] | None = None
     """The file and lines that it is attached to; None once it is outdated."""
     node_id: str | None = None
+    """None where GitHub does not say whether it is resolved."""
     resolved: bool = False
     resolved_by_writer: str | None = None
     """Who resolved it, if that is a person with write access."""
@@ -35,6 +36,10 @@ class Thread:
     @property
     def record(self) -> Record:
         return self.root.marker.records[0]
+
+    @property
+    def may_be_resolved(self) -> bool:
+        return self.resolved or self.node_id is None
 
     @property
     def turn(self) -> int:
@@ -54,6 +59,8 @@ class Request:
     commands: tuple[Command, ...]
     reaction: str | None = None
     """The bot's, which it adds when it has answered."""
+    lacks_reaction: bool = False
+    """False also where GitHub does not list reactions."""
     can_write: bool = False
     is_author: bool = False
 

@@ -2,12 +2,13 @@
 
 import asyncio
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 from bot.github.clones import Clone
-from bot.github.errors import NotFoundError
+from bot.github.errors import dispensable
 from bot.github.models import PullRequest
 from bot.github.repo import RepoClient
 from bot.review.analysis import Analyser, AnalysisRequest
@@ -48,7 +49,7 @@ class Inspection:
         """Raises `InputError` where the head cannot be analysed."""
         base, head = self.pull.base, self.pull.head.sha
         merge_base, self._config_commit = await asyncio.gather(
-            self._merge_base(head), self.client.branch_tip(base.repo.default_branch)
+            self._merge_base(head), branch_tip(self.client, self.clone, base.repo.default_branch)
         )
         await self.clone.fetch([merge_base, head, self._config_commit])
         report, setup = await asyncio.gather(
@@ -64,10 +65,9 @@ class Inspection:
         return Analysed(report=report, seen=seen, tracked=tracked, endings=endings)
 
     async def _merge_base(self, commit: str) -> str:
-        try:
+        with dispensable("the base branch's tip"):  # the branch of a stacked pull request's parent may be deleted
             return await self.client.merge_base(self.pull.base.ref, commit)
-        except NotFoundError:  # the branch of a stacked pull request's parent was just deleted
-            return await self.client.merge_base(self.pull.base.sha, commit)
+        return await self.client.merge_base(self.pull.base.sha, commit)
 
     async def _analyse(self, merge_base: str, head: str) -> Report:
         request = AnalysisRequest(
@@ -125,16 +125,17 @@ class Inspection:
         return resolved if proven and then.commit != now.commit else Ending(State.WITHDRAWN, _NOT_REPORTED)
 
     async def _precedes(self, commit: str, other: str) -> bool:
-        try:
+        with dispensable("an earlier head"):
             return await self.client.merge_base(other, commit) == commit
-        except NotFoundError:
-            return False
+        return False
 
     async def _commits_since(self, commit: str) -> list[str]:
         """Oldest first, from this commit if the pull request still has it, and ending with the head."""
         head = self.pull.head.sha
         if self._commits is None:
-            listed = await self.client.pull_commits(self.pull.number)
+            listed: list[str] = []
+            with dispensable("the list of commits"):
+                listed = await self.client.pull_commits(self.pull.number)
             self._commits = [*listed[: listed.index(head) if head in listed else len(listed)], head]
         return self._commits[self._commits.index(commit) if commit in self._commits else 0 :]
 
@@ -158,14 +159,19 @@ class Inspection:
     async def _presence(self, record: Record, commit: str, merge_base: str | None = None) -> Presence:
         key = (commit, merge_base)
         if key not in self._earlier:
-            try:
+            self._earlier[key] = None
+            with suppress(InputError), dispensable("an earlier commit"):  # too much for a worker, or force-pushed away
                 merge_base = merge_base or await self._merge_base(commit)
                 await self.clone.fetch([merge_base, commit])
                 self._earlier[key] = await self._track(await self._analyse(merge_base, commit), merge_base, commit)
-            except (NotFoundError, InputError):  # force-pushed away, or too much for a worker
-                self._earlier[key] = None
         tracked = self._earlier[key]
         return tracked.presence[record.key] if tracked else Presence.UNKNOWN
+
+
+async def branch_tip(client: RepoClient, clone: Clone, branch: str) -> str:
+    with dispensable("the API for branches"):  # which is quicker than git
+        return await client.branch_tip(branch)
+    return await clone.branch_tip(branch)
 
 
 def _setup(folder: Path, config_commit: str) -> str:

@@ -56,7 +56,7 @@ def orders_in(conversation: Conversation, handle: str) -> Orders:
             _follow(command, request, conversation, orders, handle)
         if not pending and request.reaction == ACCEPTED and request.name not in conversation.answered_requests:
             _note_switch(request, orders)  # its answer was deleted, but the reaction shows that it was accepted
-        if pending or not request.reaction:
+        if pending or request.lacks_reaction:
             accepted = any(not _objection(command, request, conversation, handle) for command in request.commands)
             orders.reactions.append((request, ACCEPTED if accepted else REFUSED))
     return orders

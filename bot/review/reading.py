@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from bot.github import models
-from bot.github.errors import ForbiddenError, NotFoundError
+from bot.github.errors import dispensable
 from bot.github.repo import RepoClient
 from bot.review.commands import commands_in
 from bot.review.conversation import Conversation, Post, Request, Thread
@@ -38,7 +38,7 @@ class Reader:
     async def _listings(self) -> tuple[list[models.Review], list[models.ReviewComment], list[models.IssueComment]]:
         client, number = self._client, self._pull.number
         reviews, inline, comments = await asyncio.gather(
-            client.reviews(number), client.review_comments(number), client.issue_comments(number)
+            client.reviews(number), client.review_comments(number), self._issue_comments()
         )
         self.pending_reviews = [each.id for each in reviews if each.state == "PENDING" and self._is_own(each.user)]
         return (
@@ -46,6 +46,11 @@ class Reader:
             [comment for comment in inline if comment.pull_request_review_id not in self.pending_reviews],
             comments,
         )
+
+    async def _issue_comments(self) -> list[models.IssueComment]:
+        with dispensable("the conversation"):
+            return await self._client.issue_comments(self._pull.number)
+        return []
 
     def _is_own(self, user: models.User) -> bool:
         return user.is_bot and user.login.lower() == self._login.lower()
@@ -77,10 +82,9 @@ class Reader:
 
     async def _with_resolutions(self, conversation: Conversation) -> dict[str, Thread]:
         threads = dict(conversation.threads)
-        try:
+        listed: list[models.Thread] = []
+        with dispensable("the state of threads"):
             listed = await self._client.threads(self._pull.number) if threads else []
-        except ForbiddenError:
-            return threads
         states = {state.root_comment_id: state for state in listed}
         for key, thread in threads.items():
             if state := states.get(thread.root.id):
@@ -99,16 +103,15 @@ class Reader:
             outsiders += not (is_author or can_write)
             settled = not known.unanswered(request) and index < len(found) - _RECENT_REQUESTS
             if not settled and (is_author or can_write or outsiders <= MAX_OUTSIDER_REQUESTS):
-                reaction = await self._own_reaction(request.comment)
-                requests.append(replace(request, is_author=is_author, can_write=can_write, reaction=reaction))
+                requests.append(await self._with_reaction(replace(request, is_author=is_author, can_write=can_write)))
         return tuple(requests)
 
-    async def _own_reaction(self, comment: models.IssueComment) -> str | None:
-        try:
-            reactions = await self._client.reactions(comment)
-        except (NotFoundError, ForbiddenError):
-            return None
-        return next((content for login, content in reactions if login.lower() == self._login.lower()), None)
+    async def _with_reaction(self, request: Request) -> Request:
+        with dispensable("a comment's reactions"):
+            own = (each.content for each in await self._client.reactions(request.comment) if self._is_own(each.user))
+            reaction = next(own, None)
+            return replace(request, reaction=reaction, lacks_reaction=reaction is None)
+        return request
 
     async def _can_write(self, login: str) -> bool:
         if login not in self._writers:

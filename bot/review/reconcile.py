@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from bot.github.clones import Clone, Clones
-from bot.github.errors import GitHubError, NotFoundError, UnavailableError
+from bot.github.errors import GitHubError, NotFoundError, UnavailableError, dispensable
 from bot.github.models import CheckRun, PullRequest
 from bot.github.repo import RepoClient
 from bot.review import check_run
@@ -17,7 +17,7 @@ from bot.review.analysis import Analyser
 from bot.review.apply import HeadMovedError, Writer
 from bot.review.check_run import Verdict
 from bot.review.conversation import Conversation
-from bot.review.inspection import Inspection
+from bot.review.inspection import Inspection, branch_tip
 from bot.review.lifecycle import Entry, Situation, advanced, newcomers
 from bot.review.markdown import Links
 from bot.review.orders import orders_in
@@ -108,7 +108,8 @@ class Reviewer:
                 situation = await self._inspected(situation, pull, clone)
                 await writer.ensure_unchanged()
             for review_id in reader.pending_reviews:
-                await self.client.delete_pending_review(pull.number, review_id)
+                with dispensable("deleting a pending review"):
+                    await self.client.delete_pending_review(pull.number, review_id)
             plan = await writer.bring_in_line(situation, lambda: self._summary(situation, pull, clone))
         if plan.review:  # for the addresses of its comments
             situation = replace(situation, conversation=await reader.own_posts())
@@ -166,8 +167,8 @@ class Reviewer:
         """Whether `fail_on` is set, for a commit that was not analysed."""
         repository = pull.base.repo
         try:
-            tip = await self.client.branch_tip(repository.default_branch)
             async with self.clones.open(self.client, repository) as clone:
+                tip = await branch_tip(self.client, clone, repository.default_branch)
                 await clone.fetch([tip])
                 return await asyncio.to_thread(_has_fail_on, clone.path, tip)
         except (GitHubError, InputError, OSError):

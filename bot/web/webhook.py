@@ -10,18 +10,16 @@ from gidgethub import sansio
 from pydantic import ValidationError
 
 from bot import metrics
-from bot.github.events import EVENTS, Event, RepositoryEvent
+from bot.github.events import RepositoryEvent, parse_event
 from bot.service import Service
 from bot.store.database import DatabaseDownError
 from bot.web.intake import Intake
 from bot.web.routers import ROUTER
-from bot.web.routers.installations import RepositoriesEvent
 
 MAX_BODY_BYTES = 25_000_000
 """GitHub sends nothing this large."""
 _IN_MEMORY_BYTES = 1 << 20
 _READ_SECONDS = 30
-_MODELS: dict[str, type[Event]] = EVENTS | {"installation_repositories": RepositoriesEvent}
 log = structlog.get_logger(__name__)
 
 
@@ -61,7 +59,7 @@ class Webhook:
             raise RefusalError(400, "malformed", "the X-GitHub-Event or X-GitHub-Delivery header is missing")
         intake = Intake(delivery, service.slug, service.app.forget)
         try:
-            event = _MODELS.get(name, Event).model_validate_json(body)
+            event = parse_event(name, body)
             if isinstance(event, RepositoryEvent) and not service.settings.serves(event.repository.owner_login):
                 return "not_allowed"
             heading = sansio.Event({"action": event.action}, event=name, delivery_id=delivery)

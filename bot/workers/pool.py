@@ -9,10 +9,13 @@ from bot import metrics
 from bot.review.analysis import AnalysisRequest
 from bot.workers.protocol import Order, Reply
 from bot.workers.worker import Worker, WorkerKilledError
-from rules.errors import InputError
+from rules.errors import InputError, UnreadableError
 from rules.report import Report, Unread
+from rules.runs.evidence import Results
+from rules.runs.output.files import Output
 
 MAX_REFUSED_FILES = 5
+OUTPUT_SECONDS = 180
 log = structlog.get_logger(__name__)
 
 
@@ -47,9 +50,21 @@ class WorkerPool:
             else:
                 return _report_of(reply, refused)
 
+    async def read_output(self, output: Output, /) -> list[Results]:
+        try:
+            reply = await self._ask(Order(output, {}, OUTPUT_SECONDS))
+        except WorkerKilledError as death:
+            metrics.WORKERS_KILLED.inc()
+            raise UnreadableError(str(death)) from None
+        if reply.traceback:
+            log.error("reading a CI run's output failed", traceback=reply.traceback)
+        if reply.results is None:
+            raise UnreadableError(reply.refusal or "its reader crashed")
+        return reply.results
+
     async def _ask(self, order: Order) -> Reply:
         async with self._places:
-            worker = self._take_idle(order.request.folder) or await Worker.start(self._module, self._memory_mb)
+            worker = self._take_idle(order.folder) or await Worker.start(self._module, self._memory_mb)
             reply = None
             try:
                 with metrics.ANALYSIS_SECONDS.time():
@@ -61,7 +76,7 @@ class WorkerPool:
                 else:
                     self._idle.append(worker)
 
-    def _take_idle(self, folder: Path) -> Worker | None:
+    def _take_idle(self, folder: Path | None) -> Worker | None:
         """Preferably one that has this repository's files parsed already."""
         self._idle = sorted((one for one in self._idle if one.alive), key=lambda one: one.last_folder == folder)
         return self._idle.pop() if self._idle else None

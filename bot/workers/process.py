@@ -9,13 +9,15 @@ import sys
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 
 from bot.review.analysis import AnalysisRequest, analyse
 from bot.workers.protocol import LENGTH, OUT_OF_MEMORY, Order, Reply, Slate, frame
 from rules import watch
 from rules.catalog import all_rules
-from rules.errors import InputError
+from rules.errors import InputError, UnreadableError
 from rules.report import Report
+from rules.runs.output.files import Output
 
 _MEGABYTE = 1 << 20
 _RSS_UNIT = 1 if sys.platform == "darwin" else 1024
@@ -41,16 +43,16 @@ def main(analyser: Callable[[AnalysisRequest], Report]) -> None:
         signal.alarm(0)
 
 
-def _answer(analyser: Callable[[AnalysisRequest], Report], request: AnalysisRequest, full: int) -> Reply:
+def _answer(analyser: Callable[[AnalysisRequest], Report], request: AnalysisRequest | Output, full: int) -> Reply:
     try:
-        report = analyser(request)
-    except InputError as error:
+        reply = Reply(results=request.read()) if isinstance(request, Output) else Reply(report=analyser(request))
+    except (InputError, UnreadableError) as error:
         return Reply(refusal=str(error))
     except MemoryError:
         os._exit(OUT_OF_MEMORY)
     except Exception:  # noqa: BLE001 - the server logs it
         return Reply(traceback=traceback.format_exc(), worn_out=True)
-    return Reply(report=report, worn_out=_peak_memory() > full)
+    return replace(reply, worn_out=_peak_memory() > full)
 
 
 def _peak_memory() -> int:

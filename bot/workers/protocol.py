@@ -6,9 +6,12 @@ import struct
 from collections.abc import Mapping
 from dataclasses import dataclass
 from mmap import mmap
+from pathlib import Path
 
 from bot.review.analysis import AnalysisRequest
 from rules.report import Report
+from rules.runs.evidence import Results
+from rules.runs.output.files import Output
 
 LENGTH = struct.Struct("!I")
 OUT_OF_MEMORY = 12
@@ -17,17 +20,23 @@ OUT_OF_MEMORY = 12
 
 @dataclass(frozen=True)
 class Order:
-    request: AnalysisRequest
+    request: AnalysisRequest | Output
     refused: Mapping[str, str]
     """The files that killed earlier tries, each with the reason to give."""
     seconds: float
+
+    @property
+    def folder(self) -> Path | None:
+        return None if isinstance(self.request, Output) else self.request.folder
 
 
 @dataclass(frozen=True, kw_only=True)
 class Reply:
     report: Report | None = None
+    results: list[Results] | None = None
+    """Of reading an `Output`."""
     refusal: str | None = None
-    """The message of an `InputError`."""
+    """The message of an `InputError` or an `UnreadableError`."""
     traceback: str | None = None
     worn_out: bool = False
     """The worker's memory is too full for it to be used again."""

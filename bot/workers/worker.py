@@ -60,7 +60,7 @@ class Worker:
 
     async def ask(self, order: Order) -> Reply:
         """Raises `WorkerKilledError` where no reply came in time. The caller then stops the worker."""
-        self.last_folder = order.request.folder
+        self.last_folder = order.folder or self.last_folder
         self._slate.write("")
         exchange = asyncio.create_task(self._exchange(order))
         try:

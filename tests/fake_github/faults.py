@@ -17,6 +17,8 @@ class Fault(enum.Enum):
     DISCONNECT_AFTER_WRITE = enum.auto()
     UNPROCESSABLE = enum.auto()
     FORBIDDEN = enum.auto()
+    NOT_FOUND = enum.auto()
+    NOT_IMPLEMENTED = enum.auto()
     RATE_LIMIT = enum.auto()
     SECONDARY_RATE_LIMIT = enum.auto()
     EXPIRED_TOKEN = enum.auto()
@@ -52,6 +54,8 @@ def refusal(fault, wait, graphql):
     return {
         Fault.UNPROCESSABLE: unprocessable("Line could not be resolved"),
         Fault.FORBIDDEN: RefusedError(403, "Resource not accessible by integration"),
+        Fault.NOT_FOUND: RefusedError(404, "Not Found"),
+        Fault.NOT_IMPLEMENTED: RefusedError(501, "Not Implemented"),
         Fault.RATE_LIMIT: RefusedError(403, "API rate limit exceeded for installation", headers=exhausted),
         Fault.SECONDARY_RATE_LIMIT: RefusedError(
             403, "You have exceeded a secondary rate limit.", headers={"retry-after": str(math.ceil(wait))}

@@ -63,6 +63,7 @@ class FakeGitHub:
         self.faults = []
         self.retry_after = 1  # how long the rate limit faults ask to wait
         self.down = False
+        self.omitted = frozenset()  # fields to leave out of every answer
         self.before_request = None  # called with (method, path), for changes in the middle of a job
 
         self.folder = Path(tempfile.mkdtemp(prefix="fake-github-"))

@@ -76,7 +76,9 @@ class Server:
             return bad_gateway()
         if answer is None:
             return web.Response(status=call.status, headers=call.headers)
-        return web.json_response(answer, status=call.status, headers=call.headers)
+        return web.json_response(
+            _without(hub.omitted, answer) if hub.omitted else answer, status=call.status, headers=call.headers
+        )
 
     def _answer(self, call, raw, needs, handler, planned_refusal):
         try:
@@ -145,6 +147,12 @@ class Server:
         await response.write(data[: len(data) // 2])
         request.transport.close()
         return response
+
+
+def _without(names, value):
+    if isinstance(value, dict):
+        return {name: _without(names, inner) for name, inner in value.items() if name not in names}
+    return [_without(names, item) for item in value] if isinstance(value, list) else value
 
 
 def _decoded(raw):

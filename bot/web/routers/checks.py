@@ -27,7 +27,7 @@ async def suite_rerequested(_: Event, event: CheckSuiteEvent, intake: Intake) ->
 async def ci_finished(_: Event, event: WorkflowRunEvent, intake: Intake) -> None:
     run, source = event.workflow_run, event.workflow_run.head_repository
     on_the_trunk = source and source.id == event.repository.id and run.head_branch == event.repository.default_branch
-    if on_the_trunk and not run.event.startswith("pull_request"):
+    if on_the_trunk and run.event and not run.event.startswith("pull_request"):
         return
     head = f"{source.owner_login}:{run.head_branch}" if source and run.head_branch else None
     intake.review_pulls_at(event, FindPulls(head_sha=run.head_sha, head=head))

@@ -3,8 +3,7 @@
 from gidgethub.routing import Router
 from gidgethub.sansio import Event
 
-from bot.github.events import IssueCommentEvent, ReviewCommentEvent, ReviewThreadEvent
-from bot.github.models import IssueComment
+from bot.github.events import EventComment, IssueCommentEvent, ReviewCommentEvent, ReviewThreadEvent
 from bot.review.commands import may_hold_command
 from bot.web.intake import Intake
 
@@ -29,12 +28,12 @@ async def replied(_: Event, event: ReviewCommentEvent, intake: Intake) -> None:
 @router.register("pull_request_review_thread", action="unresolved")
 async def thread_toggled(_: Event, event: ReviewThreadEvent, intake: Intake) -> None:
     by_a_bot = event.sender is not None and event.sender.is_bot
-    between_people = event.thread.comments and not any(comment.user.is_bot for comment in event.thread.comments)
+    between_people = event.thread.comments and not any(comment.is_by_bot for comment in event.thread.comments)
     if not by_a_bot and not between_people:
         intake.review(event, event.pull_request.number)
 
 
-def _may_be_for_us(comment: IssueComment, slug: str | None) -> bool:
-    if comment.user.is_bot:
+def _may_be_for_us(comment: EventComment, slug: str | None) -> bool:
+    if comment.is_by_bot:
         return False
     return "@" in comment.body if slug is None else may_hold_command(comment.body, slug)

@@ -3,15 +3,10 @@
 from gidgethub import sansio
 from gidgethub.routing import Router
 
-from bot.github.events import Event
-from bot.github.models import RepositoryName
+from bot.github.events import Event, RepositoriesEvent
 from bot.web.intake import Intake, installation_of
 
 router = Router()
-
-
-class RepositoriesEvent(Event):
-    repositories_removed: tuple[RepositoryName, ...] = ()
 
 
 @router.register("installation")

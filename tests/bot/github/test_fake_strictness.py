@@ -27,7 +27,8 @@ async def test_one_bad_comment_refuses_the_whole_review(pull, client, bad):
 
 
 async def test_a_pending_review_blocks_reviews_and_replies(hub, pull, client):
-    root = await client.create_review_comment(1, pull.head, at(10))
+    await client.create_review(1, pull.head, "body", [at(10)])
+    (root,) = await client.review_comments(1)
     pending = pull.review("", by=hub.bot_login, pending=True)
     for write in (client.create_review(1, pull.head, "body"), client.reply(1, root.id, "hm")):
         with pytest.raises(errors.RejectedError, match="one pending review"):
@@ -51,8 +52,8 @@ async def test_comments_follow_their_lines_through_a_rebase_until_those_change(r
     assert (await client.pull(1)).base.sha != await client.branch_tip("main")
     pull.rebase()
     pull.push({"a.txt": pull.read("a.txt").replace("ten", "TEN")})
-    assert [(each.line, each.original_line) for each in await client.review_comments(1)] == [(None, 10), (12, 11)]
-    assert [thread.is_outdated for thread in await client.threads(1)] == [True, False]
+    comments = await client.api.get("/repos/acme/gpu/pulls/1/comments")
+    assert [(each["line"], each["original_line"]) for each in comments] == [(None, 10), (12, 11)]
 
 
 async def test_resolving_needs_contents_write(hub, pull, client):

@@ -33,9 +33,11 @@ async def use_reviews(client, pull):
     with pytest.raises(RejectedError):
         await client.create_review(1, pull.head, "body", [DraftComment(path="a.txt", body="hm", line=1)])
     await client.delete_pending_review(1, pull.review("", by=await client.login(), pending=True).id)
-    root = await client.create_review_comment(1, pull.head, comment)
+    await client.api.write("POST", "/repos/acme/gpu/pulls/1/comments", comment.request() | {"commit_id": pull.head})
+    root = pull.threads[0].root
     inline = await client.edit_review_comment((await client.reply(1, root.id, "reply")).id, "edited")
-    plain = await client.edit_issue_comment((await client.create_issue_comment(1, "hello")).id, "edited")
+    plain = await client.create_issue_comment(1, "hello")
+    await client.api.write("PATCH", f"/repos/acme/gpu/issues/comments/{plain.id}", {"body": "edited"})
     await client.reviews(1), await client.review_comments(1), await client.issue_comments(1)
     for kind, each in (("pulls", inline), ("issues", plain)):
         await client.react(each, "eyes"), await client.reactions(each)

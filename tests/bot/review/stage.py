@@ -1,7 +1,7 @@
 """The real review code against the fake GitHub, with a rule small enough to predict.
 
 In any file, the line `flaw NAME FIGURE [SEVERITY]` is a defect, and `maybe NAME` is one that cannot be decided.
-`flaw-at PATH NAME` is a defect on the first line of another file.
+`flaw-at PATH NAME` is a defect on the first line of another file. `habit NAME` is one of a kind that folds.
 """
 
 from dataclasses import dataclass, field, replace
@@ -35,6 +35,8 @@ def flaws(view):
                     yield Undecided(path=path, subject=name, reason="unknown")
                 case ["flaw", name, figure, *severity]:
                     yield flaw(Place.at(path, number), name, figure, *map(Severity, severity))
+                case ["habit", name]:
+                    yield replace(flaw(Place.at(path, number), name, 1), kind="habit")
                 case ["flaw-at", other, name]:
                     yield flaw(Place.at(other, 1), name, 1)
 
@@ -75,6 +77,12 @@ class Stage:
     guard: object = None
     analysed: list = field(default_factory=list)
 
+    async def __call__(self, request):
+        return await self.analyse(request)
+
+    async def read_output(self, output):
+        return output.read()
+
     async def analyse(self, request):
         self.analysed.append(request.head)
         with Repository(request.folder) as repo:
@@ -91,7 +99,7 @@ class Stage:
 
     def reviewer(self, pull):
         client = self.app.repo(pull.repo.installation_id, pull.repo.full_name, self.guard)
-        return Reviewer(client=client, clones=self.clones, analyser=self.analyse, summariser=self.summariser)
+        return Reviewer(client=client, clones=self.clones, analyser=self, summariser=self.summariser)
 
     async def review(self, pull, **hints):
         return await self.reviewer(pull).reconcile(pull.number, Hints(**hints))

@@ -117,6 +117,14 @@ async def test_a_failed_download_is_tried_again_at_the_next_review(stage, pull):
     assert pull.check_run.title == "1 open"
 
 
+@pytest.mark.parametrize("listing", ["jobs", "artifacts"])
+async def test_a_run_that_cannot_be_listed_is_unread(stage, pull, listing):
+    pull.add_run([FakeJob("gpu", SKIPS)])
+    stage.hub.fail("GET", f"/{listing}$", Fault.NOT_FOUND, times=9)
+    await stage.review(pull)
+    assert (pull.threads, f"`{listing} of CI`: GitHub refuses" in pull.check_run.summary) == ([], True)
+
+
 async def test_builds_and_jobs_that_never_started_are_no_gap(stage, pull):
     pull.add_run([FakeJob("gpu", PASSES), FakeJob("queued", None, "cancelled")], {"wheel": b"x" * 3_000_000})
     await stage.review(pull)

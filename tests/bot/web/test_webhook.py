@@ -174,6 +174,22 @@ async def test_which_events_call_for_work(site, hub, pull, name):
     assert causes == ([expected] if expected else [])
 
 
+@pytest.mark.parametrize(
+    ("event", "fields"),
+    [
+        ("pull_request", {"action": "opened", "pull_request": {"number": 1}}),
+        ("issue_comment", {"issue": {"number": 1, "pull_request": {}}, "comment": {"body": "@bot review"}}),
+        ("pull_request_review_comment", {"pull_request": {"number": 1}, "comment": {"body": "@bot dismiss"}}),
+        ("pull_request_review_thread", {"action": "resolved", "pull_request": {"number": 1}}),
+        ("check_run", {"action": "rerequested", "check_run": {"head_sha": "a" * 40}}),
+        ("workflow_run", {"action": "completed", "workflow_run": {"id": 1, "head_sha": "a" * 40}}),
+    ],
+)
+async def test_an_event_need_only_say_where_to_look(site, event, fields):
+    payload = {"action": "created", "installation": {"id": 1}, "repository": {"id": 1, "full_name": "acme/gpu"}}
+    assert await site.post(json.dumps(payload | fields).encode(), event) == (202, "stored")
+
+
 async def test_any_mention_counts_while_the_apps_name_is_unknown(site, hub, pull):
     site.service.slug = None
     pull.comment("@acme-reviewer review")

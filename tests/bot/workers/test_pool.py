@@ -8,8 +8,9 @@ from structlog.testing import capture_logs
 
 from bot.review.analysis import AnalysisRequest
 from bot.workers.pool import WorkerPool
-from rules.errors import InputError
+from rules.errors import InputError, UnreadableError
 from rules.report import Unread
+from rules.runs.output.files import Output
 from tests.repos import commit
 from tests.workload import START, flawed_test
 
@@ -98,6 +99,22 @@ async def test_a_worker_has_no_secret_and_no_reviewed_folder_to_import_from(pool
     seen = (await pool(request("", tmp_path))).surroundings
     assert "top-secret" not in str(seen["environment"])
     assert {"", seen["cwd"], str(tmp_path)}.isdisjoint(seen["path"])
+
+
+async def test_a_ci_log_is_read_in_a_worker_whose_death_leaves_it_unread(pool, tmp_path, monkeypatch):
+    log = tmp_path / "log"
+    log.write_text("tests/test_a.py::test_a SKIPPED (no GPU)\n== 1 skipped in 1.00s ==\n")
+    (results,) = await pool.read_output(Output("log", log, ()))
+    assert [key.name for key in results.tests] == ["test_a"]
+
+    log.write_bytes(b"\x1f\x8b")
+    with pytest.raises(UnreadableError, match="not text"):
+        await pool.read_output(Output("log", log, ()))
+
+    os.mkfifo(endless := tmp_path / "endless")
+    monkeypatch.setattr("bot.workers.pool.OUTPUT_SECONDS", 0.2)
+    with pytest.raises(UnreadableError, match="over the time limit"):
+        await pool.read_output(Output("log", endless, ()))
 
 
 async def test_the_real_worker_reviews_a_change(tmp_path):
