@@ -1,12 +1,12 @@
 """Runs the rules on a change or on one tree."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
 from rules.catalog import all_rules
-from rules.finding import Defect, Identity, Severity, Undecided
+from rules.finding import Defect, Finding, Identity, Severity, Undecided
 from rules.fix_trials import proven_fixes
+from rules.habits import folded, habits_among
 from rules.placement import place_finding
 from rules.project import Project
 from rules.report import Report, Unread
@@ -14,7 +14,6 @@ from rules.rule import DESCRIPTION_PATH, Change, Rule, View
 from rules.sighting import Sighting, look
 from rules.suppressions import added_suppressions, is_silenced
 
-_HABIT = 3
 Sightings = dict[str, tuple[Rule, Sighting]]
 
 
@@ -68,16 +67,22 @@ def _is_new(rule: Rule, identity: Identity, defect: Defect, before: Sighting, ch
 def _report(sightings: Sightings, view: View, change: Change | None) -> Report:
     project = view.project
     report = Report(rules=list(sightings), fail_on=project.options.fail_on)
-    standing = _folded(_standing(sightings, project, report), project, report)
-    diff = change.diff if change else None
+    single = _standing(sightings, project, report)
+    habits = habits_among(single, project)
+    members = {member for group in habits.values() for member in group}
+    standing = {identity: defect for identity, defect in single.items() if identity not in members}
+    standing |= {first: folded([single[member] for member in group]) for first, group in habits.items()}
     proven = proven_fixes(standing, [rule for rule, _ in sightings.values()], view)
+
+    def placed(identity: Identity, defect: Defect, *, with_fix: bool = False) -> Finding:
+        rule = sightings[identity.rule][0]
+        severity = project.options.severities.get(rule.id) or defect.severity or rule.severity
+        offered = defect if with_fix else replace(defect, fix=())
+        return place_finding(identity, severity, offered, project, change.diff if change else None)
+
     for identity, defect in standing.items():
-        severity = (
-            project.options.severities.get(identity.rule) or defect.severity or sightings[identity.rule][0].severity
-        )
-        finding = place_finding(
-            identity, severity, defect if identity in proven else replace(defect, fix=()), project, diff
-        )
+        parts = tuple(placed(member, single[member]) for member in habits.get(identity, ()))
+        finding = replace(placed(identity, defect, with_fix=identity in proven), parts=parts)
         if is_silenced(project, identity.rule, defect.place, finding.place):
             report.silenced.append(identity)
         else:
@@ -109,24 +114,6 @@ def _standing(sightings: Sightings, project: Project, report: Report) -> dict[Id
             elif defect.place.path == DESCRIPTION_PATH or project.options.covers(defect.place.path):
                 standing[identity] = defect
     return standing
-
-
-def _folded(defects: dict[Identity, Defect], project: Project, report: Report) -> dict[Identity, Defect]:
-    habits = defaultdict(list)
-    for identity, defect in sorted(defects.items(), key=lambda item: item[1].place):
-        if defect.kind and not is_silenced(project, identity.rule, defect.place):
-            habits[identity.rule, identity.path, defect.kind].append(identity)
-    for first, *others in (group for group in habits.values() if len(group) >= _HABIT):
-        head, rest = defects[first], [defects.pop(identity) for identity in others]
-        fix = tuple(dict.fromkeys(edit for defect in (head, *rest) for edit in defect.fix))
-        defects[first] = replace(
-            head,
-            message=f"{head.message} The same holds in {len(rest)} more places in this file.",
-            related=(*(defect.place.noted("likewise") for defect in rest), *head.related),
-            fix=fix if all(defect.fix for defect in (head, *rest)) else (),
-        )
-        report.undecided += [_not_absent(identity, "it is reported with others of its kind") for identity in others]
-    return defects
 
 
 def _not_absent(identity: Identity, reason: str) -> Undecided:

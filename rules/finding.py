@@ -137,6 +137,9 @@ class Finding:
     fix: tuple[Edit, ...] = ()
     chart: str | None = None
     links: tuple[tuple[str, str], ...] = ()
+    kind: str = ""
+    parts: tuple["Finding", ...] = ()
+    """For a habit: each of its places as a finding of its own."""
 
     @property
     def rule(self) -> str:

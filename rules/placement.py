@@ -38,6 +38,7 @@ def place_finding(
         related=tuple(related[:MAX_RELATED]),
         suggestion=suggestion,
         fix=defect.fix,
+        kind=defect.kind,
         chart=defect.chart,
         links=defect.links,
     )

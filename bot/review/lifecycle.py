@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from bot.review.conversation import Conversation
 from bot.review.markdown import Links
-from bot.review.markers import Record, Seen, Shown, digest_of, stored
+from bot.review.markers import Record, Seen, Shown, digest_of, stored, tag
 from bot.review.orders import Orders
 from bot.review.outcome import State
 from bot.review.tracking import Presence, Tracked, head_name
@@ -15,6 +15,7 @@ from rules.prose import code
 from rules.report import Report
 
 _MAX_OTHER_FILES = 8
+_MAX_MEMBERS = 40
 
 
 @dataclass(frozen=True)
@@ -87,8 +88,11 @@ def newcomers(situation: Situation) -> list[Entry]:
     return entries
 
 
-def _facts(finding: Finding, analysed: Analysed) -> dict[str, object]:
+def _facts(finding: Finding, analysed: Analysed, before: Record | None = None) -> dict[str, object]:
     identity = finding.identity
+    known = before.members if before else ()
+    parts = finding.parts or ((finding,) if known else ())
+    members = [(tag(stored(part.identity.symbol)), tag(stored(part.identity.subject))) for part in parts]
     file = head_name(identity.path, analysed.report)
     others = dict.fromkeys(stored(place.path) for place in (finding.place, *finding.related))
     return {
@@ -98,6 +102,8 @@ def _facts(finding: Finding, analysed: Analysed) -> dict[str, object]:
         "subject": stored(identity.subject),
         "file": file,
         "other_files": tuple(path for path in others if path != file)[:_MAX_OTHER_FILES],
+        "habit": stored(finding.kind) if parts else "",
+        "members": tuple(dict.fromkeys((*members, *known)))[:_MAX_MEMBERS],
         "severity": finding.severity,
         "path": stored(finding.place.path),
         "line": finding.place.line,
@@ -115,14 +121,14 @@ def _advance(record: Record, situation: Situation) -> Record:
     if not record.is_open:
         if not analysed or not comes_back(record, analysed.tracked):
             return _refreshed(record, analysed)
-        record = record.revised(**_facts(analysed.tracked.findings[record.key], analysed))
-        record = record.revised(came_back_resolved=bool(thread and thread.resolved))
+        record = record.revised(**_facts(analysed.tracked.findings[record.key], analysed, record))
+        record = record.revised(came_back_resolved=bool(thread and thread.may_be_resolved))
         return record.turned(State.OPEN, f"Open again at {short(analysed.seen.commit)}.", now)
     if analysed and (ending := analysed.endings.get(record.key)):
         return record.turned(ending.state, ending.note, now)
     record = _refreshed(record, analysed)
     if thread and record.came_back_resolved:
-        return record if thread.resolved else record.revised(came_back_resolved=False)
+        return record if thread.may_be_resolved else record.revised(came_back_resolved=False)
     if thread and thread.resolved_by_writer:
         return record.turned(State.DISMISSED, f"Dismissed by {code(thread.resolved_by_writer)}.", now)
     return record
@@ -136,6 +142,6 @@ def _refreshed(record: Record, analysed: Analysed | None) -> Record:
     """Follows changed figures and renamed files. Lines that merely moved are not worth a write."""
     if not analysed or not (finding := analysed.tracked.findings.get(record.key)):
         return record
-    facts = _facts(finding, analysed)
+    facts = _facts(finding, analysed, record)
     watched = ("file", "base_path", "other_files", "digest") if record.is_open else ("file", "base_path")
     return record.revised(**facts) if any(facts[name] != getattr(record, name) for name in watched) else record

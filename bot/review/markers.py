@@ -61,6 +61,10 @@ class Record(BaseModel):
     file: str
     """The name that the cause's file has at `seen.commit`."""
     other_files: tuple[str, ...] = ()
+    habit: str = ""
+    """Where it was posted for several places: their kind. From then on it stands for all of that kind in its file."""
+    members: tuple[tuple[str, str], ...] = ()
+    """The `tag` of the symbol and of the subject, for each place that the habit has had."""
 
     severity: Severity
     path: str
@@ -117,6 +121,11 @@ def stored(name: str) -> str:
     """A path, symbol or subject as records hold it: short, valid Unicode, and still different for different names."""
     name = name.encode(errors="backslashreplace").decode()
     return name if len(name) <= _MAX_NAME else f"{name[:100]}…{digest_of(name)}"
+
+
+def tag(name: str) -> str:
+    """Enough of a `stored` name to tell it from others in its file."""
+    return digest_of(name)[:5]
 
 
 def digest_of(*parts: object) -> str:

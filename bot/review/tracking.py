@@ -5,8 +5,9 @@ from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
 from bot.review.markdown import plain
-from bot.review.markers import Record, stored
-from rules.finding import Finding, Identity
+from bot.review.markers import Record, stored, tag
+from rules.finding import Finding, Identity, Undecided
+from rules.habits import HABIT, folded
 from rules.prose import code
 from rules.report import Report
 
@@ -46,19 +47,55 @@ class Tracked:
 
 def track(records: Iterable[Record], report: Report, moves: Mapping[str, Moves]) -> Tracked:
     """`moves` is by the commit that a record was seen at."""
-    findings = {finding.identity: finding for finding in (*report.findings, *_ignore_comments(report))}
-    known = {record.key: (record, moves.get(record.seen.commit, Moves())) for record in records}
-    pairs = _paired(list(known.values()), [*findings, *report.silenced], report)
+    reported = (*report.findings, *_ignore_comments(report))
+    free = {part.identity: part for finding in reported for part in finding.parts or [finding]}
+    known = [(record, moves.get(record.seen.commit, Moves())) for record in records]
+    pairs = _paired([each for each in known if not each[0].habit], [*free, *report.silenced], report)
     tracked = Tracked()
-    for key, (record, moved) in known.items():
-        if key not in pairs:
-            tracked.presence[key] = _why_missing(record, moved, report)
-        elif finding := findings.pop(pairs[key], None):
-            tracked.presence[key], tracked.findings[key] = Presence.PRESENT, finding
+    # A place that has a record of its own keeps it when a habit grows around it.
+    for record, moved in sorted(known, key=lambda each: (bool(each[0].habit), not each[0].is_open)):
+        paired = [pairs[record.key]] if record.key in pairs else []
+        identities = _of_habit(record, moved, free, report) if record.habit else paired
+        if parts := [free.pop(identity) for identity in identities if identity in free]:
+            tracked.presence[record.key], tracked.findings[record.key] = Presence.PRESENT, _as_one(parts, reported)
+        elif paired or _is_silenced_habit(record, moved, report):
+            tracked.presence[record.key] = Presence.SILENCED
         else:
-            tracked.presence[key] = Presence.SILENCED
-    tracked.new = list(findings.values())
+            tracked.presence[record.key] = _why_missing(record, moved, report)
+    for finding in reported:
+        parts = [part for part in finding.parts or [finding] if free.pop(part.identity, None)]
+        tracked.new += [_as_one(parts, reported)] if len(parts) >= HABIT else parts
     return tracked
+
+
+def _of_habit(record: Record, moves: Moves, free: Mapping[Identity, Finding], report: Report) -> list[Identity]:
+    alike = [each for each, finding in free.items() if (each.rule, stored(finding.kind)) == (record.rule, record.habit)]
+    by_name = [each for each in alike if any(_file_fits(record, moves, each, report)[:2])]
+    # Where git cannot follow the file, any new one may be it: only a place that the habit had can tell.
+    by_member = [each for each in alike if _file_fits(record, moves, each, report)[2] and _concerns(record, each)]
+    return [each for each in alike for first in (by_name or by_member)[:1] if each.path == first.path]
+
+
+def _is_silenced_habit(record: Record, moves: Moves, report: Report) -> bool:
+    return bool(record.habit) and any(
+        each.rule == record.rule and _concerns(record, each) and any(_file_fits(record, moves, each, report))
+        for each in report.silenced
+    )
+
+
+def _as_one(parts: list[Finding], reported: Iterable[Finding]) -> Finding:
+    if len(parts) == 1:
+        return parts[0]
+    parts = sorted(parts, key=lambda part: part.place)
+    whole = (finding for finding in reported if set(finding.parts) == set(parts))  # which has the fix for them all
+    return next(whole, None) or replace(folded(parts), parts=tuple(parts))
+
+
+def _concerns(record: Record, other: Identity | Undecided) -> bool:
+    """Whether symbol and subject are the record's, or those of a place of its habit."""
+    asked = [None if name is None else tag(stored(name)) for name in (other.symbol, other.subject)]
+    members = record.members or [(tag(record.symbol), tag(record.subject))]
+    return any(asked[0] in (None, symbol) and asked[1] in (None, subject) for symbol, subject in members)
 
 
 def head_name(base_path: str, report: Report) -> str:
@@ -99,9 +136,8 @@ def _why_missing(record: Record, moves: Moves, report: Report) -> Presence:
     crashed = any(crash.rule == record.rule for crash in report.errors)
     undecided = any(
         doubt.rule == record.rule
-        and (doubt.symbol is None or stored(doubt.symbol) == record.symbol)
-        and (doubt.subject is None or stored(doubt.subject) == record.subject)
         and (doubt.path is None or stored(doubt.path) == record.base_path or head_name(doubt.path, report) in own_names)
+        and _concerns(record, doubt)
         for doubt in report.undecided
     )
     return Presence.UNKNOWN if unread or crashed or undecided else Presence.ABSENT

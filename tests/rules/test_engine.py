@@ -87,10 +87,12 @@ def test_options_exclude_paths_and_set_severities():
     assert (finding.place.path, finding.severity) == ("a.py", Severity.NIT)
 
 
-def test_a_habit_is_reported_once_and_its_other_places_stay_undecided():
+def test_a_habit_is_reported_once_and_keeps_its_parts():
     report = check({"a.py": "BAD1 = 1\nBAD2 = 1\nBAD3 = 1\n"}, rule=bad_lines(kind="k"))
     assert [place.line for finding in report.findings for place in (finding.place, *finding.related)] == [1, 2, 3]
-    assert (len(report.findings), {doubt.subject for doubt in report.undecided}) == (1, {"BAD2", "BAD3"})
+    assert [[part.identity.subject for part in finding.parts] for finding in report.findings] == [
+        ["BAD1", "BAD2", "BAD3"]
+    ]
 
 
 @pytest.mark.parametrize(
