@@ -47,7 +47,7 @@ def is_test(node: Node) -> bool:
     if node.kind is not Kind.COMMAND or not node.argv:
         return False
     words = [word.data for word in node.argv[1:]]
-    if any(word in _LISTING_FLAGS for word in words) or (node.name == "ctest" and "-N" in words):
+    if only_lists(node):
         return False
     if node.name in _RUNNERS:
         return True
@@ -62,6 +62,11 @@ def is_test(node: Node) -> bool:
     return "/" in node.argv[0].data and not node.children and is_named_as_test(node.argv[0].data)
 
 
+def only_lists(node: Node) -> bool:
+    """It is asked for its help, its version or the names of its tests."""
+    return any(word.data in _LISTING_FLAGS or (node.name, word.data) == ("ctest", "-N") for word in node.argv[1:])
+
+
 def _python_runs_tests(node: Node) -> bool:
     flags = split_flags(node.argv[1:], valued=("-m", "-c", "-W", "-X"))
     if module := flags.get("-m"):
@@ -74,13 +79,17 @@ def is_named_as_test(path: str) -> bool:
     return name != "test" and bool(_TEST_PROGRAM.fullmatch(name)) and not _CHORE.search(name)
 
 
+def is_chore(path: str) -> bool:
+    return bool(_CHORE.search(path.rpartition("/")[2]))
+
+
 def is_workload(node: Node) -> bool:
     """A test, or what serves as one in a test script: a launch of ranks, or a program that lives among tests."""
     if is_test(node) or node.multi_rank or node.ranks:
         return True
     program = node.argv[node.name == "python" and len(node.argv) > 1].data if node.argv else ""
     is_leaf = node.name == "python" or not node.children
-    return is_leaf and "/" in program and roles.is_test(program) and not _CHORE.search(program.rpartition("/")[2])
+    return is_leaf and "/" in program and roles.is_test(program) and not is_chore(program)
 
 
 def runs_tests(node: Node) -> bool:

@@ -9,6 +9,7 @@ from rules.launch.tree import Node
 from rules.programs.c.program import CProgram
 from rules.programs.c.tokens import Definition
 from rules.programs.outcomes.notices import FalsePass, Notice, Topic
+from rules.programs.outcomes.outline import If, Leave, Loop, Say, Way
 from rules.project import Project
 from rules.prose import code
 from rules.values import HOLE
@@ -32,6 +33,11 @@ def _option(words: Sequence[str], *names: str) -> str | None:
     return None
 
 
+def checks_collectives(node: Node) -> bool:
+    """Whether it is one of nccl-tests and rccl-tests, which fail on wrong values."""
+    return bool(_COLLECTIVE_TESTS.fullmatch(node.name))
+
+
 def known_false_passes(project: Project, node: Node, above: Sequence[Node]) -> Iterator[FalsePass]:
     """By the command line alone."""
     words = [word.data for word in node.argv[1:]]
@@ -40,10 +46,13 @@ def known_false_passes(project: Project, node: Node, above: Sequence[Node]) -> I
         if HOLE not in own and "VALGRIND_OPTS" not in node.env and not project.named(".valgrindrc"):
             clause = "reports the errors that it finds and still exits 0 unless it is given `--error-exitcode`"
             yield _known(Topic.MISMATCH, "ERROR SUMMARY", node.place, clause)
-    if _COLLECTIVE_TESTS.fullmatch(node.name):  # nccl-tests and rccl-tests; wrong values do make them fail
+    if checks_collectives(node):
         if _option(words, "-c", "--check") == "0":
             clause = "compares no values under `-c 0`, and exits 0 whatever the collective returns"
             yield _known(Topic.MISMATCH, "N/A", node.place, clause, outright=False)
+        if _option(words, "-D", "--device_implementation") not in (None, "0"):
+            clause = "prints `TEST SKIPPED` and exits 0 where the machine lacks what its device kernels (`-D`) need"
+            yield _known(Topic.SKIP, "SKIPPED", node.place, clause)
         if node.name.startswith("hypercube") and not _has_power_of_two_ranks(words, above):
             clause = "prints `skipping`, runs nothing and exits 0 unless the rank count is a power of 2"
             yield _known(Topic.SKIP, "skipping", node.place, clause)
@@ -78,6 +87,21 @@ def google_test_false_passes(program: CProgram, node: Node) -> Iterator[FalsePas
     if all(skips) and skips[0]:
         clause = f"can skip every test through `GTEST_SKIP` ({code(skips[0])}), and then exits 0"
         yield _known(Topic.SKIP, _GOOGLE_SKIP, skips[0], clause)
+    for test in chosen:
+        yield from _returns_after_skip(program, test)
+
+
+def _returns_after_skip(program: CProgram, test: Definition) -> Iterator[FalsePass]:
+    """A test that prints a skip and returns before any check is `OK` to GoogleTest."""
+    if _skip_in(test) or not any(token.text == "return" for token in test.body):
+        return
+    for statement in program.read(test).body:
+        match statement:
+            case If(_, (*before, Leave(Way.RETURN, _, place))):
+                notices = (step.notice for step in before if isinstance(step, Say))
+                yield from (FalsePass(one, place) for one in notices if one.topic is Topic.SKIP and one.outright)
+            case If(_, (Leave(Way.EXIT),)) | Loop():
+                return
 
 
 def _suite(test: Definition) -> str:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from rules.finding import Place
 from rules.launch.context import Context
+from rules.launch.kinds import only_lists
 from rules.launch.tree import Kind, Node
 from rules.programs.c.program import CProgram
 from rules.programs.known import google_test_false_passes, known_false_passes
@@ -45,7 +46,7 @@ def program_of(project: Project, node: Node, above: Sequence[Node], sources: Seq
     """None for a wrapper or a system command. `sources` are given where the caller knows them."""
     if node.kind is Kind.SCRIPT and is_shell_script(project, node.name) and node.name in project:
         return script_program(project, node.name)
-    if node.kind is not Kind.COMMAND or not node.argv:
+    if node.kind is not Kind.COMMAND or not node.argv or only_lists(node):
         return None
     if HOLE in node.name:
         inner = None if node.children else behind_unknown_launcher(node)

@@ -1,6 +1,7 @@
 """pytest in the launch tree. A suite is too large to read whole, so its files are read one by one, on demand."""
 
 import itertools
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -18,6 +19,7 @@ from rules.suites.runners import selection_of
 from rules.values import HOLE, Value
 
 _MAX_CASES = 48
+_SET_UP = re.compile(r"\.(setUp|setUpClass|setup_class|setup_method)$")
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,10 @@ class FileLaunches:
     other_launches: list[Launch]
     """Those of its other functions, with their parameters unknown."""
     files: frozenset[str]
+
+    @property
+    def of_tests_and_set_up(self) -> list[Launch]:
+        return self.launches + [one for one in self.other_launches if _SET_UP.search(one.node.symbol)]
 
 
 def expand(node: Node, context: Context) -> None:
@@ -75,8 +81,13 @@ def _test_nodes(test: Test, tracer: Tracer, project: Project) -> Iterator[Node]:
     shared = node(tracer.function(test.module, test.function, names), test.case_count)
     if names and test.case_count and test.case_count.data <= _MAX_CASES and _is_vague(shared):
         del tracer.launches[first:]
-        for case in itertools.islice(test.cases(), _MAX_CASES):
-            yield node(tracer.function(test.module, test.function, case.values), Value(1, test.case_count.origins))
+        indirect = {name for axis in test.axes if axis.indirect for name in axis.names}
+        for rows in itertools.product(*(axis.rows or () for axis in test.axes)):
+            given = {
+                n: v for a, row in zip(test.axes, rows, strict=True) for n, v in zip(a.names, row.values, strict=True)
+            }
+            arguments = given | dict.fromkeys(indirect)
+            yield node(tracer.function(test.module, test.function, arguments, given), Value(1, test.case_count.origins))
     elif shared.children or shared.limit:
         yield shared
 

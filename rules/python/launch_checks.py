@@ -8,6 +8,7 @@ from rules.python.launch_calls import Site
 from rules.python.launch_nodes import Launch
 from rules.python.launch_uses import Use, only_shows
 from rules.python.module import last_name
+from rules.python.values import condition
 
 _READS = re.compile(r"read|load|open|exists|is_?file|glob|listdir|getsize|parse|check|verif|compare|validat", re.I)
 _CATCHES = ("CalledProcessError", "SubprocessError", "Exception", "BaseException", "ProcessRaisedException")
@@ -17,7 +18,7 @@ def is_judged_by_status_alone(launch: Launch) -> bool:
     uses = launch.uses
     if uses.escapes or not (launch.raises or uses.status) or swallowing_handler(launch):
         return False
-    if not all(_explains_failure(use, uses.status) for use in uses.output):
+    if not all(_explains_failure(use, uses.status) or _is_switched_off(use, launch) for use in uses.output):
         return False
     return not any(map(expects_failure, uses.status)) and not inspects_afterwards(launch)
 
@@ -30,6 +31,13 @@ def _explains_failure(use: Use, checks: list[Use]) -> bool:
         if use.module.source.parent(test) in statuses and means_failure == outcome:
             return True
     return False
+
+
+def _is_switched_off(use: Use, launch: Launch) -> bool:
+    """A helper's check that this call's arguments leave out."""
+    frame = launch.frames.get(use.module.source.function_of(use.node))
+    guards = use.module.scopes.guards(use.node)
+    return frame is not None and any(condition(use.module, test, frame) is (not taken) for test, taken in guards)
 
 
 def expects_failure(use: Use) -> bool:

@@ -151,6 +151,16 @@ class Inputs:
         return None
 
 
+def with_request_param(frame: Frame, fixture: ast.AST, value: Known | None) -> Frame:
+    def assume(module: Module, node: ast.expr) -> Known | None:
+        match node:
+            case ast.Attribute(ast.Name("request"), "param") if module.source.function_of(node) is fixture:
+                return value
+        return frame.assume(module, node) if frame.assume else None
+
+    return replace(frame, assume=assume) if value else frame
+
+
 def finding_programs(frame: Frame, function: ast.AST | None) -> Frame:
     """The frame, in which a search for a program, such as `shutil.which(name)`, gives a path that ends in its name."""
 

@@ -35,8 +35,8 @@ class Launch:
     node: Node
     raises: bool | None
     """Whether the call itself raises when the program fails."""
-    redirected: bool = False
-    """Its output goes to a file."""
+    frames: Mapping[Function | None, Frame]
+    """The arguments of each function on the way."""
 
     @cached_property
     def uses(self) -> Uses:
@@ -68,9 +68,7 @@ class LaunchReader:
         raises = bool(check.data) if check and data.is_known(check.data) else None if check else name == "unittest.main"
         if style in (Style.RAISES, Style.RAISES_OR_OUTPUT):
             raises = True
-        target = argument(self._call, None, "stdout")
-        redirected = target is not None and last_name(target) not in ("PIPE", "DEVNULL", "stdout")
-        found = Launch(name, self._chain, self._node(name), raises, redirected)
+        found = Launch(name, self._chain, self._node(name), raises, self._frames)
         if style is Style.HANDLE:
             found.node = self._limited(found.node, self._wait_limit(found.uses))
             found.node.detached = not (found.uses.waits or found.uses.status or found.uses.output or found.uses.escapes)

@@ -19,7 +19,9 @@ _OUTPUT_FIELDS = re.compile(r"std(out|err)|out(put)?|err|log|text|lines|skipped|
 _IDLE_FIELDS = frozenset(
     {"kill", "terminate", "start", "join", "pid", "args", "stdin", "is_alive", "send_signal", "close"}
 )
-_SHOWS = re.compile(r"p?print\w*|_?log\w*|debug|info|warn(ing)?|error|critical|exception|write|echo|flush|sleep|len")
+_SHOWS = re.compile(
+    r"p?print\w*|_?log\w*|debug|info|warn(ing)?|error|critical|exception|write(_text|_bytes)?|echo|flush|sleep|len"
+)
 _VERDICTS = re.compile(r"_?(assert|fail|xfail|skip|exit|quit|SystemExit).*")
 _COLLECTS = frozenset({"append", "add", "extend", "update", "put", "insert", "setdefault"})
 

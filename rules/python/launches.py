@@ -11,7 +11,7 @@ from rules.launch.tree import Kind, Node, Order, Word
 from rules.project import Project
 from rules.python import data
 from rules.python.launch_calls import Site, launch_calls, launching_names
-from rules.python.launch_inputs import Inputs, finding_programs
+from rules.python.launch_inputs import Inputs, finding_programs, with_request_param
 from rules.python.launch_nodes import Launch, LaunchReader
 from rules.python.module import Definition, Module, last_name
 from rules.python.scopes import COMPREHENSIONS, How
@@ -19,6 +19,7 @@ from rules.python.source import FUNCTIONS, Function
 from rules.python.values import Frame, Known, condition, enter, evaluate, unpack
 from rules.values import Value
 
+Names = Mapping[str, Known | None]
 _FUNCTION_FUEL = 2000
 _SCRIPT_FUEL = 10_000
 _FILE_FUEL = 30_000
@@ -42,7 +43,7 @@ class _Scene:
     def frame(self) -> Frame:
         return self.frames[self.function]
 
-    def binding(self, names: Mapping[str, Known | None]) -> "_Scene":
+    def binding(self, names: Names) -> "_Scene":
         frame = replace(self.frame, names={**self.frame.names, **names})
         return replace(self, frames={**self.frames, self.function: frame})
 
@@ -66,24 +67,29 @@ class Tracer:
             self._context.spend(used // 4)
         return nodes
 
-    def function(self, module: Module, function: Function, names: Mapping[str, Known | None]) -> list[Node]:
-        """A function with these arguments; its other parameters are fixtures, or unknown."""
+    def function(self, module: Module, function: Function, names: Names, params: Names | None = None) -> list[Node]:
+        """A function with these arguments; its other parameters are fixtures, or unknown.
+
+        `params` holds the `request.param` of each fixture that has one.
+        """
         allowed = min(self._fuel, _FUNCTION_FUEL)
         inputs = Inputs(self._context, allowed)
-        nodes = self._with_fixtures(_Scene(module, function, {function: replace(inputs.frame, names=names)}), function)
+        scene = _Scene(module, function, {function: replace(inputs.frame, names=names)})
+        nodes = self._with_fixtures(scene, function, params or {})
         self._fuel -= allowed - max(inputs.fuel, 0)
         return nodes
 
-    def _with_fixtures(self, scene: _Scene, function: Function) -> list[Node]:
+    def _with_fixtures(self, scene: _Scene, function: Function, params: Names) -> list[Node]:
         nodes: list[Node] = []
         for parameter in function.args.args:
             known = scene.frame.names.get(parameter.arg) or len(scene.chain) > 2
             if not known and (fixture := scene.module.fixture(parameter.arg, function)) and fixture.function:
                 chain = (*scene.chain, Site(scene.module, parameter))
-                frames = {**scene.frames, fixture.function: replace(scene.frame, names={})}
+                own = with_request_param(replace(scene.frame, names={}), fixture.function, params.get(parameter.arg))
+                frames = {**scene.frames, fixture.function: own}
                 inner = _Scene(fixture.module, fixture.function, frames, chain, scene.reasons)
                 if parameter.arg in launching_names(self._context.project, scene.module.path):
-                    nodes += self._with_fixtures(inner, fixture.function)
+                    nodes += self._with_fixtures(inner, fixture.function, params)
                 given, frame = _given_by(fixture), finding_programs(inner.frame, fixture.function)
                 scene = scene.binding({parameter.arg: given and evaluate(fixture.module, given, frame)})
         return nodes + self._block(function.body, scene)[0]

@@ -92,6 +92,12 @@ def run_program(shell: "Shell", argv: list[Text], place: Place) -> Status:
     run = Run(program_name(argv[0].data), tuple(argv), place, shell.symbol, joined(stdin or (), "\n").data)
     run.after = shell.state.control
     shell.record.runs.append(run)
+    if run.name == "find" and (command := _executed_by_find(argv)):
+        status = run_program(shell, command, place)
+        if argv[-1].data == "+":
+            return status
+        shell.drop(status, "find-exec", place)
+        return PASSED
     is_tool = run.name in text_tools.NAMES and argv[0].data.startswith((run.name, "/usr/", "/bin/"))
     if not is_tool and not shell.rehearsing:
         run.node = _launch(shell, run)
@@ -102,7 +108,7 @@ def run_program(shell: "Shell", argv: list[Text], place: Place) -> Status:
     if is_tool:
         return text_tools.run_tool(shell, run)
     inputs = derived(HOLE, [*argv, *(stdin or ()), *(line for word in argv for line in shell.written(word) or ())])
-    shell.examined |= inputs.marks
+    shell.examine(inputs.marks)
     if shell.state.stdout is not None:
         listed = text_tools.listed_by_script(shell, run)
         lines = (Text(HOLE, (place,), inputs.marks | {MANY}),) if listed is None else listed
@@ -110,6 +116,15 @@ def run_program(shell: "Shell", argv: list[Text], place: Place) -> Status:
     if run.only_looks_on:
         return Status(fails_with=frozenset([run]))
     return shell.caused(Status(fails_with=inputs.marks | {run}))
+
+
+def _executed_by_find(argv: list[Text]) -> list[Text]:
+    words = [word.data for word in argv]
+    if words.count("-exec") != 1 or words[-1] not in (";", "+") or words.index("-exec") + 2 >= len(words):
+        return []
+    command = argv[words.index("-exec") + 1 : -1]
+    is_tool = program_name(command[0].data) in text_tools.NAMES
+    return [] if is_tool else [word.reading(word.data.replace("{}", HOLE)) for word in command]
 
 
 def _launch(shell: "Shell", run: Run) -> Node:

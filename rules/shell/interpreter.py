@@ -164,8 +164,12 @@ class Shell:
     def verdict(self, outcome: bool | None, marks: Marks, compared: str = "") -> Status:
         if outcome is not None:
             self.decisions.append(compared)
-        self.examined |= marks
+        self.examine(marks)
         return self.caused(Status.of(outcome, marks - {DEFAULTED, UNSURE, MANY}))
+
+    def examine(self, marks: Marks) -> None:
+        """Output that is looked at only after its program has failed says nothing about a pass."""
+        self.examined |= marks - {mark.output for mark in self.state.control if isinstance(mark, Run)}
 
     def drop(self, status: Status, cause: str, place: Place) -> None:
         """Notes what stands in the way of these failures, in case they turn out to be lost."""

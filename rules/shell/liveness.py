@@ -43,6 +43,8 @@ class Liveness:
         self._in_function = {name: self._mentions(node.body) for name, node in self._functions.items()}
         self._always = self._read_at_any_time()
         self.dead: list[Dead] = []
+        self.live: set[tuple[str, str]] = set()
+        """The function and the name of each assignment whose value may be read."""
         self._scope = _Scope("", frozenset(), frozenset())
         self._before(script.body, frozenset())
         anywhere = self._reads(script.body)
@@ -119,7 +121,9 @@ class Liveness:
                 return self._before(node.left, after | self._before(node.right, after))
             case sh.Case() if not any(arm.falls_through for arm in node.arms):
                 tested = (self._reads(word) for word in (node.word, *(p for arm in node.arms for p in arm.patterns)))
-                return after.union(*tested, *(self._before(arm.body, after) for arm in node.arms))
+                has_default = any(pattern.text == "*" for arm in node.arms for pattern in arm.patterns)
+                unmatched = frozenset() if has_default else after
+                return unmatched.union(*tested, *(self._before(arm.body, after) for arm in node.arms))
             case sh.For() | sh.While():
                 return self._before_loop(node, after)
             case sh.Redirected():
@@ -146,6 +150,8 @@ class Liveness:
                 if {assign.name, EVERYTHING}.isdisjoint(after | self._always):
                     later = next((other for other in reversed(scope.assigns) if other.name == assign.name), None)
                     self.dead.append(Dead(assign, scope.function, assign.name in scope.locals, later))
+                else:
+                    self.live.add((scope.function, assign.name))
                 after -= {assign.name}
                 scope.assigns.append(assign)
             after |= self._reads(assign)

@@ -1,5 +1,6 @@
 """Subshells, pipelines, redirections and background jobs."""
 
+import re
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -121,7 +122,8 @@ def write(shell: "Shell", spelled: str, name: Text, lines: Lines, *, appends: bo
     """Another step may read the file, so a failure that is written down is not lost."""
     if name.data.isdigit() or (any(word in spelled for word in _ONLY_SHOWN)):
         return
-    shell.escaped |= {mark for mark in marks_of(lines) | shell.state.control if isinstance(mark, Run)}
+    if not ("GITHUB_OUTPUT" in spelled and _are_unread_outputs(shell, lines)):
+        shell.escaped |= {mark for mark in marks_of(lines) | shell.state.control if isinstance(mark, Run)}
     key = GITHUB_ENV if "GITHUB_ENV" in spelled else shell.file_key(name)
     if key == GITHUB_ENV:
         shell.github_names.update(assignments([line.word for line in lines]))
@@ -130,6 +132,15 @@ def write(shell: "Shell", spelled: str, name: Text, lines: Lines, *, appends: bo
         old = shell.state.variables.get(key)
         lines = (*(old.items.values() if old else [UNKNOWN.marked([MANY])]), *lines)[-expansion.MAX_FIELDS :]
     shell.state.variables[key] = Variable({str(index): line for index, line in enumerate(lines)}, is_array=True)
+
+
+def _are_unread_outputs(shell: "Shell", lines: Lines) -> bool:
+    """Only its own workflow can read a step's outputs."""
+    path, names = shell.root.place.path, assignments([line.word for line in lines])
+    text = shell.context.project.text(path, needed=False) if path.startswith(".github/workflows/") else None
+    if not text or not names or re.search(r"outputs\s*[\[)]|toJSON\(steps", text, re.I):
+        return False
+    return not any(f"outputs.{name}" in text for name in names)
 
 
 @dataclass(eq=False)

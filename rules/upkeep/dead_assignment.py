@@ -1,7 +1,7 @@
 """A shell assignment whose value nothing reads."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 
 from rules.finding import Defect, Severity, Undecided
@@ -10,8 +10,10 @@ from rules.prose import code
 from rules.rule import Example, Rule, View
 from rules.shell import syntax as sh
 from rules.shell.liveness import Dead, Liveness, Names
-from rules.shell.parser import parse_script
-from rules.shell.sources import scripts_in
+from rules.shell.parser import parse_script, parse_snippet
+from rules.shell.run import Inline
+from rules.shell.sources import blocks_in, scripts_in
+from rules.values import HOLE
 
 # The shell itself reads these, or they are nearly always exported already.
 _SPECIAL = re.compile(
@@ -24,6 +26,8 @@ _HARMLESS_VALUE = re.compile(
 )
 _LABEL = re.compile(r"(^|_)(name|dir|root)$", re.IGNORECASE)
 _SAMPLES = re.compile(r"(^|/)(examples?|recipes?|tutorials?|docs?)/")
+_LAUNCHING_FILES = ("*.sh", "*.bash", "*.sbatch", "*.slurm", "*.yml", "*.yaml", "*.py", "*Dockerfile*", "*Jenkinsfile*")
+_ASSIGNMENT = re.compile(r"^\s*(- )?\w+=", re.MULTILINE)
 _MAX_LINES = 3000
 _MAX_NEIGHBOURS = 40
 
@@ -31,16 +35,27 @@ _MAX_NEIGHBOURS = 40
 def check(view: View) -> Iterator[Defect | Undecided]:
     project = view.project
     for path in (path for path in scripts_in(view) if not _SAMPLES.search(path)):
-        script = project.parsed(path, parse_script)
-        if script is None or script.body.place.end_line > _MAX_LINES:
+        liveness = project.derived(_liveness, path)
+        if liveness is None:
             yield Undecided(path=path, reason="the script is too long, or could not be read")
             continue
-        dead = [each for each in Liveness(script, _read_by_sources(project, script)).dead if _matters(each)]
-        dead.sort(key=lambda each: (each.function, each.assign.name, each.assign.place))
-        for _, group in groupby(dead, lambda each: (each.function, each.assign.name)):
-            same = list(group)
-            if same[-1].is_local or not _may_be_read_elsewhere(project, path, script, same[-1]):
-                yield _defect(same)
+        for same in _by_variable(each for each in liveness.dead if _matters(each) or _lost_its_reader(view, each)):
+            if same[-1].is_local or not _may_be_read_elsewhere(project, path, same[-1]):
+                yield _defect(same, same[-1].function)
+    for block, _ in blocks_in(view, _ASSIGNMENT):
+        yield from (_defect(same, block.symbol) for same in _by_variable(_dead_in_block(project, block)))
+
+
+def _liveness(project: Project, path: str) -> Liveness | None:
+    script = project.parsed(path, parse_script)
+    if script is None or script.body.place.end_line > _MAX_LINES:
+        return None
+    return Liveness(script, _read_by_sources(project, script))
+
+
+def _by_variable(dead: Iterable[Dead]) -> Iterator[list[Dead]]:
+    ordered = sorted(dead, key=lambda each: (each.function, each.assign.name, each.assign.place))
+    return (list(group) for _, group in groupby(ordered, lambda each: (each.function, each.assign.name)))
 
 
 def _matters(dead: Dead) -> bool:
@@ -55,6 +70,44 @@ def _matters(dead: Dead) -> bool:
     return bool(dead.overwritten_by) or not any(isinstance(part, sh.Substitution) for part in sh.walk(value))
 
 
+def _lost_its_reader(view: View, dead: Dead) -> bool:
+    """An argument or a setting that had an effect before the change: callers still pass it, and it now does nothing."""
+    name, path = dead.assign.name, dead.assign.place.path
+    is_input = re.match(rf"\"?\$\{{?(\d|{name}:?[-=])", dead.assign.value.text)
+    if not is_input or _SPECIAL.fullmatch(name) or view.base is None or path not in view.base:
+        return False
+    before = view.base.derived(_liveness, path)
+    if before is None or (dead.function, name) not in before.live:
+        return False
+    return all((old.function, old.assign.name) != (dead.function, name) for old in before.dead)
+
+
+def _dead_in_block(project: Project, block: Inline) -> Iterator[Dead]:
+    """A name that the CI file uses anywhere else may be exported by the job, or read by text that is pasted in."""
+    place = block.pieces[0].place
+    items = tuple(item for piece in block.pieces for item in parse_snippet(piece.text, piece.place).body.items)
+    script = sh.Script(sh.Block(place, items), ())
+    for dead in Liveness(script, _read_by_sources(project, script)).dead:
+        name = dead.assign.name
+        if not _matters(dead) or name in dict(block.env) or HOLE in dead.assign.value.text:
+            continue
+        if dead.overwritten_by:
+            if not any(HOLE in piece.text for piece in block.pieces):
+                yield dead
+        elif not re.search(rf"\b{name}\b(?!=)", project.text(place.path) or "") and not _has_other_reader(
+            project, place.path, name, "\n".join(piece.text for piece in block.pieces)
+        ):
+            yield dead
+
+
+def _has_other_reader(project: Project, path: str, name: str, text: str) -> bool:
+    """Whether a script that this text calls mentions the variable."""
+    called = {file for word in set(re.findall(r"[\w.-]+\.(?:sh|bash|py)\b", text)) for file in project.named(word)}
+    read = re.compile(rf"\b{name}\b" if name.isupper() else rf"\$\{{?{name}\b")
+    others = sorted(called - {path})[:_MAX_NEIGHBOURS]
+    return any(read.search(project.text(other, needed=False) or "") for other in others)
+
+
 def _read_by_sources(project: Project, script: sh.Script) -> dict[sh.Simple, Names]:
     found = {}
     for node in sh.walk(script.body):
@@ -66,32 +119,27 @@ def _read_by_sources(project: Project, script: sh.Script) -> dict[sh.Simple, Nam
     return found
 
 
-def _may_be_read_elsewhere(project: Project, path: str, script: sh.Script, dead: Dead) -> bool:
+def _may_be_read_elsewhere(project: Project, path: str, dead: Dead) -> bool:
     """By a file that runs, sources or parses this one, and so may have exported the name; or by one that it calls."""
     name, own_name = dead.assign.name, path.rpartition("/")[2]
-    commands = (node for node in script.body.items if not isinstance(node, sh.Function))
+    script = project.parsed(path, parse_script)
+    commands = (node for node in (script.body.items if script else ()) if not isinstance(node, sh.Function))
     is_library = all(isinstance(n, sh.Simple) and n.program in ("", "set", "export", "readonly") for n in commands)
-    if is_library and not dead.overwritten_by:
+    if (is_library and not dead.overwritten_by) or _has_other_reader(project, path, name, project.text(path) or ""):
         return True
-    text = project.text(path) or ""
-    called = {file for word in set(re.findall(r"[\w.-]+\.(?:sh|bash|py)\b", text)) for file in project.named(word)}
     callers = [other for other in project.search([own_name], *_LAUNCHING_FILES) if other != path]
     if len(callers) > _MAX_NEIGHBOURS:
         return True
     word, sourcing = re.compile(rf"\b{name}\b"), re.compile(rf"(source|\.) +\S*{re.escape(own_name)}")
-    for other in (*callers, *sorted(called - {path})[:_MAX_NEIGHBOURS]):
+    for other in callers:
         theirs = project.text(other, needed=False) or ""
-        if (word.search(theirs) and (name.isupper() or sourcing.search(theirs))) or (
-            sourcing.search(theirs) and not dead.overwritten_by
-        ):
+        is_sourced = sourcing.search(theirs)
+        if (word.search(theirs) and (name.isupper() or is_sourced)) or (is_sourced and not dead.overwritten_by):
             return True
     return False
 
 
-_LAUNCHING_FILES = ("*.sh", "*.bash", "*.sbatch", "*.slurm", "*.yml", "*.yaml", "*.py", "*Dockerfile*", "*Jenkinsfile*")
-
-
-def _defect(same: list[Dead]) -> Defect:
+def _defect(same: list[Dead], symbol: str) -> Defect:
     dead = same[-1]
     name, later = dead.assign.name, dead.overwritten_by
     if later:
@@ -105,7 +153,7 @@ def _defect(same: list[Dead]) -> Defect:
     others = (other.assign.place.noted("likewise") for other in same[:-1])
     return Defect(
         place=dead.assign.place,
-        symbol=dead.function,
+        symbol=symbol,
         subject=name,
         message=f"{what} {advice}",
         gist=f"the value given to {code(name)} is never used",
@@ -136,10 +184,10 @@ RULE = Rule(
     stays_quiet="""
         - A variable that is exported, or that a sourced, sourcing, calling or called script may read.
         - Whatever `eval`, `${!name}`, a trap or an unknown sourced file may read.
-        - A defensive initial value such as `""` or `0`, a table of colours, a named argument, and output that is
-          captured only to hide it.
+        - A defensive initial value such as `""` or `0`, a table of colours, and output that is captured only to
+          hide it. An argument or a `${NAME:-default}` setting, unless this change takes away its last reader.
         - A line that is merely repeated, an unused name or folder, and scripts among the examples.
-        - Shell inside CI files, where the variable may be part of the job's environment.
+        - In a CI file, a variable that the file names elsewhere, since it may be part of the job's environment.
     """,
     flagged=Example(files={"ci/build.sh": _SCRIPT}, at="ci/build.sh:3"),
     quiet=Example(files={"ci/build.sh": _SCRIPT.replace("MAX_JOBS", "export MAX_JOBS")}),

@@ -94,7 +94,8 @@ def _parsers(project: Project, user: str, path: str) -> Iterator[str]:
     ]
     for line in lines:
         if name in line or any(re.search(rf"\$[{{(]?{variable}\b", line) for variable in variables):
-            words = (word.rpartition("}")[2] for word in re.split(r"[\s\"'()]+", line) if word.endswith(".py"))
+            words = [word.rpartition("}")[2] for word in re.split(r"[\s\"'()]+", line) if word.endswith(".py")]
+            words += [f"{module.replace('.', '/')}.py" for module in re.findall(r" -m ([\w.]+)", line)]
             located = (project.locate(re.sub(r"^\$\w+|^/", "", word).lstrip("/"), None) for word in words)
             yield from (script for script in located if script and not _is_test_file(project, script))
 

@@ -36,10 +36,14 @@ RULE = Rule(
         the CI system do, with each system's default shell options, and reports where it stops:
 
         - a pipe without `pipefail`, `|| true`, a branch that only prints, or a later command's status that wins;
-        - a background test with a bare `wait` or none, and a saved status that nothing reads;
+        - a background test with a bare `wait` or none, `find -exec`,
+          and a saved status or step output that nothing reads;
         - `continue-on-error`, `allow_failure` or `soft_fail`, and a `-` before a line of make or tox;
         - a GitHub gate job that passes when its test jobs failed, were cancelled or were not allowed to run;
         - an unchecked `subprocess.run`, `Process.exitcode` or `pytest.main`.
+
+        A test is a test runner, a program named as a test, a script among the tests that asserts, or a built program
+        that a step named for tests starts.
 
         It is medium for a script that no CI file launches, for a gate job, and where the test's log is still checked.
         Tests of one script that lose their status in the same way make one finding.

@@ -94,6 +94,8 @@ def _loss(launch: Launch, in_test: bool) -> str | None:
     uses, call = launch.uses, launch.chain[-1]
     if launch.launcher == "unittest.TestLoader.discover" or (uses.stopped and not uses.waits):
         return None
+    if (launch.raises or uses.status) and not uses.output and _is_piped_on(launch):
+        return "its output is piped on without `pipefail`"
     if launch.raises:
         handler = swallowing_handler(launch)
         return f"the handler at {code(handler)} only prints its failure" if handler else None
@@ -115,6 +117,13 @@ def _loss(launch: Launch, in_test: bool) -> str | None:
         )
         return "only its output is checked, not its status" if is_serious else None
     return None if in_test and inspects_afterwards(launch, asserts=True) else "nothing checks its status"
+
+
+def _is_piped_on(launch: Launch) -> bool:
+    """In the command line of a `shell=True` launch, with no later look at the log."""
+    own = [node for node, _ in launch.node.walk() if node.loss and node.loss.place.path == launch.node.place.path]
+    piped = (node for node in own if node.loss and node.loss.cause == "pipe" and not node.loss.output_checked)
+    return any(is_workload(below) for node in piped for below, _ in node.walk()) and not inspects_afterwards(launch)
 
 
 def _exits_with_it(module: Module, node: ast.AST) -> bool:
@@ -205,6 +214,8 @@ def _defect(launch: Launch, site: Site, loss: str) -> Defect:
     name = code(launch.launcher if launch.launcher in _IN_PROCESS or started is None else started.name)
     if launch.uses.output:
         harm, advice = "a rank that crashes after the expected text is printed goes unnoticed", "Check the status too."
+    elif "pipefail" in loss:
+        harm, advice = "the last command's status counts", "Drop the pipe, or run it under `bash -o pipefail`."
     elif launch.launcher in _IN_PROCESS:
         harm, advice = "the script exits 0 when tests fail", "Exit with the result."
     else:

@@ -6,10 +6,13 @@ from dataclasses import dataclass
 
 from rules import roles
 from rules.finding import Defect, Edit, Place, Severity, Undecided
-from rules.launch.kinds import is_test, is_workload, short_form
+from rules.launch.context import Context
+from rules.launch.kinds import is_chore, is_test, is_workload, only_lists, short_form
 from rules.launch.lanes import Lane, lanes_in
 from rules.launch.tree import Kind, Loss, Node
 from rules.placement import MAX_LINES
+from rules.programs.known import checks_collectives
+from rules.programs.python_script import script_of
 from rules.project import Project
 from rules.prose import code, counted
 from rules.rule import View
@@ -17,6 +20,8 @@ from rules.shell.files import SUFFIXES, is_bash
 from rules.shell.run import InlineNode
 from rules.shell.sources import scripts_affected
 from rules.shell.survey import survey
+from rules.values import HOLE
+from rules.verdicts.later_steps import is_log_read_later, step_around, text_after, written
 
 _WORDING = {
     "pipe": (
@@ -47,6 +52,7 @@ _WORDING = {
         "Assign the output on a line of its own, and check it?",
     ),
     "continue-on-error": ("{setting} lets it fail", "Should the failure count?"),
+    "find-exec": ("`find` ignores the status of what `-exec ... \\;` runs", "Pipe the names to `xargs` instead?"),
     "ignored-by-make": ("the `-` before the recipe line tells make to ignore it", "Should the failure count?"),
     "ignored-by-tox": ("tox is told to ignore it", "Should the failure count?"),
 }
@@ -63,6 +69,8 @@ _ADVISORY = re.compile(
     r"|flaky|quarantin|xfail|known[-_ ]fail|unstable|best[-_ ]effort|warm[-_ ]?up|debug|diagnos|coverage|durations",
     re.IGNORECASE,
 )
+_CHECKS = re.compile(r"^\s*assert\b|\bassert_\w*(close|equal)\(", re.M)
+_TEST_STEP = re.compile(r"(?<![a-z])(tests?|smoke|verify|validat\w+|correctness)(?![a-z])", re.I)
 _REPORT_FILE = re.compile(
     r"(?:junit-?xml|json-report-file|output-junit|report-log|gtest_output)[= ]+\"?(?:xml:)?([^\s\"]+)"
 )
@@ -122,10 +130,11 @@ def _losses(project: Project, root: Node, lane: Lane | None) -> Iterator[_Lost]:
         holder = next((each for each in chain if each.loss), None)
         if holder is None or holder.loss is None:
             counted_runs.add(_command(node))
-        elif _is_judged(node, holder.loss, lane):
+        elif _is_judged(project, chain, holder.loss, lane):
             found.append(_Lost(holder.loss, node, holder, chain[: chain.index(holder)], lane))
     # A test that is also run where its failure counts is being retried, or warmed up.
-    yield from (lost for lost in found if _command(lost.test) not in counted_runs and not _is_excused(project, lost))
+    once = (lost for lost in found if lost.loss.cause == "bare-wait" or _command(lost.test) not in counted_runs)
+    yield from (lost for lost in once if not _is_excused(project, lost))
     if lane and not found and not any(is_test(node) for node, _ in root.walk()):
         yield from _tolerated_job(root, lane)
 
@@ -136,8 +145,9 @@ def _command(node: Node) -> tuple[object, ...]:
     return node.name, words, settings
 
 
-def _is_judged(node: Node, loss: Loss, lane: Lane | None) -> bool:
-    """Whether the command is one whose failure should fail the job."""
+def _is_judged(project: Project, chain: tuple[Node, ...], loss: Loss, lane: Lane | None) -> bool:
+    """Whether the last of these nested commands is one whose failure should fail the job."""
+    node = chain[-1]
     if loss.cause not in _WORDING:
         return False
     if loss.cause in ("background", "substitution"):
@@ -151,10 +161,29 @@ def _is_judged(node: Node, loss: Loss, lane: Lane | None) -> bool:
             or loss.cause != "later-command"
             or _SERVES_CI.search(node.place.path) is not None
         )
-    if lane is None or loss.cause in _DELIBERATE or not roles.is_test(node.place.path):
+    if lane is None:
+        return False
+    if _is_checking_program(project, chain, loss):
+        return True
+    if loss.cause in _DELIBERATE or not roles.is_test(node.place.path):
         return False
     runs_module = node.name == "python" and any(word.data == "-m" for word in node.argv[1:3])
     return is_workload(node) or (runs_module and loss.cause == "pipe")
+
+
+def _is_checking_program(project: Project, chain: tuple[Node, ...], loss: Loss) -> bool:
+    """A test by what it does: it checks results and lives among tests, or is started on ranks by a test step."""
+    node, step = chain[-1], step_around(chain)
+    if node.children or not node.argv or only_lists(node) or is_chore(short_form(node).rpartition(" ")[2]):
+        return False
+    if node.name == "python":
+        path = script_of(node.argv, Context(project, node.cwd))
+        return bool(path and roles.is_test(path) and _CHECKS.search(project.text(path, needed=False) or ""))
+    is_built = "/" in node.argv[0].data and not node.argv[0].data.startswith(("/bin", "/usr")) and "." not in node.name
+    if not is_built or HOLE in node.name:
+        return False
+    in_test_step = step is not None and bool(_TEST_STEP.search(step.name)) and loss.cause not in _DELIBERATE
+    return in_test_step or checks_collectives(node) or roles.is_test(node.argv[0].data)
 
 
 def _tolerated_job(root: Node, lane: Lane) -> Iterator[_Lost]:
@@ -169,7 +198,7 @@ def _is_excused(project: Project, lost: _Lost) -> bool:
     loss, lane = lost.loss, lost.lane
     if loss.output_checked and loss.cause != "pipe":
         return True
-    if loss.cause == "pipe" and loss.output_checked and "tee" not in _written(project, loss.place):
+    if loss.cause == "pipe" and loss.output_checked and "tee" not in written(project, loss.place):
         return True  # the pipe's last command is the verdict
     if lane is None:
         return False
@@ -181,33 +210,23 @@ def _is_excused(project: Project, lost: _Lost) -> bool:
         return False
     if _ADVISORY.search(" ".join([lane.job, lane.title, *(step.name for step in steps)])):
         return True
-    if loss.cause == "continue-on-error" and re.search(r"\$\{\{", _written(project, loss.place)):
+    if loss.cause == "continue-on-error" and re.search(r"\$\{\{", written(project, loss.place)):
         return True  # chosen row by row, or by whoever calls the workflow
-    return _is_judged_later(project, lost, lane, steps)
+    return _is_judged_later(project, lost, lane)
 
 
-def _is_judged_later(project: Project, lost: _Lost, lane: Lane, steps: list[Node]) -> bool:
+def _is_judged_later(project: Project, lost: _Lost, lane: Lane) -> bool:
     """Whether a later step looks at the step's outcome, or at a report or log that the test wrote."""
-    if not steps:
+    step = step_around((*lost.above, lost.holder))
+    if step is None:
         return False
-    step = steps[-1].place
-    end = lane.spec.place.end_line if lane.spec.place.overlaps(step) else None
-    lines = project.lines(step.path)
-    own, later = _written(project, step), "\n".join(lines[step.end_line : end])
-    if (name := re.search(r"\bid: *[\"']?([\w-]+)", own)) and re.search(
-        rf"steps\.{name[1]}\.outcome", "\n".join(lines)
-    ):
+    name = re.search(r"\bid: *[\"']?([\w-]+)", written(project, step.place))
+    if name and f"steps.{name[1]}.outcome" in (project.text(step.place.path) or ""):
         return True
     reports = _REPORT_FILE.findall(" ".join(word.data for word in lost.test.argv))
-    if reports and _REPORT_READERS.search(later):
+    if reports and _REPORT_READERS.search(text_after(project, lane, step)):
         return True
-    files = [file.rpartition("/")[2] for file in (*reports, *re.findall(r"(?:tee(?: -a)?|>) +\"?([^\s\"&]+)", own))]
-    readers = [line for line in later.split("\n") if re.search(r"\b(grep|python3?|jq|awk|bash)\b|\.(sh|py)\b", line)]
-    return any(file in line for file in files if file != "null" for line in readers)
-
-
-def _written(project: Project, place: Place) -> str:
-    return "\n".join(project.lines(place.path, needed=False)[place.line - 1 : place.end_line])
+    return is_log_read_later(project, lane, (*lost.above, lost.holder), reports)
 
 
 def _defect(project: Project, group: list[_Lost]) -> Defect:

@@ -132,7 +132,10 @@ class _Reader:
     def _node(self, statement: Statement) -> Node | None:
         name, place = statement.name, statement.tokens[0].place
         if call := _shell_call(statement):
-            return self._shell(call)
+            step = self._shell(call)
+            if step and name == "sh" and any(token.text == "true" for token in call.argument("returnStatus")):
+                step.loss = Loss("unread-status", step.place)
+            return step
         if name in self.functions and self.calls < _MAX_CALLS:
             inner = replace(self, calls=self.calls + 1, variables=self._parameters(statement))
             children = inner.nodes(self.functions[name].body)

@@ -46,15 +46,15 @@ class CProgram:
 
     @cached_property
     def entry(self) -> Block:
-        return self._read(self._definitions["main"][0]).body if self.has_main else ()
+        return self.read(self._definitions["main"][0]).body if self.has_main else ()
 
     def function(self, name: str) -> Function | None:
         if name not in self._functions:
             overloads = self._definitions.get(name, [])
-            self._functions[name] = self._read(overloads[0]) if len(overloads) == 1 else None
+            self._functions[name] = self.read(overloads[0]) if len(overloads) == 1 else None
         return self._functions[name]
 
-    def _read(self, definition: Definition) -> Function:
+    def read(self, definition: Definition) -> Function:
         heads = ("".join(f" {token.text}" for token in tokens).partition("=")[0] for tokens in definition.parameters)
         parameters = tuple("".join(re.findall(r"\w+", head)[-1:]) for head in heads)
         return Function(parameters, StatementReader(self._macros, self._constants, self._skips).block(definition.body))

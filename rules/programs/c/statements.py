@@ -188,7 +188,12 @@ class StatementReader:
         words = [tokens[at].text for at in tops]
         if "=" in words[1:]:
             cut = tops[words.index("=", 1)]
-            yield Assign(tokens[cut - 1].text, UNKNOWN if "," in words else expression(tokens[cut + 1 :]))
+            values = split(tokens[cut + 1 :]) or [[]]
+            yield Assign(
+                tokens[cut - 1].text, expression(values[0]) if "<" not in words or len(values) == 1 else UNKNOWN
+            )
+            for declared in values[1:]:
+                yield from self._effects(declared) if any(token.text == "=" for token in declared) else ()
             return
         if any(word in _UPDATES for word in words):
             yield Assign(None, Operation("", tuple(_parts(tokens))))

@@ -41,6 +41,8 @@ class Build:
     """The CMake files that were read."""
     complete: bool = True
     """Whether `tests` holds every test."""
+    cut_short: bool = False
+    """It was too large to follow to its end."""
 
     def sources_of(self, binary: str) -> list[str]:
         """The sources of the executable with this target name or file name, and of the libraries that it links."""

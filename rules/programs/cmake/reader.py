@@ -14,6 +14,7 @@ from rules.project import Project, repository_path
 from rules.values import HOLE, ROOT, Value
 
 LIST_FILE = "CMakeLists.txt"
+GOOGLE_SKIP_PATTERN = r"\[  SKIPPED \]"
 _FUEL = 100_000
 _MAX_DEPTH = 40
 _MAX_ROUNDS = 5000
@@ -46,7 +47,7 @@ def _configure(project: Project, folders: tuple[str, ...]) -> "_Reader":
     reader = _Reader(project, folders[0], outer)
     reader.enter(folders[-1])
     if reader.fuel <= 0:
-        reader.build.complete = False
+        reader.build.complete, reader.build.cut_short = False, True
         for test in reader.build.tests:
             test.uncertain = True
     return reader
@@ -302,6 +303,14 @@ class _Reader:
         )
         self.build.tests.append(test)
         self._named.setdefault(name, []).append(test)
+
+    def _on_gtest_discover_tests(self, command: Command, words: list[str]) -> None:
+        """One test stands for all that it finds. CMake tells CTest of GoogleTest's own skip line."""
+        self.build.complete = False
+        self._on_add_test(command, [f"{words[0]}.{HOLE}", words[0]])
+        test = self.build.tests[-1]
+        test.properties["SKIP_REGULAR_EXPRESSION"] = Value(GOOGLE_SKIP_PATTERN, (command.place,))
+        test.uncertain = any(word.endswith(("_EXPRESSION", "_FILTER")) or HOLE in word for word in words)
 
     def _on_set_tests_properties(self, command: Command, words: list[str]) -> None:
         cut = words.index("PROPERTIES") if "PROPERTIES" in words else len(words)

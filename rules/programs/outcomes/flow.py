@@ -29,6 +29,7 @@ _MAX_CALL_DEPTH = 8
 _COMPARISONS = {"==": operator.eq, "!=": operator.ne, "<": operator.lt, ">": operator.gt}
 _COMPARISONS |= {"<=": operator.le, ">=": operator.ge}
 _ARGUMENTS = frozenset({"argc", "argv", "args"})
+_PROBE = re.compile(r"support|available|capab|device|gpu", re.I)
 _TIDYING = re.compile(
     r"free|destroy|finali[sz]e|clean|close|tear_?down|release|reset|shutdown|barrier|flush|delete|unmap|unlink|fini\b",
     re.I,
@@ -102,6 +103,23 @@ def _names(expression: Expression) -> Iterator[str]:
     elif not isinstance(expression, int):
         for operand in expression.arguments if isinstance(expression, Call) else expression.operands:
             yield from _names(operand)
+
+
+def _is_request(test: Expression) -> bool:
+    """It looks at the command line and not at the machine, so that a skip is the launcher's own choice."""
+    names = set(_names(test))
+    return "argc" in names or (not _ARGUMENTS.isdisjoint(names) and not _probes(test))
+
+
+def _probes(test: Expression) -> bool:
+    match test:
+        case Call(name):
+            return bool(_PROBE.search(name))
+        case Operation("<" | ">" | "<=" | ">=", operands):
+            return not any(isinstance(operand, int) for operand in operands)
+        case Operation(_, operands):
+            return any(map(_probes, operands))
+    return False
 
 
 def _assigned(block: Block) -> Iterator[str]:
@@ -205,7 +223,7 @@ class _Flow:
     def _branch(self, statement: If, paths: list[_Path]) -> list[_Path]:
         results = [result for path in paths for result in self._evaluate(statement.test, path)]
         self._frame.judged.update(_names(statement.test))
-        if not _ARGUMENTS.isdisjoint(_names(statement.test)):  # a skip on request is the launcher's own choice
+        if _is_request(statement.test):
             said = (step.notice for step in (*statement.then, *statement.otherwise) if isinstance(step, Say))
             self.dismissed.update(notice for notice in said if notice.topic is not Topic.MISMATCH)
         self._frame.conditional += 1

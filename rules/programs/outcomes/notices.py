@@ -46,7 +46,8 @@ _MISMATCH = re.compile(
     r"(?<![\w-])(FAIL(ED|URE)?\b(?! (to|TO)\b)|(?i:(?<!version )(?<!abi )mismatch(es|ed)?\b"
     r"|incorrect (result|value|output)"
     r"|wrong (value|result|answer|output|element)|(test|case|verification|validation|comparison|check)s? failed"
-    r"|(result|output|value)s? (differs?|do(es)?(n't| not) match)|had (\w+ )?errors))"
+    r"|(result|output|value)s? (differs?|do(es)?(n't| not) match)|had (\w+ )?errors"
+    r"|%l*[du] errors\b|^\W*errors ?[:=] *%l*[du]))"
 )
 _NOT_A_NOTICE = re.compile(r"(^|[\s\[,])--?[a-z]|\busage\b|\bexpected(ly)? (to )?fail|\bas expected|\bretry", re.I)
 _TALLY = re.compile(

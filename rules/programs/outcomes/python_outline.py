@@ -90,6 +90,8 @@ class PythonScript:
                 yield Leave(Way.RETURN, self._expression(value), place)
             case ast.Raise(ast.Call() as call) | ast.Expr(ast.Call() as call) if self._module.qualified(call) in _EXITS:
                 yield Leave(Way.EXIT, self._expression(call.args[0] if call.args else None), place)
+            case ast.Raise(ast.Name("SystemExit")):
+                yield Leave(Way.EXIT, 0, place)
             case ast.Raise():
                 yield FAIL
             case ast.Assert(test):
@@ -108,15 +110,20 @@ class PythonScript:
     def _call(self, call: ast.Call) -> Iterator[Statement]:
         name = last_name(call)
         if _PRINTER.fullmatch(name):
-            text = " ".join(self._text(given) for given in call.args)
-            if notice := notice_in(text, self._source.place(call), self._module.project.options.skip_patterns):
-                yield Say(notice)
+            yield from self._said(call, " ".join(self._text(given) for given in call.args))
+            for choice in self._source.within(call, ast.IfExp):
+                then, otherwise = (self._said(call, self._text(side)) for side in (choice.body, choice.orelse))
+                yield from [If(self._expression(choice.test), then, otherwise)] if then or otherwise else ()
         elif name in ("spawn", "start_processes") and call.args:
             yield Assign(None, Call(last_name(call.args[0])))
         elif _MAY_FAIL.search(name) and (self._module.qualified(call) or self.function(name) is None):
             yield assertion(self._expression(call))
         else:
             yield Assign(None, self._expression(call))
+
+    def _said(self, call: ast.Call, text: str) -> Block:
+        notice = notice_in(text, self._source.place(call), self._module.project.options.skip_patterns)
+        return (Say(notice),) if notice else ()
 
     def _text(self, node: ast.expr) -> str:
         match node:

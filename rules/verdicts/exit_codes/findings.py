@@ -64,7 +64,7 @@ def _verdicts(view: View) -> Iterator[Verdict]:
         verdict
         for path in dict.fromkeys([*tests, *tests_using(view)])
         if may_launch(project, path)
-        for verdict in python_verdicts(project, file_launches(project, path).launches, Judge.TEST)
+        for verdict in python_verdicts(project, file_launches(project, path).of_tests_and_set_up, Judge.TEST)
     ]
     others += lane_verdicts(_lanes_view(view, scripts, launchers), scripts)
     covered = {verdict.false_pass.notice for verdict in (*under_ctest, *others)}

@@ -22,7 +22,7 @@ from rules.values import HOLE
 from rules.verdicts.exit_codes.verdict import Judge, Verdict
 
 _MAX_SIBLINGS = 12
-_WATCHED = re.compile(r"skip|waived|wrong|mismatch|out of bounds", re.I)
+_WATCHED = re.compile(r"(?i:skip|waived|wrong|mismatch|out of bounds)|\bPASS(ED)?\b")
 
 
 def python_verdicts(project: Project, launches: list[Launch], judge: Judge) -> Iterator[Verdict]:

@@ -8,7 +8,7 @@ from rules.launch.context import Context
 from rules.programs.c.program import CProgram
 from rules.programs.c.tokens import SOURCE_SUFFIXES
 from rules.programs.cmake.model import Build, CTest
-from rules.programs.cmake.reader import LIST_FILE, build_around
+from rules.programs.cmake.reader import GOOGLE_SKIP_PATTERN, LIST_FILE, build_around
 from rules.programs.ctest import ctest_node
 from rules.programs.outcomes.notices import FalsePass, Topic
 from rules.programs.patterns import found
@@ -27,10 +27,12 @@ def ctest_verdicts(view: View, programs: list[str]) -> Iterator[Verdict]:
     project = view.project
     lists = [path for path in view.files if path.endswith((LIST_FILE, ".cmake"))]
     lists = [path for path in lists if "test" in (project.text(path, needed=False) or "").lower()]
-    builds = {id(build): build for path in (*lists, *programs) if (build := build_around(project, path))}
+    builds = {id(build): (build, path) for path in (*programs, *lists) if (build := build_around(project, path))}
     touched = {*lists, *programs}
     seen: set[tuple[str, Place]] = set()
-    for build in builds.values():
+    for build, path in builds.values():
+        if build.cut_short and (path in lists or not path.endswith((".py", ".sh"))):
+            project.give_up_on(path, "its CMake project is too large to follow, so CTest's verdicts were not checked")
         for test in build.tests:
             if (test.name, test.place) not in seen and not test.uncertain:
                 seen.add((test.name, test.place))
@@ -41,7 +43,7 @@ def _verdicts(project: Project, build: Build, test: CTest, touched: set[str]) ->
     if {"PASS_REGULAR_EXPRESSION", "WILL_FAIL", "DISABLED"} & test.properties.keys():
         return
     route = (*test.calls, *(place for value in test.properties.values() for place in value.origins))
-    sources = {word: build.sources_of(word) for word in test.command[:20]}
+    sources = {word: build.sources_of(word) for word in " ".join(test.command).split()[:20]}
     files = {test.place.path, *(place.path for place in route), *(path for paths in sources.values() for path in paths)}
     files |= {path for word in sources if word.endswith((".py", ".sh")) and (path := project.locate(word, test.folder))}
     if touched.isdisjoint(files) or not project.options.covers(test.place.path):
@@ -68,11 +70,20 @@ def _verdicts(project: Project, build: Build, test: CTest, touched: set[str]) ->
 
 
 def _is_recognised(false_pass: FalsePass, test: CTest) -> bool:
-    """A pattern counts where it matches the printed line, or may match a part that is not known."""
-    text = false_pass.notice.text
-    patterns = [part for name in _PATTERNS if name in test.properties for part in test.properties[name].data.split(";")]
-    is_partial = HOLE in text or "%" in text or bool(false_pass.known_as) or not false_pass.notice.outright
-    return any(is_partial or found(part, text) is not False or false_pass.notice.marker in part for part in patterns)
+    """A pattern counts where it matches the printed line, or is meant for such a line and may match an unknown part."""
+    notice = false_pass.notice
+    is_partial = HOLE in notice.text or "%" in notice.text or bool(false_pass.known_as) or not notice.outright
+    for name in test.properties.keys() & _PATTERNS:
+        for pattern in test.properties[name].data.split(";"):
+            if pattern == GOOGLE_SKIP_PATTERN and not false_pass.known_as:
+                if "SKIPPED ]" in notice.text:
+                    return True
+                continue
+            is_meant = name.startswith("SKIP") == (notice.topic is Topic.SKIP) or "skip" in pattern.lower()
+            has_marker = re.search(rf"{re.escape(notice.marker)}(?![A-Za-z])", pattern)
+            if (is_partial and is_meant) or has_marker or found(pattern, notice.text) is not False:
+                return True
+    return False
 
 
 def _advice(test: CTest, false_pass: FalsePass) -> str:
@@ -81,6 +92,8 @@ def _advice(test: CTest, false_pass: FalsePass) -> str:
     if (known := test.properties.get("SKIP_RETURN_CODE")) and not false_pass.known_as:
         return f"Exit with {code(known.data)} there, which `SKIP_RETURN_CODE` turns into a skip."
     if pattern := test.properties.get("SKIP_REGULAR_EXPRESSION"):
+        if pattern.data == GOOGLE_SKIP_PATTERN:
+            return "Use `GTEST_SKIP()` there, so that it shows as skipped."
         return f"Its `SKIP_REGULAR_EXPRESSION`, {code(pattern.data)}, does not match that line."
     return "Set `SKIP_REGULAR_EXPRESSION`, or exit with a `SKIP_RETURN_CODE`, so that it shows as skipped."
 

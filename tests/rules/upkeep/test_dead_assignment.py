@@ -62,3 +62,32 @@ def test_it_is_reported_at_the_dead_line_outside_the_diff():
     start = "cap=600\n" + "echo\n" * 8
     report = on_script(f"{start}cap=900\njob $cap", {"ci/run.sh": f"#!/bin/bash\n{start}job $cap\n"})
     assert [(finding.place.line, finding.inline) for finding in report.findings] == [(2, False)]
+
+
+@pytest.mark.parametrize(("last", "count"), [("*", 1), ("b", 0)])
+def test_a_case_replaces_the_value_only_if_some_arm_always_runs(last, count):
+    assert len(on_script(f"cap=600\ncase $1 in a) cap=5;; {last}) cap=9;; esac\njob $cap").findings) == count
+
+
+@pytest.mark.parametrize("line", ["CAP=${CAP:-600}", "CAP=$1"])
+def test_an_input_is_reported_only_when_it_loses_its_last_reader(line):
+    assert places(on_script(f"{line}\njob 5", {"ci/run.sh": f"#!/bin/bash\n{line}\njob $CAP\n"})) == ["ci/run.sh:2"]
+    assert places(on_script(f"{line}\njob 5")) == []
+
+
+def test_a_called_script_may_read_it():
+    assert places(on_script("cap=600\nbash ci/other.sh", {"ci/other.sh": "job $cap\n"})) == []
+
+
+@pytest.mark.parametrize(
+    ("env", "script", "count"),
+    [
+        ("{}", "JOBS=4; job", 1),
+        ("{}", "n=4; n=5; job $n", 1),
+        ("{JOBS: 2}", "JOBS=4; job", 0),
+        ("{}", "n=4; job $n", 0),
+    ],
+)
+def test_in_a_step(env, script, count):
+    text = f"on: push\nenv: {env}\njobs:\n  gpu:\n    steps:\n      - run: |\n          {script}\n"
+    assert len(review({".github/workflows/ci.yml": text}, rule="dead-assignment").findings) == count

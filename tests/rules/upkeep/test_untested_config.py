@@ -36,3 +36,8 @@ def test_the_list_reaches_its_parser_through_a_variable():
 )
 def test_quiet(change):
     assert places(review(change, BASE, "untested-config")) == []
+
+
+def test_the_parser_is_run_as_a_module():
+    base = {**BASE, "ci/lanes.py": "def read(path): ...\n", "ci/run.sh": "python -m ci.lanes --list=ci/lanes.yaml\n"}
+    assert places(review(ADDED, base, "untested-config")) == ["ci/lanes.yaml:3"]

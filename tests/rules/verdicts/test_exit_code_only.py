@@ -212,3 +212,91 @@ def test_files_saved_on_windows_give_the_same_finding():
     files = {"CMakeLists.txt": "add_executable(ring a.cu)\nadd_test(r ring)\n", "a.cu": SKIPS}
     saved = {path: text.replace("\n", "\r\n").encode("utf-8-sig") for path, text in files.items()}
     assert places(check(saved)) == places(check(files)) == ["CMakeLists.txt:2"]
+
+
+OPTIONAL = f"def run(expect=None):\n    {CAPTURED}    assert done.returncode == 0\n"
+OPTIONAL += "    if expect:\n        assert expect in done.stdout\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "count"),
+    [
+        (
+            '@pytest.fixture(params=["ring", "tree"])\ndef exe(request):\n    return f"build/{request.param}"\n'
+            "def test_it(exe):\n    subprocess.check_call([exe])\n",
+            1,
+        ),
+        (f"{OPTIONAL}def test_it():\n    run()\n", 1),
+        (f'{OPTIONAL}def test_it():\n    run("PASS")\n', 0),
+        (f"def test_it(log):\n    {CAPTURED}    log.write_text(done.stdout)\n    assert done.returncode == 0\n", 1),
+        (
+            f"class TestRing:\n    def setup_class(self):\n        self.{CAPTURED}"
+            "    def test_it(self):\n        assert self.done.returncode == 0\n",
+            1,
+        ),
+        ('def test_it():\n    subprocess.check_call(["build/ring", "--help"])\n', 0),
+        ('def test_it():\n    subprocess.check_call(["/opt/alltoall_perf", "-D", "3"])\n', 1),
+        ('def test_it():\n    subprocess.check_call(["/opt/alltoall_perf", "-D", "0"])\n', 0),
+    ],
+)
+def test_launches_through_fixtures_helpers_and_options(text, count):
+    assert len(check({"tests/test_a.py": f"import subprocess, pytest\n{text}"}, {"ring.cu": SKIPS}).findings) == count
+
+
+@pytest.mark.parametrize(
+    ("path", "source", "count"),
+    [
+        ("ring.cu", SKIPS.replace("!ok()", "gpus() < args.ranks"), 1),
+        ("ring.cu", SKIPS.replace("!ok()", "args.dry_run"), 0),
+        (
+            "ring.cu",
+            'int main() { int n = 0, rc = 0; if (few()) { puts("SKIP"); goto end; } rc = 1; end: return rc; }',
+            1,
+        ),
+        ("ring.cu", 'int main() { int bad = run(); printf("%d errors", bad); return 0; }', 1),
+        ("ring.cu", 'int main() { int bad = run(); printf("%d errors", bad); return bad; }', 0),
+        ("ring.py", 'if few():\n    print("SKIP")\n    raise SystemExit\nrun()\n', 1),
+        ("ring.py", 'ok = run()\nprint("PASS" if ok else "FAIL")\n', 1),
+        ("ring.py", 'ok = run()\nprint("PASS" if ok else "FAIL")\nassert ok\n', 0),
+    ],
+)
+def test_ways_for_a_program_to_pass_falsely(path, source, count):
+    command = ["python", path] if path.endswith(".py") else ["build/ring"]
+    report = check({"tests/test_a.py": in_test(f"subprocess.check_call({command})")}, {path: source})
+    assert len(report.findings) == count
+
+
+@pytest.mark.parametrize(
+    ("command", "count"),
+    [
+        ("build/ring > ring.log\n      - run: grep -q PASS ring.log", 0),
+        ("build/ring > ring.log\n      - run: cat ring.log", 1),
+        ("build/ring > ring.log || { grep error ring.log; exit 1; }", 1),
+    ],
+)
+def test_a_log_counts_where_it_is_examined_after_a_pass(command, count):
+    assert len(check(workflow(command), {"ring.cu": SKIPS}).findings) == count
+
+
+@pytest.mark.parametrize(
+    ("lists", "source", "count"),
+    [
+        ("gtest_discover_tests(ring)", 'TEST(A, B) { if (few()) { puts("SKIP"); return; } EXPECT_TRUE(run()); }', 1),
+        ("gtest_discover_tests(ring)", "TEST(A, B) { if (few()) GTEST_SKIP(); EXPECT_TRUE(run()); }", 0),
+        ('add_test(NAME r COMMAND sh -c "$<TARGET_FILE:ring> 2")', SKIPS, 1),
+        ("add_test(r ring)\nset_tests_properties(r PROPERTIES SKIP_REGULAR_EXPRESSION SKIPPED)", SKIPS, 1),
+        (
+            "add_test(r ring)\nset_tests_properties(r PROPERTIES FAIL_REGULAR_EXPRESSION FAIL)",
+            SKIPS.replace("no", "%d"),
+            1,
+        ),
+    ],
+)
+def test_other_ways_to_register_with_ctest(lists, source, count):
+    assert len(check({"CMakeLists.txt": f"add_executable(ring a.cu)\n{lists}\n"}, {"a.cu": source}).findings) == count
+
+
+def test_a_cmake_project_that_is_too_large_is_unread_where_the_change_concerns_it():
+    lists = "foreach(a RANGE 999)\nforeach(b RANGE 999)\nset(c 1)\nendforeach()\nendforeach()\nadd_test(r ring)\n"
+    assert not check({"CMakeLists.txt": lists}).complete
+    assert check({"tests/test_a.py": in_test("assert tmp_path")}, {"CMakeLists.txt": lists}).complete

@@ -178,3 +178,32 @@ def test_gates_that_pass_too_easily(job, says):
 )
 def test_sound_gates(steps):
     assert places(gate(ALWAYS + steps)) == []
+
+
+SAVED = '- id: run\n  run: pytest || echo "failed=1" >> $GITHUB_OUTPUT\n'
+
+
+@pytest.mark.parametrize(
+    ("steps", "count"),
+    [
+        (SAVED, 1),
+        (f"{SAVED}- if: steps.run.outputs.failed\n  run: exit 1", 0),
+        (r"- run: find tests -name '*.py' -exec pytest {} \;", 1),
+        ("- run: find tests -name '*.py' -exec pytest {} +", 0),
+        ('- run: pytest & a=$!; pytest & wait "$a" $!', 1),
+        ("- run: torchrun --nproc-per-node 2 tests/ranks.py || true", 1),
+        ("- run: python tests/show.py || true", 0),
+        ("- run: mpirun -np 8 build/all_reduce_perf | tee log", 1),
+        ("- name: Peer test\n  run: build/peers | tee log", 1),
+        ("- name: Show the topology\n  run: build/peers | tee log", 0),
+    ],
+)
+def test_steps_that_run_tests_by_other_means(steps, count):
+    base = {"tests/ranks.py": "assert reduce()\n", "tests/show.py": "print(devices())\n"}
+    assert len(review(workflow(steps), base, RULE).findings) == count
+
+
+@pytest.mark.parametrize(("taken", "count"), [("", 1), ("def status = ", 0)])
+def test_a_status_that_jenkins_returns(taken, count):
+    jenkinsfile = f"node {{\n  {taken}sh(script: 'pytest', returnStatus: true)\n}}\n"
+    assert len(review({"Jenkinsfile": jenkinsfile}, rule=RULE).findings) == count

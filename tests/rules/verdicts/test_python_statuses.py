@@ -106,3 +106,8 @@ def test_the_fix_passes_check(before, after):
 )
 def test_a_harness_that_exits_zero(text, count):
     assert len(defects({"tests/conftest.py": f"{HEAD}{text}\n"})) == count
+
+
+@pytest.mark.parametrize(("pipe", "count"), [("| tee log", 1), ("| grep PASS", 0), ("> log", 0)])
+def test_a_pipe_in_a_shell_command(pipe, count):
+    assert len(defects(in_test(f'subprocess.run("torchrun worker.py {pipe}", shell=True, check=True)'))) == count

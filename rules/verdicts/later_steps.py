@@ -1,0 +1,39 @@
+"""What the rest of a CI job does with the files that a command writes."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from rules.finding import Place
+from rules.launch.lanes import Lane
+from rules.launch.tree import Kind, Node
+from rules.project import Project
+
+_LOG = re.compile(r"(?:tee(?: -a)?|>) *\"?([^\s\"&;|)]+)")
+_READER = re.compile(r"\b(e?grep|python3?|jq|awk|bash|diff)\b|\.(sh|py)\b")
+
+
+def written(project: Project, place: Place) -> str:
+    return "\n".join(project.lines(place.path, needed=False)[place.line - 1 : place.end_line])
+
+
+def step_around(nodes: Sequence[Node]) -> Node | None:
+    return next((node for node in reversed(nodes) if node.kind is Kind.STEP), None)
+
+
+def text_after(project: Project, lane: Lane, step: Node) -> str:
+    place = step.place
+    end = lane.spec.place.end_line if lane.spec.place.overlaps(place) else None
+    return "\n".join(project.lines(place.path)[place.end_line : end])
+
+
+def is_log_read_later(project: Project, lane: Lane, nodes: Sequence[Node], reports: Iterable[str] = ()) -> bool:
+    """Whether a later step examines a log of the last of these nested nodes, or one of these reports."""
+    step = step_around(nodes)
+    if step is None:
+        return False
+    command = nodes[-1].place
+    own = written(project, step.place) + "\n" + written(project, command)
+    files = {file.rpartition("/")[2] for file in (*reports, *_LOG.findall(own))} - {"null", ""}
+    endings = {re.split(r"\$\{[^}]*\}+|\$\w+", file)[-1] or file for file in files}
+    readers = filter(_READER.search, text_after(project, lane, step).split("\n"))
+    return any(ending in line for line in readers for ending in endings)
