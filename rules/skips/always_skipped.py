@@ -10,7 +10,7 @@ from rules.prose import code, listed
 from rules.python.module import Module, load
 from rules.python.source import FUNCTIONS
 from rules.rule import Change, Example, Rule, View
-from rules.skips.novelty import files_with_tests, new_in
+from rules.skips.novelty import files_with_tests, new_in, touched_tests
 from rules.skips.skipping.constants import complementary_skips, constant_skip
 from rules.skips.skipping.lanes import HABIT, skipped_on_every_lane
 from rules.skips.skipping.parameters import skipped_parameters
@@ -31,6 +31,8 @@ def check(view: View) -> Iterator[Defect | Undecided]:
     affected = _affected(view.change) if view.change else []
     firsts: dict[str, Defect] = {}
     for path in dict.fromkeys((*files_with_tests(view), *affected)):
+        if path not in affected and not any(map(_verdict, touched_tests(view, path))):
+            continue
         for item in new_in(view, path, _look):
             if isinstance(item, Undecided) or not item.subject.startswith("package "):
                 yield item
@@ -115,10 +117,13 @@ def skip_verdict(test: Test) -> Verdict | None:
 
 
 def _verdict(test: Test) -> Verdict | set[str] | None:
+    return test.module.project.derived(_judged, test)
+
+
+def _judged(project: Project, test: Test) -> Verdict | set[str] | None:
     guards = guards_of(test)
     if not guards or any(guard.is_plain for guard in guards):
         return None
-    project = test.module.project
     alone = next(filter(None, (project.derived(_verdict_on, guard) for guard in guards)), None)
     if alone or any(project.derived(_is_constant, guard) for guard in guards):
         return alone

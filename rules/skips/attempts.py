@@ -22,7 +22,8 @@ _COUNTING_CALLS = re.compile(
 )
 _COUNTING_NAME = re.compile(r"(count|num|number_of)_?(\w+_)?(gpu|device|card)s|(gpu|device|card)s?_count", re.I)
 _CAPABILITY_NAME = re.compile(
-    r"^_*(is|has|have|can|supports?|detect|check|probe|query|require|get|current|find)(_|$)|availab|support|capab|version",
+    r"^_*(is|has|have|can|supports?|detect|check|probe|query|require|current|find)(_|$)|availab|support|capab|version"
+    r"|^_*get(_|$)(?!\w*(module|handle|kernel|extension)$)",
     re.I,
 )
 _BUILD_TOOLS = frozenset(

@@ -1,11 +1,19 @@
 """Base against head, for rules that choose for themselves which files a change affects."""
 
+import ast
+import re
 from collections.abc import Callable, Iterable, Iterator
 
-from rules.finding import Defect, Undecided
+from rules.finding import Defect, Place, Undecided
 from rules.project import Project
-from rules.rule import View
+from rules.python.source import FUNCTIONS, Source
+from rules.rule import Change, View
+from rules.suites.collect import tests_in
 from rules.suites.coverage import looks_like_test_file
+from rules.suites.model import Test
+
+_IDLE_LINE = re.compile(r"\s*(#|$)|(import|from) ")
+_ACTS_ON_OTHERS = re.compile(r"fixture|def (set_?up|__init__|__new__|pytest_)", re.IGNORECASE)
 
 Look = Callable[[Project, str], Iterable[Defect | Undecided]]
 
@@ -38,3 +46,42 @@ def files_with_tests(view: View) -> Iterator[str]:
         text = view.project.text(path) or ""
         if looks_like_test_file(path) or "def test" in text or "class Test" in text:
             yield path
+
+
+def touched_tests(view: View, path: str) -> list[Test]:
+    """The tests of a file whose skips or selection the change's edits of that file can have altered."""
+    tests, change = tests_in(view.project, path), view.change
+    if change is None or not tests or path in change.diff.added or change.diff.base_path(path) != path:
+        return tests
+    source = tests[0].scopes[-1].module.source
+    extents = {test: source.extent(test.function) for test in tests if test.module.source is source}
+    for edit in change.diff.replacements(path):
+        is_inside = any(each.line <= edit.new.start <= edit.new.stop - 1 <= each.end_line for each in extents.values())
+        if is_inside:
+            continue
+        old = change.base.lines(path, needed=False)[edit.old.start - 1 : edit.old.stop - 1]
+        if not all(map(_IDLE_LINE.match, old)) or not _only_adds(source, source.tree.body, edit.new):
+            return tests
+    return [test for test in tests if test not in extents or _is_touched(test, extents[test], change)]
+
+
+def _is_touched(test: Test, extent: Place, change: Change) -> bool:
+    return change.diff.touches(extent) or any(change.diff.touches(owner.place) for owner in test.scopes[:-1])
+
+
+def _only_adds(source: Source, block: list[ast.stmt], lines: range) -> bool:
+    """Whether these lines hold nothing but imports, tests, and new definitions that act on no older test."""
+    for node in block:
+        extent = source.extent(node)
+        if extent.end_line < lines.start or extent.line >= lines.stop or isinstance(node, ast.Import | ast.ImportFrom):
+            continue
+        if not isinstance(node, (*FUNCTIONS, ast.ClassDef)):
+            return False
+        if node.lineno in lines or (node.name.startswith("test") and not isinstance(node, ast.ClassDef)):
+            if _ACTS_ON_OTHERS.search("\n".join(source.lines[extent.line - 1 : node.lineno])):
+                return False
+        elif (
+            lines.start < node.lineno or not isinstance(node, ast.ClassDef) or not _only_adds(source, node.body, lines)
+        ):
+            return False
+    return True

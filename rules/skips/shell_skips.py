@@ -12,7 +12,7 @@ from enum import Enum
 from rules import roles
 from rules.finding import Defect, Place, Undecided
 from rules.launch.kinds import is_compile, is_test, is_workload, runs_tests, short_form
-from rules.launch.lanes import Lane
+from rules.launch.lanes import Lane, ci_lanes
 from rules.project import Project
 from rules.prose import code
 from rules.python.imports import is_own
@@ -61,9 +61,15 @@ def shell_skips(view: View) -> Iterator[Defect | Undecided]:
     wanted = re.compile(rf"{names}|{_PYTHON_PROBE.pattern}|{_MAY_SKIP}|\b(make|ninja|cmake)\b", re.I | re.M)
     for path in scripts_affected(view):
         if wanted.search(text := project.text(path) or "") or re.search(r"^\s*(source|\.) ", text, re.M):
-            yield from _examine(project, path, None)
+            yield from (found for found in _examine(project, path, None) if not _is_run_by_hand(project, path))
     for block, lane in blocks_in(view, wanted):
         yield from _examine(project, block, lane)
+
+
+def _is_run_by_hand(project: Project, path: str) -> bool:
+    """Whoever starts a benchmark reads its word of a skip, and no green is at stake."""
+    is_benchmark = roles.is_benchmark(path) and not roles.is_ci(path)
+    return is_benchmark and not any(path in lane.reach for lane in ci_lanes(project))
 
 
 def _examine(project: Project, source: str | Inline, lane: Lane | None) -> Iterator[Defect | Undecided]:
@@ -204,7 +210,8 @@ def _shown(run: Run) -> str:
 
 def _test_named(run: Run) -> str:
     below = [node for node, _ in run.node.walk() if node.argv] if run.node else []
-    return code(short_form(next(filter(is_test, below), below[-1])))
+    shown = short_form(next(filter(is_test, below), below[-1]))
+    return "its tests" if shown == "python" else code(shown)
 
 
 def _defect(project: Project, skip: _Skip) -> Defect:
@@ -225,6 +232,7 @@ def _defect(project: Project, skip: _Skip) -> Defect:
         place=cause.place,
         symbol=cause.symbol,
         subject=f"shell {kind.value} {cause.name}",
+        kind=f"shell {kind.value}",
         message=f"If {_shown(cause)} {when}, {outcome}. {advice}",
         gist=f"a failed {kind.value} ends the script green",
         related=(leaving.noted("the skip"), *(run.place.noted("left out") for run in skip.left_out[:1])),

@@ -126,9 +126,9 @@ class ConditionReader:
     def _comparison(self, module: Module, node: ast.Compare, frame: Frame, depth: int) -> Formula:
         operator: type = type(node.ops[0])
         left, right = node.left, node.comparators[0]
-        if (fixed := condition(module, node, in_tests(frame))) is not None:
-            return Atom(module=module, node=node, subject=object(), fixed=fixed)
         operand = evaluate(module, right, in_tests(frame))
+        if operand and (fixed := condition(module, node, in_tests(frame))) is not None:
+            return Atom(module=module, node=node, subject=object(), fixed=fixed)
         if operand is None and operator not in (ast.In, ast.NotIn):
             left, operand, operator = right, evaluate(module, left, in_tests(frame)), _MIRRORED.get(operator, operator)
         is_member = operator in (ast.In, ast.NotIn)

@@ -42,6 +42,10 @@ class Conftest:
 
 def conftests_of(project: Project, path: str) -> list[Conftest]:
     """Those that apply to a file or folder, nearest first."""
+    return project.derived(_conftests_of, path)
+
+
+def _conftests_of(project: Project, path: str) -> list[Conftest]:
     candidates = (posixpath.join(folder, "conftest.py") for folder in folders_above(path))
     return [project.derived(_read, candidate) for candidate in candidates if candidate in project]
 

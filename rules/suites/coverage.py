@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from rules.ci.scripts import script_files, script_lane
-from rules.launch.lanes import Lane, all_lanes
+from rules.launch.lanes import Lane, all_lanes, ci_lanes
 from rules.launch.tree import Kind, Node
 from rules.project import Project
 from rules.suites.leads import is_unread, may_lead_to, points_at
@@ -65,24 +65,35 @@ def unseen_scripts(project: Project, lanes: list[Lane], scripts: Iterable[str]) 
     return [project.derived(script_lane, path) for path in unseen]
 
 
+def _remoteness(lane: Lane) -> bool:
+    return not lane.mentions("pytest", "unittest")
+
+
 class Coverage:
     """Interprets no more lanes than an answer needs."""
 
     def __init__(self, project: Project) -> None:
         self.project = project
+        self.last_hit: Run | None = None
+        """The command that ran the test last asked about. It most likely runs the next one too."""
 
     @cached_property
     def _declared(self) -> list[Lane]:
-        return sorted(all_lanes(self.project), key=lambda lane: not lane.mentions("pytest", "unittest"))
+        return sorted(ci_lanes(self.project), key=_remoteness)
+
+    @cached_property
+    def _scripts(self) -> list[Lane]:
+        return sorted((lane for lane in all_lanes(self.project) if lane.system == "script"), key=_remoteness)
 
     @cached_property
     def _unseen(self) -> list[Lane]:
-        return unseen_scripts(self.project, self._declared, self.project.derived(script_files))
+        return unseen_scripts(self.project, [*self._declared, *self._scripts], self.project.derived(script_files))
 
     @property
     def lanes(self) -> Iterator[Lane]:
         """Those likeliest to run tests come first."""
         yield from self._declared
+        yield from self._scripts
         yield from self._unseen
 
     def runs(self) -> Iterator[Run]:

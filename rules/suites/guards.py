@@ -17,7 +17,7 @@ from rules.suites.model import Mark, Test
 
 _MAX_DEPTH = 8
 _MAX_HELPERS = 2
-_MAY_SKIP = re.compile(r"skip|require|check|ensure|need|support", re.IGNORECASE)
+_MAY_SKIP = re.compile(r"skip|require(?!s_grad)|check(?!point)|ensure|need|support", re.IGNORECASE)
 _SET_UP = ("setUp", "setUpClass", "setUpModule", "setup_method", "setup_class", "setup_module")
 
 
@@ -39,7 +39,10 @@ class Guard:
 
 
 def guards_of(test: Test) -> list[Guard]:
-    project = test.module.project
+    return test.module.project.derived(_guards_of, test)
+
+
+def _guards_of(project: Project, test: Test) -> list[Guard]:
     guards = [guard for mark in test.marks if (guard := project.derived(guard_of_mark, mark))]
     blocks = [test.scopes[-1], *_set_ups(test), *test.fixtures.values(), Definition(test.module, test.function)]
     return guards + [guard for block in blocks for guard in project.derived(_guards_in, block)]
@@ -58,12 +61,13 @@ def guard_of_mark(project: Project, mark: Mark) -> Guard | None:
         return None
     module, call = mark.module, mark.call
     given = argument(call, 0, "condition") if call and mark.name != "skip" else None
-    reason = _text(module, call and argument(call, int(mark.name != "skip"), "reason"), mark.frame)
+    written = call and argument(call, int(mark.name != "skip"), "reason")
+    reason = _literal(written) if isinstance(written, ast.JoinedStr) else _text(module, written, mark.frame)
     if call is None or (given is None and not (call.args and mark.name != "skip")):
         return Guard(place=mark.place, formula=ALWAYS, text="", reason=reason)
     given = given or call.args[0]
     formula: Formula
-    if _text(module, given, mark.frame) and not module.qualified(call).startswith("unittest."):
+    if _is_code_as_text(module, given, mark.frame) and not module.qualified(call).startswith("unittest."):
         formula = Atom(module=module, node=given, subject=given)  # pytest evaluates a string as code
     else:
         formula = ConditionReader().read(module, given, mark.frame)
@@ -73,17 +77,29 @@ def guard_of_mark(project: Project, mark: Mark) -> Guard | None:
     return Guard(place=mark.place, formula=formula, text=text, reason=reason)
 
 
+def _is_code_as_text(module: Module, node: ast.expr, frame: Frame) -> bool:
+    return isinstance(node, ast.Constant | ast.JoinedStr | ast.Name) and bool(_text(module, node, frame))
+
+
 def _text(module: Module, node: ast.expr | None, frame: Frame) -> str:
     value = evaluate(module, node, in_tests(frame)) if node else None
     return value.data if value and isinstance(value.data, str) else ""
 
 
+def _literal(node: ast.expr | None) -> str:
+    """A reason's own words. What an f-string fills in is costly to work out, and adds none."""
+    parts = node.values if isinstance(node, ast.JoinedStr) else [node]
+    return "".join(str(part.value) if isinstance(part, ast.Constant) else "…" for part in parts if part)
+
+
 def _guards_in(project: Project, scope: Definition) -> list[Guard]:
-    extent = scope.module.source.extent(scope.node)
-    text = scope.module.source.lines[extent.line - 1 : extent.end_line if scope.function else None]
-    if not _MAY_SKIP.search("\n".join(text)):
-        return []
-    return list(_Block(scope.module, Frame(), 0).guards(getattr(scope.node, "body", []), 0))
+    return list(_Block(scope.module, Frame(), 0).guards(getattr(scope.node, "body", []), 0)) if _may_skip(scope) else []
+
+
+def _may_skip(scope: Definition) -> bool:
+    source, function = scope.module.source, scope.function
+    lines = source.lines[function.body[0].lineno - 1 : function.end_lineno] if function else source.lines
+    return bool(_MAY_SKIP.search("\n".join(lines)))
 
 
 def _narrowed(guard: Guard, formula: Formula, text: str, place: Place | None = None) -> Guard:
@@ -143,13 +159,12 @@ class _Block:
         if not isinstance(call, ast.Call) or not _MAY_SKIP.search(name := last_name(call)):
             return
         place = module.source.place(statement)
-        first = _text(module, argument(call, 0, "modname" if name == "importorskip" else "reason"), self.frame)
         if name == "skipTest" or module.qualified(call) in ("pytest.skip", "unittest.SkipTest"):
-            yield Guard(place=place, formula=ALWAYS, text="", reason=first)
-        elif name == "importorskip" and first:
+            yield Guard(place=place, formula=ALWAYS, text="", reason=_literal(argument(call, 0, "reason")))
+        elif name == "importorskip" and (first := _text(module, argument(call, 0, "modname"), self.frame)):
             yield Guard(place=place, formula=opposite(importable(module, call, first)), text=f"import {first} fails")
         elif self.helpers < _MAX_HELPERS and (helper := module.resolve(call)) and helper.function:
-            if "skip" not in helper.module.source.text.lower():
+            if "skip" not in helper.module.source.text.lower() or not _may_skip(helper):
                 return
             inner = _Block(helper.module, enter(module, call, helper, in_tests(self.frame)), self.helpers + 1)
             yield from (replace(guard, place=place, call=call) for guard in inner.guards(helper.function.body, 0))

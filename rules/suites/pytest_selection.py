@@ -210,6 +210,8 @@ class PytestSelection(Selection):
     def _node_ids(self, path: str) -> list[Target]:
         """The targets that narrow this file down; none where one takes it whole."""
         reaching = [target for target in self._targets[0] if target.reaches(path)]
+        if not any(target.names for target in reaching):
+            return []
         whole = any(not target.names and self._walk(target, path).selected is not False for target in reaching)
         return [] if whole else [target for target in reaching if target.names]
 

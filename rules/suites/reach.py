@@ -87,10 +87,13 @@ def reach_of(test: Test, *, past_doubt: bool = True) -> Reach:
     """Without `past_doubt`, the first lane that may run the test ends the search."""
     project = test.module.project
     coverage = coverage_of(project)
+    if coverage.last_hit and (answer := answer_of(coverage.last_hit, test)).selected:
+        return Reach(answer, coverage.last_hit)
     nearest = Reach(Answer(False, "no command names it", obstacle=Obstacle.NOT_NAMED))
     for run, _ in coverage.reaching(test.path):
         answer = answer_of(run, test)
         if answer.selected or (answer.selected is None and not past_doubt):
+            coverage.last_hit = run if answer.selected else coverage.last_hit
             return Reach(answer, run)
         if answer.nearness > nearest.answer.nearness:
             nearest = Reach(answer, run)

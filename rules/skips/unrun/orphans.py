@@ -12,7 +12,7 @@ from rules.finding import Undecided
 from rules.launch.lanes import Lane, lanes_in
 from rules.project import Project
 from rules.rule import Change, View
-from rules.skips.novelty import files_with_tests
+from rules.skips.novelty import files_with_tests, touched_tests
 from rules.suites.collect import configuration_for, tests_in
 from rules.suites.configuration import CONFIG_NAMES, folders_above
 from rules.suites.conftest import conftests_of
@@ -49,8 +49,9 @@ def orphans_in(view: View) -> Iterator[Orphan | Undecided]:
         if not view.project.options.covers(path):
             continue
         tests = tests_in(view.project, path) if _is_meant_as_tests(view.project, path) else []
-        old = _at_base(change, path) if change else {}
-        for test in tests:
+        candidates = touched_tests(view, path) if tests and path not in steered else tests
+        old = _at_base(change, path) if change and candidates else {}
+        for test in candidates:
             before = old.get(test.symbol)
             if before and path not in steered and _signature(before) == _signature(test):
                 continue
