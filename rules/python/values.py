@@ -112,6 +112,8 @@ class _Evaluator:
         try:
             return self.value(node)
         except _FAILURES:
+            if self._budget.steps < 0:
+                raise UnknownError from None
             name = "" if isinstance(node, ast.Call) else self.module.qualified(node)
             return self._literal(Opaque(name or self.module.source.segment(node)), node)
 
