@@ -25,15 +25,13 @@ _MAX_USERS = 20
 
 def check(view: View) -> Iterator[Defect]:
     project = view.project
-    for path in view.files:
-        name = posixpath.basename(path)
-        is_candidate = project.is_harness(path) or re.search(r"test|suite|matrix|\bci\b", name)
-        if not path.lower().endswith(_LIST_SUFFIXES) or _NOT_LISTS.search(path) or not is_candidate:
-            continue
-        place = _edited_line(path, view.change) if view.change else Place.at(path, 1)
-        if place is None or not project.options.covers(path):
-            continue
-        users = [user for user in project.search([name], *_USERS)[:_MAX_USERS] if _names(project, user, path)]
+    lists = (path for path in view.files if _is_list(project, path))
+    edited = (_edited_line(path, view.change) if view.change else Place.at(path, 1) for path in lists)
+    places = [place for place in edited if place]
+    mentioning = project.search([posixpath.basename(place.path) for place in places], *_USERS)
+    for place in places:
+        path, name = place.path, posixpath.basename(place.path)
+        users = [user for user in mentioning if _names(project, user, path)][:_MAX_USERS]
         parsers = {
             parser for user in users if not _is_test_file(project, user) for parser in _parsers(project, user, path)
         }
@@ -43,6 +41,12 @@ def check(view: View) -> Iterator[Defect]:
             _is_test_file(project, user) and _names_outside_scratch(project, user, name) for user in users
         ):
             yield from (_defect(place, parser, found[0]) for parser, found in tests.items() if found)
+
+
+def _is_list(project: Project, path: str) -> bool:
+    if not path.lower().endswith(_LIST_SUFFIXES) or _NOT_LISTS.search(path) or not project.options.covers(path):
+        return False
+    return project.is_harness(path) or bool(re.search(r"test|suite|matrix|\bci\b", posixpath.basename(path)))
 
 
 def _edited_line(path: str, change: Change) -> Place | None:
@@ -64,7 +68,7 @@ def _names(project: Project, user: str, path: str) -> bool:
     """Whether the file means this list, and not another of the same name."""
     folder, name = posixpath.split(path)
     text = project.text(user, needed=False) or ""
-    if user == path or not re.search(rf"(?<![\w.-]){re.escape(name)}\b", text):
+    if user == path or name not in text or not re.search(rf"(?<![\w.-]){re.escape(name)}\b", text):
         return False
     is_near = posixpath.dirname(user) == folder or (bool(folder) and posixpath.basename(folder) in text)
     return is_near or len(project.named(name)) == 1
