@@ -25,7 +25,7 @@ def habits_among(defects: Mapping[Identity, Defect], project: Project) -> dict[I
 
 def folded(members: Sequence[_Either]) -> _Either:
     """The first, speaking for all. It has a fix only if each of them has."""
-    first, *rest = members
+    first, rest = members[0], members[1:]
     fix = tuple(dict.fromkeys(edit for member in members for edit in member.fix))
     return replace(
         first,

@@ -32,8 +32,8 @@ class Budget:
 
 
 def open_session() -> aiohttp.ClientSession:
-    """A session that obeys the proxy variables and keeps no cookies between installations."""
-    return aiohttp.ClientSession(middlewares=[_through_proxy], cookie_jar=aiohttp.DummyCookieJar())
+    """A session that keeps no cookies between installations."""
+    return aiohttp.ClientSession(cookie_jar=aiohttp.DummyCookieJar())
 
 
 async def _through_proxy(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
@@ -42,6 +42,20 @@ async def _through_proxy(request: aiohttp.ClientRequest, send: aiohttp.ClientHan
     if proxy and not proxy_bypass(request.url.host or ""):
         request.update_proxy(URL(proxy if "://" in proxy else f"http://{proxy}"), None, None)
     return await send(request)
+
+
+class _NoTokenForLinks:
+    """A 302 leads to a signed link, which gets no token even on GitHub's own host. Make one for each request."""
+
+    def __init__(self) -> None:
+        self._redirected = False
+
+    async def __call__(self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+        if self._redirected:
+            request.headers.popall("Authorization", None)
+        response = await send(request)
+        self._redirected |= response.status == 302
+        return response
 
 
 @dataclass(frozen=True)
@@ -152,7 +166,7 @@ class Connection:
         return _graphql_data(await self._send("POST", self.host.graphql_url, request, writes=True))
 
     async def download(self, path: str, into: IO[bytes], max_bytes: int) -> None:
-        """Streams a log or an artifact. aiohttp drops the token when the redirect leads to another origin."""
+        """Streams a log or an artifact."""
 
         async def attempt() -> None:
             into.seek(0)
@@ -209,6 +223,7 @@ class Connection:
                 headers=headers | {"content-type": "application/json"},
                 data=None if data is None else json.dumps(data).encode(),
                 timeout=limits,
+                middlewares=[_through_proxy, _NoTokenForLinks()],
                 allow_redirects=not writes,  # a 301 would turn the write into a GET that seems to succeed
             )
             try:

@@ -53,12 +53,13 @@ class TooLargeError(GitHubError):
 
 @contextmanager
 def dispensable(what: str) -> Iterator[None]:
-    """For a call that a review can do without. Only an error that waiting may cure gets through."""
+    """For a call that a review can do without. Only an error that a retry may cure gets through."""
     try:
         yield
-    except (UnavailableError, RateLimitedError, UnauthorizedError):
-        raise
     except (GitHubError, ValidationError) as error:
+        may_pass = isinstance(error, UnavailableError | RateLimitedError | UnauthorizedError)
+        if may_pass or (isinstance(error, RejectedError) and error.status == 422):  # also how GitHub refuses a flood
+            raise
         log.info(f"going on without {what}", error=str(error))
 
 

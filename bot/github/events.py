@@ -37,6 +37,7 @@ class Issue(Numbered):
 
 
 class EventComment(Payload):
+    id: int = 0
     user: User | None = None
     body: Text = ""
 

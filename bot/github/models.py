@@ -16,7 +16,6 @@ class Payload(BaseModel):
 
 class User(Payload):
     login: str
-    id: int = 0
     type: str = "User"
 
     @property
@@ -24,8 +23,9 @@ class User(Payload):
         return self.type == "Bot" or self.login.endswith("[bot]")
 
 
-# GitHub sends null for the author of anything whose account was deleted.
-Author = Annotated[User, BeforeValidator(lambda value: {"login": "ghost"} if value is None else value)]
+GHOST = User(login="ghost")
+"""GitHub sends null for the author of anything whose account was deleted."""
+Author = Annotated[User, BeforeValidator(lambda value: value or GHOST)]
 
 
 class RepositoryName(Payload):
@@ -60,7 +60,7 @@ class PullRequest(Payload):
     draft: bool = False
     title: Text = ""
     body: Text = ""
-    user: Author
+    user: Author = GHOST
     html_url: Text = ""
     head: Branch
     base: BaseBranch
@@ -72,7 +72,7 @@ class Commit(Payload):
 
 class Review(Payload):
     id: int
-    user: Author
+    user: Author = GHOST
     body: Text = ""
     state: Text = ""
     html_url: Text = ""
@@ -80,7 +80,7 @@ class Review(Payload):
 
 class IssueComment(Payload):
     id: int
-    user: Author
+    user: Author = GHOST
     body: Text = ""
     html_url: Text = ""
     created_at: datetime = datetime.fromtimestamp(0, UTC)
@@ -179,7 +179,7 @@ class Permission(Payload):
 
 
 class Reaction(Payload):
-    user: Author
+    user: Author = GHOST
     content: str
 
 

@@ -10,6 +10,8 @@ class Review(BaseModel):
 
     kind: Literal["review"] = "review"
     rerun: bool = False
+    resolved_by: dict[str, str] = {}
+    """The login of whoever just resolved a thread, by the id of its first comment."""
 
 
 class FindPulls(BaseModel):

@@ -41,7 +41,8 @@ class Tasks:
         elif isinstance(cause, FindPulls):
             await self._find_pulls(latest, cause, rerun)
         else:
-            await self._review(latest, guard, rerun)
+            resolved_by = dict(pair for one in causes if isinstance(one, Review) for pair in one.resolved_by.items())
+            await self._review(latest, guard, Hints(rerun=rerun, resolved_by=resolved_by))
 
     async def give_up(self, work: Work, guard: Guard, attempts: int) -> None:
         """Says so in the check run. The error itself stays in the log: a pull request may be public."""
@@ -59,9 +60,9 @@ class Tasks:
         ]
         await self.database.write(inbox.add, found)
 
-    async def _review(self, work: Work, guard: Guard, rerun: bool) -> None:
+    async def _review(self, work: Work, guard: Guard, hints: Hints) -> None:
         assert work.number is not None
-        outcome = await self._reviewer(work, guard).reconcile(work.number, Hints(rerun=rerun))
+        outcome = await self._reviewer(work, guard).reconcile(work.number, hints)
         await self.database.write(history.record, work, outcome)
         log.info("reconciled", status=outcome.status, head=outcome.head, conclusion=outcome.conclusion)
 

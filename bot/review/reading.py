@@ -1,7 +1,7 @@
 """Reads a pull request's conversation from GitHub."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from bot.github import models
@@ -26,10 +26,10 @@ class Reader:
         self.pending_reviews: list[int] = []
         """The bot's own. One that a failed request left behind blocks every later review and reply."""
 
-    async def everything(self) -> Conversation:
+    async def everything(self, resolved_by: Mapping[str, str]) -> Conversation:
         reviews, inline, comments = await self._listings()
         conversation = self._own_posts(reviews, inline, comments)
-        threads = await self._with_resolutions(conversation)
+        threads = await self._with_resolutions(conversation, resolved_by)
         return replace(conversation, threads=threads, requests=await self._requests([*comments, *inline], conversation))
 
     async def own_posts(self) -> Conversation:
@@ -80,17 +80,20 @@ class Reader:
             answers=tuple(answers),
         )
 
-    async def _with_resolutions(self, conversation: Conversation) -> dict[str, Thread]:
+    async def _with_resolutions(self, conversation: Conversation, resolved_by: Mapping[str, str]) -> dict[str, Thread]:
         threads = dict(conversation.threads)
         listed: list[models.Thread] = []
         with dispensable("the state of threads"):
             listed = await self._client.threads(self._pull.number) if threads else []
         states = {state.root_comment_id: state for state in listed}
         for key, thread in threads.items():
-            if state := states.get(thread.root.id):
-                person = state.resolved_by if state.is_resolved and conversation.records[key].is_open else None
-                writer = person if person and await self._can_write(person) else None
-                threads[key] = replace(thread, node_id=state.id, resolved=state.is_resolved, resolved_by_writer=writer)
+            state, announced = states.get(thread.root.id), resolved_by.get(str(thread.root.id))
+            resolved = state.is_resolved if state else announced is not None
+            person = (state and state.resolved_by) or announced
+            counts = resolved and conversation.records[key].is_open
+            writer = person if counts and person and await self._can_write(person) else None
+            node_id = state.id if state else None
+            threads[key] = replace(thread, node_id=node_id, resolved=resolved, resolved_by_writer=writer)
         return threads
 
     async def _requests(self, comments: Sequence[models.IssueComment], known: Conversation) -> tuple[Request, ...]:

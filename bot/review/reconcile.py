@@ -3,8 +3,8 @@
 import asyncio
 import base64
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -41,6 +41,8 @@ class Hints:
 
     rerun: bool = False
     """Someone pressed the check run's Re-run button."""
+    resolved_by: Mapping[str, str] = field(default_factory=dict)
+    """Who resolved a thread, by the id of its first comment. It counts only where GraphQL does not say."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,7 +77,7 @@ class Reviewer:
     async def preview(self, number: int) -> Preview:
         """What the check run would say, for a token that cannot write."""
         pull = await self.client.pull(number)
-        situation = await self._situation(pull, await (await self._reader(pull)).everything())
+        situation = await self._situation(pull, await (await self._reader(pull)).everything({}))
         async with self.clones.open(self.client, pull.base.repo) as clone:
             situation = await self._inspected(situation, pull, clone)
         # Nothing gets posted, so every finding that is not on record belongs in the check run's text.
@@ -96,7 +98,7 @@ class Reviewer:
 
     async def _reconcile(self, pull: PullRequest, hints: Hints) -> Outcome:
         reader = await self._reader(pull)
-        conversation = await reader.everything()
+        conversation = await reader.everything(hints.resolved_by)
         situation = await self._situation(pull, conversation)
         if pull.state == "closed":
             return _outcome(Status.CLOSED, pull, [Entry(record) for record in conversation.records.values()], situation)

@@ -19,8 +19,8 @@ class Intake:
     drop_tokens: Callable[[int], None]
     work: list[Work] = field(default_factory=list)
 
-    def review(self, event: RepositoryEvent, number: int, *, rerun: bool = False) -> None:
-        self._add(event, pull_subject(event.repository.id, number), Review(rerun=rerun), number)
+    def review(self, event: RepositoryEvent, number: int, cause: Review | None = None) -> None:
+        self._add(event, pull_subject(event.repository.id, number), cause or Review(), number)
 
     def review_pulls_at(self, event: RepositoryEvent, cause: FindPulls) -> None:
         self._add(event, f"{event.repository.id}@{cause.head_sha}@{cause.head or ''}"[:_MAX_NAME_LENGTH], cause)

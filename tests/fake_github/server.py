@@ -53,6 +53,7 @@ class Server:
             pattern = pattern.replace("{basehead}", "{basehead:.+}").replace("{path}", "{path:.+}")
             app.router.add_route(method, prefix + pattern, functools.partial(self._api, path, *details))
         app.router.add_route("*", "/{owner}/{repo}.git/{service:.+}", self._git)
+        app.router.add_get("/blobs/{key}", self._blob)  # for a test that points `blob_url` here
         app.add_routes(manifest_flow.pages(self.hub))
         return app
 

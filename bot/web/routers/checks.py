@@ -4,7 +4,7 @@ from gidgethub.routing import Router
 from gidgethub.sansio import Event
 
 from bot.github.events import CheckRunEvent, CheckSuiteEvent, WorkflowRunEvent
-from bot.jobs.causes import FindPulls
+from bot.jobs.causes import FindPulls, Review
 from bot.web.intake import Intake
 
 router = Router()
@@ -13,7 +13,7 @@ router = Router()
 @router.register("check_run", action="rerequested")
 async def run_rerequested(_: Event, event: CheckRunEvent, intake: Intake) -> None:
     if event.check_run.external_id.isdecimal():
-        intake.review(event, int(event.check_run.external_id), rerun=True)
+        intake.review(event, int(event.check_run.external_id), Review(rerun=True))
     else:
         intake.review_pulls_at(event, FindPulls(head_sha=event.check_run.head_sha, rerun=True))
 

@@ -4,6 +4,7 @@ from gidgethub.routing import Router
 from gidgethub.sansio import Event
 
 from bot.github.events import EventComment, IssueCommentEvent, ReviewCommentEvent, ReviewThreadEvent
+from bot.jobs.causes import Review
 from bot.review.commands import may_hold_command
 from bot.web.intake import Intake
 
@@ -29,8 +30,12 @@ async def replied(_: Event, event: ReviewCommentEvent, intake: Intake) -> None:
 async def thread_toggled(_: Event, event: ReviewThreadEvent, intake: Intake) -> None:
     by_a_bot = event.sender is not None and event.sender.is_bot
     between_people = event.thread.comments and not any(comment.is_by_bot for comment in event.thread.comments)
-    if not by_a_bot and not between_people:
-        intake.review(event, event.pull_request.number)
+    if by_a_bot or between_people:
+        return
+    resolved_by = {}
+    if event.action == "resolved" and event.sender and event.thread.comments:
+        resolved_by = {str(min(comment.id for comment in event.thread.comments)): event.sender.login}
+    intake.review(event, event.pull_request.number, Review(resolved_by=resolved_by))
 
 
 def _may_be_for_us(comment: EventComment, slug: str | None) -> bool:

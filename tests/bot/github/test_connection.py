@@ -185,7 +185,9 @@ async def test_the_proxy_variables_are_obeyed(hub, host, monkeypatch):
         assert await app.login() == "skipjack[bot]"
 
 
-async def test_the_download_host_gets_no_token(hub, pull, client):
+@pytest.mark.parametrize("origin", ["blob_url", "url"])
+async def test_the_download_host_gets_no_token(hub, pull, client, origin):
+    hub.blob_url = getattr(hub, origin)
     job = FakeJob("gpu", "hello\n")
     pull.add_run([job])
     hub.fail("GET", "/blobs/", Fault.CUT_SHORT)

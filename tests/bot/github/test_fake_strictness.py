@@ -111,7 +111,7 @@ async def test_a_missed_delivery_is_listed_and_comes_again_signed_under_its_guid
 
     pull.comment("one"), pull.comment("two")
     *_, oldest = missed = [delivery async for delivery in app.deliveries()]
-    assert [(each.action, each.status_code) for each in missed] == [("created", 0), ("created", 0), ("opened", 0)]
+    assert [(each.guid, each.status_code) for each in missed] == [(each.guid, 0) for each in hub.deliveries[::-1]]
     receiver = web.Application()
     receiver.router.add_post("/webhook", receive)
     async with TestServer(receiver) as server:

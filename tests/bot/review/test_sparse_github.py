@@ -60,3 +60,15 @@ async def test_a_thread_that_came_back_unseen_is_not_taken_for_dismissed(stage):
     await stage.review(pull)
 
     assert pull.check_run.title == "1 open"
+
+
+@pytest.mark.parametrize(("by", "title"), [("maintainer", "0 open, 1 dismissed"), ("alice", "1 open")])
+async def test_the_event_says_who_resolved_a_thread_where_graphql_does_not(stage, by, title):
+    pull = await stage.open("flaw x 1")
+    pull.resolve(pull.threads[0], by=by)
+    stage.hub.fail("POST", "/graphql$", Fault.NOT_FOUND, times=9)
+
+    await stage.review(pull, resolved_by={str(pull.threads[0].root.id): by})
+    await stage.review(pull)
+
+    assert pull.check_run.title == title
