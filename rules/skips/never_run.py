@@ -6,12 +6,13 @@ from rules.skips.novelty import files_with_tests, new_in
 from rules.skips.unrun.causes import defects_of
 from rules.skips.unrun.orphans import Orphan, orphans_in
 from rules.skips.unrun.triggers import dead_triggers
-from rules.skips.unrun.uncollected import uncollected
+from rules.skips.unrun.uncollected import renamed_away, uncollected
 
 
 def check(view: View) -> Iterator[Defect | Undecided]:
     for path in files_with_tests(view):
         yield from new_in(view, path, uncollected)
+        yield from renamed_away(view.change, path) if view.change else ()
     for path in view.harness_files(".yml", ".yaml"):
         yield from new_in(view, path, dead_triggers)
     found = list(orphans_in(view))

@@ -12,6 +12,7 @@ from rules.finding import Place
 from rules.project import Project
 from rules.values import Value
 
+_MAX_QUOTED_TEXT = 50_000  # shlex takes quadratic time
 CONFIG_NAMES = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
 """In the order in which pytest tries them."""
 
@@ -42,7 +43,7 @@ class Configuration:
 
 def split_words(text: str) -> tuple[str, ...]:
     try:
-        return tuple(shlex.split(text))
+        return tuple(shlex.split(text) if len(text) < _MAX_QUOTED_TEXT else text.split())
     except ValueError:
         return tuple(text.split())
 

@@ -120,3 +120,7 @@ def coverage_of(project: Project) -> Coverage:
 def looks_like_test_file(path: str) -> bool:
     name = posixpath.basename(path)
     return name.endswith(".py") and (name.startswith("test_") or name.endswith("_test.py"))
+
+
+def all_test_files(project: Project) -> list[str]:
+    return [path for path in project.paths if looks_like_test_file(path) and project.is_harness(path)]

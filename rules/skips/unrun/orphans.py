@@ -6,17 +6,14 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 
 from rules import roles
-from rules.ci.mentions import SHELL_SUFFIXES
-from rules.ci.scripts import script_files
 from rules.finding import Undecided
-from rules.launch.lanes import Lane, lanes_in
 from rules.project import Project
 from rules.rule import Change, View
 from rules.skips.novelty import files_with_tests, touched_tests
-from rules.suites.collect import configuration_for, tests_in
-from rules.suites.configuration import CONFIG_NAMES, folders_above
-from rules.suites.conftest import conftests_of
-from rules.suites.coverage import Run, coverage_of, looks_like_test_file, runs_of, unseen_scripts
+from rules.skips.unrun.steering import steered_files
+from rules.suites.collect import tests_in
+from rules.suites.configuration import folders_above
+from rules.suites.coverage import Run, all_test_files, coverage_of, looks_like_test_file
 from rules.suites.gates import gates_of
 from rules.suites.guards import guards_of
 from rules.suites.model import Test
@@ -27,7 +24,6 @@ from rules.suites.selection import Obstacle
 NEIGHBOURS_RUN = 2 / 3
 """Where fewer of the tests around a new one are run, leaving tests out of CI is the project's habit."""
 
-_MAX_RETIRED_FILES = 60
 _SAMPLE = 6
 _BY_HAND = re.compile(
     r"(^|[/_-])(manual\w*|local(_only)?|skip\w*|disabled?|broken|fixme|wip|(no|not_in)_?ci)([/_.-]|$)"
@@ -44,7 +40,7 @@ class Orphan:
 
 def orphans_in(view: View) -> Iterator[Orphan | Undecided]:
     change = view.change
-    steered = _steered_files(change) if change else []
+    steered = steered_files(change) if change else []
     for path in dict.fromkeys((*files_with_tests(view), *steered)):
         if not view.project.options.covers(path):
             continue
@@ -143,17 +139,13 @@ def _stands_out(test: Test, reach: Reach, change: Change | None) -> bool:
 
 def neighbours_of(project: Project, path: str, added: frozenset[str]) -> list[str]:
     """The older test files of its folder, or else of the nearest folder above that has any."""
-    others = [other for other in project.derived(_test_files) if other != path and other not in added]
+    others = [other for other in project.derived(all_test_files) if other != path and other not in added]
     for folder in folders_above(path):
         beside = [other for other in others if posixpath.dirname(other) == folder == posixpath.dirname(path)]
         below = [other for other in others if other.startswith(f"{folder}/")]
         if beside or below:
             return beside or below
     return []
-
-
-def _test_files(project: Project) -> list[str]:
-    return [path for path in project.paths if looks_like_test_file(path) and project.is_harness(path)]
 
 
 def _is_most(verdicts: list[bool]) -> bool:
@@ -169,67 +161,3 @@ def _most_tests_run(project: Project, path: str, neighbours: tuple[str, ...]) ->
     if any(own):
         return 2 * sum(own) >= len(own)
     return _is_most([any(reach_of(test).answer.selected for test in tests_in(project, other)) for other in neighbours])
-
-
-def _steered_files(change: Change) -> list[str]:
-    """The test files that may have lost their lane through a change to CI or to pytest's configuration."""
-    steering = frozenset(path for path in change.diff.touched if not re.search(r"(^|/)test_[^/]*\.py$", path))
-    if any(_selects_differently(change, path) for path in steering):
-        lanes = list(coverage_of(change.base).lanes)
-    else:
-        lanes = _lanes_using(change.base, steering)
-    if not (runs := [run for lane in lanes for run in runs_of(lane).runs]):
-        return []
-    successors = _lanes_using(change.head, steering)
-    first = [run for lane in successors for run in runs_of(lane).runs]
-    paths = [path for path in change.base.derived(_test_files) if change.diff.head_path(path) in change.head]
-    lost = {
-        change.diff.head_path(path): None
-        for run in runs
-        for path in paths
-        if run.selection.of_file(path).selected and not _is_kept(run, change.diff.head_path(path), path, first)
-    }
-    unclaimed = [path for path in lost if not _is_taken_whole(change.head, path)]
-    return [*unclaimed[:_MAX_RETIRED_FILES], *_gated_files(change, runs, first)]
-
-
-def _lanes_using(project: Project, paths: frozenset[str]) -> list[Lane]:
-    lanes = [lane for lane in lanes_in(View(project, paths)) if lane.mentions("test")] if paths else []
-    scripts = [
-        path for path in sorted(paths) if path.endswith(SHELL_SUFFIXES) and path in project.derived(script_files)
-    ]
-    return [*lanes, *unseen_scripts(project, lanes, scripts)]
-
-
-def _selects_differently(change: Change, path: str) -> bool:
-    name = posixpath.basename(path)
-    if name in CONFIG_NAMES:
-        old, new = (configuration_for(project, path).settings for project in (change.base, change.head))
-        return any(
-            key not in old or key not in new or old[key].data != new[key].data for key in {*old, *new} - {"markers"}
-        )
-    if name == "conftest.py":
-        ignores = [
-            [each.paths for conftest in conftests_of(project, path) for each in conftest.ignores.values()]
-            for project in (change.base, change.head)
-        ]
-        return ignores[0] != ignores[1]
-    return False
-
-
-def _is_kept(old: Run, path: str, old_path: str, runs: list[Run]) -> bool:
-    filters = old.selection.filters_for(old_path)
-    return any(run.selection.of_file(path).selected and run.selection.filters_for(path) == filters for run in runs)
-
-
-def _is_taken_whole(project: Project, path: str) -> bool:
-    reaching = coverage_of(project).reaching(path)
-    return any(answer.selected is not False and run.selection.takes_whole(path) for run, answer in reaching)
-
-
-def _gated_files(change: Change, before: list[Run], after: list[Run]) -> list[str]:
-    """The test files that name a variable which some lane no longer sets as it did."""
-    old, new = ({(name, word.data) for run in runs for name, word in run.node.env.items()} for runs in (before, after))
-    names = {name for name, _ in old - new if len(name) > 3}
-    found = change.head.search(names, "*.py") if names else []
-    return [path for path in found if looks_like_test_file(path) and change.head.is_harness(path)][:_MAX_RETIRED_FILES]

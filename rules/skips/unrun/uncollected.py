@@ -10,10 +10,12 @@ from rules.project import Project
 from rules.prose import code, counted
 from rules.python.module import Definition, Module, last_name, load
 from rules.python.source import FUNCTIONS, Function
+from rules.rule import Change
 from rules.suites.collect import Naming, configuration_for, constructor_of, is_switched_off, lineage, outside_bases
 from rules.suites.coverage import looks_like_test_file
 
 _MISSPELLED = re.compile(r"(tset|tets|tes|tst|est|etst|teest|ttest|Test|TEST)_\w+")
+_PREFIXED = re.compile(r"def (\w+?(test_\w+))\(")
 _MEANT_AS_BASE = re.compile(r"^_|Base|Mixin|Abstract|Template|Common")
 
 
@@ -32,6 +34,18 @@ def uncollected(project: Project, path: str) -> Iterator[Defect]:
         yield from _passed_over(module, owner, naming)
     for function in module.source.functions:
         yield from _nested(module, function, naming)
+
+
+def renamed_away(change: Change, path: str) -> Iterator[Defect]:
+    """Tests that the change switches off by a prefix to their names."""
+    text = change.head.text(path) or ""
+    before = change.base.text(change.diff.base_path(path), needed=False) or ""
+    names = {new for new, old in _PREFIXED.findall(text) if f"def {old}(" in before and f"def {old}(" not in text}
+    if names and (module := load(change.head, path)):
+        naming = Naming.of(configuration_for(change.head, path))
+        for function in module.source.functions:
+            if function.name in names and f"def {function.name}(" not in before:
+                yield from _misnamed(module, function, naming, was_test=True)
 
 
 def _methods(owner: ast.ClassDef, naming: Naming) -> list[Function]:
@@ -90,12 +104,12 @@ def _replaced(module: Module, block: list[ast.stmt], naming: Naming) -> Iterator
         )
 
 
-def _misnamed(module: Module, function: Function, naming: Naming) -> Iterator[Defect]:
+def _misnamed(module: Module, function: Function, naming: Naming, *, was_test: bool = False) -> Iterator[Defect]:
     if naming.is_function(function.name) or module.fixture_decorator(function):
         return
     marks = [module.qualified(mark) for mark in function.decorator_list]
     is_marked = any(mark.startswith("pytest.mark.") for mark in marks) and "pytest.mark.skip" not in marks
-    if (is_marked or _MISSPELLED.fullmatch(function.name)) and not _is_used(module, function.name):
+    if (was_test or is_marked or _MISSPELLED.fullmatch(function.name)) and not _is_used(module, function.name):
         yield Defect(
             place=module.source.place(function),
             symbol=module.source.symbol(function),
