@@ -19,6 +19,8 @@ from rules.suites.runners import selection_of
 
 _TEST_FILE = re.compile(r"(^|/)(test_[^/]*|[^/]*_test)\.py$")
 _SPLITS = re.compile(r" (-tp|--tp|--tp[-_]size|--tensor[-_]parallel[-_]size)[= ](?![01]\b)\d")
+_SCRIPTS = ("*.sh", "*.sbatch", ".*.yml", ".*.yaml")
+_FIXTURE_WITH_PARAMS = re.compile(r"fixture\([^@]{0,400}?\bparams ?=[^@]{0,400}?\bdef (\w+)")
 _MAX_USERS = 30
 _MAX_SUMMED_FILES = 10
 
@@ -67,13 +69,13 @@ class Forest:
     @cached_property
     def spots(self) -> list[Spot]:
         """Every node that has a limit, starts several ranks, or runs Python."""
-        lanes = lanes_in(self._view, tests=bool(self._test_files or self._harnesses or self._sets_test_timeout()))
+        lanes = lanes_in(self._view, tests=bool(self._test_files or self._harnesses or self._steers_caps()))
         roots = [*((lane.root, lane) for lane in lanes), *((tree, None) for tree in self._test_files.values())]
         return [spot for root, lane in roots for spot in self._walk(root, lane)]
 
     def _walk(self, root: Node, lane: Lane | None) -> Iterator[Spot]:
         for node, above in root.walk():
-            tests = self._tests_to_visit(node, above) if node.name == "pytest" else []
+            tests = self._tests_to_visit(node, above) if _runs_tests(node) else []
             below = (pair for test in tests for pair in test.walk((*above, node)))
             for each, ancestors in ((node, above), *below):
                 if each.limit or starts_ranks(each) or each.name == "python":
@@ -89,7 +91,7 @@ class Forest:
         return [*tests, *(launch for tree in harnesses for launch in tree.children)]
 
     def _tests_to_add_up(self, node: Node) -> list[Node]:
-        if node.name != "pytest":
+        if not _runs_tests(node):
             return []
         if node not in self._tests:
             self._tests[node] = selected_tests(self.project, node, self._suite(node))
@@ -125,10 +127,18 @@ class Forest:
         untimed = (path for path in selected if path not in self._timed_files)
         return any(harness.name in helpers_of(self.project, path) for path in islice(untimed, _MAX_USERS))
 
-    def _sets_test_timeout(self) -> bool:
-        settings = ("pytest.ini", "pyproject.toml", "setup.cfg", "tox.ini")
+    def _steers_caps(self) -> bool:
+        """Whether a file that no lane names may set a cap, or add a round to a capped loop over test files."""
+        view = self._view
+        added = (path for path in view.files if view.base and path not in view.base and _TEST_FILE.search(path))
+        if any(added) and any(map(self._loops_over_tests, self.project.search(["timeout"], *_SCRIPTS))):
+            return True
+        settings = ("pytest.ini", "pyproject.toml", "setup.cfg", "tox.ini", "CMakeLists.txt", ".cmake")
         texts = (self.project.text(path, needed=False) or "" for path in self._view.files if path.endswith(settings))
-        return any(re.search(r"^ *timeout *=|--timeout", text, re.MULTILINE) for text in texts)
+        return any(re.search(r"^ *timeout *=|--timeout|\bTIMEOUT ", text, re.MULTILINE) for text in texts)
+
+    def _loops_over_tests(self, path: str) -> bool:
+        return bool(re.search(r"\bfor \w+ in .*\*.*\.py", self.project.text(path, needed=False) or ""))
 
     @cached_property
     def _test_files(self) -> dict[str, Node]:
@@ -141,15 +151,31 @@ class Forest:
         return {path: tree for path, tree in trees.items() if _is_timed(tree)}
 
     def _users_of(self, helpers: list[str]) -> list[str]:
-        timed = [path for path in helpers if "timeout" in (self.project.text(path, needed=False) or "").lower()]
-        names = [path.rpartition("/")[2].removesuffix(".py") for path in timed]
-        users = self.project.search(names, "*test*.py") if names else []
+        """The tests that may get a timeout or their parameters from these files."""
+        texts = {path: self.project.text(path, needed=False) or "" for path in helpers}
+        stems = {path: path.rpartition("/")[2].removesuffix(".py") for path in helpers}
+        timed = [stems[path] for path, text in texts.items() if "timeout" in text.lower()]
+        fixtures = [name for text in texts.values() for name in _FIXTURE_WITH_PARAMS.findall(text)]
+        lists = [f"{stems[path]} import" for path in helpers if roles.is_test(path) and path.endswith(".py")]
+        listed = self._tests_with(lists)
+        return [
+            *self._tests_with(timed),
+            *self._tests_with(fixtures),
+            *(path for path in listed if "timeout" in (self.project.text(path, needed=False) or "")),
+        ]
+
+    def _tests_with(self, words: list[str]) -> list[str]:
+        users = self.project.search(words, "*test*.py") if words else []
         return [path for path in users if _TEST_FILE.search(path)] if len(users) <= _MAX_USERS else []
 
     @cached_property
     def _timed_files(self) -> list[str]:
         found = self.project.search(["timeout"], "*test*.py")
         return [path for path in found if _TEST_FILE.search(path) and not roles.is_vendored(path)]
+
+
+def _runs_tests(node: Node) -> bool:
+    return node.name == "pytest" or (node.kind is Kind.COMMAND and any(w.data == "unittest" for w in node.argv[:3]))
 
 
 def _is_open_launch(helper: Node) -> bool:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from rules.budgets.forest import Spot
+from rules.budgets.limits import line_at
 from rules.finding import Place
 from rules.launch.budget import Budget
 from rules.launch.tree import Kind
@@ -26,7 +27,8 @@ def written_last(project: Project, scope: Spot, budget: Budget) -> tuple[str, Pl
         *(place for node in way if node.kind is Kind.COMMAND for place in (node.place, *node.reasons)),
     ]
     for script in reversed([node.name for node in way if node.kind is Kind.SCRIPT and node.name in project]):
-        after = max((place.end_line for place in passed if place.path == script), default=0)
+        own = (place for place in passed if place.path == script and "main(" not in line_at(project, place))
+        after = max((place.end_line for place in own), default=0)
         pattern = _WRITES if is_shell_script(project, script) else _JSON_DUMP
         if after and (found := next(_writes(project.lines(script), Place.at(script, 1), after, pattern), None)):
             return found

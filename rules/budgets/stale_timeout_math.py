@@ -1,63 +1,126 @@
 """A figure that budgets depend on, and that the code contradicts."""
 
 import posixpath
+import re
 from collections.abc import Iterator
 
+from rules import roles
+from rules.budgets.figures.drift import Revised, left_behind
 from rules.budgets.figures.durations import stale_durations
 from rules.budgets.figures.listed_cases import stale_listings
 from rules.budgets.figures.python_counts import stale_python_counts
-from rules.budgets.figures.shards import stale_shards
-from rules.finding import Defect, Severity, Undecided
+from rules.budgets.figures.shards import stale_array_size, stale_shards
+from rules.budgets.figures.shell_counts import stale_shell_counts
+from rules.finding import Defect, Place, Severity, Undecided
 from rules.rule import Example, Rule, View
 from rules.shell.files import SUFFIXES, is_shell_script
+from rules.suites.coverage import looks_like_test_file
 
-_SETTINGS = (
-    ".yml",
-    ".yaml",
-    ".toml",
-    ".ini",
-    ".cfg",
-    ".cmake",
-    "cmakelists.txt",
-    "makefile",
-    ".mk",
-    ".env",
-    "jenkinsfile",
-)
+_YAML = (".yml", ".yaml")
+_SETTINGS = (".toml", ".ini", ".cfg", ".cmake", "cmakelists.txt", "makefile", ".mk", ".env", "jenkinsfile")
+_COMPILED = (".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".hpp", ".hip")
 _RUNNER_FILES = ("pyproject.toml", "pytest.ini", "tox.ini", "setup.cfg", "Makefile", "CMakeLists.txt")
+_CALLERS = (*(f"*{suffix}" for suffix in SUFFIXES), ".*.yml", ".*.yaml", "*ci/*.py", "*run*test*.py")
+_USES_A_COUNT = re.compile(r"(?i)(timeout|seconds|budget|_s\b|cap\b).{0,80}[*/].*")
+_MAX_USERS = 10
 
 
 def check(view: View) -> Iterator[Defect | Undecided]:
-    project = view.project
+    """One cause makes one finding, also where several sentences speak of it."""
+    taken: set[Place] = set()
     for path in _files(view):
-        if path.endswith(".py"):
-            yield from stale_python_counts(project, path)
-            yield from stale_listings(project, path)
-        elif is_shell_script(project, path):
-            from rules.budgets.figures.shell_counts import stale_shell_counts
+        for found in (*_contradictions(view, path), *_left_behind(view, path)):
+            if isinstance(found, Undecided):
+                yield found
+            elif found.severity is not Severity.LOW or taken.isdisjoint(_marks(found)):
+                taken.update(_marks(found))
+                yield found
+            else:
+                reason = "another finding reports its cause"
+                yield Undecided(path=found.place.path, symbol=found.symbol, subject=found.subject, reason=reason)
 
-            yield from stale_shell_counts(project, path)
-        elif path.lower().endswith((".yml", ".yaml")):
-            yield from stale_shards(project, path)
-        elif not path.lower().endswith(_SETTINGS):
-            continue
-        yield from stale_durations(project, path)
+
+def _marks(defect: Defect) -> tuple[Place, ...]:
+    return (defect.place, *defect.blame[:1])
+
+
+def _contradictions(view: View, path: str) -> Iterator[Defect | Undecided]:
+    project = view.project
+    if path.endswith(".py"):
+        yield from stale_python_counts(project, path)
+        yield from stale_listings(project, path)
+    elif is_shell_script(project, path):
+        yield from stale_shell_counts(project, path)
+        yield from stale_array_size(project, path)
+    elif path.lower().endswith(_YAML):
+        yield from stale_shell_counts(project, path)
+        yield from stale_shards(project, path)
+    yield from stale_durations(project, path)
+
+
+def _left_behind(view: View, path: str) -> Iterator[Defect | Undecided]:
+    if view.base and (file := _revised(view, path)):
+        text = view.project.text(path) or ""
+        named = (other for other in view.files if other != path and posixpath.basename(other) in text)
+        others = (_revised(view, other) for other in named if other.endswith((".py", *SUFFIXES)))
+        yield from left_behind(file, [other for other in others if other and view.project.is_harness(other.path)])
+
+
+def _revised(view: View, path: str) -> Revised | None:
+    head, base = view.project, view.base
+    if base is None or path in base:
+        return base and Revised(base, path, head, path)
+    suffix, lines = posixpath.splitext(path)[1], set(head.lines(path))
+    gone = (old for old in sorted(view.focus or ()) if old.endswith(suffix) and old not in head and old in base)
+    former = next((old for old in gone if len(lines & set(base.lines(old, needed=False))) * 2 > len(lines)), None)
+    return Revised(base, former, head, path) if former else None
 
 
 def _files(view: View) -> list[str]:
-    """The files in focus, and those that may count what is in them: scripts that name them, and their helpers."""
+    """The files in focus, and those that may count what is in them."""
     project = view.project
     paths = [
         path for path in view.files if project.is_harness(path) or path.endswith(SUFFIXES) or path in _RUNNER_FILES
     ]
     if view.focus is not None and paths:
-        names = {
-            posixpath.basename(path) for path in paths if path.endswith((".py", ".json", ".txt", ".list", *SUFFIXES))
-        }
-        tested = {posixpath.dirname(path) for path in paths if path.endswith(".py")} - {""}
-        paths += project.search((names | tested) - {"__init__.py"}, *(f"*{suffix}" for suffix in SUFFIXES))
-        paths += [path for folder in sorted(tested) if (path := f"{folder}/conftest.py") in project]
-    return [path for path in dict.fromkeys(paths) if project.options.covers(path)]
+        paths += [*_callers(view, paths), *_python_neighbours(view, [path for path in paths if path.endswith(".py")])]
+    return [path for path in dict.fromkeys(paths) if project.options.covers(path) and _holds_times(view, path)]
+
+
+def _holds_times(view: View, path: str) -> bool:
+    if path.endswith(_COMPILED):
+        return bool(re.search("(?i)timeout|watchdog", view.project.text(path, needed=False) or ""))
+    return path.lower().endswith((".py", *_YAML, *_SETTINGS)) or is_shell_script(view.project, path)
+
+
+def _callers(view: View, paths: list[str]) -> list[str]:
+    """The scripts and CI files that name one of these files, or the folder of a test."""
+    lists = (".py", ".json", ".txt", ".list", *_YAML, *SUFFIXES)
+    names = {posixpath.basename(path) for path in paths if path.endswith(lists)}
+    tested = {posixpath.dirname(path) for path in paths if path.endswith(".py")} - {""}
+    found = view.project.search((names | tested) - {"__init__.py"}, *_CALLERS)
+    return [path for path in found if (path.endswith(SUFFIXES) or view.project.is_harness(path))]
+
+
+def _python_neighbours(view: View, paths: list[str]) -> Iterator[str]:
+    """The helpers beside a test that it imports, and the files beside a helper that import it."""
+    project = view.project
+    folders = {posixpath.dirname(path) for path in paths if roles.is_test(path)}
+    imported = {name for path in paths for name in _imported(project.text(path, needed=False) or "")}
+    helpers = {_stem(path) for path in paths if not looks_like_test_file(path)} - {"conftest", "__init__"}
+    beside = [f"{folder}/{name}.py" for folder in sorted(folders) for name in sorted({"conftest", *imported})]
+    users = project.search([f"{name} import" for name in helpers], "*test*.py") if helpers and folders else []
+    for path in (*beside, *(users if len(users) <= _MAX_USERS else ())):
+        if path in project and _USES_A_COUNT.search(project.text(path, needed=False) or ""):
+            yield path
+
+
+def _imported(text: str) -> list[str]:
+    return re.findall(r"(?m)^(?:from|import) +(?:[\w.]*\.)?(\w+)", text)
+
+
+def _stem(path: str) -> str:
+    return posixpath.basename(path).removesuffix(".py")
 
 
 _SMOKE = """
@@ -81,6 +144,7 @@ RULE = Rule(
         | A number of shards | the CI matrix | medium |
         | Such a count that is right, but kept in another file than the cases | | low |
         | A duration or sum in a comment, docstring or message | the value, or a loop's tries times its pause | low |
+        | Any duration, count or case in such prose that was right before the change | what it matched then | low |
         | A comment that lists cases | the test's parameters | low |
 
         Derive the figure where the language allows it, as with `${#MODELS[@]}` or `len(CASES)`. Otherwise the

@@ -16,8 +16,8 @@ from rules.values import HOLE, Value
 _DOCUMENTS = ("*.md", "*.rst", "*README*", "*Makefile", "*.sh")
 _HISTORY = re.compile(r"change_?log|history|release|news|blog|postmortem", re.IGNORECASE)
 _COMMAND = re.compile(
-    r"(?:^[\s$>@]*|`)((?:\w+=\S+ +)*(?:uv run +)?"
-    r"(?:python[\d.]* +-m +(?:pytest|unittest)|pytest)(?: [^`#|&;\n]*)?)(?=[`#|&;]|$)"
+    r"(?:^[\s$>@\"]*|`|(?:[Rr]un|with|[Uu]sage): +)((?:\w+=\S+ +)*(?:uv run +)?"
+    r"(?:python[\d.]* +-m +(?:pytest|unittest)|pytest)(?: (?:(?! \()[^`#|&;\n])*)?)(?=[`#|&;]| \(|$)"
 )
 _DURATION = re.compile(
     r"(?:~ ?|≈ ?|\b(?:about|around|roughly|under|approx\w*\.?) )?(?<![\w.=-])\d[\d.]{0,5}(?: ?[-–] ?\d{1,4})? ?"
@@ -42,7 +42,8 @@ def check(view: View) -> Iterator[Defect | Undecided]:
     change = view.change
     if change is None or not any(_steers_cases(view.project, path) for path in change.diff.touched):
         return
-    for path in view.project.search(["pytest", "unittest"], *_DOCUMENTS):
+    tests = [path for path in view.files if looks_like_test_file(path)]
+    for path in (*view.project.search(["pytest", "unittest"], *_DOCUMENTS), *tests):
         if _HISTORY.search(path):
             continue
         old = {(claim.command, claim.figure) for claim in _claims(change.base, change.diff.base_path(path))}
@@ -175,8 +176,9 @@ RULE = Rule(
     summary="A documented duration of a test command that the change outdates.",
     explanation="""
 People plan time limits and their own waits by figures such as `pytest tests  # about 5 min`. The rule finds pytest and
-unittest commands with a duration beside or above them, in documents, Makefiles and scripts, and counts the cases that
-each selects before and after the change. It reports a figure that stays while the count moves by a quarter or more.
+unittest commands with a duration beside or above them, in documents, Makefiles, scripts and the test file itself, and
+counts the cases that each selects before and after the change. It reports a figure that stays while
+the count moves by a quarter or more.
 """,
     stays_quiet="""
 - The change touches the figure's line.

@@ -3,22 +3,22 @@
 from collections.abc import Hashable, Iterator
 
 from rules.budgets.causes import one_for_each_cause
-from rules.budgets.forest import Forest, forest_of, unread_doubts
+from rules.budgets.forest import forest_of, unread_doubts
 from rules.budgets.inversions import Nesting, nestings_in
 from rules.budgets.limits import first_changed, holder, identity_of, line_at, lines_of, moved, written_at
-from rules.budgets.units import has_known_unit, unit_mistake
+from rules.budgets.units import has_known_unit, timedelta_mistakes, unit_mistake
 from rules.diff import Diff
 from rules.finding import Defect, Place, Severity, Undecided
 from rules.launch.tree import Kind, Limit
 from rules.project import Project
-from rules.prose import code, duration
+from rules.prose import code, duration, figure
 from rules.rule import Change, Example, Rule, View
 
 
 def check(view: View) -> Iterator[Defect | Undecided]:
     forest, change = forest_of(view), view.change
-    mistakes = _mistakes(forest)
-    known = set(_mistakes(forest_of(View(change.base, view.focus)), change.diff)) if change and mistakes else set()
+    mistakes = _mistakes(view)
+    known = set(_mistakes(View(change.base, view.focus), change.diff)) if change and mistakes else set()
     yield from (defect for key, defect in mistakes.items() if key not in known and _is_touched(defect, change))
 
     nestings = nestings_in(forest)
@@ -53,20 +53,27 @@ def _undecided(nesting: Nesting) -> Undecided:
     )
 
 
-def _mistakes(forest: Forest, diff: Diff | None = None) -> dict[tuple[str, str], Defect]:
-    found = {}
-    for limit, node in {spot.node.limit: spot.node for spot in forest.spots}.items():
-        if limit and has_known_unit(node, limit) and (mistake := unit_mistake(forest.project, limit)):
-            symbol = identity_of(node, limit)[0]
-            found[diff.head_path(mistake.place.path) if diff else mistake.place.path, mistake.name + symbol] = Defect(
-                place=mistake.place,
-                symbol=symbol,
-                subject=f"unit of {mistake.name}",
-                message=f"{mistake.why} Convert it?",
-                gist=f"{code(mistake.name)} is read in the wrong unit",
-                related=(limit.place.noted("where it is applied"),),
-                blame=lines_of(limit),
-            )
+def _mistakes(view: View, diff: Diff | None = None) -> dict[tuple[str, str], Defect]:
+    project, found = view.project, {}
+    limits = {spot.node.limit: spot.node for spot in forest_of(view).spots}
+    mistakes = [
+        (mistake, identity_of(node, limit)[0], lines_of(limit))
+        for limit, node in limits.items()
+        if limit and has_known_unit(node, limit) and (mistake := unit_mistake(project, limit))
+    ]
+    mistakes += [
+        (each, "", (each.place,)) for path in view.harness_files(".py") for each in timedelta_mistakes(project, path)
+    ]
+    for mistake, symbol, lines in mistakes:
+        found[diff.head_path(mistake.place.path) if diff else mistake.place.path, mistake.name + symbol] = Defect(
+            place=mistake.place,
+            symbol=symbol,
+            subject=f"unit of {mistake.name}",
+            message=f"{mistake.why} Convert it?",
+            gist=f"{code(mistake.name)} is read in the wrong unit",
+            related=(lines[-1].noted("where it is applied"),),
+            blame=lines,
+        )
     return found
 
 
@@ -103,11 +110,16 @@ def _defect(project: Project, nesting: Nesting) -> Defect:
         f"{source}. So the inner {code(inner.name)} can never fire, and a hang ends as a kill from outside that does "
         f"not say what hung. {_question(project, nesting)}",
         gist=f"a {long} timeout cannot fire inside a limit of {short}",
+        evidence=f"inner: {_in_both_units(inner.seconds.data)}\nouter: {_in_both_units(outer.seconds.data)}",
         severity=Severity.LOW if nesting.ratio == 1 and node.kind is Kind.STEP else None,
         related=(written_at(outer).noted("the outer limit"), *_applied(inner, "inner"), *_applied(outer, "outer")),
         blame=(*lines_of(inner), *lines_of(outer), *_way(nesting)),
         magnitude=nesting.ratio or 0,
     )
+
+
+def _in_both_units(seconds: float) -> str:
+    return f"{figure(seconds)} s" + (f" = {figure(seconds / 60)} min" if seconds % 60 == 0 else "")
 
 
 def _applied(limit: Limit, which: str) -> list[Place]:
@@ -151,7 +163,7 @@ over it, the outer one always comes first, and all that is left is a cancelled j
 The rule compares each limit with the tightest one over it, across files: CI jobs and steps, SLURM allocations,
 `timeout`, `mpirun --timeout`, pytest's and CTest's limits, subprocess timeouts, and the `timeout` that a launched
 script gives its process group. It also reports a figure whose name states one unit while it is read in another, such
-as `timeout "$LIMIT_MINUTES"`, and a `timeout-minutes` that is plainly seconds.
+as `timeout "$LIMIT_MINUTES"`, a `timeout-minutes` that is plainly seconds, and `timedelta(300)`, which is days.
 
 Leave the outer limit room for set-up and for the inner one to fire. A step whose limit equals its job's is low.""",
     stays_quiet="""\

@@ -3,9 +3,11 @@
 import re
 from collections.abc import Iterator
 
+from rules.budgets.python_inputs import unchecked_counts
 from rules.finding import Defect, Edit, Severity, Undecided
 from rules.project import Project
 from rules.prose import code
+from rules.python.module import load
 from rules.rule import Example, Rule, View
 from rules.shell import syntax as sh
 from rules.shell.files import is_bash
@@ -16,6 +18,8 @@ from rules.shell.survey import Survey, survey, what_if
 
 _PARSERS = ("sed", "grep", "egrep", "awk", "cut", "jq", "yq")
 _ARITHMETIC = re.compile(r"\$\(\(|\blet |\(\( *\w+ *[-+*/]?=")
+_COUNTERS = ("wc", "tr", "tail", "head")
+_SCRAPES = re.compile(r"stdout|getoutput|popen|\bre\.")
 _ONLY_TESTS = ("", "[", "test", ":", "true", "local", "export", "declare", "readonly")
 
 
@@ -26,6 +30,10 @@ def check(view: View) -> Iterator[Defect | Undecided]:
     for source in sources:
         if seen := survey(project, source):
             yield from _examine(project, source, seen)
+    for path in view.harness_files(".py"):
+        text = project.text(path, needed=False) or ""
+        if "timeout" in text.lower() and _SCRAPES.search(text) and (module := load(project, path)):
+            yield from unchecked_counts(module)
 
 
 def _examine(project: Project, source: str | Inline, seen: Survey) -> Iterator[Defect | Undecided]:
@@ -34,7 +42,8 @@ def _examine(project: Project, source: str | Inline, seen: Survey) -> Iterator[D
     tried = set()
     for calculation in (each for each in seen.calculations if each.feeds_timeout):
         runs = [run for run in seen.record.runs if run.output in calculation.marks]
-        for parser in filter(_is_parser, runs):
+        is_counted = any(run.name in _COUNTERS for run in runs)
+        for parser in [*filter(_is_parser, runs)] or [run for run in runs[:1] if is_counted]:
             assignment = next((each for each in seen.assignments if parser.output in each.marks), None)
             place = assignment.place if assignment else calculation.place
             if place in tried:
@@ -45,7 +54,7 @@ def _examine(project: Project, source: str | Inline, seen: Survey) -> Iterator[D
 
 
 def _is_parser(run: Run) -> bool:
-    return run.name in _PARSERS or (run.name == "python" and len(run.argv) > 1 and run.argv[1].data in ("-c", "-"))
+    return run.name in _PARSERS or run.name == "python"
 
 
 def _is_checked(seen: Survey, output: Output) -> bool:
@@ -72,9 +81,8 @@ def _prints_fallback(command: sh.Simple) -> bool:
 
 def _when_empty(project: Project, source: str | Inline, parser: Run, calculation: Calculation) -> Calculation | None:
     """The calculation when the parser finds nothing; None if the script stops before the limit is used."""
-    fails = parser.name in ("grep", "egrep", "python") or (
-        parser.name in ("jq", "yq") and re.search(r" -\w*e", parser.line)
-    )
+    is_query = parser.name in ("jq", "yq")
+    fails = re.search(r" -\w*e|\blength\b", parser.line) if is_query else parser.name not in ("sed", "awk", "cut")
 
     def finds_nothing(run: Run) -> int | None:
         return int(bool(fails)) if (run.place, run.name) == (parser.place, parser.name) else None
@@ -97,7 +105,7 @@ def _defect(project: Project, parser: Run, assignment: Assignment | None, empty:
         place=place,
         symbol=parser.symbol,
         subject=assignment.name if assignment else parser.name,
-        message=f"Nothing checks {name}, which {code(parser.name)} parses out of other text. If that finds nothing, "
+        message=f"Nothing checks {name}, which is parsed from the output of {code(parser.name)}. If that is empty, "
         f"the timeout arithmetic at {code(empty.place)} {outcome}. Stop unless it is a positive number?",
         gist=f"{name} feeds a timeout unchecked",
         related=(empty.place.noted("the timeout is worked out here"),),
@@ -137,7 +145,9 @@ RULE = Rule(
     stays_quiet="""
         - The value is tested, and a bad one stops the script or is reported.
         - Finding nothing already stops the script, as `n=$(grep ...)` does under `set -e`, or as `${n:?}` does.
-        - Arithmetic that feeds no time limit. Python is not examined, since `int("")` raises.
+        - Arithmetic that feeds no time limit.
+        - Python that raises on empty text, as `int("")` does. It is reported where it counts the output of a command
+          whose status nobody reads, or falls back when a pattern does not match.
     """,
     flagged=Example(files={"ci/ring.sh": _SCRIPT.replace("{check}", "")}, at="ci/ring.sh:3"),
     quiet=Example(files={"ci/ring.sh": _SCRIPT.replace("{check}", '\n    [[ "$cases" =~ ^[0-9]+$ ]] || exit 1')}),

@@ -1,13 +1,18 @@
 """Limits whose figure was meant in one unit and is read in another."""
 
+import ast
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
+from rules.budgets.figures.timed_lines import python_times
 from rules.budgets.limits import line_at, variable_at
 from rules.finding import Place
 from rules.launch.tree import Kind, Limit, Node
 from rules.project import Project
 from rules.prose import code, duration, figure
+from rules.python.module import last_name, load
+from rules.python.values import Frame, number
 
 _SUFFIXES = {
     "milliseconds": r"ms|msecs?|millis|milliseconds",
@@ -18,6 +23,7 @@ _SUFFIXES = {
 _SECONDS = {"milliseconds": 0.001, "seconds": 1, "minutes": 60, "hours": 3600}
 _NUMBER = re.compile(r"""(?:[=:,]-?|\()\s*["']?(\d[\d_]{0,11})["'})]*\s*,?\s*(?:#.*)?$""")
 _KNOWN_PROGRAMS = ("pytest", "ctest", "mpirun", "mpiexec", "srun")
+_TOO_MANY_DAYS = 10
 _HALF_HOURS_IN_SECONDS = (1800, 3600, 5400)
 
 
@@ -55,6 +61,25 @@ def unit_mistake(project: Project, limit: Limit) -> Mistake | None:
         why = f"{code(limit.name)} counts minutes, so {figure(written)} allows {allowed}."
         return Mistake(next(iter(limit.seconds.origins), limit.place), limit.name, why)
     return None
+
+
+def timedelta_mistakes(project: Project, path: str) -> Iterator[Mistake]:
+    """Timeouts that reach `timedelta` as days, or under another unit than their name states."""
+    text = project.text(path, needed=False) or ""
+    module = load(project, path) if "timedelta(" in text and "timeout" in text.lower() else None
+    if module is None:
+        return
+    for name, call, _ in python_times(module, module.source.tree):
+        if not isinstance(call, ast.Call) or last_name(call) != "timedelta" or len(call.args + call.keywords) != 1:
+            continue
+        read_as, given = ("days", call.args[0]) if call.args else (call.keywords[0].arg, call.keywords[0].value)
+        meant = _unit_in(last_name(given), text) if isinstance(given, ast.Name | ast.Attribute) else None
+        place, amount = module.source.place(call), number(module, given, Frame(env={}))
+        if meant and read_as and meant != read_as:
+            why = f"{code(last_name(given))} is in {meant}, but `timedelta` reads it as {read_as}."
+            yield Mistake(place, last_name(given), why)
+        elif call.args and amount and amount.data >= _TOO_MANY_DAYS and "timeout" in name.lower():
+            yield Mistake(place, name, f"`timedelta` takes days first, so this allows {figure(amount.data)} days.")
 
 
 def _unit_in(name: str, text: str) -> str | None:

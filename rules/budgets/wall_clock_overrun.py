@@ -1,5 +1,7 @@
 """The caps that run one after another add up to more than the limit over them."""
 
+import posixpath
+import re
 from collections.abc import Iterator
 
 from rules.budgets.causes import one_for_each_cause
@@ -17,6 +19,8 @@ from rules.prose import code, counted, duration, figure, listed
 from rules.rule import Change, Example, Rule, View
 from rules.values import merged
 
+_MAX_PLACES = 12
+_LOOP_HEAD = 8
 _NOTICEABLE = 0.02
 """An overrun that the base has too must grow by this share of the limit: one more short pause is no news."""
 
@@ -92,6 +96,20 @@ def _lines_behind(term: Term) -> tuple[Place, ...]:
     return (*term.cap.origins[:1], *term.reasons, *term.cap.origins[1:], term.node.place)
 
 
+def _mentioned(project: Project, places: list[Place], diff: Diff) -> Iterator[Place]:
+    """What these lines name, then the lines above them: a bound or a list can steer a loop and leave no value."""
+    if first_changed(diff, places):
+        return
+    for place in places[:_MAX_PLACES]:
+        lines = project.lines(place.path, needed=False)
+        words = set(re.findall(r"[\w.-]+", " ".join(lines[place.line - 1 : place.end_line])))
+        settings = (Place.at(place.path, line) for line in range(1, len(lines) + 1) if place.path in diff.touched)
+        yield from (each for each in settings if diff.touches(each) and variable_at(project, each) in words)
+        lists = (path for path in sorted(diff.touched) if posixpath.basename(path) in words and path in project)
+        yield from (Place(path, 1, len(project.lines(path, needed=False))) for path in lists)
+    yield from (Place(place.path, max(1, place.line - _LOOP_HEAD), place.line) for place in places[:_MAX_PLACES])
+
+
 def _by_growth(scope: Scope, before: Scope | None) -> list[Term]:
     """The terms, first those whose cap accounts for most of what the change added."""
     now, then = runs_by_cap(scope.budget), runs_by_cap(before.budget) if before else {}
@@ -100,7 +118,8 @@ def _by_growth(scope: Scope, before: Scope | None) -> list[Term]:
 
 
 def _defect(project: Project, scope: Scope, before: Scope | None, diff: Diff | None) -> Defect:
-    terms, limit, (symbol, subject) = _by_growth(scope, before), scope.limit, scope.names
+    terms, limit = _by_growth(scope, before), scope.limit
+    symbol, subject = (before or scope).names  # a later push may rename the job, the step or the test
     build = scope.build if scope.share <= 1 else None
     lost = written_last(project, scope.spot, scope.budget)
     caps = dict.fromkeys(term.cap.origins[0].noted(f"a cap of {duration(term.cap.data)}") for term in terms)
@@ -132,7 +151,7 @@ def _defect(project: Project, scope: Scope, before: Scope | None, diff: Diff | N
         ),
         evidence=evidence,
         related=merged(related),
-        blame=(*blame, *([build.place] if build else [])),
+        blame=(*blame, *([build.place] if build else []), *(_mentioned(project, list(blame), diff) if diff else ())),
         magnitude=scope.share,
         chart=timeline(scope.budget, scope.allowed),
     )

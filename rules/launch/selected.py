@@ -1,5 +1,6 @@
 """The tests below a pytest command. A lane's tree leaves them out, since reading a whole suite is costly."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
@@ -7,11 +8,13 @@ from rules.launch.tree import Environment, Kind, Limit, Node, Order
 from rules.programs.pytest_run import file_launches
 from rules.project import Project
 from rules.python.launch_calls import helpers_of
+from rules.python.module import argument
+from rules.python.values import number
 from rules.suites.collect import tests_in
 from rules.suites.model import Test
 from rules.suites.runners import selection_of
 from rules.suites.selection import Selection
-from rules.values import Value
+from rules.values import Value, merged
 
 
 def tests_of_file(project: Project, path: str) -> Node:
@@ -46,7 +49,19 @@ def _selected_in(project: Project, runner: Node, selection: Selection, path: str
         times = node.times if count and test.case_count and count.data == test.case_count.data else None
         if node.times and test.case_count and node.times.data == test.case_count.data and count:
             times = Value(count.data, test.case_count.origins)
+        if times and (reruns := _reruns(test, runner)):
+            times = Value(times.data * (reruns.data + 1), merged(times.origins, reruns.origins))
         yield replace(node, times=times, limit=_limit(test) or selection.timeout)
+
+
+def _reruns(test: Test, runner: Node) -> Value[int] | None:
+    """How often pytest-rerunfailures tries a failed case again. The mark overrides the flag."""
+    mark = next((mark for mark in test.marks if mark.name == "flaky"), None)
+    if mark and mark.call and (given := argument(mark.call, 0, "reruns")):
+        reruns = number(mark.module, given, mark.frame)
+        return reruns and Value(int(reruns.data), merged(reruns.origins, [mark.place]))
+    flag = re.search(r" --reruns[= ](\d{1,3})(?: |$)", " ".join(word.data for word in runner.argv))
+    return Value(int(flag[1]), (runner.place,)) if flag else None
 
 
 def _read_by(project: Project, path: str, env: Environment) -> Environment:

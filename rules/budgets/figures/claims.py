@@ -19,80 +19,38 @@ _SUM = re.compile(
     re.IGNORECASE,
 )
 _CLAUSE_END = re.compile(r"[;()\[\]]|[,.:](?:\s|$)|\s[-–—]+\s|\s[=-]>\s")
-_ELSEWHERE = re.compile(
+_PAST_OR_MEASURED = re.compile(
     r"\b(was|were|previous\w*|former\w*|old|original\w*|used to|from|instead|took|takes?|taking|measured|observed|seen"
-    r"|typical\w*|usual\w*|normal\w*|average|not|than|least|every|needs?|e\.g)\b",
+    r"|typical\w*|usual\w*|normal\w*|average|every|e\.g)\b",
     re.IGNORECASE,
 )
+ELSEWHERE = re.compile(rf"{_PAST_OR_MEASURED.pattern}|\b(not|than|least|needs?)\b", re.IGNORECASE)
+_ONE_TO_TWELVE = "one two three four five six seven eight nine ten eleven twelve"
+_SPELLED = {
+    **dict(zip(_ONE_TO_TWELVE.split(), range(1, 13), strict=True)),
+    "fifteen": 15,
+    "twenty": 20,
+    "thirty": 30,
+    "forty": 40,
+    "forty-five": 45,
+    "sixty": 60,
+    "ninety": 90,
+}
+_IN_WORDS = re.compile(
+    rf"(?<![\w-])({'|'.join(_SPELLED)})(?=[ -](?:second|minute|min|hour)s?\b(?! and)| [a-z]{{3,}}s\b)", re.IGNORECASE
+)
 _MARGIN = re.compile(r"\+|\b(plus|margin|headroom|slack|buffer|extra|overhead|spare|grace)\b", re.IGNORECASE)
-_LIMIT_WORDS = frozenset(
-    [
-        "timeout",
-        "timeouts",
-        "time",
-        "limit",
-        "cap",
-        "capped",
-        "allow",
-        "allows",
-        "wait",
-        "sleep",
-        "give",
-        "kill",
-        "abort",
-        "budget",
-        "deadline",
-        "max",
-        "maximum",
-        "most",
-    ]
-)
-_FILLER = _LIMIT_WORDS | frozenset(
-    [
-        "a",
-        "an",
-        "the",
-        "to",
-        "up",
-        "at",
-        "of",
-        "in",
-        "is",
-        "it",
-        "its",
-        "out",
-        "after",
-        "about",
-        "around",
-        "roughly",
-        "approx",
-        "let",
-        "s",
-        "us",
-        "let's",
-        "we",
-        "will",
-        "set",
-        "each",
-        "total",
-        "overall",
-        "hard",
-        "wall",
-        "clock",
-        "default",
-        "defaults",
-        "for",
-        "seconds",
-        "minutes",
-        "test",
-        "tests",
-        "job",
-        "run",
-        "step",
-        "i.e",
-        "now",
-    ]
-)
+_LIMITING = """
+    timeout timeouts time limit cap capped allow allows allowed wait sleep give gives gets kill killed abort budget
+    deadline max maximum most ceiling watchdog
+"""
+_FILLING = """
+    a an the to up at of in is it its out after about around roughly approx let s us let's we will set each total
+    overall hard wall clock default defaults for seconds minutes test tests job run step i.e now suite launch case
+    whole entire full this one hung stuck generous plenty enough should be may has every
+"""
+LIMIT_WORDS = frozenset(_LIMITING.split())
+_FILLER = LIMIT_WORDS | frozenset(_FILLING.split())
 _TAIL = re.compile(r"\b(per|for|each|to|before|so|because|since|on|until|when|if|in|as)\b.*", re.IGNORECASE)
 
 
@@ -147,10 +105,17 @@ def agrees(stated: float, actual: float, tolerance: float) -> bool:
     return abs(stated - actual) <= tolerance * max(stated, actual)
 
 
-def present_durations(text: str) -> Iterator[tuple[re.Match[str], str]]:
+def in_digits(text: str) -> str:
+    """The text, with figures for the durations and counts that it spells out."""
+    text = re.sub(r"(?i)\bhalf an hour\b", "30 minutes", text)
+    text = re.sub(r"(?i)\ban hour\b(?! and)", "1 hour", text)
+    return _IN_WORDS.sub(lambda match: str(_SPELLED[match[1].lower()]), text)
+
+
+def present_durations(text: str, *, loosely: bool = False) -> Iterator[tuple[re.Match[str], str]]:
     """The durations that are neither history nor measurements, each with its clause."""
     for clause in _CLAUSE_END.split(text[:400]):
-        if not _ELSEWHERE.search(clause):
+        if not (_PAST_OR_MEASURED if loosely else ELSEWHERE).search(clause):
             yield from ((match, clause) for match in DURATION.finditer(clause))
 
 
@@ -165,9 +130,9 @@ def claims_in(remark: Remark, name: str) -> Iterator[Claim]:
             continue
         words = set(re.findall(r"[a-z][a-z'.]*", f"{before} {_TAIL.sub('', after)}".lower()))
         bare = remark.text.strip(" .~") == match[0]
-        if len(words - _FILLER - own_words) > (1 if words & _LIMIT_WORDS and words & own_words else 0):
+        if len(words - _FILLER - own_words) > (1 if words & LIMIT_WORDS and words & own_words else 0):
             continue
-        if remark.trailing or bare or words & _LIMIT_WORDS:
+        if remark.trailing or bare or words & LIMIT_WORDS:
             share = re.search(r"\b(?:per|each)\b ?(\w*)", clause, re.IGNORECASE)
             per_item = share is not None and not {"per", share[1].lower()} & own_words
             yield Claim(remark, match[0], seconds_of(match), per_item, bool(_MARGIN.search(remark.text)))
@@ -176,7 +141,7 @@ def claims_in(remark: Remark, name: str) -> Iterator[Claim]:
 def sums_in(remark: Remark) -> Iterator[Sum]:
     for match in _SUM.finditer(remark.text[:200]):
         rest = remark.text[: match.start()]
-        if _ELSEWHERE.search(rest + match[0]) or re.search(r"[-+*/x×)] ?~?$|\bper\b.*\bper\b", rest):
+        if ELSEWHERE.search(rest + match[0]) or re.search(r"[-+*/x×)] ?~?$|\bper\b.*\bper\b", rest):
             continue
         total, units = _total(match[1])
         if total is None:
@@ -226,7 +191,7 @@ def is_time_name(name: str) -> bool:
         "sleep",
     }
     return bool(timed & set(words)) or bool(
-        words and words[-1] in ("cap", "budget", "time", "limit", "wait", "s", "ms")
+        words and words[-1] in ("cap", "budget", "time", "limit", "wait", "watchdog", "s", "ms")
     )
 
 

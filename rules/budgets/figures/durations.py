@@ -57,7 +57,7 @@ def _contradiction(project: Project, timed: TimedLine) -> Defect | None:
     for claim in (claim for remark in reversed(timed.remarks) for claim in claims_in(remark, timed.name)):
         is_share = claim.per_item and any(actual >= 2 * claim.seconds for actual in readings[:1])
         if claim.seconds and not is_share and not (claim.lower_bound and readings[0] > claim.seconds):
-            return _wrong_claim(project, timed, claim, is_only=len(said) == 1)
+            return wrong_claim(project, timed, claim, is_only=len(said) == 1)
     return None
 
 
@@ -84,7 +84,7 @@ def _in_force(timed: TimedLine, stated: float) -> float:
     return timed.amount.data * unit
 
 
-def _wrong_claim(project: Project, timed: TimedLine, claim: Claim, *, is_only: bool) -> Defect:
+def wrong_claim(project: Project, timed: TimedLine, claim: Claim, *, is_only: bool) -> Defect:
     actual = _in_force(timed, claim.seconds)
     line = project.lines(claim.remark.place.path)[claim.remark.place.line - 1]
     before, found, after = line.rpartition(claim.text)
@@ -98,6 +98,8 @@ def _wrong_claim(project: Project, timed: TimedLine, claim: Claim, *, is_only: b
     amount = (
         f"{figure(actual)} s ({duration(actual)})" if actual >= 60 and timed.unit in (None, 1.0) else duration(actual)
     )
+    if timed.unit not in (None, 1.0) and figure(timed.amount.data) not in amount:
+        amount = f"{figure(timed.amount.data)} ({amount})"
     message = f"This says {claim.text}, but {timed.what or f'{code(timed.name)} is'} {amount}. {_WHICH}"
     return _defect(timed, claim.remark, message, (corrected,) if found and is_only else ())
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from rules.budgets.figures.claims import DURATION, Remark
-from rules.budgets.figures.timed_lines import python_remarks
+from rules.budgets.figures.remarks import python_remarks, timed_passages
 from rules.finding import Defect, Place, Severity, Undecided
 from rules.project import Project
 from rules.prose import code, figure, listed
@@ -16,21 +16,21 @@ from rules.suites.model import Axis, Test
 
 _AMOUNT = r"\d{1,12}(?: ?[KMG](?:i?B)?\b)?"
 _ROW = re.compile(rf"\s*(?:[-*] +)?(?:\w+ ?= ?)?({_AMOUNT}|[A-Za-z][\w.]*)(?: \w+)?\s*(?:->|→|=>|:|- |–|—|\(| {{2}})")
-_RUN = re.compile(rf"(?<![\w.(\[=-])(?<!, )({_AMOUNT}(?:(?:, ?| ?/ ?|,? and ){_AMOUNT}){{2,}})(?![\w.]\w|[)\]])")
-_LEFT_OUT = re.compile(
+_ENTRY = rf"(?:[a-z]{{1,7}}\d{{1,3}}\b|{_AMOUNT})"
+_RUN = re.compile(rf"(?<![\w.(\[=-])(?<!, )({_ENTRY}(?:(?:, ?| ?/ ?|,? and ){_ENTRY}){{2,}})(?![\w.]\w|[)\]])")
+LEFT_OUT = re.compile(
     r"\b(not|no|never|skip\w*|too|omit\w*|todo|later|drop\w*|exclud\w*|remov\w*|without|was|were|would|e\.g|unsupported|only|disabled)\b|n't",
     re.IGNORECASE,
 )
-_LOOKS_LISTED = re.compile(r"#.*(\d|->|→)")
 Entry = tuple[Remark, str]
 
 
 def stale_listings(project: Project, path: str) -> Iterator[Defect | Undecided]:
     text = project.text(path) or ""
-    if "param" not in text or not _LOOKS_LISTED.search(text) or not (module := load(project, path)):
+    if "param" not in text or not (module := load(project, path)):
         return
     remarks = [Remark(Place.at(path, each.line), each.text) for each in module.source.comments.values()]
-    if not any(_listings(remarks)):
+    if not any(_listings(remarks)) and not timed_passages(project, path):
         return
     for test in tests_in(project, path):
         if test.module is module:
@@ -58,24 +58,27 @@ def _listings(remarks: list[Remark]) -> Iterator[list[Entry]]:
     rows = [
         (each, match[1])
         for each in remarks
-        if (match := _ROW.match(each.text[:200])) and not _LEFT_OUT.search(each.text)
+        if (match := _ROW.match(each.text[:200])) and not LEFT_OUT.search(each.text)
     ]
     numbers = [row for row in rows if row[1][0].isdigit()]
-    words = [row for row in rows if row not in numbers and re.search("->|→|=>", row[0].text)]
+    is_budget = any(DURATION.search(each.text) for each in remarks)
+    bullet = r"->|→|=>|^\s*[-*] |^ {2,4}\w" if is_budget else "->|→|=>"
+    words = [row for row in rows if row not in numbers and re.search(bullet, row[0].text)]
     yield from (entries for entries in (numbers, words) if len(entries) > 1)
-    if any(DURATION.search(each.text) for each in remarks):
+    if is_budget:
         for remark in remarks:
             if (
                 (run := _RUN.search(remark.text[:200]))
-                and not _LEFT_OUT.search(remark.text)
+                and not LEFT_OUT.search(remark.text)
                 and not re.search(r"[\[\]@]", remark.text)
             ):
-                yield [(remark, amount) for amount in re.findall(_AMOUNT, run[1])]
+                yield [(remark, amount) for amount in re.findall(_ENTRY, run[1])]
 
 
 def _spellings(entry: str) -> set[str]:
     if not (match := re.fullmatch(r"(\d+) ?([KMG])?\w*", entry)):
-        return {entry.lower().rpartition(".")[2]}
+        word = entry.lower().rpartition(".")[2]
+        return {word, re.sub(r"^(b?)fp?(?=\d)", r"\1float", word), *(["half"] if word == "fp16" else ())}
     powers = range("KMG".index(match[2]) + 2) if match[2] else range(3)
     return {str(int(match[1]) * base**power) for base in (1024, 1000) for power in powers}
 

@@ -1,10 +1,14 @@
 """Hand-kept counts in Python that a timeout is worked out from."""
 
 import ast
+import posixpath
 import re
 from collections.abc import Iterator, Sequence
 
+from rules.budgets.figures.claims import DURATION, ELSEWHERE
+from rules.budgets.figures.remarks import python_remarks, timed_passages
 from rules.budgets.figures.tallies import (
+    BUDGETED,
     CASE_NOUNS,
     Count,
     Tally,
@@ -14,8 +18,8 @@ from rules.budgets.figures.tallies import (
     judge,
     singular,
 )
-from rules.budgets.figures.timed_lines import python_remarks, python_times, timed_lines
-from rules.finding import Defect, Undecided
+from rules.budgets.figures.timed_lines import python_times, timed_lines
+from rules.finding import Defect, Place, Undecided
 from rules.project import Project
 from rules.prose import code, counted
 from rules.python.data import is_whole
@@ -25,9 +29,6 @@ from rules.python.values import evaluate
 from rules.suites.collect import tests_in
 
 _MAY_COUNT = re.compile(r"timeout|seconds|deadline|budget|_cap\b|_s\b|_secs?\b", re.IGNORECASE)
-BUDGETED = re.compile(
-    r"(?<![\w.])(\d{1,5}) (?:[a-z-]+ )?([a-z]{3,}s)\b(?= ?[x×*] ?~?\d| (?:at|of) ~?\d|,? .{0,20}\beach\b)", re.I
-)
 
 
 def stale_python_counts(project: Project, path: str) -> Iterator[Defect | Undecided]:
@@ -37,21 +38,43 @@ def stale_python_counts(project: Project, path: str) -> Iterator[Defect | Undeci
         for name, found, literal in _counts_in(module, node):
             count = Count(name, literal, found.place, found.module.source.symbol(found.node), module.source.place(node))
             nouns = counted_nouns(name)
-            named = files_named_in(
-                project,
-                " ".join(each.text for each in python_remarks(found.module, found.place.line, found.place.line)),
-            )
+            remarks = python_remarks(found.module, found.place.line, found.place.line)
+            named = files_named_in(project, " ".join(each.text for each in remarks))
             tallies = collections(module, nouns, node) or collections(found.module, nouns, found.node)
-            yield from judge(project, count, tallies or _cases(module, nouns, node, named))
-    for timed in timed_lines(project, path):
-        for remark, match in ((each, match) for each in timed.remarks for match in BUDGETED.finditer(each.text)):
+            yield from judge(project, count, tallies or _cases(module, nouns, node, named or _served_by(module)))
+    yield from _in_prose(module)
+
+
+def _in_prose(module: Module) -> Iterator[Defect | Undecided]:
+    source, project = module.source, module.project
+    for passage in timed_passages(project, module.path):
+        for remark, match in ((each, match) for each in passage for match in BUDGETED.finditer(each.text)):
+            lines = Place(module.path, remark.place.line, passage[-1].place.line + 1)
+            holders = [each for each in source.functions if source.extent(each).overlaps(lines)]
+            at = holders[-1].body[0] if holders else source.tree.body[0] if source.tree.body else None
+            if at is None or ELSEWHERE.search(remark.text):
+                continue
             nouns = [singular(match[2].lower())]
-            at = next(
-                node for _, node, _ in python_times(module, module.source.tree) if node.lineno == timed.place.line
+            symbol = source.symbol(at) if holders else ""
+            count = Count(match[2], int(match[1]), remark.place, symbol, in_comment=True)
+            is_on_a_limit = any(
+                remark.place == each.place for t in timed_lines(project, module.path) for each in t.remarks
             )
-            count = Count(match[2], int(match[1]), remark.place, timed.symbol, timed.place, in_comment=True)
-            tallies = collections(module, nouns, at) or _cases(module, nouns, at, files_named_in(project, remark.text))
+            tallies = collections(module, nouns, at)
+            if not tallies and (is_on_a_limit or (nouns[-1] in ("case", "launch") and DURATION.search(remark.text))):
+                tallies = _cases(module, nouns, at, files_named_in(project, remark.text))
             yield from judge(project, count, tallies)
+
+
+def _served_by(module: Module) -> list[str]:
+    """For a runner or a helper, the test files that it names or that import it."""
+    project = module.project
+    if tests_in(project, module.path):
+        return []
+    stem = posixpath.basename(module.path).removesuffix(".py")
+    importers = project.search([f"import {stem}", f"{stem} import"], "*test*.py")
+    named = files_named_in(project, project.text(module.path) or "")
+    return [path for path in named or importers if path != module.path]
 
 
 def files_named_in(project: Project, text: str) -> list[str]:
@@ -96,15 +119,21 @@ def collections(module: Module, nouns: Sequence[str], at: ast.AST) -> list[Tally
     tallies = []
     for scope in filter(None, scopes):
         for name, bindings in module.scopes.bindings(scope).items():
-            node = bindings[0].value
-            if not is_collection_of(name, nouns) or node is None or isinstance(node, ast.Constant):
+            if not is_collection_of(name, nouns):
+                continue
+            uses = (use for use in module.source.within(scope, ast.Name) if use.id == name)
+            is_imported = isinstance(bindings[0].node, ast.alias | ast.ImportFrom)
+            node = next(uses, None) if is_imported else bindings[0].value
+            if node is None or isinstance(node, ast.Constant):
                 continue
             value = evaluate(module, node) if len(bindings) == 1 else None
             if value is None or not is_whole(value.data):
                 tallies.append(Tally(None, "", ()))
             elif isinstance(value.data, list | tuple | dict):
                 size = counted(len(value.data), "entry", "entries")
-                tallies.append(Tally(len(value.data), f"{code(name)} has {size}", (module.source.place(node),)))
+                found = module.resolve(node) if is_imported else None
+                place = found.module.source.place(found.node) if found else module.source.place(node)
+                tallies.append(Tally(len(value.data), f"{code(name)} has {size}", (place,)))
     return tallies
 
 

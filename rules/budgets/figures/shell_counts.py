@@ -3,8 +3,12 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from rules.budgets.figures.python_counts import BUDGETED, files_named_in
+from rules.budgets.figures.claims import ELSEWHERE, is_time_name
+from rules.budgets.figures.python_counts import files_named_in
+from rules.budgets.figures.remarks import text_remarks, timed_passages
+from rules.budgets.figures.sizes import surveys_of
 from rules.budgets.figures.tallies import (
+    BUDGETED,
     CASE_NOUNS,
     Count,
     Tally,
@@ -12,34 +16,43 @@ from rules.budgets.figures.tallies import (
     counted_nouns,
     is_collection_of,
     judge,
+    listed_tally,
     singular,
 )
-from rules.budgets.figures.timed_lines import text_remarks, timed_lines
+from rules.budgets.figures.timed_lines import timed_lines
 from rules.finding import Defect, Place, Undecided
 from rules.launch.tree import Node, Order
 from rules.project import Project
 from rules.prose import code, counted
-from rules.shell.survey import Survey, survey
+from rules.shell.files import is_shell_script
+from rules.shell.survey import Survey
 from rules.suites.runners import selection_of
 from rules.values import HOLE, Value, merged
 
 _DOES_ARITHMETIC = re.compile(r"\(\(.*[*/]|\b(expr|let|bc)\b.*[*/]")
+_ANYTHING = re.compile("")
 
 
 def stale_shell_counts(project: Project, path: str) -> Iterator[Defect | Undecided]:
+    """In a script, or in the steps of a CI file."""
+    uses = {remark.place: timed for timed in timed_lines(project, path) for remark in timed.remarks}
     stated = [
-        Count(match[2], int(match[1]), remark.place, timed.symbol, timed.place, in_comment=True)
-        for timed in timed_lines(project, path)
-        for remark in timed.remarks
+        Count(match[2], int(match[1]), remark.place, "", timed and timed.place, in_comment=True)
+        for passage in timed_passages(project, path)
+        for remark, timed in ((each, uses.get(each.place)) for each in passage)
         for match in BUDGETED.finditer(remark.text)
+        if is_shell_script(project, path) and not ELSEWHERE.search(remark.text)
     ]
-    facts = survey(project, path) if stated or _DOES_ARITHMETIC.search(project.text(path) or "") else None
-    if facts is None:
-        return
-    for said in stated:
-        nouns = [singular(said.name.lower())]
-        yield from judge(project, said, _collections(facts, nouns) or _cases(project, facts, said, nouns))
-    for calculation in (each for each in facts.calculations if each.feeds_timeout):
+    for facts in surveys_of(project, path, _ANYTHING if stated else _DOES_ARITHMETIC):
+        for said in stated:
+            nouns = [singular(said.name.lower())]
+            yield from judge(project, said, _collections(facts, nouns) or _cases(project, facts, said, nouns))
+        yield from _in_arithmetic(project, facts, path)
+
+
+def _in_arithmetic(project: Project, facts: Survey, path: str) -> Iterator[Defect | Undecided]:
+    times = {each.place.line for each in facts.assignments if each.exported and is_time_name(each.name)}
+    for calculation in (each for each in facts.calculations if each.feeds_timeout or each.place.line in times):
         for name, value in calculation.operands.items():
             nouns = counted_nouns(name)
             if nouns and HOLE in value.data:
@@ -68,18 +81,11 @@ def _collections(facts: Survey, nouns: Sequence[str]) -> list[Tally]:
     arrays = {
         each.name: each for each in facts.assignments if each.items is not None and is_collection_of(each.name, nouns)
     }
-    tallies = [_listed(code(name), array.items or (), array.place) for name, array in arrays.items()]
+    tallies = [listed_tally(code(name), array.items or (), array.place) for name, array in arrays.items()]
     for loop in facts.loops if not tallies else ():
         if any(is_collection_of(name, nouns) for name in loop.sources):
-            tallies.append(_listed(f"the list that {code(loop.place)} loops over", loop.items, loop.place))
+            tallies.append(listed_tally(f"the list that {code(loop.place)} loops over", loop.items, loop.place))
     return tallies
-
-
-def _listed(holder: str, items: Sequence[Value[str]] | None, place: Place) -> Tally:
-    if items is None or any(item.data == HOLE for item in items):
-        return Tally(None, "", ())
-    places = merged((place,), *(item.origins[:1] for item in items))
-    return Tally(len(items), f"{holder} has {counted(len(items), 'entry', 'entries')}", places)
 
 
 def _capped_by(facts: Survey, count: Count) -> Iterator[tuple[Node, tuple[Node, ...]]]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from rules.budgets.figures.claims import is_time_name, words_of
+from rules.budgets.figures.claims import DURATION, ELSEWHERE, is_time_name, words_of
 from rules.finding import Defect, Edit, Place, Severity, Undecided
 from rules.launch.tree import Kind, Node
 from rules.programs.pytest_run import file_launches
@@ -12,7 +12,7 @@ from rules.project import Project
 from rules.prose import code, counted
 from rules.suites.collect import tests_in
 from rules.suites.model import Test
-from rules.values import merged
+from rules.values import HOLE, Value, merged
 
 CASE_NOUNS = frozenset({"case", "test", "launch", "run", "param", "parametrization", "combo", "combination", "variant"})
 _COUNTING = frozenset({"num", "n", "nb", "count", "cnt", "total", "number", "of", "expected"})
@@ -20,6 +20,10 @@ _COLLECTING = frozenset({"all", "list", "name", "to", "run", "table", "array", "
 _NO_CASES = frozenset(
     {"retry", "try", "attempt", "gpu", "rank", "node", "worker", "job", "iter", "iteration", "step", "epoch", "proc"}
     | {"process", "thread", "core", "device", "card", "repeat", "max", "min", "limit", "per"}
+)
+_IN_PROSE = re.compile(r"(?<![\w.,-])(\d{1,5})(?: (?:[a-z-]+ )??([a-z]{3,}s)\b|(?= ?[x×*] ?~?\d))", re.IGNORECASE)
+BUDGETED = re.compile(
+    r"(?<![\w.])(\d{1,5}) (?:[a-z-]+ )?([a-z]{3,}s)\b(?= ?[x×*] ?~?\d| (?:at|of) ~?\d|,? .{0,20}\beach\b)", re.I
 )
 
 
@@ -54,8 +58,26 @@ def counted_nouns(name: str) -> list[str]:
     """What a variable of this name counts, such as ["model"] for `NUM_MODELS`; nothing if it is no count of work."""
     words = words_of(name)
     nouns = [singular(word) for word in words if word not in _COUNTING]
+    if words and not nouns:
+        return ["case"]
     is_count = len(nouns) < len(words) or (bool(words) and nouns[-1] != words[-1])
     return nouns if is_count and not is_time_name(name) and _NO_CASES.isdisjoint(nouns) else []
+
+
+def counts_in_prose(text: str) -> Iterator[tuple[int, str]]:
+    """Each count of work with its noun, which a bare factor lacks."""
+    for match in _IN_PROSE.finditer(text[:400]) if not ELSEWHERE.search(text) else ():
+        noun = (match[2] or "").lower()
+        is_work = singular(noun) not in _NO_CASES or noun in ("attempts", "tries")
+        if is_work and int(match[1]) > 1 and not DURATION.match(text, match.start()):
+            yield int(match[1]), noun
+
+
+def listed_tally(holder: str, items: Sequence[Value[str]] | None, place: Place) -> Tally:
+    if items is None or any(item.data == HOLE for item in items):
+        return Tally(None, "", ())
+    places = merged((place,), *(item.origins[:1] for item in items))
+    return Tally(len(items), f"{holder} has {counted(len(items), 'entry', 'entries')}", places)
 
 
 def is_collection_of(name: str, nouns: Sequence[str]) -> bool:

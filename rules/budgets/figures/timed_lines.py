@@ -6,7 +6,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from rules.budgets.figures.claims import DURATION, Remark, is_time_name, unit_in_name, unit_seconds
+from rules.budgets.figures.claims import DURATION, Remark, in_digits, is_time_name, unit_in_name, unit_seconds
+from rules.budgets.figures.remarks import COMMENT, may_state_time, python_remarks, text_remarks
 from rules.finding import Place
 from rules.launch.durations import slurm_seconds
 from rules.project import Project
@@ -23,7 +24,7 @@ _SETTING = re.compile(
 )
 _SLURM_TIME = re.compile(r"(?:#SBATCH|sbatch|srun|salloc)\b[^#]*(?:--time[= ]|-t ?)(\d[\d:-]*)")
 _TIMEOUT_COMMAND = re.compile(r"\btimeout(?: +(?:-[ks] *\w+|--?[\w=-]+))* +(\d{1,9})([smhd]?) ")
-_COMMENT = re.compile(r"(?:^|\s)(?:#(?!SBATCH|!)|//)(.*)")
+_CHRONO = re.compile(r"(\w+) *[=({] *(?:std::)?chrono::(milliseconds|seconds|minutes|hours)[({](\d{1,9})[)}]")
 
 
 @dataclass(frozen=True)
@@ -39,25 +40,33 @@ class TimedLine:
     what: str = ""
     """How a sentence starts that ends in the amount, where the name alone would not do."""
 
+    @property
+    def seconds(self) -> float | None:
+        return self.amount and self.amount.data * (self.unit or 1)
+
+    @property
+    def section(self) -> str:
+        """Its symbol, without the number that tells it from namesakes."""
+        return self.symbol.partition("#")[0]
+
 
 def timed_lines(project: Project, path: str) -> list[TimedLine]:
     """Only those with a comment that holds a figure."""
-    if not re.search(r"(#|//).*\d", project.text(path) or ""):
+    if not may_state_time(project, path) and not re.search(r"(#|//).*\d ?[x×*+] ?\d", project.text(path) or ""):
         return []
+    return project.derived(_timed_lines, path, True)
+
+
+def settings_in(project: Project, path: str) -> list[TimedLine]:
+    """All of them, with a comment or without."""
+    return project.derived(_timed_lines, path, False)
+
+
+def _timed_lines(project: Project, path: str, only_remarked: bool) -> list[TimedLine]:
     if not path.endswith(".py"):
-        return list(_in_text(project, path))
+        return list(_in_text(project, path, only_remarked))
     module = load(project, path)
-    return list(_in_python(module)) if module else []
-
-
-def python_remarks(module: Module, first: int, last: int) -> tuple[Remark, ...]:
-    """The comments on these lines, and the block of them right above."""
-    comments = module.source.comments
-    start = first
-    while start - 1 in comments and not comments[start - 1].trailing:
-        start -= 1
-    found = (comments[line] for line in range(start, last + 1) if line in comments)
-    return tuple(Remark(Place.at(module.path, each.line), each.text, each.trailing) for each in found)
+    return list(_in_python(module, only_remarked)) if module else []
 
 
 def python_times(module: Module, within: ast.AST) -> Iterator[tuple[str, ast.expr, float | None]]:
@@ -85,11 +94,10 @@ def amount_of(module: Module, node: ast.expr, unit: float | None) -> tuple[Value
     return number(module, node, DEFAULTS), unit
 
 
-def _in_python(module: Module) -> Iterator[TimedLine]:
+def _in_python(module: Module, only_remarked: bool) -> Iterator[TimedLine]:
     source = module.source
-    if not any(
-        DURATION.search(each.text) or re.search(r"\d ?[x×*+] ?\d", each.text) for each in source.comments.values()
-    ):
+    comments = (in_digits(each.text) for each in source.comments.values())
+    if only_remarked and not any(DURATION.search(text) or re.search(r"\d ?[x×*+] ?\d", text) for text in comments):
         return
     seen = set()
     for name, node, unit in python_times(module, source.tree):
@@ -100,32 +108,26 @@ def _in_python(module: Module) -> Iterator[TimedLine]:
             else place.line
         )
         remarks = python_remarks(module, first, place.end_line) if place.end_line - first < 4 else ()
-        if remarks and place.line not in seen:
+        if (remarks or not only_remarked) and place.line not in seen:
             seen.add(place.line)
             amount, unit = amount_of(module, node, unit)
             yield TimedLine(place, name, source.symbol(node), amount, unit, remarks)
 
 
-def text_remarks(lines: list[str], path: str, line: int) -> tuple[Remark, ...]:
-    """The comment on a line of a script or of a configuration file, and the block of them right above."""
-    start = line
-    while start > 1 and _COMMENT.match(lines[start - 2].lstrip()):
-        start -= 1
-    found = ((n, _COMMENT.search(lines[n - 1])) for n in range(start, line + 1))
-    return tuple(Remark(Place.at(path, n), match[1], n == line) for n, match in found if match)
-
-
-def _in_text(project: Project, path: str) -> Iterator[TimedLine]:
+def _in_text(project: Project, path: str, only_remarked: bool) -> Iterator[TimedLine]:
     lines = project.lines(path)
     seen: dict[str, int] = {}
     for line, text in enumerate(lines, 1):
-        if len(text) > 400 or _COMMENT.match(text.lstrip()):
+        if len(text) > 400 or COMMENT.match(text.lstrip()):
             continue
         remarks = tuple(each for each in text_remarks(lines, path, line) if re.search(r"\d", each.text))
-        if remarks and (setting := _setting(project, Place.at(path, line), _COMMENT.sub("", text) + " ")):
+        if only_remarked and not remarks:
+            continue
+        if setting := _setting(project, Place.at(path, line), COMMENT.sub("", text) + " "):
             name, amount, unit = setting
             symbol = _section(lines, line) if path.endswith((".yml", ".yaml")) else ""
-            seen[symbol + name] = number = seen.get(symbol + name, 0) + 1
+            number = seen.get(symbol + name, 0) + 1
+            seen[symbol + name] = number - (not remarks)
             symbol += f"#{number}" if number > 1 else ""
             yield TimedLine(Place.at(path, line), name, symbol, amount, unit, remarks)
 
@@ -135,6 +137,8 @@ def _setting(project: Project, place: Place, code: str) -> tuple[str, Value[floa
         return "--time", Value(seconds, (place,)), 1.0
     if command := _TIMEOUT_COMMAND.search(code):
         return "timeout", Value(float(command[1]), (place,)), unit_seconds(command[2] or "s")
+    if (chrono := _CHRONO.search(code)) and is_time_name(chrono[1]):
+        return chrono[1], Value(float(chrono[3]), (place,)), unit_seconds(chrono[2])
     if len(settings := [match for match in _SETTING.finditer(code) if is_time_name(match["name"])]) == 1:
         name, written = settings[0]["name"], settings[0]["value"]
         terms = (re.findall(r"[\d.]+", term) for term in written.split("+"))

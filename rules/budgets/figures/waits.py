@@ -1,21 +1,28 @@
-"""Times that no single line sets: a polling loop's tries times its pause, and the limit that a message reports."""
+"""Times that no single line sets: a polling loop's wait, a file's worst case, the limit that a message reports."""
 
 import ast
 import re
 from collections.abc import Iterator
 
 from rules.budgets.figures.claims import DURATION, Remark, unit_seconds
-from rules.budgets.figures.timed_lines import DEFAULTS, TimedLine, amount_of, python_remarks, python_times, text_remarks
+from rules.budgets.figures.remarks import may_state_time, python_remarks, text_remarks
+from rules.budgets.figures.timed_lines import DEFAULTS, TimedLine, amount_of, python_times
 from rules.finding import Place
+from rules.launch.budget import worst_case
+from rules.launch.selected import tests_of_file
 from rules.project import Project
 from rules.prose import duration
 from rules.python.module import Module, last_name, load
 from rules.python.values import evaluate, number
+from rules.shell.files import is_shell_script
+from rules.shell.survey import survey
 from rules.values import Value, merged
 
 _SAYS_WAIT = re.compile(r"\b(wait|up to|at most|give|timeout|time out|poll|retry|max)", re.IGNORECASE)
 _REPORTS_LIMIT = re.compile(
-    rf"\b(?:timed? ?out after|within|exceeded|gave up after|(?:ready|up|finish\w*) after) ({DURATION.pattern})", re.I
+    rf"\b(?:timed? ?out after|(?:hung|stuck) (?:for|after)|killed after|within"
+    rf"|exceeded|gave up after|(?:ready|up|finish\w*) after) ({DURATION.pattern})",
+    re.I,
 )
 _OPERAND = r"[\"']?\$?\{?(\w+)\}?[\"']?"
 _LOOP_BOUNDS = (
@@ -28,12 +35,25 @@ _MAX_LOOP_LINES = 40
 
 def wait_loops(project: Project, path: str) -> list[TimedLine]:
     text = project.text(path) or ""
-    if "sleep" not in text or not DURATION.search(text):
+    if "sleep" not in text or not may_state_time(project, path):
         return []
     if not path.endswith(".py"):
         return list(_shell_loops(project.lines(path), path))
     module = load(project, path)
     return list(_python_loops(module)) if module else []
+
+
+def worst_case_of(project: Project, path: str) -> list[TimedLine]:
+    """The sum of a script's or a test file's caps, where it has several."""
+    if "timeout" not in (project.text(path) or ""):
+        return []
+    facts = survey(project, path) if is_shell_script(project, path) else None
+    tree = tests_of_file(project, path) if path.endswith(".py") else facts and facts.node
+    budget = worst_case(tree) if tree else None
+    if not budget or budget.unknown or sum(term.count for term in budget.terms) < 2:
+        return []
+    total = Value(budget.seconds, merged(*((*term.cap.origins, *term.reasons) for term in budget.terms)))
+    return [TimedLine(budget.terms[0].node.place, "worst case", "", total, 1.0, (), "the caps add up to")]
 
 
 def _wait(place: Place, symbol: str, tries: Value[float], pause: Value[float], remarks: list[Remark]) -> TimedLine:
@@ -116,7 +136,7 @@ def _shell_number(word: str, lines: list[str], at: Place) -> Value[float] | None
 def messages_in(project: Project, path: str) -> list[TimedLine]:
     """Limits whose expiry is reported with a figure that was typed in."""
     text = project.text(path) or ""
-    if "imeout" not in text or not _REPORTS_LIMIT.search(text):
+    if "imeout" not in text or not may_state_time(project, path) or not _REPORTS_LIMIT.search(text):
         return []
     if not path.endswith(".py"):
         return list(_shell_messages(project.lines(path), path))
