@@ -175,7 +175,11 @@ class Forest:
 
 
 def _runs_tests(node: Node) -> bool:
-    return node.name == "pytest" or (node.kind is Kind.COMMAND and any(w.data == "unittest" for w in node.argv[:3]))
+    """A test file that is run as a script counts only where its tree does not already show what it launches."""
+    if node.name not in ("python", "unittest"):
+        return node.name == "pytest"
+    names_tests = any(word.data == "unittest" or _TEST_FILE.search(word.data) for word in node.argv[:3])
+    return names_tests and not any(each.kind is Kind.COMMAND for each, above in node.walk() if above)
 
 
 def _is_open_launch(helper: Node) -> bool:

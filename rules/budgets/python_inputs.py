@@ -63,9 +63,8 @@ def _is_checked(module: Module, steps: list[ast.Assign]) -> bool:
     source = module.source
     names = {last_name(target) for step in steps for target in step.targets}
     tests = [
-        node.test
-        for node in source.nodes(ast.If, ast.Assert)
-        if isinstance(node, ast.Assert) or source.within(node, ast.Raise, ast.Return, ast.Expr)
+        *(node.test for node in source.nodes(ast.Assert)),
+        *(node.test for node in source.nodes(ast.If) if source.within(node, ast.Raise, ast.Return, ast.Expr)),
     ]
     checks = [*tests, *(call for call in source.nodes(ast.Call) if last_name(call).startswith(("assert", "check_ret")))]
     return any(name.id in names for check in checks for name in source.within(check, ast.Name))

@@ -3,14 +3,16 @@
 import posixpath
 import re
 from collections.abc import Iterator
+from functools import partial
 
 from rules import roles
-from rules.budgets.figures.drift import Revised, left_behind
+from rules.budgets.figures.drift import Revised, left_behind, outgrown
 from rules.budgets.figures.durations import stale_durations
-from rules.budgets.figures.listed_cases import stale_listings
+from rules.budgets.figures.listed_cases import stale_array_listings, stale_listings
 from rules.budgets.figures.python_counts import stale_python_counts
 from rules.budgets.figures.shards import stale_array_size, stale_shards
 from rules.budgets.figures.shell_counts import stale_shell_counts
+from rules.budgets.figures.sums import stale_sums
 from rules.finding import Defect, Place, Severity, Undecided
 from rules.rule import Example, Rule, View
 from rules.shell.files import SUFFIXES, is_shell_script
@@ -29,7 +31,7 @@ def check(view: View) -> Iterator[Defect | Undecided]:
     """One cause makes one finding, also where several sentences speak of it."""
     taken: set[Place] = set()
     for path in _files(view):
-        for found in (*_contradictions(view, path), *_left_behind(view, path)):
+        for found in _in_file(view, path):
             if isinstance(found, Undecided):
                 yield found
             elif found.severity is not Severity.LOW or taken.isdisjoint(_marks(found)):
@@ -44,32 +46,35 @@ def _marks(defect: Defect) -> tuple[Place, ...]:
     return (defect.place, *defect.blame[:1])
 
 
-def _contradictions(view: View, path: str) -> Iterator[Defect | Undecided]:
-    project = view.project
+def _in_file(view: View, path: str) -> Iterator[Defect | Undecided]:
+    project, file = view.project, _revised(view, path)
+    others = _changed_and_named(view, path) if file else []
+    fallback = partial(outgrown, [file, *others] if file else [])
     if path.endswith(".py"):
-        yield from stale_python_counts(project, path)
+        yield from stale_python_counts(project, path, fallback)
         yield from stale_listings(project, path)
     elif is_shell_script(project, path):
-        yield from stale_shell_counts(project, path)
+        yield from stale_shell_counts(project, path, fallback)
+        yield from stale_array_listings(project, path)
         yield from stale_array_size(project, path)
     elif path.lower().endswith(_YAML):
-        yield from stale_shell_counts(project, path)
+        yield from stale_shell_counts(project, path, fallback)
         yield from stale_shards(project, path)
     yield from stale_durations(project, path)
+    yield from left_behind(file, others) if file else ()
+    yield from stale_sums(project, path)
 
 
-def _left_behind(view: View, path: str) -> Iterator[Defect | Undecided]:
-    if view.base and (file := _revised(view, path)):
-        text = view.project.text(path) or ""
-        named = (other for other in view.files if other != path and posixpath.basename(other) in text)
-        others = (_revised(view, other) for other in named if other.endswith((".py", *SUFFIXES)))
-        yield from left_behind(file, [other for other in others if other and view.project.is_harness(other.path)])
+def _changed_and_named(view: View, path: str) -> list[Revised]:
+    text = view.project.text(path) or ""
+    named = (other for other in view.harness_files(".py", *SUFFIXES) if posixpath.basename(other) in text)
+    return [revised for other in named if other != path and (revised := _revised(view, other))]
 
 
 def _revised(view: View, path: str) -> Revised | None:
     head, base = view.project, view.base
     if base is None or path in base:
-        return base and Revised(base, path, head, path)
+        return Revised(base, path, head, path) if base else None
     suffix, lines = posixpath.splitext(path)[1], set(head.lines(path))
     gone = (old for old in sorted(view.focus or ()) if old.endswith(suffix) and old not in head and old in base)
     former = next((old for old in gone if len(lines & set(base.lines(old, needed=False))) * 2 > len(lines)), None)

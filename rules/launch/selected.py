@@ -59,7 +59,7 @@ def _reruns(test: Test, runner: Node) -> Value[int] | None:
     mark = next((mark for mark in test.marks if mark.name == "flaky"), None)
     if mark and mark.call and (given := argument(mark.call, 0, "reruns")):
         reruns = number(mark.module, given, mark.frame)
-        return reruns and Value(int(reruns.data), merged(reruns.origins, [mark.place]))
+        return Value(int(reruns.data), merged(reruns.origins, [mark.place])) if reruns else None
     flag = re.search(r" --reruns[= ](\d{1,3})(?: |$)", " ".join(word.data for word in runner.argv))
     return Value(int(flag[1]), (runner.place,)) if flag else None
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from rules.finding import Place
+from rules.prose import figure
 
 _UNITS = {"ms": 0.001, "s": 1.0, "m": 60.0, "h": 3600.0, "d": 86400.0}
 _NUMBER = r"\d{1,3}(?:,\d{3})+|\d{1,9}(?:\.\d{1,4})?"
@@ -87,6 +88,14 @@ class Sum:
     stated_totals: tuple[float, ...]
     """Each way to read what stands after its equals sign."""
 
+    def adds_up(self, tolerance: float) -> bool:
+        return not self.stated or any(agrees(stated, self.total, tolerance) for stated in self.stated_totals)
+
+    @property
+    def shown(self) -> str:
+        minutes = f" ({figure(self.total / 60)} min)" if self.total % 60 == 0 else ""
+        return f"{figure(self.total)} s{minutes}" if self.has_unit else figure(self.total)
+
 
 def _number(text: str) -> float:
     return float(text.replace(",", ""))
@@ -129,12 +138,13 @@ def claims_in(remark: Remark, name: str) -> Iterator[Claim]:
         ):
             continue
         words = set(re.findall(r"[a-z][a-z'.]*", f"{before} {_TAIL.sub('', after)}".lower()))
-        bare = remark.text.strip(" .~") == match[0]
+        bare = remark.text.strip(" ~").startswith(match[0])
         if len(words - _FILLER - own_words) > (1 if words & LIMIT_WORDS and words & own_words else 0):
             continue
         if remark.trailing or bare or words & LIMIT_WORDS:
             share = re.search(r"\b(?:per|each)\b ?(\w*)", clause, re.IGNORECASE)
             per_item = share is not None and not {"per", share[1].lower()} & own_words
+            per_item = per_item and not (name == "--timeout" and "per test" in clause)
             yield Claim(remark, match[0], seconds_of(match), per_item, bool(_MARGIN.search(remark.text)))
 
 

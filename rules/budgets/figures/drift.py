@@ -23,7 +23,7 @@ from rules.budgets.figures.durations import wrong_claim
 from rules.budgets.figures.listed_cases import LEFT_OUT
 from rules.budgets.figures.remarks import timed_passages
 from rules.budgets.figures.sizes import Size, sizes_in
-from rules.budgets.figures.tallies import CASE_NOUNS, Count, counts_in_prose, is_collection_of, judge, singular
+from rules.budgets.figures.tallies import CASE_NOUNS, Count, Tally, counts_in_prose, is_collection_of, judge, singular
 from rules.budgets.figures.timed_lines import TimedLine, settings_in
 from rules.budgets.figures.waits import worst_case_of
 from rules.finding import Defect, Place, Severity, Undecided
@@ -87,6 +87,14 @@ def left_behind(file: Revised, others: Sequence[Revised]) -> Iterator[Defect | U
             if found := next(find(file, others, kept, passage), None):
                 yield found
                 break
+
+
+def outgrown(files: Sequence[Revised], count: Count) -> list[Tally]:
+    """What had the count's size before the change, where nothing has it now."""
+    pairs = [(size.tally, old.tally) for file in files for size, old in file.sizes]
+    if any(now.number == count.number for now, _ in pairs):
+        return []
+    return [now for now, old in pairs if old.number == count.number]
 
 
 def _distance(remarks: Sequence[Remark], place: Place) -> float:

@@ -22,7 +22,6 @@ from rules.finding import Defect, Edit, Place, Severity, Undecided
 from rules.project import Project
 from rules.prose import code, duration, figure, listed
 from rules.python.module import Module, load
-from rules.python.scopes import parameters
 
 _WHICH = "Which of the two is meant?"
 _ANY_UNIT = (1.0, 60.0, 0.001, 3600.0)
@@ -46,7 +45,7 @@ def _contradiction(project: Project, timed: TimedLine) -> Defect | None:
     readings = [timed.amount.data * unit for unit in ((timed.unit,) if timed.unit else _ANY_UNIT)]
     sums = [found for remark in timed.remarks for found in sums_in(remark)]
     for found in sums:
-        if found.stated and not any(agrees(stated, found.total, tolerance) for stated in found.stated_totals):
+        if not found.adds_up(tolerance):
             return _wrong_sum(timed, found)
     said = [seconds_of(match) for remark in timed.remarks for match, _ in present_durations(remark.text)]
     totals = [found.total * unit for found in sums for unit in ((1.0,) if found.has_unit else (1.0, timed.unit or 1.0))]
@@ -117,13 +116,9 @@ def _like(written: str, seconds: float) -> str:
     return duration(seconds)
 
 
-def _shown(found: Sum) -> str:
-    return f"{figure(found.total)} s" if found.has_unit else figure(found.total)
-
-
 def _wrong_sum(timed: TimedLine, found: Sum) -> Defect:
     message = (
-        f"{code(found.text)} makes {_shown(found)}, not {found.stated}. Is {code(timed.name)} still what it should be?"
+        f"{code(found.text)} makes {found.shown}, not {found.stated}. Is {code(timed.name)} still what it should be?"
     )
     return _defect(timed, found.remark, message)
 
@@ -145,7 +140,7 @@ def _sum_against_value(
     if actual > found.total and not only_the_sum:
         return None  # a limit above its stated need has a margin
     shown = f"{figure(actual)} s" if found.has_unit else figure(actual)
-    message = f"The comment's {code(found.text)} makes {_shown(found)}, but {code(timed.name)} is {shown}. {_WHICH}"
+    message = f"The comment's {code(found.text)} makes {found.shown}, but {code(timed.name)} is {shown}. {_WHICH}"
     return _defect(timed, found.remark, message)
 
 
@@ -157,9 +152,6 @@ def _docstrings(module: Module) -> Iterator[Defect]:
         promise = _PROMISES_TIMEOUT.search(text)
         stated = list(DURATION.finditer(re.split(r"\.\s", text[promise.start() :])[0])) if promise else []
         times = [(name, node, unit) for name, node, unit in python_times(module, function) if "timeout" in name.lower()]
-        times += [
-            (arg.arg, node, None) for arg, node in parameters(function.args) if node and "timeout" in arg.arg.lower()
-        ]
         choices = [
             (name, part, *amount_of(module, part, unit))
             for name, node, unit in times

@@ -11,8 +11,10 @@ from rules.project import Project
 from rules.prose import code, figure, listed
 from rules.python.data import Opaque
 from rules.python.module import load
+from rules.shell.survey import survey
 from rules.suites.collect import tests_in
 from rules.suites.model import Axis, Test
+from rules.values import HOLE
 
 _AMOUNT = r"\d{1,12}(?: ?[KMG](?:i?B)?\b)?"
 _ROW = re.compile(rf"\s*(?:[-*] +)?(?:\w+ ?= ?)?({_AMOUNT}|[A-Za-z][\w.]*)(?: \w+)?\s*(?:->|→|=>|:|- |–|—|\(| {{2}})")
@@ -22,7 +24,11 @@ LEFT_OUT = re.compile(
     r"\b(not|no|never|skip\w*|too|omit\w*|todo|later|drop\w*|exclud\w*|remov\w*|without|was|were|would|e\.g|unsupported|only|disabled)\b|n't",
     re.IGNORECASE,
 )
+_WORD_RUN = re.compile(r"(?:\bfor|\bof|:) ((?:\w+, ){1,12}\w+,? and \w+|(?:\w+, ){2,12}\w+)(?:[.;]? *$|[.;] )")
+_ANY_MORE = ("others", "more", "etc", "rest", "both", "all", "friends", "on")
 Entry = tuple[Remark, str]
+Column = tuple[tuple[Place, ...], str, list[str]]
+"""The lines that hold some values, their name, and the values."""
 
 
 def stale_listings(project: Project, path: str) -> Iterator[Defect | Undecided]:
@@ -36,6 +42,16 @@ def stale_listings(project: Project, path: str) -> Iterator[Defect | Undecided]:
         if test.module is module:
             for entries in _listings(_remarks_of(test)):
                 yield from _compare(test, entries)
+
+
+def stale_array_listings(project: Project, path: str) -> Iterator[Defect]:
+    """The same for the comment above a shell array."""
+    passages = {passage[-1].place.line + 1: passage for passage in timed_passages(project, path)}
+    facts = survey(project, path) if any(any(_listings(each)) for each in passages.values()) else None
+    for array in facts.assignments if facts else ():
+        values = [item.data.lower() for item in array.items or ()]
+        for entries in _listings(passages.get(array.place.line, [])) if HOLE not in "".join(values) else ():
+            yield from _absent(entries, [((array.place,), array.name, values)] if values else [], array.symbol)
 
 
 def _remarks_of(test: Test) -> list[Remark]:
@@ -73,6 +89,8 @@ def _listings(remarks: list[Remark]) -> Iterator[list[Entry]]:
                 and not re.search(r"[\[\]@]", remark.text)
             ):
                 yield [(remark, amount) for amount in re.findall(_ENTRY, run[1])]
+            elif (run := _WORD_RUN.search(remark.text[:200])) and not LEFT_OUT.search(remark.text):
+                yield [(remark, word) for word in re.findall(r"\w+", run[1]) if word not in ("and", *_ANY_MORE)]
 
 
 def _spellings(entry: str) -> set[str]:
@@ -101,25 +119,29 @@ def _compare(test: Test, entries: list[Entry]) -> Iterator[Defect | Undecided]:
     if any(axis.rows is None for axis in test.axes):
         yield Undecided(path=test.path, symbol=test.symbol, reason="its parameters are unknown")
         return
-    columns = [(axis, name, values) for axis in test.axes for name, values in _columns(axis)]
+    columns = [((axis.place, *axis.origins), name, values) for axis in test.axes for name, values in _columns(axis)]
+    yield from _absent(entries, columns, test.symbol)
+
+
+def _absent(entries: list[Entry], columns: list[Column], symbol: str) -> Iterator[Defect]:
     held = {value for _, _, values in columns for value in values}
     missing = [(remark, entry) for remark, entry in entries if held.isdisjoint(_spellings(entry))]
     is_numbering = [entry for _, entry in entries] == [str(n) for n in range(1, len(entries) + 1)]
-    for axis, name, values in columns if missing and not is_numbering else ():
+    for places, name, values in columns if missing and not is_numbering else ():
         matched = sum(not _spellings(entry).isdisjoint(values) for _, entry in entries)
         if matched + len(missing) == len(entries) and matched >= max(len(missing), min(2, len(values))):
             absent = listed([code(entry) for _, entry in missing])
             yield Defect(
                 place=missing[0][0].place,
-                symbol=test.symbol,
+                symbol=symbol,
                 subject=f"listed {name}",
                 severity=Severity.LOW,
                 message=f"The comment lists {absent}, but {code(name)} holds only "
                 f"{listed([code(each) for each in values], most=6)}, so that case never runs. "
                 "Add it, or drop it from the comment?",
-                gist=f"the comment lists a case that {code(test.name)} does not have",
-                related=(axis.place.noted("the parameters"),),
-                blame=(*(remark.place for remark, _ in missing), *axis.origins, axis.place),
+                gist=f"the comment lists a case that {code(name)} does not hold",
+                related=(places[0].noted("the cases"),),
+                blame=(*(remark.place for remark, _ in missing), *places[1:], places[0]),
                 magnitude=len(missing),
             )
             return

@@ -4,21 +4,22 @@ import ast
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from rules.budgets.figures.claims import DURATION, ELSEWHERE
-from rules.budgets.figures.remarks import python_remarks, timed_passages
+from rules.budgets.figures.remarks import python_remarks
 from rules.budgets.figures.tallies import (
-    BUDGETED,
     CASE_NOUNS,
     Count,
+    Fallback,
     Tally,
     case_tallies,
     counted_nouns,
     is_collection_of,
     judge,
     singular,
+    stated_counts,
 )
-from rules.budgets.figures.timed_lines import python_times, timed_lines
+from rules.budgets.figures.timed_lines import python_times
 from rules.finding import Defect, Place, Undecided
 from rules.project import Project
 from rules.prose import code, counted
@@ -31,7 +32,7 @@ from rules.suites.collect import tests_in
 _MAY_COUNT = re.compile(r"timeout|seconds|deadline|budget|_cap\b|_s\b|_secs?\b", re.IGNORECASE)
 
 
-def stale_python_counts(project: Project, path: str) -> Iterator[Defect | Undecided]:
+def stale_python_counts(project: Project, path: str, fallback: Fallback) -> Iterator[Defect | Undecided]:
     if not _MAY_COUNT.search(project.text(path) or "") or not (module := load(project, path)):
         return
     for _, node, _ in python_times(module, module.source.tree):
@@ -41,29 +42,26 @@ def stale_python_counts(project: Project, path: str) -> Iterator[Defect | Undeci
             remarks = python_remarks(found.module, found.place.line, found.place.line)
             named = files_named_in(project, " ".join(each.text for each in remarks))
             tallies = collections(module, nouns, node) or collections(found.module, nouns, found.node)
-            yield from judge(project, count, tallies or _cases(module, nouns, node, named or _served_by(module)))
+            tallies = tallies or _cases(module, nouns, node, named or _served_by(module))
+            yield from judge(project, count, tallies or fallback(count))
     yield from _in_prose(module)
 
 
 def _in_prose(module: Module) -> Iterator[Defect | Undecided]:
     source, project = module.source, module.project
-    for passage in timed_passages(project, module.path):
-        for remark, match in ((each, match) for each in passage for match in BUDGETED.finditer(each.text)):
-            lines = Place(module.path, remark.place.line, passage[-1].place.line + 1)
-            holders = [each for each in source.functions if source.extent(each).overlaps(lines)]
-            at = holders[-1].body[0] if holders else source.tree.body[0] if source.tree.body else None
-            if at is None or ELSEWHERE.search(remark.text):
-                continue
-            nouns = [singular(match[2].lower())]
-            symbol = source.symbol(at) if holders else ""
-            count = Count(match[2], int(match[1]), remark.place, symbol, in_comment=True)
-            is_on_a_limit = any(
-                remark.place == each.place for t in timed_lines(project, module.path) for each in t.remarks
-            )
-            tallies = collections(module, nouns, at)
-            if not tallies and (is_on_a_limit or (nouns[-1] in ("case", "launch") and DURATION.search(remark.text))):
-                tallies = _cases(module, nouns, at, files_named_in(project, remark.text))
-            yield from judge(project, count, tallies)
+    for count in stated_counts(project, module.path) if source.tree.body else ():
+        below = next((n for n in range(count.place.line, len(source.lines) + 1) if n not in source.comments), 0)
+        lines = Place(module.path, count.place.line, max(below, count.place.line))
+        is_trailing = count.use is not None and count.use.line <= count.place.line
+        holders = [
+            each for each in source.functions if source.extent(each).overlaps(count.place if is_trailing else lines)
+        ]
+        at = (holders[-1] if holders else source.tree).body[0]
+        nouns = [singular(count.name.lower())]
+        tallies = collections(module, nouns, at)
+        if not tallies and (count.use or nouns[-1] in ("case", "launch")):
+            tallies = _cases(module, nouns, at, files_named_in(project, source.lines[count.place.line - 1]))
+        yield from judge(project, replace(count, symbol=source.symbol(at) if holders else ""), tallies)
 
 
 def _served_by(module: Module) -> list[str]:

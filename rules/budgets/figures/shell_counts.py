@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from rules.budgets.figures.claims import ELSEWHERE, is_time_name
+from rules.budgets.figures.claims import is_time_name
 from rules.budgets.figures.python_counts import files_named_in
-from rules.budgets.figures.remarks import text_remarks, timed_passages
-from rules.budgets.figures.sizes import surveys_of
+from rules.budgets.figures.remarks import text_remarks
+from rules.budgets.figures.sizes import sizes_in, surveys_of
 from rules.budgets.figures.tallies import (
-    BUDGETED,
     CASE_NOUNS,
     Count,
+    Fallback,
     Tally,
     case_tallies,
     counted_nouns,
@@ -18,8 +18,8 @@ from rules.budgets.figures.tallies import (
     judge,
     listed_tally,
     singular,
+    stated_counts,
 )
-from rules.budgets.figures.timed_lines import timed_lines
 from rules.finding import Defect, Place, Undecided
 from rules.launch.tree import Node, Order
 from rules.project import Project
@@ -33,24 +33,17 @@ _DOES_ARITHMETIC = re.compile(r"\(\(.*[*/]|\b(expr|let|bc)\b.*[*/]")
 _ANYTHING = re.compile("")
 
 
-def stale_shell_counts(project: Project, path: str) -> Iterator[Defect | Undecided]:
+def stale_shell_counts(project: Project, path: str, fallback: Fallback) -> Iterator[Defect | Undecided]:
     """In a script, or in the steps of a CI file."""
-    uses = {remark.place: timed for timed in timed_lines(project, path) for remark in timed.remarks}
-    stated = [
-        Count(match[2], int(match[1]), remark.place, "", timed and timed.place, in_comment=True)
-        for passage in timed_passages(project, path)
-        for remark, timed in ((each, uses.get(each.place)) for each in passage)
-        for match in BUDGETED.finditer(remark.text)
-        if is_shell_script(project, path) and not ELSEWHERE.search(remark.text)
-    ]
+    stated = list(stated_counts(project, path)) if is_shell_script(project, path) else []
     for facts in surveys_of(project, path, _ANYTHING if stated else _DOES_ARITHMETIC):
         for said in stated:
             nouns = [singular(said.name.lower())]
             yield from judge(project, said, _collections(facts, nouns) or _cases(project, facts, said, nouns))
-        yield from _in_arithmetic(project, facts, path)
+        yield from _in_arithmetic(project, facts, path, fallback)
 
 
-def _in_arithmetic(project: Project, facts: Survey, path: str) -> Iterator[Defect | Undecided]:
+def _in_arithmetic(project: Project, facts: Survey, path: str, fallback: Fallback) -> Iterator[Defect | Undecided]:
     times = {each.place.line for each in facts.assignments if each.exported and is_time_name(each.name)}
     for calculation in (each for each in facts.calculations if each.feeds_timeout or each.place.line in times):
         for name, value in calculation.operands.items():
@@ -59,7 +52,8 @@ def _in_arithmetic(project: Project, facts: Survey, path: str) -> Iterator[Defec
                 yield Undecided(reason=f"the value of {name} is unknown", path=path, subject=name)
             elif nouns and (count := _kept_by_hand(project, facts, name, value, calculation.place)):
                 tallies = _collections(facts, nouns) or _cases(project, facts, count, nouns)
-                yield from judge(project, count, tallies or _shares(facts, count, calculation.expression))
+                tallies = tallies or _shares(facts, count, calculation.expression)
+                yield from judge(project, count, tallies or _in_launched(project, facts, count) or fallback(count))
 
 
 def _kept_by_hand(project: Project, facts: Survey, name: str, value: Value[str], use: Place) -> Count | None:
@@ -120,6 +114,14 @@ def _cases(project: Project, facts: Survey, count: Count, nouns: Sequence[str]) 
         return whole if cases else [Tally(None, "", ())]
     statement = f"the run at {code(next(iter(runs)).place)} selects {counted(cases.data, 'case')}"
     return [Tally(cases.data, statement, cases.origins or (count.place,), is_cases=True)]
+
+
+def _in_launched(project: Project, facts: Survey, count: Count) -> list[Tally]:
+    """The lists that are named after what is counted, in the files that run under the limit."""
+    words = (word.data for node, _ in _capped_by(facts, count) for word in node.argv)
+    paths = dict.fromkeys(project.locate(word) for word in words if word.endswith((".py", ".sh")))
+    sizes = (size for path in paths if path for size in sizes_in(project, path))
+    return [size.tally for size in sizes if any(is_collection_of(n, counted_nouns(count.name)) for n in size.names)]
 
 
 def _shares(facts: Survey, count: Count, expression: str) -> list[Tally]:

@@ -16,7 +16,7 @@ from rules.shell.sources import blocks_in
 from rules.shell.survey import Survey, survey
 from rules.suites.collect import tests_in
 
-_LOOPS = re.compile(r"\b(for|while)\b")
+_LISTS = re.compile(r"\b(for|while)\b|\w=\(")
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def _sizes_in(project: Project, path: str) -> list[Size]:
     if path.endswith(".py"):
         module = load(project, path)
         return [*_python_lists(module), *_cases(project, path)] if module else []
-    return [size for facts in surveys_of(project, path, _LOOPS) for size in _shell_lists(facts)]
+    return [size for facts in surveys_of(project, path, _LISTS) for size in _shell_lists(facts)]
 
 
 def _shell_lists(facts: Survey) -> Iterator[Size]:

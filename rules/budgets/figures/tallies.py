@@ -1,10 +1,12 @@
 """A count that someone keeps by hand, held against the things that it counts."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from rules.budgets.figures.claims import DURATION, ELSEWHERE, is_time_name, words_of
+from rules.budgets.figures.remarks import timed_passages
+from rules.budgets.figures.timed_lines import timed_lines
 from rules.finding import Defect, Edit, Place, Severity, Undecided
 from rules.launch.tree import Kind, Node
 from rules.programs.pytest_run import file_launches
@@ -22,7 +24,7 @@ _NO_CASES = frozenset(
     | {"process", "thread", "core", "device", "card", "repeat", "max", "min", "limit", "per"}
 )
 _IN_PROSE = re.compile(r"(?<![\w.,-])(\d{1,5})(?: (?:[a-z-]+ )??([a-z]{3,}s)\b|(?= ?[x×*] ?~?\d))", re.IGNORECASE)
-BUDGETED = re.compile(
+_BUDGETED = re.compile(
     r"(?<![\w.])(\d{1,5}) (?:[a-z-]+ )?([a-z]{3,}s)\b(?= ?[x×*] ?~?\d| (?:at|of) ~?\d|,? .{0,20}\beach\b)", re.I
 )
 
@@ -50,6 +52,10 @@ class Tally:
     is_cases: bool = False
 
 
+Fallback = Callable[[Count], list[Tally]]
+"""What a count stands for where its name does not tell."""
+
+
 def singular(word: str) -> str:
     return re.sub(r"(?<=ch|sh|ss)es$|(?<!s)s$", "", re.sub(r"ies$", "y", word))
 
@@ -58,8 +64,8 @@ def counted_nouns(name: str) -> list[str]:
     """What a variable of this name counts, such as ["model"] for `NUM_MODELS`; nothing if it is no count of work."""
     words = words_of(name)
     nouns = [singular(word) for word in words if word not in _COUNTING]
-    if words and not nouns:
-        return ["case"]
+    if words in (["n"], ["num"], ["count"]):
+        return ["share"]  # it names nothing, so only its use can tell
     is_count = len(nouns) < len(words) or (bool(words) and nouns[-1] != words[-1])
     return nouns if is_count and not is_time_name(name) and _NO_CASES.isdisjoint(nouns) else []
 
@@ -71,6 +77,21 @@ def counts_in_prose(text: str) -> Iterator[tuple[int, str]]:
         is_work = singular(noun) not in _NO_CASES or noun in ("attempts", "tries")
         if is_work and int(match[1]) > 1 and not DURATION.match(text, match.start()):
             yield int(match[1]), noun
+
+
+def stated_counts(project: Project, path: str) -> Iterator[Count]:
+    """The counts that prose multiplies by a time, or that it gives for a bare factor of a limit."""
+    uses = {remark: timed for timed in timed_lines(project, path) for remark in timed.remarks}
+    remarks = {each.place: each for passage in (*timed_passages(project, path), uses) for each in passage}
+    for remark in (each for each in remarks.values() if not ELSEWHERE.search(each.text)):
+        use = uses[remark].place if remark in uses else None
+        found = [(int(match[1]), match[2]) for match in _BUDGETED.finditer(remark.text)]
+        if use:
+            line = project.lines(path)[use.line - 1].partition(" #")[0]
+            factors = [int(a or b) for a, b in re.findall(r"[*/] ?(\d{1,5})\b|\b(\d{1,5}) ?\*", line)]
+            found += [(number, noun) for number, noun in counts_in_prose(remark.text) if noun and number in factors]
+        if use or DURATION.search(remark.text):
+            yield from (Count(noun, n, remark.place, use=use, in_comment=True) for n, noun in dict.fromkeys(found))
 
 
 def listed_tally(holder: str, items: Sequence[Value[str]] | None, place: Place) -> Tally:

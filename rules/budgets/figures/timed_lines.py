@@ -6,17 +6,30 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from rules.budgets.figures.claims import DURATION, Remark, in_digits, is_time_name, unit_in_name, unit_seconds
+from rules.budgets.figures.claims import (
+    DURATION,
+    Remark,
+    in_digits,
+    is_time_name,
+    seconds_of,
+    unit_in_name,
+    unit_seconds,
+)
 from rules.budgets.figures.remarks import COMMENT, may_state_time, python_remarks, text_remarks
 from rules.finding import Place
 from rules.launch.durations import slurm_seconds
 from rules.project import Project
-from rules.python.module import Module, last_name, load
+from rules.python.module import Module, argument, last_name, load
+from rules.python.scopes import parameters
+from rules.python.source import FUNCTIONS
 from rules.python.values import Frame, evaluate, number
 from rules.shell.files import is_shell_script
 from rules.values import Value
 
 DEFAULTS = Frame(env={})
+_CLOCKS = ("time", "monotonic", "perf_counter")
+_MAY_HOLD_FIGURE = re.compile(r"\d ?[x×*+] ?\d|\d [a-z -]{3,20}s\b")
+_FIGURE_IN_COMMENT = re.compile(rf"(#|//).{{0,200}}({_MAY_HOLD_FIGURE.pattern})")
 _SETTING = re.compile(
     r"""(?P<name>[A-Za-z_][\w.-]{0,60})["']?(?: *[:?]?= *|: +| +)["']?(?:\$\{\w+:?[-=])?"""
     r"""(?P<value>\$\(\([\d *+]{1,30}\)\)|\d{1,9}(?:\.\d+)?(?: ?(?:[smh]|min(?:ute)?s?|hours?)\b)?)"""
@@ -24,6 +37,8 @@ _SETTING = re.compile(
 )
 _SLURM_TIME = re.compile(r"(?:#SBATCH|sbatch|srun|salloc)\b[^#]*(?:--time[= ]|-t ?)(\d[\d:-]*)")
 _TIMEOUT_COMMAND = re.compile(r"\btimeout(?: +(?:-[ks] *\w+|--?[\w=-]+))* +(\d{1,9})([smhd]?) ")
+_GIVEN_TO_TIMEOUT = re.compile(r"""\btimeout(?:[=(]|[= ]"?\$\{?)([A-Za-z_]\w+)(?=[\s,)}"])(?! [*+/-] )""")
+_FLAG = re.compile(r"\b(?:pytest|ctest)\b.* --timeout[= ](\d{1,9})\s")
 _CHRONO = re.compile(r"(\w+) *[=({] *(?:std::)?chrono::(milliseconds|seconds|minutes|hours)[({](\d{1,9})[)}]")
 
 
@@ -42,7 +57,7 @@ class TimedLine:
 
     @property
     def seconds(self) -> float | None:
-        return self.amount and self.amount.data * (self.unit or 1)
+        return self.amount.data * (self.unit or 1) if self.amount else None
 
     @property
     def section(self) -> str:
@@ -52,7 +67,7 @@ class TimedLine:
 
 def timed_lines(project: Project, path: str) -> list[TimedLine]:
     """Only those with a comment that holds a figure."""
-    if not may_state_time(project, path) and not re.search(r"(#|//).*\d ?[x×*+] ?\d", project.text(path) or ""):
+    if not may_state_time(project, path) and not _FIGURE_IN_COMMENT.search(project.text(path) or ""):
         return []
     return project.derived(_timed_lines, path, True)
 
@@ -71,9 +86,16 @@ def _timed_lines(project: Project, path: str, only_remarked: bool) -> list[Timed
 
 def python_times(module: Module, within: ast.AST) -> Iterator[tuple[str, ast.expr, float | None]]:
     """Each expression that is given as a time, with its name and its unit."""
-    for node in module.source.within(within, ast.Assign, ast.AnnAssign, ast.keyword, ast.Call, ast.Dict):
+    used = module.project.derived(_used_as_timeouts, module.path)
+    for node in module.source.within(within, ast.Assign, ast.AnnAssign, ast.keyword, ast.Call, ast.Dict, *FUNCTIONS):
         pairs: list[tuple[str, ast.expr | None]] = []
         match node:
+            case ast.Assign([target], ast.Dict(_, values)):
+                pairs = [(last_name(target), value) for value in values]
+            case ast.FunctionDef(_, arguments) | ast.AsyncFunctionDef(_, arguments):
+                pairs = [(parameter.arg, default) for parameter, default in parameters(arguments)]
+            case ast.Call(_, [ast.Constant(str(flag)), *_]) if last_name(node) == "add_argument":
+                pairs = [(flag, argument(node, None, "default"))]
             case ast.Assign([target], value) | ast.AnnAssign(target, _, value):
                 pairs = [(last_name(target), value)]
             case ast.keyword(str(name), value):
@@ -82,12 +104,19 @@ def python_times(module: Module, within: ast.AST) -> Iterator[tuple[str, ast.exp
                 yield last_name(node), value, 1.0
             case ast.Dict(keys, values):
                 pairs = [(str(k.value), v) for k, v in zip(keys, values, strict=True) if isinstance(k, ast.Constant)]
-        yield from ((name, given, unit_in_name(name)) for name, given in pairs if given and is_time_name(name))
+        times = ((name, given) for name, given in pairs if given and (name in used or is_time_name(name)))
+        yield from ((name, given, unit_in_name(name)) for name, given in times)
+
+
+def _used_as_timeouts(project: Project, path: str) -> frozenset[str]:
+    return frozenset(_GIVEN_TO_TIMEOUT.findall(project.text(path) or ""))
 
 
 def amount_of(module: Module, node: ast.expr, unit: float | None) -> tuple[Value[float] | None, float | None]:
     if isinstance(node, ast.Call) and last_name(node) == "timedelta" and len(node.keywords) == 1 and not node.args:
         return number(module, node.keywords[0].value, DEFAULTS), unit_in_name(f"in_{node.keywords[0].arg}")
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add) and last_name(node.left) in _CLOCKS:
+        return number(module, node.right, DEFAULTS), 1.0
     value = evaluate(module, node, DEFAULTS)
     if value and isinstance(value.data, str) and value.data.isdecimal():
         return Value(float(value.data), value.origins), unit
@@ -97,7 +126,7 @@ def amount_of(module: Module, node: ast.expr, unit: float | None) -> tuple[Value
 def _in_python(module: Module, only_remarked: bool) -> Iterator[TimedLine]:
     source = module.source
     comments = (in_digits(each.text) for each in source.comments.values())
-    if only_remarked and not any(DURATION.search(text) or re.search(r"\d ?[x×*+] ?\d", text) for text in comments):
+    if only_remarked and not any(DURATION.search(text) or _MAY_HOLD_FIGURE.search(text) for text in comments):
         return
     seen = set()
     for name, node, unit in python_times(module, source.tree):
@@ -139,8 +168,14 @@ def _setting(project: Project, place: Place, code: str) -> tuple[str, Value[floa
         return "timeout", Value(float(command[1]), (place,)), unit_seconds(command[2] or "s")
     if (chrono := _CHRONO.search(code)) and is_time_name(chrono[1]):
         return chrono[1], Value(float(chrono[3]), (place,)), unit_seconds(chrono[2])
-    if len(settings := [match for match in _SETTING.finditer(code) if is_time_name(match["name"])]) == 1:
+    if flag := _FLAG.search(code):
+        return "--timeout", Value(float(flag[1]), (place,)), 1.0
+    used = project.derived(_used_as_timeouts, place.path)
+    settings = [match for match in _SETTING.finditer(code) if match["name"] in used or is_time_name(match["name"])]
+    if len(settings) == 1:
         name, written = settings[0]["name"], settings[0]["value"]
+        if (compound := DURATION.match(code[settings[0].start("value") :])) and compound[3]:
+            return name, Value(seconds_of(compound), (place,)), 1.0
         terms = (re.findall(r"[\d.]+", term) for term in written.split("+"))
         amount = sum(math.prod(map(float, factors)) for factors in terms)
         suffix = re.search(r"[a-z]+$", written)

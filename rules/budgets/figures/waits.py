@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from rules.budgets.figures.claims import DURATION, Remark, unit_seconds
 from rules.budgets.figures.remarks import may_state_time, python_remarks, text_remarks
@@ -21,9 +21,10 @@ from rules.values import Value, merged
 _SAYS_WAIT = re.compile(r"\b(wait|up to|at most|give|timeout|time out|poll|retry|max)", re.IGNORECASE)
 _REPORTS_LIMIT = re.compile(
     rf"\b(?:timed? ?out after|(?:hung|stuck) (?:for|after)|killed after|within"
-    rf"|exceeded|gave up after|(?:ready|up|finish\w*) after) ({DURATION.pattern})",
+    rf"|exceeded(?: its| the)?|gave up after|(?:ready|up|finish\w*) after) ({DURATION.pattern})",
     re.I,
 )
+_ANNOUNCES_LIMIT = re.compile(rf"\bwith an? ({DURATION.pattern}) (?:limit|timeout|cap)\b", re.IGNORECASE)
 _OPERAND = r"[\"']?\$?\{?(\w+)\}?[\"']?"
 _LOOP_BOUNDS = (
     rf"for \w+ in \$\(seq (?:1 )?{_OPERAND}\)",
@@ -76,7 +77,8 @@ def _start(lines: list[str], line: int) -> int:
 
 
 def _limit_remarks(place: Place, text: str) -> list[Remark]:
-    return [Remark(place, f"timeout {match[1]}", trailing=True) for match in _REPORTS_LIMIT.finditer(text)]
+    matches = (*_REPORTS_LIMIT.finditer(text), *_ANNOUNCES_LIMIT.finditer(text))
+    return [Remark(place, f"timeout {match[1]}", trailing=True) for match in matches]
 
 
 def _python_loops(module: Module) -> Iterator[TimedLine]:
@@ -136,7 +138,7 @@ def _shell_number(word: str, lines: list[str], at: Place) -> Value[float] | None
 def messages_in(project: Project, path: str) -> list[TimedLine]:
     """Limits whose expiry is reported with a figure that was typed in."""
     text = project.text(path) or ""
-    if "imeout" not in text or not may_state_time(project, path) or not _REPORTS_LIMIT.search(text):
+    if "imeout" not in text or not may_state_time(project, path) or not _limit_remarks(Place.at(path, 1), text):
         return []
     if not path.endswith(".py"):
         return list(_shell_messages(project.lines(path), path))
@@ -146,24 +148,30 @@ def messages_in(project: Project, path: str) -> list[TimedLine]:
 
 def _python_messages(module: Module) -> Iterator[TimedLine]:
     source = module.source
-    for block in source.nodes(ast.Try):
-        times = [each for part in block.body for each in python_times(module, part) if each[0] == "timeout"]
-        handlers = [each for each in block.handlers if each.type and "Timeout" in ast.unparse(each.type)]
-        texts = [
-            each for handler in handlers for each in source.within(handler, ast.Constant) if isinstance(each.value, str)
-        ]
-        remarks = [remark for each in texts for remark in _limit_remarks(source.place(each), str(each.value))]
+    for block, waits, reports in _expiries(module):
+        times = [each for part in waits for each in python_times(module, part) if each[0] == "timeout"]
+        texts = [each for part in reports for each in source.within(part, ast.Constant) if isinstance(each.value, str)]
+        remarks = tuple(remark for each in texts for remark in _limit_remarks(source.place(each), str(each.value)))
         if len(times) == 1 and remarks:
             amount, unit = amount_of(module, times[0][1], 1.0)
-            yield TimedLine(
-                source.place(times[0][1]),
-                "timeout message",
-                source.symbol(block),
-                amount,
-                unit,
-                tuple(remarks),
-                "the timeout is",
-            )
+            place = source.place(times[0][1])
+            yield TimedLine(place, "timeout message", source.symbol(block), amount, unit, remarks, "the timeout is")
+
+
+def _expiries(module: Module) -> Iterator[tuple[ast.AST, Sequence[ast.AST], Sequence[ast.AST]]]:
+    """Code that waits, with the code that reports that the wait ran out."""
+    source = module.source
+    for block in source.nodes(ast.Try):
+        yield block, block.body, [each for each in block.handlers if each.type and "Timeout" in ast.unparse(each.type)]
+    for test, check in _tests(module):
+        siblings = getattr(source.parent(check), "body", [])
+        if any(last_name(call) == "is_alive" for call in source.within(test, ast.Call)) and check in siblings[1:]:
+            yield check, [siblings[siblings.index(check) - 1]], [check]
+
+
+def _tests(module: Module) -> Iterator[tuple[ast.expr, ast.stmt]]:
+    yield from ((each.test, each) for each in module.source.nodes(ast.Assert))
+    yield from ((each.test, each) for each in module.source.nodes(ast.If))
 
 
 def _shell_messages(lines: list[str], path: str) -> Iterator[TimedLine]:
@@ -173,6 +181,8 @@ def _shell_messages(lines: list[str], path: str) -> Iterator[TimedLine]:
     for number_in_file, (line, match) in enumerate(limits):
         stop = min(line + 6, limits[number_in_file + 1][0] if number_in_file + 1 < len(limits) else len(lines) + 1)
         messages = [(n, lines[n - 1].partition("echo")[2]) for n in range(line, min(stop, len(lines) + 1))]
+        if line > 1 and _ANNOUNCES_LIMIT.search(lines[line - 2]):
+            messages.append((line - 1, lines[line - 2].partition("echo")[2]))
         remarks = [remark for n, said in messages for remark in _limit_remarks(Place.at(path, n), said)]
         if remarks:
             amount = _shell_number(match[1], lines, Place.at(path, line))
