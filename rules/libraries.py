@@ -44,6 +44,7 @@ _ARITHMETIC = """
 """
 _ARRAYS = "zeros ones empty full arange eye linspace array asarray"
 _ARRAY_ARITHMETIC = "matmul dot einsum tensordot add subtract multiply divide exp log sqrt sin cos tanh sum mean sort"
+_ARRAY_ARITHMETIC += " cumsum argsort max min argmax abs square power outer maximum minimum clip concatenate"
 
 _FUNCTIONS: tuple[tuple[Trait, str, str], ...] = (
     # torch
@@ -53,6 +54,7 @@ _FUNCTIONS: tuple[tuple[Trait, str, str], ...] = (
         "torch",
         "fft.* nn.functional.* abs neg square clamp max min norm var std outer logsumexp index_select",
     ),
+    (_T.QUEUES, "torch.linalg", "matmul norm vector_norm multi_dot"),
     (_T.QUEUES | _T.COLLECTIVE | _T.IN_PLACE, "torch.distributed", "all_reduce reduce"),
     (_T.QUEUES | _T.COLLECTIVE, "torch.distributed", "broadcast all_gather all_gather_into_tensor reduce_scatter"),
     (_T.QUEUES | _T.COLLECTIVE, "torch.distributed", "reduce_scatter_tensor all_to_all all_to_all_single send recv"),
@@ -63,6 +65,7 @@ _FUNCTIONS: tuple[tuple[Trait, str, str], ...] = (
     # `device_count` is absent: it asks NVML or AMD SMI, and caches nothing before the runtime has started.
     (_T.STARTS, "torch.cuda", "init is_available current_device get_device_name get_device_capability"),
     (_T.STARTS, "torch.cuda", "get_device_properties mem_get_info current_stream default_stream"),
+    (_T.STARTS, "torch.cuda", "set_per_process_memory_fraction get_arch_list"),
     (_T.STARTS, "torch.cuda", "Stream get_rng_state FloatTensor HalfTensor LongTensor IntTensor"),
     (_T.STARTS | _T.SELECTS, "torch", "cuda.set_device accelerator.set_device_index"),
     (_T.SELECTS, "torch", "cuda.device"),
@@ -109,7 +112,7 @@ _FUNCTIONS: tuple[tuple[Trait, str, str], ...] = (
 _METHODS: tuple[tuple[Trait, str], ...] = (
     (_T.QUEUES, f"{_ARITHMETIC} dot backward replay"),
     (_T.QUEUES | _T.IN_PLACE, "add_ sub_ mul_ div_ pow_ exp_ log_ sqrt_ square_ cumsum_ addmm_ addcmul_ addcdiv_"),
-    (_T.QUEUES | _T.IN_PLACE, "index_add_ scatter_add_"),
+    (_T.QUEUES | _T.IN_PLACE, "index_add_ scatter_add_ sigmoid_ tanh_ sin_ cos_ rsqrt_ baddbmm_ lerp_"),
     (_T.QUEUES | _T.RESETS, "zero_ fill_ normal_ uniform_ random_"),
     (_T.RESETS, "copy_ fill"),
     (_T.WAITS, "synchronize item cpu tolist numpy get block_until_ready nonzero elapsed_time barrier"),

@@ -18,8 +18,9 @@ _OTHER_MEASURE = re.compile(r"\b(mem|memory|err|error|diff|delta|std|stddev|rati
 _AMORTISED = re.compile(r"(\bper |/ ?)(tok|sample|item|elem|row|byte|image|seq|req|query|epoch|[kmg]b)|\b(tpot|epoch)")
 _WORK = re.compile(
     r"((num|n|total|input|msg|message|problem|matrix|tensor|data|buffer|kv|q|qo) )?"
-    r"([mnkbtl]|bs|size|bytes|rows|cols|tokens?|elements|numel|length|len|seqlen|ctx|batch|seq|sequence|context|hidden)"
-    r"( (size|len|length|dim))?"
+    r"([mnkbtl]|bs|size|bytes|rows|cols|tokens?|elements|numel|length|len|seqlen|ctx|batch|seq|sequence|context|hidden|"
+    r"shape|payload|vocab|dim|resolution|params|parameters|prompt)"
+    r"( (size|len|length|dim))?( (bytes|elements|[kmg]i?b))?"
 )
 
 
@@ -58,7 +59,7 @@ def _words(text: str) -> str:
 
 def _column(title: str, cells: tuple[str, ...], caption: str) -> Column:
     words = _words(title)
-    figures = tuple(map(figure_in, cells))
+    figures = tuple(figure_in(cell) or _volume(cell) for cell in cells)
     role = _role(words, [figure for figure in figures if figure], caption)
     if role is Role.WORK:
         return Column(title, role, cells, tuple(_scaled(f, _MULTIPLES.get(f.unit)) if f else None for f in figures))
@@ -68,6 +69,13 @@ def _column(title: str, cells: tuple[str, ...], caption: str) -> Column:
     in_seconds = bool(unit) or all(figure.unit for figure in figures if figure)
     times = tuple(_scaled(f, _SECONDS.get(f.unit) if f.unit else unit or 1.0) if f else None for f in figures)
     return Column(title, role, cells, times, in_seconds, bool(_AMORTISED.search(f"{words} {caption}")))
+
+
+def _volume(cell: str) -> Figure | None:
+    """Of a shape whose sides are all alike. Others do not plainly grow from row to row."""
+    sides = re.split(r" ?[x×,] ?", cell.strip("()[]"))
+    alike = 1 < len(sides) <= 4 and len(set(sides)) == 1 and re.fullmatch("[0-9]{1,9}", sides[0])
+    return Figure(float(sides[0]) ** len(sides), 0.5, "") if alike else None
 
 
 def _role(words: str, figures: list[Figure], caption: str) -> Role:
@@ -84,7 +92,7 @@ def _role(words: str, figures: list[Figure], caption: str) -> Role:
         return Role.TIME
     if all(figure.rounding >= 0.5 for figure in figures) and not is_contender(words):
         return Role.SETTING
-    timed = _TIME.search(caption) and not (_RATE.search(caption) or _SPEEDUP.search(caption))
+    timed = (_TIME.search(caption) or _time_unit(caption)) and not (_RATE.search(caption) or _SPEEDUP.search(caption))
     return Role.TIME if timed and units == {""} and not _OTHER_MEASURE.search(caption) else Role.MEASURE
 
 

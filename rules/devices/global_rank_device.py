@@ -7,9 +7,11 @@ from collections.abc import Iterator
 
 from rules import prose
 from rules.devices.ranks import Rank, bare, global_rank
+from rules.devices.ranks_in_text import NATIVE_SUFFIXES, SCRIPT_SUFFIXES, ranks_as_devices
 from rules.devices.residence import harness_and_examples, is_gpu_name
 from rules.finding import Defect, Edit, Place, Severity
 from rules.libraries import LOCAL_RANK_VARIABLES, VISIBILITY_VARIABLE, Trait
+from rules.project import Project
 from rules.python import rewrite
 from rules.python.flow import calls_with, each_judged, modules_with, spelling, traits
 from rules.python.module import Module, dotted, last_name
@@ -24,8 +26,15 @@ _ONE_NODE = re.compile(
     r"|MASTER_ADDR.\] *= *.(localhost|127\.0\.0\.1)|world_size(\(\))? *(<=|==|>) *[\w.]*device_count\(",
     re.I,
 )
-_MANY_NODES = re.compile(r"--n?nodes[= ](?!1\b)\S|#SBATCH +-N *(?!1\b)\d|--hostfile|multi[- ]node", re.I)
+_MANY_NODES = re.compile(
+    r"--n?nodes[= ](?!1\b)\S|#SBATCH +-N *(?!1\b)\d|\bsrun .*-N *(?!1\b)\d|--hostfile|multi[- ]node", re.I
+)
 _LAUNCHES_LOCALLY = re.compile(r"nproc[-_]per[-_]node|mpi(run|exec) +-np? ")
+_MESSAGE = (
+    "{} is the rank among all nodes, and here it picks the GPU. From the second node on, that index is past the last "
+    "card and the run fails. Use the local rank."
+)
+_GIST = "the global rank picks the GPU, which works on one node only"
 _DEVICE_SETTERS = ("set_device", "setDevice", "set_device_index", "device", "Device", "cuda", "to", "device_name")
 
 
@@ -41,6 +50,9 @@ def _indices(module: Module) -> Iterator[ast.expr]:
             yield keyword.value
         elif keyword.arg in ("device_ids", "local_device_ids") and isinstance(keyword.value, ast.List):
             yield from keyword.value.elts
+    for call in calls_with(module, ["local_devices"]):
+        if isinstance(chosen := source.parent(call), ast.Subscript):
+            yield chosen.slice
     for text in source.nodes(ast.Constant):
         if isinstance(text.value, str) and text.value.startswith("cuda:"):
             yield from _filled_in(module, text)
@@ -61,12 +73,13 @@ def _filled_in(module: Module, text: ast.Constant) -> list[ast.expr]:
     return []
 
 
-def _launchers(module: Module) -> Iterator[tuple[Place, str]]:
-    """The other files that name this one, with their text."""
-    project, name = module.project, module.path.rpartition("/")[2]
+def _launchers(project: Project, launched: str) -> Iterator[tuple[Place, str]]:
+    """The other files that name this one, or the program built from it, with their text."""
+    name = launched.rpartition("/")[2]
+    name = name.rpartition(".")[0] if name.endswith(NATIVE_SUFFIXES) else name
     for path in project.search([name], "*.sh", "*.sbatch", "*.slurm", "*.yml", "*.yaml", "*.py", "*.md")[:20]:
         text = project.text(path, needed=False) or ""
-        if path != module.path and name in text:
+        if path != launched and name in text:
             yield Place.at(path, text.count("\n", 0, text.index(name)) + 1, "launches it"), text
 
 
@@ -92,7 +105,28 @@ def _is_launched_from_outside(module: Module, rank: Rank) -> bool:
 
 def check(view: View) -> Iterator[Defect]:
     words = ("_rank(", "RANK", "PROCID", "init_process_group", "process_index", ".rank()", " rank, ", "node_rank")
-    return each_judged(modules_with(view.project, harness_and_examples(view), *words), _defects)
+    yield from each_judged(modules_with(view.project, harness_and_examples(view), *words), _defects)
+    for path in view.harness_files(*SCRIPT_SUFFIXES, *NATIVE_SUFFIXES):
+        yield from _defects_in_text(view.project, path)
+
+
+def _defects_in_text(project: Project, path: str) -> Iterator[Defect]:
+    """Outside Python, only where the file or what launches it asks for several nodes."""
+    text = project.text(path, needed=False) or ""
+    for use in ranks_as_devices(path, text):
+        spread = [place for place, script in _launchers(project, path) if _MANY_NODES.search(script)]
+        if spread or _MANY_NODES.search(text):
+            yield Defect(
+                place=Place.at(path, use.line),
+                symbol="",
+                subject=use.rank,
+                message=_MESSAGE.format(prose.code(use.rank)),
+                gist=_GIST,
+                kind="global rank",
+                related=tuple(spread[:1]),
+                blame=tuple(spread[:1]),
+                fix=(Edit(path, use.line, use.line, f"{use.mended}\n"),) if use.mended else (),
+            )
 
 
 def _defects(module: Module) -> Iterator[Defect]:
@@ -107,7 +141,7 @@ def _defects(module: Module) -> Iterator[Defect]:
         text = module.source.text
         if not rank.counts_nodes and _is_single_node(text):
             continue
-        launchers = list(_launchers(module))
+        launchers = list(_launchers(module.project, module.path))
         spread = [place for place, script in launchers if _MANY_NODES.search(script)]
         scripts = (text, *(script for _, script in launchers))
         # An example is copied to other clusters, whatever its own launcher does.
@@ -127,9 +161,8 @@ def _defect(module: Module, rank: Rank, indices: list[ast.expr], launchers: list
         place=Place.at(module.path, first.lineno),
         symbol=source.symbol(first),
         subject=spelling(rank.module.source, rank.origin),
-        message=f"{prose.code(source.segment(first))} is the rank among all nodes, and here it picks the GPU. From "
-        "the second node on, that index is past the last card and the run fails. Use the local rank.",
-        gist="the global rank picks the GPU, which works on one node only",
+        message=_MESSAGE.format(prose.code(source.segment(first))),
+        gist=_GIST,
         kind="global rank",
         related=(*others, origin, *launchers),
         blame=(origin, *others),
@@ -176,7 +209,8 @@ RULE = Rule(
     explanation="Ranks count across nodes, and cards within one. With two nodes of eight cards, rank 8 asks for a "
     "card that does not exist. The rule follows the rank from torch, MPI, JAX or the launcher's variables into "
     '`set_device`, `"cuda:N"`, `device=`, `device_ids=` and `*_VISIBLE_DEVICES`, in tests, benchmarks and '
-    "examples.\n\nUse the local rank.",
+    "examples. Shell scripts, CI files and MPI programs in C count where their launch asks for several nodes."
+    "\n\nUse the local rank.",
     stays_quiet="The local rank; the rank modulo the device count; a rank within a subgroup; workers that the file "
     "or its base class spawns; a rendezvous on localhost; a test or benchmark whose only known launch is on one node.",
     flagged=Example(files={"tests/run_ring.py": _TEST.format("dist.get_rank()")}, at="tests/run_ring.py:7"),

@@ -47,6 +47,9 @@ def _settings(module: Module) -> Iterator[tuple[ast.stmt | ast.expr, str]]:
             given = argument(call, 1 if patches else 0)
             named = (given.keys if isinstance(given, ast.Dict) else [given]) if given else []
             keys += [(call, key) for key in (*named, *call.keywords) if key]
+    for merge in source.nodes(ast.AugAssign):
+        if isinstance(merge.value, ast.Dict) and module.qualified(merge.target) == "os.environ":
+            keys += [(merge.value, key) for key in merge.value.keys if key]
     for node, key in keys:
         if name := next(filter(VISIBILITY_VARIABLE.fullmatch, _names(module, key)), None):
             statement = source.statement_of(node)

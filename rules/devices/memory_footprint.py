@@ -1,11 +1,10 @@
 """A test needs more GPU memory than is said, or than a shared card has."""
 
-import ast
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from rules import prose
+from rules.devices.claims import Claim, claimed_tests
 from rules.devices.footprint import Footprint, footprint_of, size_of
 from rules.finding import Defect, Place, Severity, Undecided
 from rules.launch.lanes import lanes_in
@@ -19,99 +18,18 @@ from rules.suites.selection import Selection
 
 UNDERSTATED = 1.5
 """How many times the stated figure the tensors must take."""
-_SIZE = re.compile(r"(?<![\w.])(\d{1,6}(?:\.\d{1,6})?) ?([GM])(i?)B\b(?!/s|ps)")
-_ABOUT_MEMORY = re.compile(
-    r"memory|vram|hbm|peak|footprint|needs?\b|requires?|\buses?\b|takes?\b|allocat|about|approx|around|roughly|~|≈|"
-    r"up to|largest|worst|at most|fits|largeTensorTest",
-    re.I,
-)
-_NOT_A_TOTAL = re.compile(
-    r">|\b(over|above|exceed\w*|beyond|past|than|at least|limit|boundary|overflow\w*|was|were|used to|previously|each|"
-    r"disk|download\w*|host|ram|cpu|file|sav\w+|leak\w*|workspace|chunks?|buckets?|cache|extra|only if)\b"
-    r"|B\+|\bper (?!w)",
-    re.I,
-)
 _MEASURES_MEMORY = re.compile(r"mem_get_info|total_memory|largeTensorTest|xdist_group")
-_TEST_NAME = re.compile(r"\btest_\w+\b(?!\.py)")
-_MAX_MENTIONS = 20
 
 
-@dataclass(frozen=True)
-class _Claim:
-    bytes: float
-    text: str
-    place: Place
-    line: str
-
-
-def _claim_in(line: str, place: Place, *, terse: bool = False) -> _Claim | None:
-    """`terse`: the text stands where a bare figure can only mean the test's needs."""
-    sizes = list(_SIZE.finditer(line))
-    if not sizes or _NOT_A_TOTAL.search(line) or not (terse or _ABOUT_MEMORY.search(line)):
-        return None
-    claims = (
-        _Claim(float(size[1]) * (1024 if size[3] else 1000) ** (3 if size[2] == "G" else 2), size[0], place, line)
-        for size in sizes
-    )
-    return max(claims, key=lambda claim: claim.bytes)
-
-
-def _claims_beside(test: Test) -> Iterator[_Claim | None]:
-    """In the comments above it, its marks, and its docstring or opening comment."""
-    source, function = test.module.source, test.function
-    first, last = source.extent(function).line, function.body[0].lineno - 1
-    while (above := source.comments.get(first - 1)) and not above.trailing:
-        first -= 1
-    if ast.get_docstring(function):
-        last = function.body[0].end_lineno or last
-    tables = [axis.place for axis in test.axes if axis.place.end_line > axis.place.line]
-    for number in range(first, last + 1):
-        place, line = Place.at(source.path, number), source.lines[number - 1]
-        if not any(table.overlaps(place) for table in tables):  # there a figure is about one row
-            yield _claim_in(line, place, terse=line.lstrip().startswith("@") and "parametrize" not in line)
-    for number in range(last + 1, (function.end_lineno or last) + 1):
-        comment = source.comments.get(number)
-        if comment and re.search(r"\b(peak|this test|in total|footprint)\b", comment.text, re.I):
-            yield _claim_in(comment.text, Place.at(source.path, number))
-
-
-def _claims_in_document(project: Project, path: str) -> Iterator[tuple[str, _Claim]]:
-    text = project.text(path, needed=False) or ""
-    for number, line in enumerate(text.split("\n") if "test_" in text else (), 1):
-        names = set(_TEST_NAME.findall(line))
-        if len(names) == 1 and (claim := _claim_in(line, Place.at(path, number), terse=line.startswith("|"))):
-            yield names.pop(), claim
-
-
-def _documented(project: Project) -> list[tuple[str, _Claim]]:
-    paths = project.search(["GB", "GiB"], "*.md", "*.rst")
-    return [mention for path in paths for mention in _claims_in_document(project, path)]
-
-
-def _claimed_tests(view: View) -> Iterator[tuple[Test, _Claim]]:
-    project = view.project
-    for path in view.harness_files(".py"):
-        text = project.text(path) or ""
-        for test in tests_in(project, path) if ("GB" in text or "GiB" in text or "MB" in text or "MiB" in text) else ():
-            if claim := max(filter(None, _claims_beside(test)), key=lambda claim: claim.bytes, default=None):
-                yield test, claim
-    if not any(
-        path.endswith((".md", ".rst")) or (path.endswith(".py") and project.is_harness(path)) for path in view.files
-    ):
-        return
-    for name, claim in project.derived(_documented)[:_MAX_MENTIONS]:
-        for path in project.search([f"def {name}("], "*.py")[:3]:
-            if view.concerns([path, claim.place.path]):
-                yield from ((test, claim) for test in tests_in(project, path) if test.name == name)
-
-
-def _understated(project: Project, test: Test, claim: _Claim) -> Iterator[Defect | Undecided]:
+def _understated(project: Project, test: Test, claim: Claim) -> Iterator[Defect | Undecided]:
     footprint = footprint_of(project, test)
     subject = "stated figure"
     if footprint is None or footprint.may_skip:
         yield Undecided(path=claim.place.path, symbol=test.symbol, subject=subject, reason="its shapes are unknown")
         return
-    of_one = re.search("tensor|buffer|matrix|input|output|weight", claim.line, re.I)
+    if claim.of_row and not any(row.overlaps(claim.place) for row in footprint.rows):
+        return
+    of_one = claim.of_row or re.search("tensor|buffer|matrix|input|output|weight", claim.line, re.I)
     if footprint.bytes < UNDERSTATED * claim.bytes or (
         of_one and any(1 / UNDERSTATED < term.tensor.bytes / claim.bytes < UNDERSTATED for term in footprint.terms)
     ):
@@ -190,8 +108,9 @@ def _overfull(view: View, card: float) -> Iterator[Defect]:
 
 
 def check(view: View) -> Iterator[Defect | Undecided]:
-    for test, claim in _claimed_tests(view):
-        yield from _understated(view.project, test, claim)
+    for tests, claim in claimed_tests(view):
+        largest = max(tests, key=lambda test: getattr(footprint_of(view.project, test), "bytes", 0))
+        yield from _understated(view.project, largest, claim)
     if gigabytes := view.project.options.thresholds.gpu_memory_gb:
         yield from _overfull(view, gigabytes * 2**30)  # cards are sold by the binary gigabyte
 
@@ -215,10 +134,11 @@ RULE = Rule(
     summary="A test's worst-case live tensors contradict a stated figure, or overfill a card.",
     explanation="Follows shapes, dtypes and lifetimes through each case of a test, its helpers and its fixtures. It "
     "reports a test whose tensors take half again as much as its comment, mark or docstring says, or a document "
-    "that names it. With `gpu_memory_gb` configured, it also reports a test that, times the pytest-xdist workers "
+    "that names it or words of its name, or the description of its marker. "
+    "With `gpu_memory_gb` configured, it also reports a test that, times the pytest-xdist workers "
     "that share a card, does not fit. `skipjack why` prints the same sum.\n\nSuch tests fail now and then, "
     "depending on what runs beside them. Correct the figure, trim the largest case, or use fewer workers.",
-    stays_quiet="Unknown shapes; cases that are skipped; a figure for one tensor, one row, or a lower limit; workers "
+    stays_quiet="Unknown shapes; cases that are skipped; a figure for one tensor, or a lower limit; workers "
     "that are each given a card. The sum leaves out what kernels and autograd allocate, so a figure that is higher "
     "is never reported.",
     flagged=Example(files={"tests/test_softmax.py": _TEST.format(4)}, at="tests/test_softmax.py:5"),

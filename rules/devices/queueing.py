@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from rules.devices.residence import gpu_is_default, on_gpu, puts_on_gpu
 from rules.devices.timers import bodies_run_by
-from rules.libraries import Trait
+from rules.libraries import Trait, function_traits
 from rules.python.flow import (
     calls_with,
     ingredients,
@@ -16,7 +16,7 @@ from rules.python.flow import (
     sources,
     traits,
 )
-from rules.python.module import Module, dotted, last_name
+from rules.python.module import Module, argument, dotted, last_name
 
 _MAX_DEPTH = 3
 _MAX_CALLS = 400
@@ -24,8 +24,10 @@ _MAY_WAIT = re.compile(r"sync|wait|barrier|block_|finish|flush|^(join|result|gen
 _READS_VALUE = frozenset({"float", "int", "bool", "str", "repr", "print", "format"})
 _HARMLESS = re.compile(
     r"range|len|enumerate|zip|min|max|list|tuple|isinstance|append|step|zero_grad|update|set_description(_str)?|"
-    r"trange|tqdm|size|to|cuda|half|bfloat16|float|t|transpose|permute|clone|cdiv|next_power_of_2|stride|numel"
+    r"trange|tqdm|size|to|cuda|half|bfloat16|float|t|transpose|permute|clone|cdiv|next_power_of_2|stride|numel|"
+    r"contiguous|view|reshape|flatten|(un)?squeeze|detach|element_size|dim|data_ptr"
 )
+_COPIES = ("copy_", "to", "cuda")
 _LIBRARIES = ("torch.", "jax.", "cupy.", "triton.", "math.", "time.")
 
 
@@ -101,6 +103,8 @@ def _queues(module: Module, call: ast.Call, uses_gpu: bool) -> str | None:
         is_nccl = known & Trait.COLLECTIVE and "nccl" in module.source.text
         is_graph = last_name(call) == "replay" and "CUDAGraph" in module.source.text
         return "torch" if uses_gpu or is_nccl or is_graph else None
+    if getattr(argument(call, None, "non_blocking"), "value", None) is True and last_name(call) in _COPIES:
+        return "torch" if uses_gpu or puts_on_gpu(module, call) else None
     if isinstance(call.func, ast.Subscript):
         kernel = module.resolve(call.func.value)
         marks = _wrappers(kernel.module, kernel.function.decorator_list) if kernel and kernel.function else ()
@@ -109,8 +113,10 @@ def _queues(module: Module, call: ast.Call, uses_gpu: bool) -> str | None:
 
 
 def _callable_library(module: Module, call: ast.Call, uses_gpu: bool) -> str | None:
-    """For a call of a compiled function, or of a model on a GPU."""
+    """For a call of a compiled function, of a model on a GPU, or of a library's function that was handed over."""
     for made in sources(module, call.func):
+        if library := _handed_function(module, made, uses_gpu):
+            return library
         if not isinstance(made, ast.Call):
             continue
         maker = next(_wrappers(module, [made]))
@@ -125,6 +131,17 @@ def _callable_library(module: Module, call: ast.Call, uses_gpu: bool) -> str | N
         ):
             return "torch"
     return None
+
+
+def _handed_function(module: Module, value: ast.expr, uses_gpu: bool) -> str | None:
+    """`torch.mm` in `bench(torch.mm, a, b)` or in `partial(torch.mm, a, b)`."""
+    function = value.args[0] if isinstance(value, ast.Call) and last_name(value) == "partial" and value.args else value
+    name = "" if isinstance(function, ast.Call) else module.qualified(function)
+    if not function_traits(name) & Trait.QUEUES:
+        return None
+    library, beside = name.partition(".")[0], getattr(module.source.parent(function), "args", ())
+    beside = beside if isinstance(beside, list) else ()
+    return library if library != "torch" or uses_gpu or any(on_gpu(module, each) for each in beside) else None
 
 
 def _receiver(call: ast.Call) -> str:

@@ -15,6 +15,7 @@ _GPU = re.compile(r"(cuda|gpu|hip)(:.*)?", re.DOTALL)
 _EXAMPLES = re.compile(r"(^|/)(examples?|samples?|tutorials?|demos?)/", re.I)
 _ARRAY_LIBRARIES = ("cupy.", "jax.numpy.", "jax.random.", "jax.device_put")
 _CURRENT_DEVICE = ("current_device", "current_device_name", "get_active_torch_device", "get_accelerator")
+_INDICES = ("rank", "local_rank", "gpu_id", "device_id")
 _OUTSIDE = ("torch", "numpy", "jax", "cupy", "triton")
 _MAX_PARTS = 40
 _MAX_GIVEN = 4
@@ -67,7 +68,7 @@ def _parts(module: Module, node: ast.expr, hops: int = 0) -> Iterator[tuple[Modu
 
 def names_gpu(module: Module, device: ast.expr) -> bool:
     """Whether an expression that stands for a device means a GPU, on a machine that has one."""
-    return any(
+    return last_name(device).lower() in _INDICES or any(
         is_gpu_name(part) or (isinstance(part, ast.Call) and last_name(part) in _CURRENT_DEVICE)
         for _, part in _parts(module, device)
     )

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from rules import prose
+from rules.devices.residence import puts_on_gpu
 from rules.devices.timers import (
     TIMER_WORDS,
     body_of,
@@ -37,6 +38,7 @@ _PREAMBLE = re.compile(r"preamble|prologue|rearm|(^|_)(reset|clear)(_|$)")
 _BOOKKEEPING = re.compile(r"cache|memory|stat|seed|log|timer|parameters|dynamo")
 _IDEMPOTENT = ("MAX", "MIN", "AVG", "BAND", "BOR")
 _NO_VALUES = ("zeros", "zeros_like", "new_zeros", "empty", "empty_like", "new_empty")
+_READS_ONLY = ("numel", "nelement", "element_size", "size", "len", "print")
 _MAX_OTHER_FILES = 30
 _RESETS = last_names(Trait.RESETS)
 
@@ -58,8 +60,8 @@ def _repeated(module: Module) -> Iterator[_Repeated]:
         calls = run_by(source, interval.frame, ast.Call)
         timed = [call for call in calls if interval.holds(call)]
         for loop in filter(None, dict.fromkeys(source.enclosing(call, ast.For, ast.While) for call in timed)):
-            if isinstance(loop, ast.For) and last_name(loop.iter) not in ("range", "trange"):
-                continue  # a sweep over shapes or buffers, not a repetition
+            if isinstance(loop, ast.For) and _is_a_sweep(module, loop, interval.start):
+                continue
             rounds = tuple(call for call in calls if source.contains(loop, call))
             inside = tuple(call for call in rounds if call in timed)
             yield _Repeated(module, (loop,), rounds, inside)
@@ -71,6 +73,12 @@ def _repeated(module: Module) -> Iterator[_Repeated]:
         if not any(keyword.arg == "setup" for keyword in timer.keywords):
             own = tuple(run_by(source, body, ast.Call))
             yield _Repeated(module, (body,), own, own)
+
+
+def _is_a_sweep(module: Module, loop: ast.For, start: ast.Call) -> bool:
+    """Over shapes or buffers, where a repetition counts its rounds or walks its events."""
+    events = {f"{name.id}.record" for name in module.source.within(loop.target, ast.Name)}
+    return last_name(loop.iter) not in ("range", "trange") and dotted(start.func) not in events
 
 
 def _repeated_by_helpers(module: Module) -> Iterator[_Repeated]:
@@ -90,7 +98,8 @@ def _overwritten(module: Module, call: ast.Call, depth: int = 0) -> tuple[ast.ex
     known = traits(module, call)
     if any(last_name(each) in _IDEMPOTENT for each in (*call.args, *(keyword.value for keyword in call.keywords))):
         return None
-    if known & Trait.IN_PLACE:
+    asked = getattr(argument(call, None, "inplace"), "value", None) is True and "relu" not in last_name(call)
+    if known & Trait.IN_PLACE or (known & Trait.QUEUES and asked):
         target = next(iter(operands(module, call)), None) or argument(call, None, "tensor")
         return (target, known) if target else None
     out = argument(call, None, "out")
@@ -109,7 +118,7 @@ def _overwritten(module: Module, call: ast.Call, depth: int = 0) -> tuple[ast.ex
     return None
 
 
-def _is_renewed(repeated: _Repeated, target: ast.expr, op: ast.Call) -> bool:
+def _is_renewed(repeated: _Repeated, target: ast.expr, op: ast.AST) -> bool:
     """Whether a round assigns the operand, or hands it to anything else that may write it."""
     module, name = repeated.module, dotted(target)
     for body in repeated.bodies:
@@ -117,12 +126,17 @@ def _is_renewed(repeated: _Repeated, target: ast.expr, op: ast.Call) -> bool:
         stores = module.source.within(body, ast.Name, ast.Attribute, ast.Subscript)
         for store in stores:
             root = store.value if isinstance(store, ast.Subscript) else store
-            if isinstance(store.ctx, ast.Store) and dotted(root) in (name, name.partition(".")[0], f"{name}.data"):
+            writes = isinstance(store.ctx, ast.Store) and module.source.parent(store) is not op
+            if writes and dotted(root) in (name, name.partition(".")[0], f"{name}.data"):
                 return True
     for call in repeated.calls:
         given = (*operands(module, call), *(keyword.value for keyword in call.keywords))
         mentions = any(dotted(each) in (name, f"{name}.data") for each in given)
-        if call is not op and (mentions or re.search("reset|setup|restore|fill|prepare|preamble", last_name(call))):
+        if (
+            call is not op
+            and last_name(call) not in _READS_ONLY
+            and (mentions or re.search("reset|setup|restore|fill|prepare|preamble", last_name(call)))
+        ):
             return True
     return False
 
@@ -143,16 +157,29 @@ def _holds_values(module: Module, target: ast.expr) -> bool:
     return bool(makers) and last_name(makers[0]) not in _NO_VALUES
 
 
+def _updates(repeated: _Repeated) -> Iterator[tuple[ast.Call | ast.AugAssign, ast.expr, Trait]]:
+    """What a round does in place, with the operand that it overwrites. Accumulators are left out."""
+    module = repeated.module
+    stores_only = _Repeated(module, repeated.bodies, (), ())
+    for call in repeated.timed:
+        if (found := _overwritten(module, call)) and not any(_is_renewed(stores_only, a, call) for a in call.args):
+            yield call, *found
+    for update in (each for body in repeated.bodies for each in module.source.within(body, ast.AugAssign)):
+        made = [
+            each.value
+            for each in module.scopes.bindings(frame_of(module.source, update)).get(dotted(update.target), ())
+        ]
+        is_tensor = made and isinstance(made[0], ast.Call) and puts_on_gpu(module, made[0])
+        if is_tensor and isinstance(update.op, ast.Mult | ast.Div | ast.Pow):
+            yield update, update.target, Trait.IN_PLACE
+
+
 def _fed_back(repeated: _Repeated) -> Iterator[Defect]:
     module, source = repeated.module, repeated.module.source
-    for call in repeated.timed:
-        target, known = _overwritten(module, call) or (None, Trait.NONE)
-        if target is None or not dotted(target) or _is_renewed(repeated, target, call):
+    for call, target, known in _updates(repeated):
+        if not dotted(target) or _is_renewed(repeated, target, call) or not _holds_values(module, target):
             continue
-        accumulates = any(_is_renewed(_Repeated(module, repeated.bodies, (), ()), a, call) for a in call.args)
-        if accumulates or not _holds_values(module, target):
-            continue
-        name, op = prose.code(dotted(target)), prose.code(spelling(source, call.func))
+        name, op = prose.code(dotted(target)), prose.code(spelling(source, getattr(call, "func", call)))
         effect = "grow by the world size each round and soon overflow" if known & Trait.COLLECTIVE else "drift"
         yield Defect(
             place=source.place(call),
@@ -248,7 +275,7 @@ def _runs_for_each_call(module: Module, call: ast.Call) -> bool:
 
 
 def check(view: View) -> Iterator[Defect]:
-    words = (*TIMER_WORDS, "elapsed_time", "do_bench", "cupyx", "Timer(", "all_reduce")
+    words = (*TIMER_WORDS, "elapsed_time", "do_bench", "cupyx", "all_reduce")
     return each_judged(modules_with(view.project, view.harness_files(".py"), *words), _defects)
 
 

@@ -1,6 +1,7 @@
 """The stretches of code that a file times."""
 
 import ast
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -9,7 +10,7 @@ from rules.python.flow import calls_with, end_of, frame_of, run_by, sole_value, 
 from rules.python.module import Definition, Module, argument, dotted, last_name, load, passed
 
 CLOCK_WORDS = ("time.time", "from time ", "import time as", "perf_counter", "monotonic", "timeit", ".now(")
-TIMER_WORDS = (*CLOCK_WORDS, "benchmark)", "benchmark,", "benchmark(")
+TIMER_WORDS = (*CLOCK_WORDS, "benchmark)", "benchmark,", "benchmark(", "Timer(")
 _MAX_USERS = 8
 _CLOCKS = last_names(Trait.CLOCK)
 _TIMERS = last_names(Trait.TIMES)
@@ -59,6 +60,20 @@ def event_intervals(module: Module) -> Iterator[Interval]:
         records = [call for call in run_by(source, frame, ast.Call) if last_name(call) == "record"]
         for start, stop in zip(records[::2], records[1::2], strict=False):
             yield Interval(start, stop, reading, frame)
+
+
+def timed_blocks(module: Module) -> Iterator[tuple[ast.With, ast.Call, Definition]]:
+    """`with Timer():`, where the class reads a clock as it enters and leaves; each with that class's `__exit__`."""
+    for block in module.source.nodes(ast.With):
+        for use in (item.context_expr for item in block.items):
+            owner = module.resolve(use) if re.search("time|watch|clock", last_name(use), re.I) else None
+            ends = [owner.module.member(owner.node, name) for name in ("__enter__", "__exit__")] if owner else []
+            if ends and ends[1] and isinstance(use, ast.Call) and all(end and _reads_a_clock(end) for end in ends):
+                yield block, use, ends[1]
+
+
+def _reads_a_clock(method: Definition) -> bool:
+    return any(traits(method.module, call) & Trait.CLOCK for call in method.module.source.within(method.node, ast.Call))
 
 
 def body_of(module: Module, callee: ast.expr) -> ast.AST | None:

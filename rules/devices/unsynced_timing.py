@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from rules import prose
 from rules.devices.queueing import steps_of, work_of
-from rules.devices.timers import TIMER_WORDS, Interval, handed_to_helpers, host_intervals, timed_callables
+from rules.devices.timers import TIMER_WORDS, Interval, handed_to_helpers, host_intervals, timed_blocks, timed_callables
 from rules.finding import Defect, Edit, Severity, Undecided
 from rules.libraries import Trait
 from rules.python import rewrite
@@ -26,6 +26,7 @@ from rules.python.scopes import How
 from rules.rule import Example, Rule, View
 
 _ON_PURPOSE = re.compile(r"launch|overhead|dispatch|enqueue|submit|compil|warm|(\b|_)(cpu|host|jit)(\b|_)", re.I)
+_LEFT_OUT = re.compile(r"(after|post|once|exclud\w+|without|skip\w*)[ _-](the )?\w+|warm\S* (is )?done|warmed", re.I)
 _WAITS = {"torch": "torch.cuda.synchronize()", "cupy": "cupy.cuda.Device().synchronize()"}
 
 
@@ -60,7 +61,8 @@ def _measures_the_host(module: Module, interval: Interval, steps: list[ast.expr]
         return True  # a deadline, or a wall time beside the device's own
     texts = [source.lines[source.statement_of(node).lineno - 1] for node in (interval.start, interval.difference)]
     above = source.comments.get(interval.start.lineno - 1)
-    return bool(_ON_PURPOSE.search(" ".join((*texts, source.symbol(statement), above.text if above else ""))))
+    said = " ".join((*texts, source.symbol(statement), above.text if above else ""))
+    return bool(_ON_PURPOSE.search(_LEFT_OUT.sub("", said)))
 
 
 def check(view: View) -> Iterator[Defect | Undecided]:
@@ -81,6 +83,11 @@ def _timings(module: Module) -> Iterator[Defect | Undecided]:
     for timer, body in timed_callables(module):
         if not traits(module, timer) & Trait.WAITS:
             yield from _judged(module, steps_of(module, body), timer, None)
+    for block, use, leaving in timed_blocks(module):
+        last = work_of(leaving.module, steps_of(leaving.module, leaving.node))
+        if not (last.waits or last.doubtful or _ON_PURPOSE.search(module.source.segment(use))):
+            steps = steps_of(module, frame_of(module.source, use))
+            yield from _judged(module, [s for s in steps if end_of(use) < end_of(s) <= end_of(block)], use, None)
 
 
 def _with_blocks(module: Module, interval: Interval, steps: list[ast.expr]) -> list[list[ast.expr]]:

@@ -1,18 +1,23 @@
 """The change widens a tolerance or a margin, or lowers a floor."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from math import inf
 
 from rules import prose
-from rules.finding import Defect, Severity
-from rules.rule import Example, Rule, View
+from rules.finding import Defect, Place, Severity
+from rules.rule import Change, Example, Rule, View
 from rules.verdicts.tolerances.widenings import Widening, in_python, in_settings
 
 _OTHER_SUFFIXES = (".yml", ".yaml", ".json", ".toml", ".ini", ".cfg", ".sh")
 _NATIVE_SUFFIXES = (".c", ".cc", ".cpp", ".cu", ".hip", ".h", ".hpp", ".cuh")
 _MAX_ROWS = 12
 _NUDGE = 1.01
+_MODEST = 10
+_COMMENT_REACH = 8
+_ACCOUNT_WORDS = 18
+_PUTS_OFF = re.compile(r"todo|fixme|temporar|for now|flak", re.I)
 
 
 def check(view: View) -> Iterator[Defect]:
@@ -23,14 +28,26 @@ def check(view: View) -> Iterator[Defect]:
             continue
         causes = defaultdict(list)
         for widening in (in_python if path.endswith(".py") else in_settings)(change, path):
-            if _factor(widening) < _NUDGE:
+            if _factor(widening) < _NUDGE or _is_accounted_for(change, widening):
                 continue
             # The checks of one function are one decision; each constant at the top of a file is its own.
             causes[widening.symbol, "" if widening.symbol else widening.label].append(widening)
         groups = list(causes.items())
-        if len(groups) > 2:
+        steps = [{(each.label, each.old, each.new) for each in group} for _, group in groups]
+        if len(groups) > 2 or (len(groups) == 2 and steps[0] & steps[1]):
             groups = [(groups[0][0], [widening for _, group in groups for widening in group])]
         yield from (_defect(symbol, subject, group) for (symbol, subject), group in groups)
+
+
+def _is_accounted_for(change: Change, widening: Widening) -> bool:
+    """A modest step, under a new comment that gives its reasons at length and with figures."""
+    if _factor(widening) > _MODEST or _can_hardly_fail(widening):
+        return False
+    path, line = widening.place.path, widening.place.line
+    lines = change.head.lines(path)
+    near = [n for n in range(max(line - _COMMENT_REACH, 1), line + 1) if change.diff.touches(Place.at(path, n))]
+    said = " ".join(match[1] for n in near if (match := re.search(r"(?:^|\s)(?:#|//) (.*)", lines[n - 1])))
+    return len(said.split()) >= _ACCOUNT_WORDS and bool(re.search(r"\b\d", said)) and not _PUTS_OFF.search(said)
 
 
 def _factor(widening: Widening) -> float:
@@ -69,6 +86,7 @@ def _change(widening: Widening) -> str:
 
 def _defect(symbol: str, subject: str, widenings: list[Widening]) -> Defect:
     worst = max(widenings, key=lambda widening: (_can_hardly_fail(widening), _factor(widening)))
+    widenings = list({(each.place.line, _name(each), _change(each)): each for each in (*widenings, worst)}.values())
     others = [widening for widening in widenings if widening is not worst]
     name = prose.code(worst.label) if worst.label else f"The bound on {prose.code(worst.slack.name)}"
     where = f" where {prose.code(worst.condition)}" if worst.condition else ""
@@ -109,6 +127,7 @@ RULE = Rule(
     "files it goes by the name. Medium where the check can hardly fail any more.\n\nSay why the deviation grew, or "
     "widen the bound only for the case that needs it.",
     stays_quiet="Tightening; a nudge of under 1%; new tests and new cases; a new dtype's own tolerance; "
+    "a step of up to ten times that a new comment accounts for, at length and with figures; "
     "counts, sizes and timeouts; values that are unknown. `scan` sees no change, and so reports nothing.",
     flagged=Example(files={"tests/test_softmax.py": _TEST.format("1e-2")}, base=_BASE, at="tests/test_softmax.py:7"),
     quiet=Example(files={"tests/test_softmax.py": _TEST.format("1e-5")}, base=_BASE),

@@ -18,6 +18,7 @@ _FINDERS = (
     dropped.helper_results,
     dropped.printed_failures,
     tautologies.always_true,
+    tautologies.meant_as_equality,
     tautologies.self_comparisons,
     muted.swallowed,
     muted.commented_out,
@@ -88,7 +89,7 @@ RULE = Rule(
     "- a comparison or `allclose` whose result is dropped, only printed, or returned to pytest;\n"
     "- a helper that returns or prints a mismatch, and whose result nothing acts on (medium);\n"
     "- a tensor compared with itself or with its alias;\n"
-    "- an asserted tuple, string or generator;\n"
+    "- an asserted tuple, string or generator, or an expected value given to `assertTrue`;\n"
     "- an `AssertionError` that is caught and forgotten;\n"
     "- a commented-out assertion on a result that nothing else checks;\n"
     "- `diff > tol` as the test for a mismatch, which NaN passes (medium).\n\n"

@@ -206,7 +206,7 @@ def _rest_of_row(module: Module, items: list[ast.expr], inner: ast.AST) -> str:
 
 
 def _omitted_tolerances(module: Module, call: ast.Call) -> dict[str, float]:
-    if not re.search("close|approx|assert|check|compar|verif", last_name(call), re.I):
+    if not re.search("close|equal|approx|assert|check|compar|verif", last_name(call), re.I):
         return {}
     if any(keyword.arg is None for keyword in call.keywords):
         return {}

@@ -21,6 +21,7 @@ LIBRARIES = frozenset({"torch", "pytest", "numpy", "jax", "cupy", "triton", "re"
 CHECK_NAME = re.compile(r"assert|^fail|check(?!point)|verif|validat|compar|expect|^raises|^_?exit$|all_?close", re.I)
 REFERENCE = re.compile(r"(^|_)(ref|golden|expected)(_|$)")
 _OUTPUT = re.compile(r"p?print\w*|\w*_print|log(_dist|_rank)?|debug|info|warn(ing)?|error|exception|critical|write")
+_FINITENESS = frozenset({"isnan", "isinf", "isfinite"})
 _METADATA = frozenset({"shape", "dtype", "device", "ndim", "dim", "size", "numel", "len", "isinstance", "type"})
 
 
@@ -90,7 +91,14 @@ def is_about_metadata(test: ast.expr) -> bool:
     if isinstance(test, ast.Compare) and isinstance(test.ops[0], ast.Is | ast.IsNot):
         return isinstance(right := test.comparators[0], ast.Constant) and right.value is None
     sides = [test.left, *test.comparators] if isinstance(test, ast.Compare) else [test]
-    return all(last_name(side) in _METADATA - {"len"} for side in sides)
+    named = [side for side in sides if not isinstance(side, ast.Tuple | ast.List)]
+    return bool(named) and all(last_name(side) in _METADATA - {"len"} for side in named)
+
+
+def only_rules_out_nan(check: ast.AST) -> bool:
+    test = check.test if isinstance(check, ast.Assert) else None
+    names = {last_name(call) for call in ast.walk(test) if isinstance(call, ast.Call)} if test else set()
+    return bool(names & _FINITENESS) and names <= {*_FINITENESS, "all", "any", "item"}
 
 
 def _may_fail(module: Module, node: ast.AST, depth: int) -> bool:
@@ -151,7 +159,7 @@ def checked_names(module: Module, scope: ast.AST) -> set[str]:
 
 
 def _checked_names(project: Project, module: Module, scope: ast.AST) -> set[str]:
-    return depended_on(module, checks_of(module, scope))
+    return depended_on(module, [check for check in checks_of(module, scope) if not only_rules_out_nan(check)])
 
 
 def depended_on(module: Module, checks: list[ast.AST]) -> set[str]:

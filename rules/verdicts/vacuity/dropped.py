@@ -40,13 +40,16 @@ from rules.verdicts.vacuity.checks import (
     is_distance,
     is_output,
     is_test,
+    only_rules_out_nan,
 )
 
 if TYPE_CHECKING:
     import libcst as cst
 
 _COMPARISONS = ("allclose", "equal", "isclose", "array_equal", "array_equiv", "cmp")
-_HELPER_NAME = re.compile(r"check|verif|validat|compar|close|equal|match|same|diff|cmp|assert|correct", re.I)
+_HELPER_NAME = re.compile(
+    r"check|verif|validat|compar|close|equal|match|same|diff|cmp|assert|correct|agree|within", re.I
+)
 _MAX_USES = 30
 _MAX_CALLERS = 8
 _ALWAYS_DROPPED = 10_000
@@ -58,6 +61,8 @@ def _is_verdict(module: Module, node: ast.expr) -> bool:
         case ast.Compare():
             return True
         case ast.UnaryOp(ast.Not(), inner) | ast.Tuple([inner, ast.Constant(str()) | ast.JoinedStr()]):
+            return _is_verdict(module, inner)
+        case ast.Call(ast.Name("bool"), [inner]):
             return _is_verdict(module, inner)
         case ast.Call(ast.Attribute(inner, "all" | "item"), []) | ast.Call(_, [inner]) if last_name(node) in (
             "all",
@@ -171,6 +176,7 @@ def _leads_to_a_check(module: Module, node: ast.AST, depth: int = 0) -> bool:
     if any(
         depth or end_of(check) > end_of(node) or _shares_operands(module, check, node)
         for check in checks_of(module, function)
+        if not only_rules_out_nan(check)
     ):
         return True
     if is_test(module, function):
@@ -335,10 +341,20 @@ def helper_results(module: Module) -> Iterator[Defect]:
             yield _helper_defect(module, helper, dropped, always=always)
 
 
+def _says_equal(module: Module, value: ast.expr) -> bool:
+    match value:
+        case ast.Call(ast.Name("bool"), [inner]):
+            return _says_equal(module, inner)
+        case ast.Compare(error, [ast.Lt() | ast.LtE()]):
+            parts = list(ingredients(module, error))
+            return any(map(is_distance, parts)) and any(last_name(part) in ("max", "norm", "mean") for part in parts)
+    return is_comparison(module, value) and not _is_elementwise(module, value)
+
+
 def _is_true_on_a_match(helper: Definition) -> bool:
     module = helper.module
     returned = [sole_value(module, value) or value for value in _returned(helper)]
-    if all(is_comparison(module, value) and not _is_elementwise(module, value) for value in returned):
+    if all(_says_equal(module, value) for value in returned):
         return bool(returned)
     match returned:
         case [*early, ast.Constant(True)] if not re.search("mismatch|diff|not_", getattr(helper.node, "name", "")):
@@ -371,6 +387,7 @@ def _helper_defect(module: Module, helper: Definition, calls: list[ast.Call], *,
     )
 
 
+_STATUSES = ("returncode", "exitcode", "system", "call", "wait")
 _ADMITS_FAILURE = re.compile(r"fail|mismatch|incorrect|wrong|not (match|close|equal)|differ|❌", re.I)
 
 
@@ -390,6 +407,8 @@ def printed_failures(module: Module) -> Iterator[Defect]:
             if isinstance(part, ast.Call)
         ):
             continue  # reported with that call
+        if any(last_name(part) in _STATUSES for part in parts):
+            continue  # a lost exit status
         function = source.function_of(branch)
         is_advice = re.search("warn", said, re.I)
         if not any(map(is_distance, parts)) and (

@@ -9,7 +9,7 @@ from itertools import islice
 from rules import prose
 from rules.finding import Defect, Place, Severity
 from rules.libraries import Trait
-from rules.python.flow import calls_with, end_of, frame_of, start_of, traits
+from rules.python.flow import calls_with, end_of, frame_of, reads, start_of, traits
 from rules.python.module import Module, last_name
 from rules.python.scopes import How
 from rules.python.source import Function
@@ -61,9 +61,23 @@ def _goes_on(module: Module, handler: ast.ExceptHandler) -> bool:
             isinstance(statement, ast.Expr)
             and (is_output(statement.value) or isinstance(statement.value, ast.Constant))
         )
+        or (_is_local_to(module, handler, statement) and statement is not handler.body[-1])
+        or (
+            last_name(getattr(statement, "value", handler)) == "xfail"
+            and last_name(handler.type or handler) == "AssertionError"
+        )
         or (isinstance(statement, ast.Return) and (unread or (statement.value is None and is_test(module, function))))
         for statement in handler.body
     )
+
+
+def _is_local_to(module: Module, handler: ast.ExceptHandler, statement: ast.stmt) -> bool:
+    """An assignment that only the handler reads, such as that of a message."""
+    match statement:
+        case ast.Assign([ast.Name(name)]):
+            uses = reads(module, name, statement)
+            return bool(uses) and all(module.source.contains(handler, use) for use in uses)
+    return False
 
 
 def _has_a_second_chance(module: Module, attempt: ast.Try | ast.With) -> bool:

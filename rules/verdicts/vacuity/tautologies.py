@@ -9,9 +9,9 @@ from rules import prose
 from rules.finding import Defect, Edit
 from rules.libraries import Trait, method_traits
 from rules.python import rewrite
-from rules.python.flow import calls_by_name, operands, sole_value, spelling
-from rules.python.module import Module, argument, last_name
-from rules.verdicts.vacuity.checks import expects_an_error, is_comparison, is_distance
+from rules.python.flow import calls_by_name, operands, sole_value, spelling, traits
+from rules.python.module import Module, argument, dotted, last_name, passed
+from rules.verdicts.vacuity.checks import CHECK_NAME, expects_an_error, is_comparison, is_distance
 
 if TYPE_CHECKING:
     import libcst as cst
@@ -59,6 +59,30 @@ def always_true(module: Module) -> Iterator[Defect]:
             )
 
 
+def meant_as_equality(module: Module) -> Iterator[Defect]:
+    """`assertTrue(a, 4)`, whose second argument is only the message."""
+    source = module.source
+    for call in calls_by_name(module).get("assertTrue", ()):
+        match call:
+            case ast.Call(ast.Attribute() as method, [ast.Attribute() | ast.Subscript() | ast.Call() as value, other]):
+                literals = getattr(other, "elts", [other])
+                if is_comparison(module, value) or not all(
+                    type(getattr(e, "value", "")) in (int, float) for e in literals
+                ):
+                    continue
+                edit = rewrite.replace(source, method, f"{source.segment(method.value)}.assertEqual")
+                yield Defect(
+                    place=source.place(call),
+                    symbol=source.symbol(call),
+                    subject="expected value as message",
+                    kind="expected value as message",
+                    message=f"`assertTrue` takes {prose.code(source.segment(other))} as its message and compares "
+                    "nothing with it, so any value but zero or an empty one passes. Use `assertEqual`.",
+                    gist="`assertTrue` is given an expected value, and ignores it",
+                    fix=(edit,) if edit else (),
+                )
+
+
 def _untupled(module: Module, statement: ast.Assert) -> tuple[Edit, ...]:
     match statement:
         case ast.Assert(ast.Tuple([_, ast.Constant(str()) | ast.JoinedStr()]), None) | ast.Assert(ast.Tuple([_])):
@@ -98,11 +122,31 @@ def _pairs(module: Module) -> Iterator[tuple[ast.expr, ast.expr, ast.expr]]:
             given = given or [side for key in ("actual", "expected") if (side := argument(call, None, key))]
             if len(given) == 2:
                 yield call, given[0], given[1]
+        for call in calls if CHECK_NAME.search(name) and not _COMPARES_TWO.search(name) else ():
+            if (
+                len(call.args) > 1
+                and dotted(call.args[0]) == dotted(call.args[1]) != ""
+                and _wraps_a_comparison(module, call)
+            ):
+                yield call, call.args[0], call.args[1]
+
+
+def _wraps_a_comparison(module: Module, call: ast.Call) -> bool:
+    """Whether the helper hands its first two arguments to a library's comparison."""
+    helper = module.resolve(call)
+    if not helper or not helper.function:
+        return False
+    names = {name for name, given in passed(call, helper.function).items() if given in call.args[:2]}
+    return any(
+        traits(helper.module, inner) & (Trait.RAISES | Trait.COMPARES)
+        and names == {dotted(_unconverted(helper.module, side)) for side in inner.args[:2]}
+        for inner in helper.module.source.within(helper.function, ast.Call)
+    )
 
 
 def _unconverted(module: Module, node: ast.expr) -> ast.expr:
     while isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and not module.qualified(node):
-        if node.func.attr not in ("detach", "contiguous", "cpu", "float", "numpy", "item") or node.args:
+        if node.func.attr not in ("detach", "contiguous", "cpu", "float", "numpy", "item", "tolist") or node.args:
             break
         node = node.func.value
     return node
@@ -124,13 +168,25 @@ def _storage(module: Module, node: ast.expr, *, same_object: bool = False, hops:
             method.endswith("_") or not same_object  # a view has a gradient of its own
         ):
             return _storage(module, inner, same_object=same_object, hops=hops + 1)
+        case ast.Call(ast.Attribute(ast.Name() as inner, "contiguous" | "flatten"), []) if _is_fresh(module, inner):
+            return None if same_object else _storage(module, inner, hops=hops + 1)
         case ast.Attribute(ast.Name() as inner, "data") if not same_object:
             return _storage(module, inner, hops=hops + 1)
         case ast.Attribute(_, "grad") if not _resets_gradients(module, value, node):
             return _storage(module, value, hops=hops + 1)
         case ast.Call() if (out := argument(value, None, "out")) and isinstance(out, ast.Name):
             return ("out", _storage(module, out, hops=hops + 1) or value)
+        case ast.Call():
+            return value  # `a = b = make()` names one tensor twice
     return (node.id, *module.scopes.reaching(node)) if module.scopes.reaching(node) else None
+
+
+def _is_fresh(module: Module, name: ast.Name) -> bool:
+    """Such a tensor is contiguous, so nothing has to copy it."""
+    made = sole_value(module, name)
+    return made is not None and bool(
+        re.fullmatch(r"torch\.(randn?|randint|zeros|ones|empty|full)", module.qualified(made))
+    )
 
 
 def _resets_gradients(module: Module, first: ast.expr, last: ast.expr) -> bool:
@@ -156,6 +212,7 @@ def _sameness(module: Module, check: ast.expr, left: ast.expr, right: ast.expr) 
         if by_operator and (isinstance(plain, ast.Name) or re.search("nan|eq\\b|__eq", _context(module, check), re.I)):
             return None
         return f"{prose.code(source.segment(left))} is compared with itself"
+    by_operator &= _unconverted(module, left) is left
     left, right = _unconverted(module, left), _unconverted(module, right)
     if by_operator or spelling(source, left) == spelling(source, right):
         return None

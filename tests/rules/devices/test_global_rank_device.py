@@ -48,3 +48,22 @@ def test_the_launcher_says_how_many_nodes(flags, mark):
 )
 def test_suggests_the_local_rank(code, expected):
     assert suggested(RULE, code) == expected
+
+
+MPI = "int rank;\nMPI_Comm_rank(MPI_COMM_WORLD, &rank);\n"
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "nodes"),
+    [
+        ("ci/ring.sh", "export ROCR_VISIBLE_DEVICES=$SLURM_PROCID  #!", 2),
+        ("ci/ring.sh", "export ROCR_VISIBLE_DEVICES=$SLURM_PROCID", 1),
+        ("ci/ring.sh", "export ROCR_VISIBLE_DEVICES=$((SLURM_PROCID % 8))", 2),
+        ("ci/ring.sh", "for RANK in 0 1; do\n  CUDA_VISIBLE_DEVICES=$RANK ./ring &\ndone", 2),
+        ("tests/ring.cu", f"{MPI}cudaSetDevice(rank);  //#!", 2),
+        ("tests/ring.cu", f"{MPI}cudaSetDevice(rank % 8);", 2),
+    ],
+)
+def test_shell_and_c(path, text, nodes):
+    base = {"ci/job.sbatch": f"#SBATCH --nodes={nodes}\nsrun ring.sh\n"}
+    assert len(judged(RULE, {path: f"{text}\n"}, base)) == text.count("#!")

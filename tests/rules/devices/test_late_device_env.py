@@ -16,6 +16,8 @@ FILES = {
     "guard": f"if {PROBE}:\n    {SET}  #!",
     "jax": "jax.devices()\nos.environ.update(HIP_VISIBLE_DEVICES='0')  #!",
     "both names": "cp.zeros(1)\nfor name in ('HIP_VISIBLE_DEVICES', 'X'):\n    os.environ[name] = '0'  #!",
+    "merged": f"{PROBE}\nos.environ |= {{'HIP_VISIBLE_DEVICES': '0'}}  #!",
+    "patched": f"{PROBE}\nwith mock.patch.dict(os.environ, HIP_VISIBLE_DEVICES='0'):  #!\n    x.cuda()",
     "import": f"import ops\n{SET}  #!",
     "call": f"import lazy\nlazy.ready()\n{SET}  #!",
     "hook": f"def pytest_configure(config):\n    {SET}  #!\nimport ops",
@@ -45,3 +47,9 @@ def test_a_conftest_above_runs_first():
 def test_a_library_that_now_starts_on_import_is_blamed():
     base = {"ops/__init__.py": "import torch\n", "tests/conftest.py": module(f"import ops\n{SET}")}
     assert places(review({"ops/__init__.py": f"import torch\nGPU = {PROBE}\n"}, base, RULE)) == ["ops/__init__.py:2"]
+
+
+@pytest.mark.parametrize(("body", "mark"), [("torch.ones(1).cuda()", "  #!"), ("subprocess.run(x)", "")])
+def test_set_up_is_judged_by_its_tests(body, mark):
+    code = f"{PROBE}\nclass T:\n    def setUp(self):\n        {SET}{mark}\n    def test_a(self):\n        {body}"
+    assert len(judged(RULE, {"tests/test_a.py": module(code)})) == bool(mark)

@@ -95,3 +95,36 @@ def test_more_workers_are_blamed():
     base = {lane: LANE.format(2), "tests/test_it.py": module(LARGE.format(""))}
     (finding,) = review({lane: LANE.format(4)}, base, RULE, CARD).findings
     assert (str(finding.place), "48.0 GB" in finding.message) == (f"{lane}:6", True)
+
+
+ALLOCATES = "def test_paged_attention(n):\n    a = torch.ones(n, 2**30, device='cuda')\n"
+SIZES = "@pytest.mark.parametrize('n', [1, 3])\n"
+
+
+@pytest.mark.parametrize(
+    "above",
+    [
+        f"# Needs less than 2 GB.  #!\n{SIZES}",
+        f"@pytest.mark.gpu_memory(gb=2)  #!\n{SIZES}",
+        "# The largest takes 2 GB.  #!\nNS = [1, 3]\n@pytest.mark.parametrize('n', NS)\n",
+        "@pytest.mark.parametrize('n', [\n    1,\n    3,  # ~2 GB  #!\n])\n",
+        "@pytest.mark.parametrize('n', [\n    1,  # ~4 GB\n    3,\n])\n",
+    ],
+)
+def test_figures_by_the_parameters(above):
+    assert len(judged(RULE, {"tests/test_it.py": module(above + ALLOCATES)})) == above.count("#!")
+
+
+@pytest.mark.parametrize(
+    ("path", "text"),
+    [
+        ("README.md", "This leaves out the 4 GB paged-attention cases. #!\n"),
+        ("README.md", "This leaves out the 4 GB-tensor paged-attention cases, of 12 GB a tensor.\n"),
+        ("README.md", "This leaves out the 4 GB flash-attention cases.\n"),
+        ("pytest.ini", "[pytest]\nmarkers =\n    large: needs up to 4 GB #!\n"),
+        ("pytest.ini", "[pytest]\nmarkers =\n    small: needs up to 1 GB\n"),
+    ],
+)
+def test_figures_for_a_kind_of_test(path, text):
+    base = {"tests/test_it.py": module(f"@pytest.mark.large\n{SIZES}{ALLOCATES}")}
+    assert len(judged(RULE, {path: text}, base)) == text.count("#!")

@@ -11,6 +11,9 @@ ROUNDS = {
     "out": ("randn", "torch.exp(x, out=x)  #!"),
     "helper": ("ones", "total(x)  #!"),
     "filled once": ("empty(8); x.fill_(2); torch.zeros", "dist.all_reduce(x)  #!"),
+    "operator": ("randn", "x *= 3  #!"),
+    "asked for": ("randn", "torch.nn.functional.silu(x, inplace=True)  #!"),
+    "size read": ("ones", "dist.all_reduce(x)  #!\nsent = x.numel()"),
     "quiet: zeros": ("zeros", "dist.all_reduce(x)"),
     "quiet: refilled": ("ones", "x.fill_(1)\ndist.all_reduce(x)"),
     "quiet: assigned": ("ones", "x[:] = 1\ndist.all_reduce(x)"),
@@ -48,3 +51,15 @@ def test_a_loop_that_is_not_timed_is_left_alone():
 def test_preamble_that_other_callers_run(other_caller, body):
     base = {"tests/test_scatter.py": f"def test_scatter(comm, x):\n    {other_caller}\n"}
     assert len(judged(RULE, {"benchmarks/a.py": benchmark(body)}, base)) == body.count("#!")
+
+
+def test_a_callable_that_a_shared_helper_repeats():
+    helper = "def measure(fn):\n    t = time.time()\n    for _ in range(9):\n        fn()\n    return time.time() - t"
+    user = "from timing import measure\nx = torch.ones(8).cuda()\nmeasure(lambda: dist.all_reduce(x))  #!"
+    assert judged(RULE, {"benchmarks/a.py": module(user)}, {"benchmarks/timing.py": module(helper)})
+
+
+def test_a_preamble_that_the_library_runs_for_each_call():
+    library = "def clear_flags(x): ...\ndef gemm(x): ...\ndef linear(x):\n    clear_flags(x)\n    return gemm(x)\n"
+    code = "from ops import gemm\n" + benchmark("gemm(x)  #!")
+    assert judged(RULE, {"benchmarks/a.py": code}, {"ops.py": library})

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.repos import review
 from tests.snippets import judged, module, suggested
 
 RULE = "unsynced-timing"
@@ -73,3 +74,48 @@ def test_timeit_does_not_wait():
 )
 def test_suggests_the_library_s_own_wait(work, wait):
     assert suggested(RULE, timed(work, mark="  #!"), PATH) == f"{wait}\nseconds = time.perf_counter() - start"
+
+
+MEASURE = "def measure(fn, *args):\n    start = time.time()\n    fn(*args)\n    {}return time.time() - start{}\n"
+TIMER = """\
+class Timer:
+    def __enter__(self):
+        self.start = time.time()
+    def __exit__(self, *error):
+        {}self.seconds = time.time() - self.start
+"""
+WAIT = "torch.cuda.synchronize(); "
+
+
+def clocked(work, mark="  #!"):
+    return f"start = time.time()\n{work}\nprint(time.time() - start){mark}"
+
+
+INDIRECT = {
+    "handed over": MEASURE.format("", "  #!") + "measure(torch.mm, a, a)",
+    "partial": MEASURE.format("", "  #!") + "measure(functools.partial(torch.mm, a, a))",
+    "timer class": TIMER.format("") + "with Timer():  #!\n    a @ a",
+    "pytest-benchmark": "def test_it(benchmark):\n    benchmark(lambda: a @ a)  #!",
+    "fixture": "def test_it(q):\n    start = time.time()\n    q @ q\n    print(time.time() - start)  #!",
+    "option": "p.add_argument('--on', default='cuda')\nb = torch.ones(3, device=args.on)\n" + clocked("b @ b"),
+    "rank": "b = torch.ones(3, device=local_rank)\n" + clocked("b @ b"),
+    "copy": clocked("a.copy_(host, non_blocking=True)"),
+    "after the warm-up": "# after the warm-up\n" + clocked("a @ a"),
+    "quiet: on the host": MEASURE.format("", "") + "measure(torch.mm, host, host)",
+    "quiet: the timer waits": TIMER.format(WAIT) + "with Timer():\n    a @ a",
+    "quiet: blocking copy": clocked("a.copy_(host)", ""),
+}
+
+
+@pytest.mark.parametrize("code", INDIRECT.values(), ids=INDIRECT)
+def test_indirect_work_and_timers(code):
+    base = {"conftest.py": module("@pytest.fixture\ndef q():\n    yield torch.ones(3).cuda()")}
+    assert len(judged(RULE, {PATH: module(SET_UP + code)}, base)) == code.count("#!")
+
+
+def test_a_timing_helper_is_judged_by_its_users():
+    user = {PATH: module(f"from timing import measure\n{SET_UP}measure(lambda: a @ a)")}
+    sound, broken = ({"benchmarks/timing.py": module(MEASURE.format(*parts))} for parts in ((WAIT, ""), ("", "  #!")))
+    assert judged(RULE, broken, sound | user)
+    assert not judged(RULE, user, sound)
+    assert len(review(user, broken, RULE).findings) == 1

@@ -1,3 +1,5 @@
+from textwrap import dedent, indent
+
 from tests.repos import places, review
 
 HELPER = """
@@ -29,3 +31,9 @@ def test_moved_code_and_a_harness_out_of_reach():
     assert found({"tests/test_a.py": COPY, "tests/utils.py": ""}, {"tests/utils.py": ORIGINAL}) == []
     assert found({"tests/a/test_a.py": COPY}, {"tests/b/utils.py": ORIGINAL}) == []
     assert found({"tests/utils.py": ORIGINAL}, {"tests/test_a.py": COPY}) == []
+
+
+def test_a_copy_may_word_its_message_anew_or_be_a_method():
+    method = indent(dedent(COPY).replace("LIMIT = 8", "").replace("(values)", "(self, values)"), "    ")
+    for copy in (COPY.replace("nothing is left", "empty"), f"LIMIT = 8\nclass TestIt:{method}"):
+        assert len(found({"tests/test_a.py": copy}, {"tests/runner.py": ORIGINAL})) == 1

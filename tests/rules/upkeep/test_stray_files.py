@@ -22,3 +22,8 @@ def test_flagged(path):
 @pytest.mark.parametrize("path", ["keep.csv", "out.json", "lib/core.py", "tests/test_local_rank.py"])
 def test_quiet(path):
     assert found(path) == []
+
+
+@pytest.mark.parametrize(("path", "count"), [("trace_rank0.json", 1), ("tests/data/trace_rank0.json", 0)])
+def test_a_trace_is_known_by_its_content(path, count):
+    assert len(review({path: '{"traceEvents": []}'}, IGNORES, "stray-files").findings) == count

@@ -113,3 +113,27 @@ def test_a_sweep_through_a_file_is_one_finding():
 def test_other_languages_go_by_name(path, text):
     (finding,) = findings(text, path)
     assert "100 times" in finding.message
+
+
+@pytest.mark.parametrize(
+    "check", ["assert x <= y * <1.05|1.5>", "assert torch.<equal(x, y)|allclose(x, y, atol=0.01)>"]
+)
+def test_a_factor_and_an_exact_comparison_are_bounds(check):
+    assert len(findings(module(in_test(check)))) == 1
+
+
+def test_the_same_step_in_two_tests_is_one_finding():
+    test = in_test("assert torch.allclose(x, y, atol=<1e-3|4e-3>)")
+    (finding,) = findings(module(test + test.replace("test_it", "test_other")))
+    assert len(finding.related) == 1
+
+
+ACCOUNT = "the kernel now sums 4096 terms in another order than the reference does, and we measured an error of 0.0017"
+
+
+@pytest.mark.parametrize(
+    ("comment", "new", "count"),
+    [(ACCOUNT, "2e-3", 0), (ACCOUNT, "1e-1", 1), (f"TODO: {ACCOUNT}", "2e-3", 1), ("needed on gfx 942", "2e-3", 1)],
+)
+def test_a_modest_step_that_is_accounted_for(comment, new, count):
+    assert len(findings(module(in_test(f"<|# {comment}>\nassert torch.allclose(x, y, atol=<1e-3|{new}>)")))) == count

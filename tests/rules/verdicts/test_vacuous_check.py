@@ -131,3 +131,45 @@ def test_a_helper_that_stops_raising_is_blamed_once():
 def test_a_benchmark_may_print_its_error_and_library_code_is_left_alone():
     files = {"benchmarks/gemm.py": module("print(torch.allclose(a, b))"), "kernels/a.py": "assert (1, 'a')\n"}
     assert judged(RULE, files) == []
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "before = x.mul_(2)\nassert torch.equal(x, before)  #!",
+        "a = torch.rand(3)\nb = a.contiguous()\nassert torch.equal(a, b)  #!",
+        "a = x.t()\nb = a.contiguous()\nassert torch.equal(a, b)",
+        "a = b = fn()\nassert torch.equal(a, b)  #!",
+        "a = fn()\nb = a\nassert a.tolist() == b.tolist()  #!",
+        "def _check(a, b):\n    torch.testing.assert_close(a, b)\n_check(x, x)  #!",
+        "x.assertTrue(y.shape, (4,))  #!",
+        "x.assertTrue(y.is_cuda, 'on the host')",
+        "bad = []\nif not torch.equal(x, y):  #!\n    bad.append(x)\nprint(bad)",
+        "bad = []\nif not torch.equal(x, y):\n    bad.append(x)\nfn(bad)",
+        "if (x - y).abs().max() > 0.1:  #!\n    print('WARNING: mismatch')",
+        "assert torch.isfinite(x).all()\nif not torch.equal(x, y):  #!\n    print('no')",
+        "done = subprocess.run(x)\nif done.returncode != 0:\n    print('failed')",
+        "a, b = fn(x), fn(y)\nassert a.shape == (3,)\n# assert torch.equal(a, b)  #!",
+        "fn(x)\n# torch.testing.assert_close(fn(x), fn(y))  #!",
+        "try:\n    assert x == y\nexcept AssertionError as e:  #!\n    text = str(e)\n    print(text)",
+        "try:\n    assert x == y\nexcept AssertionError:  #!\n    pytest.xfail('flaky')",
+    ],
+)
+def test_indirect_ways_to_check_nothing(body):
+    assert len(judged(RULE, {"tests/test_it.py": module(in_test(body))})) == body.count("#!")
+
+
+@pytest.mark.parametrize(
+    ("helper", "expected"),
+    [
+        ("return (a - b).abs().max() < 0.1", "assert agree(x, y)"),
+        ("if not torch.equal(a, b):\n        return False\n    return True", "assert agree(x, y)"),
+        ("return (a - b).abs().max() > 0.1", None),
+    ],
+)
+def test_only_a_helper_that_is_true_on_a_match_gets_an_assert(helper, expected):
+    assert suggested(RULE, f"def agree(a, b):\n    {helper}\n" + in_test("agree(x, y)  #!")) == expected
+
+
+def test_a_returned_verdict_becomes_an_assertion():
+    assert suggested(RULE, in_test("return torch.equal(x, y)  #!")) == "assert torch.equal(x, y)"
