@@ -170,7 +170,7 @@ def name_in(thread):
     return found and found[1]
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("HISTORY_SEEDS", "8"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("HISTORY_SEEDS", "10"))))
 async def test_every_finding_has_one_thread_and_the_right_state(stage, seed):
     history = History(stage, seed)
     history.check_outcome(await history.settle())
