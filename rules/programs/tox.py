@@ -13,6 +13,7 @@ from rules.launch.context import Context
 from rules.launch.tree import Kind, Loss, Node, Order
 from rules.values import HOLE, ROOT, Value
 
+_MAX_COMMAND = 50_000  # shlex takes quadratic time
 _MAX_ENVIRONMENTS = 40
 _CONDITION = re.compile(r"([\w!,.{}-]+):\s+(.*)")
 _SUBSTITUTION = re.compile(r"\{([^{}]*)\}")
@@ -97,7 +98,8 @@ class _Environment:
         ignoring = [line.place for line in self._setting("ignoreoutcome") if line.text.lower() == "true"]
         for line in (*self._setting("commandspre"), *self._setting("commands"), *self._setting("commandspost")):
             try:
-                words = shlex.split(self._filled(line.text.removeprefix("-")))
+                command = self._filled(line.text.removeprefix("-"))
+                words = shlex.split(command) if len(command) < _MAX_COMMAND else [HOLE]
             except ValueError:
                 words = [HOLE]
             node = launch([Value(word, (line.place,)) for word in words], line.place, context)

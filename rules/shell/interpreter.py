@@ -32,6 +32,7 @@ from rules.shell.values import (
     Status,
     Text,
     Variable,
+    marks_of,
 )
 from rules.values import HOLE, ROOT
 
@@ -100,6 +101,8 @@ class Shell:
         self.escaped: set[Mark] = set()
         """Failures that were handed to something outside the script, such as a file."""
         self.examined: set[Mark] = set()
+        self.left_empty: set[str] = set()
+        """The files last written by a program that the scenario silenced."""
         """Whatever was tested, or handed to a program."""
         self.unsure: str | None = None
         """Why no failure can be said to be lost."""
@@ -251,10 +254,14 @@ class Shell:
 
     def written(self, name: Text) -> Lines | None:
         """What the script itself has put in this file."""
-        file = self.state.variables.get(self.file_key(name))
-        if file is None:
-            return None
-        return tuple((file if name.known else file.blurred()).items.values())
+        key, variables = self.file_key(name), self.state.variables
+        if file := variables.get(key):
+            return tuple((file if name.known or key in self.left_empty else file.blurred()).items.values())
+        alike = {other for other in self.files & variables.keys() if _may_be_same_file(other, key)}
+        if alike <= self.left_empty:
+            return () if alike else None
+        marks = marks_of(line for other in alike for line in variables[other].items.values())
+        return (Text(HOLE, marks=marks | {MANY}),)
 
     def emit(self, lines: Lines) -> None:
         if self.state.stdout is not None:
@@ -328,3 +335,14 @@ _HANDLERS: dict[type, Callable[..., None]] = {
     sh.Calculate: _calculate,
     sh.Unparsed: _unparsed,
 }
+
+
+def _may_be_same_file(first: str, second: str) -> bool:
+    """As `rank_$i.log` may be `rank_0.log`, or one of `rank_*.log`."""
+    (start, *_, end), (other_start, *_, other_end) = (re.split(f"[{HOLE}*]", name) * 2 for name in (first, second))
+    return (
+        (HOLE in first + second or "*" in second)
+        and bool(end and other_end)
+        and (start.startswith(other_start) or other_start.startswith(start))
+        and (end.endswith(other_end) or other_end.endswith(end))
+    )

@@ -128,8 +128,11 @@ def write(shell: "Shell", spelled: str, name: Text, lines: Lines, *, appends: bo
     if key == GITHUB_ENV:
         shell.github_names.update(assignments([line.word for line in lines]))
     shell.files.add(key)
-    if appends:
-        old = shell.state.variables.get(key)
+    shell.left_empty.discard(key)
+    if shell.broken and not lines and not appends:
+        shell.left_empty.add(key)
+    old = shell.state.variables.get(key)
+    if appends or (old and not name.known):  # a name with an unknown part may be another file each time
         lines = (*(old.items.values() if old else [UNKNOWN.marked([MANY])]), *lines)[-expansion.MAX_FIELDS :]
     shell.state.variables[key] = Variable({str(index): line for index, line in enumerate(lines)}, is_array=True)
 

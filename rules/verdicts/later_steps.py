@@ -10,6 +10,7 @@ from rules.project import Project
 
 _LOG = re.compile(r"(?:tee(?: -a)?|>) *\"?([^\s\"&;|)]+)")
 _READER = re.compile(r"\b(e?grep|python3?|jq|awk|bash|diff)\b|\.(sh|py)\b")
+_ONLY_SHOWS = re.compile(r"GITHUB_STEP_SUMMARY|\|\| *true")
 
 
 def written(project: Project, place: Place) -> str:
@@ -35,5 +36,6 @@ def is_log_read_later(project: Project, lane: Lane, nodes: Sequence[Node], repor
     own = written(project, step.place) + "\n" + written(project, command)
     files = {file.rpartition("/")[2] for file in (*reports, *_LOG.findall(own))} - {"null", ""}
     endings = {re.split(r"\$\{[^}]*\}+|\$\w+", file)[-1] or file for file in files}
-    readers = filter(_READER.search, text_after(project, lane, step).split("\n"))
+    lines = text_after(project, lane, step).split("\n")
+    readers = (line for line in lines if _READER.search(line) and not _ONLY_SHOWS.search(line))
     return any(ending in line for line in readers for ending in endings)

@@ -38,6 +38,7 @@ RULE = Rule(
         - a pipe without `pipefail`, `|| true`, a branch that only prints, or a later command's status that wins;
         - a background test with a bare `wait` or none, `find -exec`,
           and a saved status or step output that nothing reads;
+        - a log that decides in place of the status, where a test that dies without printing a verdict passes;
         - `continue-on-error`, `allow_failure` or `soft_fail`, and a `-` before a line of make or tox;
         - a GitHub gate job that passes when its test jobs failed, were cancelled or were not allowed to run;
         - an unchecked `subprocess.run`, `Process.exitcode` or `pytest.main`.

@@ -19,7 +19,7 @@ from rules.rule import View
 from rules.shell.files import SUFFIXES, is_bash
 from rules.shell.run import InlineNode
 from rules.shell.sources import scripts_affected
-from rules.shell.survey import survey
+from rules.shell.survey import Survey, survey, what_if
 from rules.values import HOLE
 from rules.verdicts.later_steps import is_log_read_later, step_around, text_after, written
 
@@ -196,7 +196,7 @@ def _tolerated_job(root: Node, lane: Lane) -> Iterator[_Lost]:
 
 def _is_excused(project: Project, lost: _Lost) -> bool:
     loss, lane = lost.loss, lost.lane
-    if loss.output_checked and loss.cause != "pipe":
+    if loss.output_checked and loss.cause != "pipe" and not _misses_a_crash(project, lost):
         return True
     if loss.cause == "pipe" and loss.output_checked and "tee" not in written(project, loss.place):
         return True  # the pipe's last command is the verdict
@@ -213,6 +213,17 @@ def _is_excused(project: Project, lost: _Lost) -> bool:
     if loss.cause == "continue-on-error" and re.search(r"\$\{\{", written(project, loss.place)):
         return True  # chosen row by row, or by whoever calls the workflow
     return _is_judged_later(project, lost, lane)
+
+
+def _misses_a_crash(project: Project, lost: _Lost) -> bool:
+    """The log decides in place of the status, but a test that dies without printing a verdict passes."""
+    place = lost.holder.place
+    seen = project.derived(_after_crash, place) if place.path.endswith(SUFFIXES) else None
+    return seen is not None and bool(seen.broken) and not seen.unsure and not seen.status.may_fail
+
+
+def _after_crash(project: Project, test: Place) -> Survey | None:
+    return what_if(project, test.path, lambda run: 1 if run.place == test else None)
 
 
 def _is_judged_later(project: Project, lost: _Lost, lane: Lane) -> bool:
@@ -237,11 +248,14 @@ def _defect(project: Project, group: list[_Lost]) -> Defect:
     places = [_place(lost) for lost in group]
     others = f" The same goes for {counted(len(group) - 1, 'other command')} here." if len(group) > 1 else ""
     whole = "job" if lane else "script"
+    harm = f"A failure of {code(short_form(first.test))} cannot fail the {whole}"
+    if first.loss.output_checked:
+        harm = f"A crash of {code(short_form(first.test))} that the check of its log misses cannot fail the {whole}"
     return Defect(
         place=places[0],
         symbol=first.holder.symbol,
         subject=cause,
-        message=f"A failure of {code(short_form(first.test))} cannot fail the {whole}: {why}.{others} {advice}",
+        message=f"{harm}: {why}.{others} {advice}",
         gist=f"a failing {code(short_form(first.test))} leaves the {whole} green",
         severity=None if lane and not first.loss.output_checked else Severity.MEDIUM,
         related=(*(place.noted("likewise") for place in places[1:]), *_cause_places(first)),

@@ -270,7 +270,7 @@ def test_ways_for_a_program_to_pass_falsely(path, source, count):
     ("command", "count"),
     [
         ("build/ring > ring.log\n      - run: grep -q PASS ring.log", 0),
-        ("build/ring > ring.log\n      - run: cat ring.log", 1),
+        ("build/ring > ring.log\n      - run: python show.py ring.log >> $GITHUB_STEP_SUMMARY", 1),
         ("build/ring > ring.log || { grep error ring.log; exit 1; }", 1),
     ],
 )

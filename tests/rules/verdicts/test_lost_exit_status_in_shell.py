@@ -51,7 +51,7 @@ def test_ways_to_lose_a_status(script, line, says):
         'failed=()\nfor t in $TESTS; do pytest $t || failed+=("$t"); done\n[ ${#failed[@]} = 0 ]',
         'for t in $TESTS; do pytest $t & pids+=($!); done\nfor p in "${pids[@]}"; do wait $p || exit 1; done',
         "pytest || echo failed >> status.txt",
-        "pytest > log || true\n! grep -q FAILED log",
+        "pytest > log || true\ngrep -q passed log",
         "pytest || pytest --lf",
         "set -e\npytest a || true\npytest a",
         "pytest || { pytest --lf -vv || true; exit 1; }",
@@ -207,3 +207,12 @@ def test_steps_that_run_tests_by_other_means(steps, count):
 def test_a_status_that_jenkins_returns(taken, count):
     jenkinsfile = f"node {{\n  {taken}sh(script: 'pytest', returnStatus: true)\n}}\n"
     assert len(review({"Jenkinsfile": jenkinsfile}, rule=RULE).findings) == count
+
+
+@pytest.mark.parametrize(("otherwise", "count"), [("bad=1", 0), ("echo odd", 1)])
+def test_a_log_of_unknown_ranks_decides_unless_a_crash_passes(otherwise, count):
+    script = 'bad=0\nfor i in $(seq 0 $N); do pytest > "rank_$i.log" & done\nwait\n'
+    script += (
+        f"if grep -q FAILED rank_0.log; then bad=1; elif ! grep -q PASSED rank_0.log; then {otherwise}; fi\nexit $bad"
+    )
+    assert ["A crash" in finding.message for finding in on_script(script).findings] == [True] * count
