@@ -16,6 +16,7 @@ from rules.programs.python_script import script_of
 from rules.project import Project
 from rules.prose import code, counted
 from rules.rule import View
+from rules.shell import text_tools
 from rules.shell.files import SUFFIXES, is_bash
 from rules.shell.run import InlineNode
 from rules.shell.sources import scripts_affected
@@ -223,7 +224,9 @@ def _misses_a_crash(project: Project, lost: _Lost) -> bool:
 
 
 def _after_crash(project: Project, test: Place) -> Survey | None:
-    return what_if(project, test.path, lambda run: 1 if run.place == test else None)
+    return what_if(
+        project, test.path, lambda run: 1 if run.place == test and run.name not in text_tools.NAMES else None
+    )
 
 
 def _is_judged_later(project: Project, lost: _Lost, lane: Lane) -> bool:

@@ -4,7 +4,7 @@ import posixpath
 import re
 
 from rules import roles
-from rules.programs.c.tokens import HEADER_SUFFIXES, SOURCE_SUFFIXES
+from rules.programs.c.tokens import HEADER_SUFFIXES, SOURCE_SUFFIXES, parse_unit
 from rules.programs.program import native_false_passes, script_program
 from rules.programs.sources import binaries_of
 from rules.project import Project
@@ -34,6 +34,8 @@ def native_sources(view: View) -> tuple[str, ...]:
     if view.focus is None:
         paths = [path for path in paths if project.is_harness(path)]
     else:
+        for path in view.harness_files(*SOURCE_SUFFIXES):
+            project.parsed(path, parse_unit)  # one that cannot be read makes the review incomplete
         headers = [path for path in view.files if path.endswith(HEADER_SUFFIXES) and _shows_signs(project, path)]
         names = [f'{posixpath.basename(path)}"' for path in headers]
         paths += project.search(names, *(f"*{suffix}" for suffix in SOURCE_SUFFIXES))[:_MAX_USERS]

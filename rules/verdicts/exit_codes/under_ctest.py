@@ -9,6 +9,7 @@ from rules.programs.c.program import CProgram
 from rules.programs.c.tokens import SOURCE_SUFFIXES
 from rules.programs.cmake.model import Build, CTest
 from rules.programs.cmake.reader import GOOGLE_SKIP_PATTERN, LIST_FILE, build_around
+from rules.programs.cmake.syntax import parse_cmake
 from rules.programs.ctest import ctest_node
 from rules.programs.outcomes.notices import FalsePass, Topic
 from rules.programs.patterns import found
@@ -26,7 +27,8 @@ def ctest_verdicts(view: View, programs: list[str]) -> Iterator[Verdict]:
     """`programs` are the sources and scripts in focus that may pass falsely."""
     project = view.project
     lists = [path for path in view.files if path.endswith((LIST_FILE, ".cmake"))]
-    lists = [path for path in lists if "test" in (project.text(path, needed=False) or "").lower()]
+    lists = [path for path in lists if "test" in (project.text(path, needed=project.is_harness(path)) or "").lower()]
+    lists = [path for path in lists if project.parsed(path, parse_cmake, needed=view.focus is not None) is not None]
     builds = {id(build): (build, path) for path in (*programs, *lists) if (build := build_around(project, path))}
     touched = {*lists, *programs}
     seen: set[tuple[str, Place]] = set()

@@ -300,3 +300,8 @@ def test_a_cmake_project_that_is_too_large_is_unread_where_the_change_concerns_i
     lists = "foreach(a RANGE 999)\nforeach(b RANGE 999)\nset(c 1)\nendforeach()\nendforeach()\nadd_test(r ring)\n"
     assert not check({"CMakeLists.txt": lists}).complete
     assert check({"tests/test_a.py": in_test("assert tmp_path")}, {"CMakeLists.txt": lists}).complete
+
+
+@pytest.mark.parametrize("files", [{"tests/a.cu": "(" * 5000}, {"tests/CMakeLists.txt": "add_test(a b)\nset(\n"}])
+def test_a_changed_file_that_cannot_be_read_is_listed(files):
+    assert not check(files).complete
