@@ -63,6 +63,7 @@ class Reckoner:
 
     def inside(self, node: Node) -> Budget:
         if node not in self._known:
+            self._known[node] = Budget(unknown=(node.place,))  # stays so for a test that leads back to itself
             self._known[node] = self._inside(node)
         return self._known[node]
 

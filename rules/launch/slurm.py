@@ -23,6 +23,7 @@ _SWITCHES = flag_set("""
     -k -K -O -s -H -I -E
 """)
 _SHORT_VALUED = ("-t", "-N", "-n", "-p", "-c", "-G", "-J", "-A", "-o", "-e", "-D", "-K")
+_MAX_DIRECTIVE = 4000
 _DIRECTIVE = re.compile(r"#SBATCH\s+(.*)")
 
 
@@ -36,7 +37,7 @@ def directives(project: Project, path: str) -> Flags:
     for number, line in enumerate(project.lines(path), start=1):
         if line.strip() and not line.lstrip().startswith("#"):
             break
-        if match := _DIRECTIVE.match(line):
+        if match := _DIRECTIVE.match(line[:_MAX_DIRECTIVE]):
             try:
                 words = shlex.split(match[1], comments=True)
             except ValueError:

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 from rules.finding import Place
 from rules.prose import figure
@@ -52,6 +53,10 @@ _FILLING = """
 """
 LIMIT_WORDS = frozenset(_LIMITING.split())
 _FILLER = LIMIT_WORDS | frozenset(_FILLING.split())
+_TIME_WORDS = frozenset(
+    {"timeout", "timeouts", "deadline", "walltime", "sleep"} | {"seconds", "secs", "sec", "minutes", "mins", "hours"}
+)
+_TIME_ENDINGS = ("cap", "budget", "time", "limit", "wait", "watchdog", "s", "ms")
 _TAIL = re.compile(r"\b(per|for|each|to|before|so|because|since|on|until|when|if|in|as)\b.*", re.IGNORECASE)
 
 
@@ -185,24 +190,10 @@ def words_of(name: str) -> list[str]:
     return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
 
 
+@lru_cache(maxsize=4096)
 def is_time_name(name: str) -> bool:
     words = words_of(name)
-    timed = {
-        "timeout",
-        "timeouts",
-        "deadline",
-        "walltime",
-        "seconds",
-        "secs",
-        "sec",
-        "minutes",
-        "mins",
-        "hours",
-        "sleep",
-    }
-    return bool(timed & set(words)) or bool(
-        words and words[-1] in ("cap", "budget", "time", "limit", "wait", "watchdog", "s", "ms")
-    )
+    return not _TIME_WORDS.isdisjoint(words) or (bool(words) and words[-1] in _TIME_ENDINGS)
 
 
 def unit_in_name(name: str) -> float | None:

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from rules.budgets.figures.claims import (
@@ -53,11 +53,25 @@ def _contradiction(project: Project, timed: TimedLine) -> Defect | None:
         return None
     if sums:
         return _sum_against_value(timed, sums[-1], readings, said, tolerance)
-    for claim in (claim for remark in reversed(timed.remarks) for claim in claims_in(remark, timed.name)):
+    for claim in (
+        claim for remark in reversed(_sentence_starts(timed.remarks)) for claim in claims_in(remark, timed.name)
+    ):
         is_share = claim.per_item and any(actual >= 2 * claim.seconds for actual in readings[:1])
         if claim.seconds and not is_share and not (claim.lower_bound and readings[0] > claim.seconds):
             return wrong_claim(project, timed, claim, is_only=len(said) == 1)
     return None
+
+
+def _sentence_starts(remarks: Sequence[Remark]) -> list[Remark]:
+    """A line that goes on from the line above cannot be read alone."""
+    return [
+        remark
+        for above, remark in zip((None, *remarks), remarks, strict=False)
+        if above is None
+        or remark.trailing
+        or re.search(r"(^|[.:;!?)=-])\s*$", above.text)
+        or remark.text.strip()[:1].isupper()
+    ]
 
 
 def _defect(timed: TimedLine, remark: Remark, message: str, fix: tuple[Edit, ...] = ()) -> Defect:
@@ -132,6 +146,9 @@ def _sum_against_value(
         return None
     if any(agrees(stated, actual, tolerance) for stated in elsewhere for actual in readings):
         return None
+    factors = [seconds_of(match) for match in DURATION.finditer(found.text)]
+    if any(actual in factors for actual in readings) or figure(timed.amount.data) in re.findall(r"[\d.]+", found.text):
+        return None  # the value is one term of the sum
     actual = _in_force(timed, found.total) if found.has_unit else timed.amount.data
     text = " ".join(remark.text for remark in timed.remarks).replace(found.text, "")
     only_the_sum = len(re.findall(r"[a-z]{2,}", text, re.IGNORECASE)) <= 3 and not re.search(

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from rules.budgets.figures.claims import DURATION, Remark
-from rules.budgets.figures.remarks import python_remarks, timed_passages
+from rules.budgets.figures.remarks import may_state_time, python_remarks, timed_passages
 from rules.finding import Defect, Place, Severity, Undecided
 from rules.project import Project
 from rules.prose import code, figure, listed
@@ -24,6 +24,7 @@ LEFT_OUT = re.compile(
     r"\b(not|no|never|skip\w*|too|omit\w*|todo|later|drop\w*|exclud\w*|remov\w*|without|was|were|would|e\.g|unsupported|only|disabled)\b|n't",
     re.IGNORECASE,
 )
+_LOOKS_LISTED = re.compile(r"#.*(\d|->|→)")
 _WORD_RUN = re.compile(r"(?:\bfor|\bof|:) ((?:\w+, ){1,12}\w+,? and \w+|(?:\w+, ){2,12}\w+)(?:[.;]? *$|[.;] )")
 _ANY_MORE = ("others", "more", "etc", "rest", "both", "all", "friends", "on")
 Entry = tuple[Remark, str]
@@ -33,7 +34,8 @@ Column = tuple[tuple[Place, ...], str, list[str]]
 
 def stale_listings(project: Project, path: str) -> Iterator[Defect | Undecided]:
     text = project.text(path) or ""
-    if "param" not in text or not (module := load(project, path)):
+    may_list = "param" in text and (_LOOKS_LISTED.search(text) or may_state_time(project, path))
+    if not may_list or not (module := load(project, path)):
         return
     remarks = [Remark(Place.at(path, each.line), each.text) for each in module.source.comments.values()]
     if not any(_listings(remarks)) and not timed_passages(project, path):

@@ -27,6 +27,7 @@ from rules.shell.files import is_shell_script
 from rules.values import Value
 
 DEFAULTS = Frame(env={})
+_TIME_WORDS = ("timeout", "deadline", "seconds", "minutes", "hours", "sleep", "budget", "alarm", "time_limit")
 _CLOCKS = ("time", "monotonic", "perf_counter")
 _MAY_HOLD_FIGURE = re.compile(r"\d ?[x×*+] ?\d|\d [a-z -]{3,20}s\b")
 _FIGURE_IN_COMMENT = re.compile(rf"(#|//).{{0,200}}({_MAY_HOLD_FIGURE.pattern})")
@@ -80,12 +81,14 @@ def settings_in(project: Project, path: str) -> list[TimedLine]:
 def _timed_lines(project: Project, path: str, only_remarked: bool) -> list[TimedLine]:
     if not path.endswith(".py"):
         return list(_in_text(project, path, only_remarked))
-    module = load(project, path)
+    module = load(project, path) if project.derived(_names_a_time, path) else None
     return list(_in_python(module, only_remarked)) if module else []
 
 
 def python_times(module: Module, within: ast.AST) -> Iterator[tuple[str, ast.expr, float | None]]:
     """Each expression that is given as a time, with its name and its unit."""
+    if not module.project.derived(_names_a_time, module.path):
+        return
     used = module.project.derived(_used_as_timeouts, module.path)
     for node in module.source.within(within, ast.Assign, ast.AnnAssign, ast.keyword, ast.Call, ast.Dict, *FUNCTIONS):
         pairs: list[tuple[str, ast.expr | None]] = []
@@ -106,6 +109,13 @@ def python_times(module: Module, within: ast.AST) -> Iterator[tuple[str, ast.exp
                 pairs = [(str(k.value), v) for k, v in zip(keys, values, strict=True) if isinstance(k, ast.Constant)]
         times = ((name, given) for name, given in pairs if given and (name in used or is_time_name(name)))
         yield from ((name, given, unit_in_name(name)) for name, given in times)
+
+
+def _names_a_time(project: Project, path: str) -> bool:
+    text = (project.text(path) or "").lower()
+    return any(word in text for word in _TIME_WORDS) or bool(
+        re.search(r"_(?:m?s|secs?|mins|cap|time|wait) ?[=:]", text)
+    )
 
 
 def _used_as_timeouts(project: Project, path: str) -> frozenset[str]:

@@ -58,8 +58,17 @@ def test_stale_figure(path, text, says):
     assert says in finding.message
 
 
-def test_compound_duration_is_read_whole():
-    assert review({".gitlab-ci.yml": "gpu:\n  timeout: 1h 30m  # 90 min\n"}, rule=STALE).findings == []
+@pytest.mark.parametrize(
+    ("path", "text"),
+    [
+        (".gitlab-ci.yml", "gpu:\n  timeout: 1h 30m  # 90 min"),
+        (PY, "# 6 x 200 s = 1200 s\nLAUNCH_S = 200"),
+        (PY, "read_timeout = 20  # 3 x 20 = 60"),
+        (PY, "# Far below the\n# job timeout of 2 h.\nEXIT_TIMEOUT = 300"),
+    ],
+)
+def test_figure_that_holds(path, text):
+    assert review({path: text}, rule=STALE).findings == []
 
 
 def test_shard_total_in_a_script_follows_the_matrix():
