@@ -195,7 +195,7 @@ fixtures, and reports those that break the promise:
 
 - a function that is named but not called, or a constant such as `skipif(True, reason="TBD")`;
 - conditions that together cover every machine, such as "not on ROCm" and "on ROCm";
-- a guard in the test that holds for every one of its parameters;
+- a guard in the test, or in a helper that it calls, that holds for every one of its parameters;
 - versions compared as text, or major and minor numbers compared apart, which turns newer versions away;
 - a package that none of the lanes which select the test installs;
 - a GPU that none of those lanes has, judged by their runners' labels.

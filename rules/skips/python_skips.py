@@ -22,7 +22,7 @@ _KERNEL_ERRORS = frozenset(
     {"RuntimeError", "XlaRuntimeError", "JaxRuntimeError", "AcceleratorError", "CompilationError", "CompileException"}
 )
 _BROAD = {
-    Act.IMPORT: _ANY | {"ImportError", "ModuleNotFoundError", "OSError", "RuntimeError"},
+    Act.IMPORT: _ANY | {"ImportError", "ModuleNotFoundError", "OSError"},
     Act.CALL: _ANY | _KERNEL_ERRORS | {"AssertionError", "TimeoutError"},
     Act.WRAPPED: _ANY | _KERNEL_ERRORS | {"AssertionError"},
     Act.BUILD: _ANY | _PROCESS_ERRORS | _KERNEL_ERRORS,

@@ -31,7 +31,7 @@ _PYTHON_PROBE = re.compile(r"device_count|getDeviceCount|is_available|jax\.(loca
 _BUILD_SCRIPT = re.compile(r"(.*[-_])?(build|compile|configure)([-_].*)?(\.sh)?")
 _COUNTS = re.compile(r"wc -l|grep -\w*c|count|echo \"?0|=0\b|:-0", re.IGNORECASE)
 _SAYS_SKIP = re.compile(r"skip", re.IGNORECASE)
-_MAY_SKIP = r"skip|exit 0|\bexit *(?:$|[;}])|return 0|continue"
+_MAY_SKIP = r"echo.*skip|exit 0|\bexit *(?:$|[;}])|\bif .*\b(make|ninja|cmake|install|import)\b.*; *then|\$\(\w*gpu"
 _BACKGROUND_LAUNCH = re.compile(r"^[^#\n]*(python|uvicorn|\./|\bserve\b).*[^&]& *$", re.MULTILINE)
 _MAX_TRIALS = 12
 _MAX_HELPER_FILES = 20
@@ -58,11 +58,12 @@ class _Skip:
 def shell_skips(view: View) -> Iterator[Defect | Undecided]:
     project = view.project
     names = "|".join(map(re.escape, (*PROBES, *project.options.probes)))
-    wanted = re.compile(rf"{names}|{_PYTHON_PROBE.pattern}|{_MAY_SKIP}|\b(make|ninja|cmake)\b", re.I | re.M)
+    in_block = re.compile(rf"{names}|{_PYTHON_PROBE.pattern}|{_MAY_SKIP}", re.I | re.M)
+    wanted = re.compile(rf"{in_block.pattern}|skip|return 0|continue|\b(make|ninja|cmake)\b", re.I | re.M)
     for path in scripts_affected(view):
         if wanted.search(text := project.text(path) or "") or re.search(r"^\s*(source|\.) ", text, re.M):
             yield from (found for found in _examine(project, path, None) if not _is_run_by_hand(project, path))
-    for block, lane in blocks_in(view, wanted):
+    for block, lane in blocks_in(view, in_block):
         yield from _examine(project, block, lane)
 
 

@@ -22,7 +22,8 @@ RULE = Rule(
         driver died or the kernel broke is as green as any other. The rule reports:
 
         - a broad `except` that skips, returns or exits with 0 around a GPU probe, a build, a launch, a call of the
-          project's code or an import of it, and `pytest.importorskip` of the project's own module;
+          project's code or an import of it, also in a decorator or context manager;
+        - `pytest.importorskip` of the project's own module;
         - a GPU count or flag that falls back to 0 on failure, also through a pipeline, and feeds a skip;
         - a fixture that skips when the project's own server does not start, and a skip on any bad exit status;
         - `probe || exit 0` and its relatives in shell.
@@ -35,6 +36,8 @@ RULE = Rule(
         - An optional third-party import, however broadly it is caught. The import of one of the project's modules
           counts as one where that module needs a package which the test has not already imported.
         - A handler that skips on one named error, code or message and re-raises the rest.
+        - JAX's `RuntimeError` for a missing backend, and a fallback inside the library under test.
+        - A benchmark's shell script that no CI file names: whoever starts it reads that it skipped.
     """,
     flagged=Example(
         files={

@@ -195,7 +195,8 @@ RULE = Rule(
     explanation="""
         A test that leaves early is reported as passed, so nobody sees that a lane lost its GPU or that a backend is
         never exercised. The rule reports a `return` before the first check, where the condition asks for a device, a
-        feature or a package, or where the test prints that it is skipping. The suggestion makes it a real skip.
+        feature or a package, or where the test prints that it is skipping. It looks into the file's decorators too,
+        and into a helper that does all of a test's work. The suggestion makes it a real skip.
     """,
     stays_quiet="""
         - Ranks other than the first returning.

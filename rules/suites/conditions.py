@@ -17,6 +17,7 @@ from rules.suites.frames import in_tests
 GPU_PRESENT, GPU_COUNT = "torch.cuda.is_available()", "torch.cuda.device_count()"
 CAPABILITY = "torch.cuda.get_device_capability()"
 MAJOR, MINOR = f"{CAPABILITY}[0]", f"{CAPABILITY}[1]"
+SM = f"{MAJOR} * 10 + {MINOR}"
 
 _MAX_DEPTH = 12
 _MAX_STEPS = 300
@@ -244,6 +245,13 @@ def subject_of(module: Module, node: ast.expr, frame: Frame) -> Hashable:
     return module.path, module.source.segment(node), position, meanings, id(frame) if frame.names else 0
 
 
+def _sole_return(found: Definition | None) -> tuple[Module, ast.expr] | None:
+    if found is None or found.function is None or not _is_plain_function(found):
+        return None
+    returns, last = found.module.source.within(found.function, ast.Return), found.function.body[-1]
+    return (found.module, returns[0].value) if returns == [last] and returns[0].value else None
+
+
 def _library_subject(module: Module, node: ast.expr, depth: int) -> str | None:
     """Such as `torch.cuda.get_device_capability()[0]`, however it is spelled."""
     if depth > _MAX_DEPTH:
@@ -257,6 +265,11 @@ def _library_subject(module: Module, node: ast.expr, depth: int) -> str | None:
         case ast.Call(_, given, keywords) if called := module.qualified(node):
             is_device_query = called.startswith("torch.cuda.get_device_")
             name = f"{called}()" if is_device_query or not (given or keywords) else None
+        case ast.Call(_, [], []) if returned := _sole_return(module.resolve(node)):
+            name = _library_subject(*returned, depth + 1)
+        case ast.BinOp(ast.BinOp(tens, ast.Mult(), ast.Constant(10)), ast.Add(), units):
+            parts = [_library_subject(module, part, depth + 1) for part in (tens, units)]
+            name = SM if parts == [MAJOR, MINOR] else None
         case ast.Subscript(owner, ast.Constant(int(index))) if inner := _library_subject(module, owner, depth + 1):
             name = f"{inner}[{index}]"
         case ast.Attribute(owner, attribute):

@@ -9,7 +9,7 @@ from typing import Any
 from rules.launch.kinds import installs
 from rules.launch.lanes import Lane
 from rules.project import Project
-from rules.suites.conditions import CAPABILITY, GPU_COUNT, GPU_PRESENT, MAJOR, MINOR
+from rules.suites.conditions import CAPABILITY, GPU_COUNT, GPU_PRESENT, MAJOR, MINOR, SM
 from rules.suites.coverage import Run
 from rules.suites.formulas import CUDA, HIP
 from rules.suites.leads import lane_texts
@@ -29,6 +29,8 @@ _CAPABILITIES = {
 }
 _AMD = r"mi\d{3}x?|rocm|gfx\w+"
 _NVIDIA = "|".join(("nvidia", "cuda", *_CAPABILITIES))
+_CARD = "|".join((r"mi\d{3}x?", *_CAPABILITIES))
+_COUNT = re.compile(rf"(?<![a-z0-9.])(?:(\d\d?)(?:[-_x]?gpus?|x[-_]?(?:{_CARD}))|(?:{_CARD})[-_]x(\d\d?))(?![a-z0-9])")
 _HOSTED = re.compile(r"(ubuntu|windows|macos)-(latest|[\d.]+)")
 _ELSEWHERE = ("ssh", "srun", "sbatch", "salloc")
 _CONTAINERS = ("docker", "podman", "nvidia-docker", "apptainer", "singularity")
@@ -80,9 +82,10 @@ def hardware_of(run: Run) -> dict[Hashable, Any]:
         known[HIP if is_amd else CUDA] = _SomeVersion()
     models = [capability for names, capability in _CAPABILITIES.items() if _labelled(labels, names)]
     if len(models) == 1 and not is_amd:
-        known |= {CAPABILITY: models[0], MAJOR: models[0][0], MINOR: models[0][1]}
-    if count := re.search(r"(?<![a-z0-9.])(\d{1,2})[-_x]?gpus?(?![a-z0-9])", labels):
-        known[GPU_COUNT] = int(count[1])
+        major, minor = models[0]
+        known |= {CAPABILITY: (major, minor), MAJOR: major, MINOR: minor, SM: major * 10 + minor}
+    if count := _COUNT.search(labels):
+        known[GPU_COUNT] = int(count[1] or count[2])
     return known
 
 

@@ -7,7 +7,7 @@ from rules.finding import Severity
 from rules.project import Project
 from rules.prose import code, listed
 from rules.skips.skipping.verdict import Verdict
-from rules.suites.conditions import CAPABILITY, GPU_COUNT, GPU_PRESENT, MAJOR, MINOR
+from rules.suites.conditions import CAPABILITY, GPU_COUNT, GPU_PRESENT, MAJOR, MINOR, SM
 from rules.suites.coverage import Run, coverage_of
 from rules.suites.formulas import CUDA, HIP, Package, always_holds, atoms_of, either
 from rules.suites.guards import Guard
@@ -15,7 +15,7 @@ from rules.suites.machines import hardware_of, lacks_package
 from rules.suites.model import Test
 from rules.suites.reach import mentions_of
 
-_HARDWARE = (GPU_PRESENT, GPU_COUNT, CAPABILITY, MAJOR, MINOR, HIP, CUDA)
+_HARDWARE = (GPU_PRESENT, GPU_COUNT, CAPABILITY, MAJOR, MINOR, SM, HIP, CUDA)
 HABIT = 3
 """With more files than this behind one skip, the project knows about it."""
 

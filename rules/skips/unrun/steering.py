@@ -98,6 +98,6 @@ def _is_taken_whole(project: Project, path: str) -> bool:
 def _gated_files(change: Change, before: list[Run], after: list[Run]) -> list[str]:
     """The test files that name a variable which some lane no longer sets as it did."""
     old, new = ({(name, word.data) for run in runs for name, word in run.node.env.items()} for runs in (before, after))
-    names = {name for name, _ in old - new if len(name) > 3}
+    names = {name for name, _ in old - new if len(name) > 2}
     found = change.head.search(names, "*.py") if names else []
     return [path for path in found if looks_like_test_file(path) and change.head.is_harness(path)][:_MAX_RETIRED_FILES]

@@ -192,3 +192,27 @@ def test_flags_that_refer_to_each_other_end_quickly():
     chain = "f0 = os.getpid()\n" + "".join(f"f{n + 1} = f{n} and f{n} or f{n}\n" for n in range(200))
     loop = "def a():\n    return b() or b()\ndef b():\n    return a() or a()\n"
     assert messages(guarded("f200", "a()", before=chain + loop)) == []
+
+
+@pytest.mark.parametrize(
+    ("values", "guard", "count"),
+    [
+        ("[16, 32]", "need_wide(x)", 1),
+        ("[16, 64]", "need_wide(x)", 0),
+        ("[torch.float16, torch.bfloat16]", "if x not in (torch.float32, torch.int8): pytest.skip('no')", 1),
+        ("[torch.half, torch.bfloat16]", "if x != torch.float16: pytest.skip('no')", 0),
+    ],
+)
+def test_parameters_through_a_helper_and_element_types(values, guard, count):
+    helper = "def need_wide(width):\n    if width < 64:\n        pytest.skip('narrow')\n"
+    test = f"@pytest.mark.parametrize('x', {values})\ndef test_op(x):\n    {guard}\n    assert x\n"
+    assert len(messages({PATH: HEADER + helper + test})) == count
+
+
+@pytest.mark.parametrize(
+    ("condition", "count"),
+    [("sm() < 90", 1), ("sm() < 80", 0), ("torch.cuda.device_count() < 4", 1), ("torch.cuda.device_count() < 2", 0)],
+)
+def test_what_a_label_says_of_model_and_count(condition, count):
+    helper = "def sm():\n    major, minor = torch.cuda.get_device_capability()\n    return major * 10 + minor"
+    assert len(messages(guarded(condition, before=helper), lane("a100-x2"))) == count

@@ -220,3 +220,16 @@ def test_path_filter_that_matches_nothing(patterns, count):
 def test_scan_reports_at_the_test():
     with project_of(OLD | NEW | LIST) as project:
         assert places(engine.scan(project, rules=[rule_named("never-run")])) == ["tests/test_new.py:1"]
+
+
+def test_a_prefix_that_switches_a_test_off():
+    renamed = {"tests/test_a.py": PLAIN.replace("test_sum", "disabled_test_sum")}
+    assert places(check(renamed, OLD | ci("pytest tests"))) == ["tests/test_a.py:1"]
+
+
+def test_a_mark_on_the_class_retires_tests_whose_own_lines_stay():
+    body = "class TestA:\n    def test_a(self):\n        assert 1 < 2\n"
+    base = ci('pytest -m "not slow"') | {"tests/test_a.py": f"import pytest\n{body}"}
+    assert places(check({"tests/test_a.py": f"import pytest\n@pytest.mark.slow\n{body}"}, base)) == [
+        "tests/test_a.py:2"
+    ]

@@ -104,8 +104,101 @@ FLAGGED = {
         except Exception:
             sys.exit(0)
     """,
+    "decorator": """
+        def tolerant(test):
+            def wrapper(*args):
+                try:
+                    return test(*args)
+                except RuntimeError:
+                    pytest.skip("failed")
+            return wrapper
+    """,
+    "context manager": """
+        @contextlib.contextmanager
+        def tolerant():
+            try:
+                yield
+            except Exception:
+                pytest.skip("failed")
+    """,
+    "count kept in an attribute": """
+        class TestA(unittest.TestCase):
+            def setUp(self):
+                try:
+                    self.cards = torch.cuda.device_count()
+                except Exception:
+                    self.cards = 0
+            def test_a(self):
+                if self.cards < 2:
+                    self.skipTest("two")
+    """,
+    "one of several probes, given to a helper that skips": """
+        def gpus():
+            for command in (["amd-smi", "list"], ["rocminfo"]):
+                try:
+                    return subprocess.check_output(command).count(b"GPU")
+                except Exception:
+                    continue
+            return 0
+        def require(have):
+            if have < 2:
+                pytest.skip("two")
+        def test_a():
+            require(gpus())
+    """,
+    "compiled function under test": """
+        import kernels
+        def test_a():
+            fast = torch.compile(kernels.gemm)
+            for size in (1, 2):
+                try:
+                    out = fast(size)
+                except Exception:
+                    continue
+                assert out
+    """,
+    "build in a helper": """
+        def built():
+            return subprocess.run([os.environ.get("NVCC", "nvcc"), "-c", "a.cu"]).returncode == 0
+        def test_a():
+            if not built():
+                pytest.skip("cannot build")
+    """,
+    "server that is polled in vain": """
+        @pytest.fixture
+        def server():
+            subprocess.Popen(["kernels-server"])
+            for _ in range(9):
+                if answers():
+                    break
+            else:
+                pytest.skip("gave up")
+    """,
+    "files that are not collected": """
+        try:
+            import kernels._C
+        except ImportError:
+            collect_ignore.append("test_native.py")
+    """,
 }
 QUIET = {
+    "count that guards the import of torch": """
+        def gpus():
+            try:
+                import torch
+                return torch.cuda.device_count()
+            except Exception:
+                return 0
+        pytestmark = pytest.mark.skipif(gpus() < 2, reason="two")
+    """,
+    "JAX's own way to say that there is no GPU": """
+        import jax
+        try:
+            CARDS = jax.devices("gpu")
+        except RuntimeError:
+            CARDS = []
+        pytestmark = pytest.mark.skipif(not CARDS, reason="none")
+    """,
     "honest count": 'pytestmark = pytest.mark.skipif(torch.cuda.device_count() < 2, reason="two")',
     "optional import": """
         try:

@@ -92,3 +92,16 @@ def test_steps_of_a_workflow(steps, count):
     assert (
         places(review({".github/workflows/ci.yml": text}, rule="silent-skip")) == [".github/workflows/ci.yml:6"] * count
     )
+
+
+def test_own_server_that_does_not_answer():
+    check = "curl -sf http://127.0.0.1:8000/health || exit 0"
+    assert places(on_script("python -m ring.serve &", check, TESTS)) == ["ci/run.sh:4"]
+    assert places(on_script(check, TESTS)) == []
+
+
+def test_a_benchmark_counts_only_where_ci_runs_it():
+    script = {"benchmarks/run.sh": f"{COUNT}\n{SKIP}\n{TESTS}\n"}
+    assert places(review(script, rule="silent-skip")) == []
+    lane = {".gitlab-ci.yml": "bench:\n  script: [bash benchmarks/run.sh]\n"}
+    assert places(review(script, lane, "silent-skip")) == ["benchmarks/run.sh:1"]

@@ -41,3 +41,18 @@ def test_other_ways_to_leave(body):
 )
 def test_quiet(body):
     assert found(body) == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "def run(n):\n    if cuda.device_count() < n:\n        return\n    assert go()\ndef test_a():\n    run(2)",
+        "def gpu(test):\n    def wrapper():\n        if not HAS_GPU:\n            return\n        test()\n"
+        "    return wrapper\n@gpu\ndef test_a():\n    assert go()",
+        "try:\n    import cupy\nexcept ImportError:\n    cupy = None\n"
+        "def test_a():\n    if cupy is None:\n        return\n    assert go()",
+    ],
+    ids=["helper", "decorator", "stand-in for a package"],
+)
+def test_a_return_that_is_decided_outside_the_test(text):
+    assert len(found(text, head="import pytest\n", indent=0)) == 1
