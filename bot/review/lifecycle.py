@@ -103,6 +103,7 @@ def _facts(finding: Finding, analysed: Analysed, before: Record | None = None) -
         "file": file,
         "other_files": tuple(path for path in others if path != file)[:_MAX_OTHER_FILES],
         "habit": stored(finding.kind) if parts else "",
+        "spans_files": len({part.identity.path for part in parts}) > 1 or bool(before and before.spans_files),
         "members": tuple(dict.fromkeys((*members, *known)))[:_MAX_MEMBERS],
         "severity": finding.severity,
         "path": stored(finding.place.path),

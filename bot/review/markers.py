@@ -63,6 +63,8 @@ class Record(BaseModel):
     other_files: tuple[str, ...] = ()
     habit: str = ""
     """Where it was posted for several places: their kind. From then on it stands for all of that kind in its file."""
+    spans_files: bool = False
+    """The habit was posted for several files, and so stands for its kind in every file."""
     members: tuple[tuple[str, str], ...] = ()
     """The `tag` of the symbol and of the subject, for each place that the habit has had."""
 

@@ -53,7 +53,9 @@ def track(records: Iterable[Record], report: Report, moves: Mapping[str, Moves])
     pairs = _paired([each for each in known if not each[0].habit], [*free, *report.silenced], report)
     tracked = Tracked()
     # A place that has a record of its own keeps it when a habit grows around it.
-    for record, moved in sorted(known, key=lambda each: (bool(each[0].habit), not each[0].is_open)):
+    for record, moved in sorted(
+        known, key=lambda each: (bool(each[0].habit), each[0].spans_files, not each[0].is_open)
+    ):
         paired = [pairs[record.key]] if record.key in pairs else []
         identities = _of_habit(record, moved, free, report) if record.habit else paired
         if parts := [free.pop(identity) for identity in identities if identity in free]:
@@ -70,6 +72,8 @@ def track(records: Iterable[Record], report: Report, moves: Mapping[str, Moves])
 
 def _of_habit(record: Record, moves: Moves, free: Mapping[Identity, Finding], report: Report) -> list[Identity]:
     alike = [each for each, finding in free.items() if (each.rule, stored(finding.kind)) == (record.rule, record.habit)]
+    if record.spans_files:
+        return alike
     by_name = [each for each in alike if any(_file_fits(record, moves, each, report)[:2])]
     # Where git cannot follow the file, any new one may be it: only a place that the habit had can tell.
     by_member = [each for each in alike if _file_fits(record, moves, each, report)[2] and _concerns(record, each)]
@@ -78,7 +82,9 @@ def _of_habit(record: Record, moves: Moves, free: Mapping[Identity, Finding], re
 
 def _is_silenced_habit(record: Record, moves: Moves, report: Report) -> bool:
     return bool(record.habit) and any(
-        each.rule == record.rule and _concerns(record, each) and any(_file_fits(record, moves, each, report))
+        each.rule == record.rule
+        and _concerns(record, each)
+        and (record.spans_files or any(_file_fits(record, moves, each, report)))
         for each in report.silenced
     )
 
@@ -133,11 +139,13 @@ def _why_missing(record: Record, moves: Moves, report: Report) -> Presence:
     own_names = moves.names_for(record.file) | {record.file}
     needed = own_names.union(*(moves.names_for(path) for path in record.other_files))
     unread = any(stored(file.path) in needed for file in report.unread)
+
+    def is_own(path: str) -> bool:
+        return record.spans_files or stored(path) == record.base_path or head_name(path, report) in own_names
+
     crashed = any(crash.rule == record.rule for crash in report.errors)
     undecided = any(
-        doubt.rule == record.rule
-        and (doubt.path is None or stored(doubt.path) == record.base_path or head_name(doubt.path, report) in own_names)
-        and _concerns(record, doubt)
+        doubt.rule == record.rule and (doubt.path is None or is_own(doubt.path)) and _concerns(record, doubt)
         for doubt in report.undecided
     )
     return Presence.UNKNOWN if unread or crashed or undecided else Presence.ABSENT

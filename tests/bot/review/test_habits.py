@@ -1,5 +1,8 @@
 """Three or more findings of one kind in a file share one thread, for as long as any of them is left."""
 
+from dataclasses import replace
+
+from rules.habits import folded
 from tests.bot.review.stage import FILE, RULE_ID, replies, script, text
 
 A, B, C, D, E = (f"habit {name}" for name in "abcde")
@@ -55,3 +58,23 @@ async def test_places_that_had_threads_keep_them_when_a_habit_forms(stage):
 
     await stage.push(pull, B, C, D)
     assert [len(replies(thread)) for thread in pull.threads] == [0, 1, 0]
+
+
+async def test_a_habit_that_was_posted_for_several_files_lasts_until_the_last_file_is_fixed(stage):
+    def fold_everything(report):
+        if len(report.findings) >= 3:
+            report.findings = [replace(folded(report.findings), parts=tuple(report.findings))]
+
+    stage.retouch = fold_everything
+    first, second, third = (f"tests/{name}.sh" for name in "abc")
+    pull = await stage.open(files={first: script(A), second: script(B, seed="b"), third: script(C, seed="c")})
+    assert await stage.writes_of_review(pull) == []
+
+    for files in ({first: script()}, {second: script(seed="b"), third: script("maybe c", seed="c")}):
+        pull.push(files)
+        await stage.review(pull)
+        assert [replies(thread) for thread in pull.threads] == [[]]
+
+    fix = pull.push({third: script(seed="c")})[:7]
+    await stage.review(pull)
+    assert [replies(thread) for thread in pull.threads] == [[f"Resolved by `{fix}`."]]
