@@ -125,7 +125,7 @@ def _verdict(
     route += [use.module.source.place(use.node) for use in launch.uses.status]
     route += [place for node, _ in _started(launch) for word in node.argv for place in word.origins[:1]]
     example = sibling or _own_check(project, source.path, false_pass.notice.marker)
-    function = example and example.module.source.function_of(example.node)
+    function = example.module.source.function_of(example.node) if example else None
     advice, where = "", None
     if example and function:
         where = example.module.source.place(example.node, "checks the output")
