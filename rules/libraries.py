@@ -126,6 +126,9 @@ _METHODS: tuple[tuple[Trait, str], ...] = (
 _BY_FUNCTION = {f"{home}.{name}".lstrip("."): traits for traits, home, names in _FUNCTIONS for name in names.split()}
 _BY_METHOD = {name: traits for traits, names in _METHODS for name in names.split()}
 
+TORCH_FACTORIES = frozenset(f"torch.{name}" for name in ("rand", "randn", "randint", "zeros", "ones", "empty", "full"))
+"""Each makes a new, contiguous tensor, on the host unless it is given a device."""
+
 VISIBILITY_VARIABLE = re.compile(r"(CUDA|HIP|ROCR)_VISIBLE_DEVICES")
 GLOBAL_RANK_VARIABLES = frozenset({"RANK", "SLURM_PROCID", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK"})
 LOCAL_RANK_VARIABLES = {"RANK": "LOCAL_RANK", "SLURM_PROCID": "SLURM_LOCALID"} | {

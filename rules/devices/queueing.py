@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from rules.devices.residence import gpu_is_default, on_gpu, puts_on_gpu
+from rules.devices.residence import brings_back, gpu_is_default, on_gpu, puts_on_gpu
 from rules.devices.timers import bodies_run_by
 from rules.libraries import Trait, function_traits
 from rules.python.flow import (
@@ -53,7 +53,7 @@ class _Reader:
             if isinstance(node, ast.Call):
                 step = self._call(module, node, fed_gpu, depth)
             else:
-                step = Work() if depth and isinstance(node, ast.Compare) else _operator(module, node, fed_gpu)
+                step = Work() if depth and not isinstance(node, ast.BinOp) else _operator(module, node, fed_gpu)
             if step.queued:
                 total.queued, total.library, total.doubtful = node, step.library, False
             total.waits |= step.waits
@@ -69,7 +69,7 @@ class _Reader:
         known, name, qualified = traits(module, call), last_name(call), module.qualified(call)
         given = [*operands(module, call), *(keyword.value for keyword in call.keywords)]
         uses_gpu = fed_gpu or any(on_gpu(module, each) for each in given)
-        if known & Trait.WAITS and (name != "get" or uses_gpu):
+        if (brings_back(module, call) and (name != "get" or uses_gpu)) or _waits_in_passing(module, call, uses_gpu):
             return Work(waits=True)
         if _MAY_WAIT.search(name) or qualified in _READS_VALUE:
             return Work(waits=uses_gpu or qualified not in _READS_VALUE)
@@ -83,6 +83,16 @@ class _Reader:
         if works:
             return next((work for work in works if work.queued and not work.waits), works[0])
         return Work(doubtful=not (known or _HARMLESS.fullmatch(name) or qualified.startswith(_LIBRARIES)))
+
+
+def _waits_in_passing(module: Module, call: ast.Call, uses_gpu: bool) -> bool:
+    """A tensor's truth, a blocking copy to the host, or a wait that is mapped over a tree of arrays."""
+    source, name = module.source, last_name(call)
+    if name in ("any", "all"):
+        return uses_gpu and isinstance(source.statement_of(call), ast.If | ast.While | ast.Assert)
+    if name == "copy_" and isinstance(call.func, ast.Attribute) and len(call.args) == 1 and not call.keywords:
+        return uses_gpu and not on_gpu(module, call.func.value)
+    return name.endswith("map") and "block_until_ready" in source.segment(call)
 
 
 def _wrappers(module: Module, expressions: Sequence[ast.expr]) -> Iterator[str]:
@@ -157,7 +167,7 @@ def _chain(call: ast.expr) -> Iterator[ast.Call]:
 
 def _operator(module: Module, node: ast.expr, fed_gpu: bool) -> Work:
     if not isinstance(node, ast.BinOp):
-        return Work(waits=on_gpu(module, node))  # a comparison's truth is read on the host
+        return Work(waits=on_gpu(module, node))  # a comparison's truth, or a value put into text, is read on the host
     if isinstance(node.op, ast.MatMult):
         makers = [part for part in ingredients(module, node) if isinstance(part, ast.Call)]
         queued = fed_gpu or on_gpu(module, node)
@@ -170,7 +180,7 @@ def _operator(module: Module, node: ast.expr, fed_gpu: bool) -> Work:
 
 
 def steps_of(module: Module, frame: ast.AST) -> list[ast.expr]:
-    return run_by(module.source, frame, ast.Call, ast.BinOp, ast.Compare)
+    return run_by(module.source, frame, ast.Call, ast.BinOp, ast.Compare, ast.FormattedValue)
 
 
 def work_of(module: Module, steps: list[ast.expr]) -> Work:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
-from rules.libraries import Trait
+from rules.libraries import TORCH_FACTORIES, Trait
 from rules.python.flow import calls_with, ingredients, run_by, traits
 from rules.python.module import Module, argument, last_name
 from rules.python.scopes import How
@@ -91,13 +91,21 @@ def puts_on_gpu(module: Module, call: ast.Call) -> bool:
     return name.startswith("torch.") and device is not None and names_gpu(module, device)
 
 
+def brings_back(module: Module, call: ast.Call) -> bool:
+    """Whether the call waits for a value and hands it to the host."""
+    targets = (*call.args[:1], argument(call, None, "device")) if last_name(call) == "to" else ()
+    moves = any(re.fullmatch(r"""(torch\.device\()?["']cpu["']\)?""", module.source.segment(t)) for t in targets if t)
+    return moves or bool(traits(module, call) & Trait.WAITS)
+
+
 def on_gpu(module: Module, node: ast.expr) -> bool:
     """Whether the value was computed from something on a GPU, and not brought back."""
-    for holder, part in _parts(module, node):
-        if not isinstance(part, ast.Call):
-            continue
-        if traits(holder, part) & Trait.WAITS:
+    calls = ((holder, part) for holder, part in _parts(module, node) if isinstance(part, ast.Call))
+    for position, (holder, part) in enumerate(calls):
+        if brings_back(holder, part):
             return False
         if puts_on_gpu(holder, part) or (holder.qualified(part).startswith("torch.") and gpu_is_default(holder)):
             return True
+        if position == 0 and holder.qualified(part) in TORCH_FACTORIES:
+            return False  # it takes no more than a shape from its arguments
     return False

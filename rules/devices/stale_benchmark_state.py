@@ -131,7 +131,10 @@ def _is_renewed(repeated: _Repeated, target: ast.expr, op: ast.AST) -> bool:
                 return True
     for call in repeated.calls:
         given = (*operands(module, call), *(keyword.value for keyword in call.keywords))
-        mentions = any(dotted(each) in (name, f"{name}.data") for each in given)
+        wholes = (each.value if isinstance(each, ast.Subscript) else each for each in given)
+        mentions = any(dotted(each) in (name, f"{name}.data") for each in wholes) or _runs_a_reset(
+            module, call, name, op
+        )
         if (
             call is not op
             and last_name(call) not in _READS_ONLY
@@ -141,20 +144,36 @@ def _is_renewed(repeated: _Repeated, target: ast.expr, op: ast.AST) -> bool:
     return False
 
 
+def _runs_a_reset(module: Module, call: ast.Call, name: str, op: ast.AST) -> bool:
+    """Whether the call runs a closure or a callback, other than the timed one, that reaches the operand."""
+    bodies = filter(None, (body_of(module, value) for value in (call.func, *sources(module, call.func))))
+    return any(
+        not module.source.contains(body, op) and re.search(rf"\b{re.escape(name)}\b", module.source.segment(body))
+        for body in bodies
+        if isinstance(body, ast.Lambda | ast.FunctionDef)
+    )
+
+
+def _makers(module: Module, target: ast.expr) -> list[ast.Call]:
+    made = [part for part in ingredients(module, target) if isinstance(part, ast.Call)]
+    return [call for call in made if module.qualified(call).startswith(("torch.", "cupy."))]
+
+
 def _holds_values(module: Module, target: ast.expr) -> bool:
     """Zeros stay zeros, and nobody expects anything of an empty buffer."""
     fills = [
         call
-        for call in run_by(module.source, frame_of(module.source, target), ast.Call)
+        for call in calls_with(module, _RESETS)
         if end_of(call) < end_of(target)
-        and last_name(call) in _RESETS
+        and module.source.contains(frame_of(module.source, call), target)
         and dotted(call.func).startswith(f"{dotted(target)}.")
     ]
     if fills:
         return not re.search(r"zero_\(|fill_?\(0\.?0?\)", module.source.segment(fills[-1]))
-    made = [part for part in ingredients(module, target) if isinstance(part, ast.Call)]
-    makers = [call for call in made if module.qualified(call).startswith(("torch.", "cupy."))]
-    return bool(makers) and last_name(makers[0]) not in _NO_VALUES
+    if not (makers := _makers(module, target)):
+        return False
+    filler = argument(makers[0], 1, "fill_value") if last_name(makers[0]) in ("full", "full_like") else None
+    return last_name(makers[0]) not in _NO_VALUES and getattr(filler, "value", None) != 0
 
 
 def _updates(repeated: _Repeated) -> Iterator[tuple[ast.Call | ast.AugAssign, ast.expr, Trait]]:
@@ -191,7 +210,7 @@ def _fed_back(repeated: _Repeated) -> Iterator[Defect]:
             gist="a timed loop feeds an in-place op its own output",
             kind="own output",
             severity=None if known & Trait.COLLECTIVE else Severity.LOW,
-            blame=tuple(source.place(body) for body in repeated.bodies),
+            blame=tuple(source.place(node) for node in (*repeated.bodies, *_makers(module, target)[:1])),
         )
 
 

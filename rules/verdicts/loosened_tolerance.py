@@ -1,7 +1,7 @@
 """The change widens a tolerance or a margin, or lowers a floor."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from math import inf
 
@@ -14,29 +14,47 @@ _OTHER_SUFFIXES = (".yml", ".yaml", ".json", ".toml", ".ini", ".cfg", ".sh")
 _NATIVE_SUFFIXES = (".c", ".cc", ".cpp", ".cu", ".hip", ".h", ".hpp", ".cuh")
 _MAX_ROWS = 12
 _NUDGE = 1.01
+_SWEEP = 3
 _MODEST = 10
 _COMMENT_REACH = 8
 _ACCOUNT_WORDS = 18
 _PUTS_OFF = re.compile(r"todo|fixme|temporar|for now|flak", re.I)
 
+_Key = tuple[str, str, str]
+"""A file, a function in it, and outside functions a bound's name."""
+
 
 def check(view: View) -> Iterator[Defect]:
     if (change := view.change) is None:
         return
+    # The checks of one function are one decision; each constant at the top of a file is its own.
+    groups = defaultdict(list)
     for path in view.harness_files(".py", *_OTHER_SUFFIXES, *_NATIVE_SUFFIXES):
-        if path in change.diff.added:
-            continue
-        causes = defaultdict(list)
-        for widening in (in_python if path.endswith(".py") else in_settings)(change, path):
-            if _factor(widening) < _NUDGE or _is_accounted_for(change, widening):
-                continue
-            # The checks of one function are one decision; each constant at the top of a file is its own.
-            causes[widening.symbol, "" if widening.symbol else widening.label].append(widening)
-        groups = list(causes.items())
-        steps = [{(each.label, each.old, each.new) for each in group} for _, group in groups]
-        if len(groups) > 2 or (len(groups) == 2 and steps[0] & steps[1]):
-            groups = [(groups[0][0], [widening for _, group in groups for widening in group])]
-        yield from (_defect(symbol, subject, group) for (symbol, subject), group in groups)
+        read = in_python if path.endswith(".py") else in_settings
+        for widening in read(change, path) if path not in change.diff.added else ():
+            if _factor(widening) >= _NUDGE and not _is_accounted_for(change, widening):
+                groups[path, widening.symbol, "" if widening.symbol else widening.label].append(widening)
+    for cause in _causes(groups):
+        _, symbol, subject = cause[0]
+        yield _defect(symbol, subject, [widening for key in cause for widening in groups[key]])
+
+
+def _causes(groups: dict[_Key, list[Widening]]) -> list[list[_Key]]:
+    """Joins groups that take the same step, and those of a sweep through one file or over one kind of bound."""
+    in_file = Counter(path for path, _, _ in groups)
+    with_label = Counter(label for group in groups.values() for label in {each.label for each in group})
+    causes: list[tuple[set[object], list[_Key]]] = []
+    for key, group in groups.items():
+        path = key[0]
+        reach = path if any(map(_can_hardly_fail, group)) else ""  # the grave ones stay in sight
+        ties: set[object] = {(reach, each.label, each.old, each.new) for each in group}
+        ties |= {(reach, each.label) for each in group if each.label and with_label[each.label] >= _SWEEP}
+        ties |= {path} if in_file[path] > _SWEEP else set()
+        joined = [cause for cause in causes if cause[0] & ties]
+        causes = [cause for cause in causes if not cause[0] & ties]
+        keys = [other for _, others in joined for other in others]
+        causes.append((ties.union(*(theirs for theirs, _ in joined)), [*keys, key]))
+    return [keys for _, keys in causes]
 
 
 def _is_accounted_for(change: Change, widening: Widening) -> bool:
@@ -84,16 +102,24 @@ def _change(widening: Widening) -> str:
     return f"{figures}, {prose.figure(float(f'{factor:.3g}'))} times {what}"
 
 
+def _whereabouts(widening: Widening, home: str) -> str:
+    return f"line {widening.place.line}" if widening.place.path == home else str(widening.place)
+
+
 def _defect(symbol: str, subject: str, widenings: list[Widening]) -> Defect:
-    worst = max(widenings, key=lambda widening: (_can_hardly_fail(widening), _factor(widening)))
-    widenings = list({(each.place.line, _name(each), _change(each)): each for each in (*widenings, worst)}.values())
+    path = widenings[0].place.path
+    ranked = sorted(widenings, key=lambda widening: (_can_hardly_fail(widening), _factor(widening)), reverse=True)
+    worst = next(widening for widening in ranked if widening.place.path == path)
+    widenings = list(
+        {(_whereabouts(each, path), _name(each), _change(each)): each for each in (*ranked, worst)}.values()
+    )
     others = [widening for widening in widenings if widening is not worst]
     name = prose.code(worst.label) if worst.label else f"The bound on {prose.code(worst.slack.name)}"
     where = f" where {prose.code(worst.condition)}" if worst.condition else ""
     more = f", and {prose.counted(len(others), 'more bound')} with it" if others else ""
     toothless = _can_hardly_fail(worst)
     harm = "The check can hardly fail any more." if toothless else "Results that failed before now pass."
-    rows = [f"line {each.place.line}: {_name(each)} {_change(each)}" for each in widenings[:_MAX_ROWS]]
+    rows = [f"{_whereabouts(each, path)}: {_name(each)} {_change(each)}" for each in widenings[:_MAX_ROWS]]
     return Defect(
         place=worst.place,
         symbol=symbol,

@@ -17,6 +17,7 @@ _NOT_NUMERIC = re.compile(r"fault|solver|converg|time_?out", re.I)
 _MEASURE = re.compile(
     r"(^|_)(err(or)?s?|diffs?|delta|loss(es)?|acc(uracy)?|cos(ine)?|sim(ilarity)?|ratio|mse|rmse|mae|snr|psnr|sqnr|"
     r"recall|score|f1|ppl|perplexity|speedup|latency|elapsed|seconds|duration|time|throughput|t?flops|bandwidth|"
+    r"(bus|alg)?bw|[gt]bps|"
     r"mismatch(es|ed)?|match(es)?|rate|pct|percent(age)?|margin|thresh(old)?|slowdown|overhead|baseline|regression|[mu]s)(_|$)",
     re.I,
 )

@@ -25,6 +25,10 @@ _NUMBER = r"(\d{0,12}\.?\d{1,12}(?:[eE][-+]?\d\d?)?)"
 _SETTING = re.compile(
     rf"(?<![\w-])(-{{0,2}}[A-Za-z][\w-]{{0,60}})[\"']?(?: *:?= *|:-| *: *| +)[\"']?{_NUMBER}f?(?![\w.])"
 )
+_HARM = r"(regression|slowdown|perplexity|(abs|rel)_?(err(or)?|diff))"
+_MERIT = r"(accuracy|speedup|bandwidth|busbw|throughput)"
+_CEILING = re.compile(rf"(^|_)(max|allowed)_(\w+_)?{_HARM}|{_HARM}_(threshold|margin|limit)", re.I)
+_FLOOR = re.compile(rf"(^|_)min(imum)?_(\w+_)?{_MERIT}|{_MERIT}_(floor|threshold)", re.I)
 _NEAR = re.compile(rf"\b((?:EXPECT|ASSERT)_NEAR)\(.*, *{_NUMBER}f? *\)")
 
 
@@ -185,16 +189,28 @@ def _matched(
     return pairs
 
 
+def _direction(name: str) -> int:
+    """1 where a larger value of a setting passes more results, -1 where a smaller one does, else 0."""
+    words = name.replace("-", "_")
+    if is_tolerance_name(words) or name.endswith("_NEAR") or _CEILING.search(words):
+        return 1
+    return -1 if _FLOOR.search(words) else 0
+
+
 def _settings(line: str) -> list[tuple[str, float]]:
     if len(line) > 500 or line.lstrip().startswith(("//", "# ", "*", "/*")):
         return []
-    named = [(name, value) for name, value in _SETTING.findall(line) if is_tolerance_name(name.replace("-", "_"))]
+    named = [(name, value) for name, value in _SETTING.findall(line) if _direction(name)]
     return [(name, float(value)) for name, value in (*named, *_NEAR.findall(line))]
 
 
 def in_settings(change: Change, path: str) -> Iterator[Widening]:
-    """In other languages and in data files: a tolerance, known by its name, on a line where only numbers changed."""
-    if not re.search("tol|_NEAR", change.head.text(path, needed=False) or "", re.I):
+    """In other languages and in data files: a bound, known by its name, on a line where only numbers changed."""
+    if not re.search(
+        "tol|_NEAR|regress|slowdown|accura|speedup|bandwidth|busbw|throughput|err|diff|perplex",
+        change.head.text(path, needed=False) or "",
+        re.I,
+    ):
         return
     before, after = change.base.lines(change.diff.base_path(path), needed=False), change.head.lines(path, needed=False)
     seen: Counter[str] = Counter()
@@ -206,9 +222,10 @@ def in_settings(change: Change, path: str) -> Iterator[Widening]:
             if _skeleton(old) != _skeleton(new):
                 continue
             for (name, was), (_, now) in zip(_settings(old), _settings(new), strict=False):
-                if now > was:
+                if (now - was) * _direction(name) > 0:
                     seen[name] += 1
-                    yield Widening("", f"{name} {seen[name]}", Place.at(path, number), name, Slack(1, name), was, now)
+                    slack = Slack(_direction(name), name)
+                    yield Widening("", f"{name} {seen[name]}", Place.at(path, number), name, slack, was, now)
 
 
 def _skeleton(line: str) -> str:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from rules import prose
 from rules.finding import Defect, Edit
-from rules.libraries import Trait, method_traits
+from rules.libraries import TORCH_FACTORIES, Trait, method_traits
 from rules.python import rewrite
 from rules.python.flow import calls_by_name, operands, sole_value, spelling, traits
 from rules.python.module import Module, argument, dotted, last_name, passed
@@ -184,9 +184,7 @@ def _storage(module: Module, node: ast.expr, *, same_object: bool = False, hops:
 def _is_fresh(module: Module, name: ast.Name) -> bool:
     """Such a tensor is contiguous, so nothing has to copy it."""
     made = sole_value(module, name)
-    return made is not None and bool(
-        re.fullmatch(r"torch\.(randn?|randint|zeros|ones|empty|full)", module.qualified(made))
-    )
+    return made is not None and module.qualified(made) in TORCH_FACTORIES
 
 
 def _resets_gradients(module: Module, first: ast.expr, last: ast.expr) -> bool:
@@ -206,7 +204,9 @@ def _sameness(module: Module, check: ast.expr, left: ast.expr, right: ast.expr) 
             return None
         if not source.within(plain, ast.Name) or "equal_nan" in source.segment(check):
             return None
-        if isinstance(plain, ast.Attribute) and plain.attr in calls_by_name(module):
+        if isinstance(plain, ast.Attribute) and (
+            plain.attr in calls_by_name(module) or f"is not {source.segment(plain)}" in _context(module, check)
+        ):
             return None  # each access makes a new bound method
         # `x == x` is also the way to rule out NaN, and to test `__eq__`.
         if by_operator and (isinstance(plain, ast.Name) or re.search("nan|eq\\b|__eq", _context(module, check), re.I)):

@@ -17,6 +17,9 @@ ROUNDS = {
     "quiet: zeros": ("zeros", "dist.all_reduce(x)"),
     "quiet: refilled": ("ones", "x.fill_(1)\ndist.all_reduce(x)"),
     "quiet: assigned": ("ones", "x[:] = 1\ndist.all_reduce(x)"),
+    "quiet: refilled in parts": ("ones", "x[:4].fill_(1)\ndist.all_reduce(x)"),
+    "quiet: closure": ("ones", "again = lambda: x.fill_(1)\nagain()\ndist.all_reduce(x)"),
+    "quiet: full of zeros": ("ones(1); x = torch.full((8,), 0.0); torch.ones", "dist.all_reduce(x)"),
     "quiet: copied": ("ones", "y = x.clone()\ndist.all_reduce(y)"),
     "quiet: maximum": ("ones", "dist.all_reduce(x, op=dist.ReduceOp.MAX)"),
     "quiet: accumulator": ("ones", "loss = step()\nx.add_(loss)"),
@@ -34,6 +37,11 @@ def benchmark(body, maker="ones"):
 @pytest.mark.parametrize(("maker", "body"), ROUNDS.values(), ids=ROUNDS)
 def test_in_place_ops(maker, body):
     assert len(judged(RULE, {"benchmarks/a.py": benchmark(body, maker)})) == body.count("#!")
+
+
+def test_a_buffer_that_is_zeroed_before_a_timed_lambda():
+    code = "x = torch.ones(8)\nx.zero_()\ntriton.testing.do_bench(lambda: dist.all_reduce(x))"
+    assert not judged(RULE, {"benchmarks/a.py": module(code)})
 
 
 def test_a_loop_that_is_not_timed_is_left_alone():

@@ -103,6 +103,12 @@ INDIRECT = {
     "after the warm-up": "# after the warm-up\n" + clocked("a @ a"),
     "quiet: on the host": MEASURE.format("", "") + "measure(torch.mm, host, host)",
     "quiet: the timer waits": TIMER.format(WAIT) + "with Timer():\n    a @ a",
+    "quiet: moved back": clocked("(a @ a).to('cpu')", ""),
+    "quiet: copied back": clocked("host.copy_(a @ a)", ""),
+    "quiet: asserted": clocked("assert (a @ a).isfinite().all()", ""),
+    "quiet: formatted": clocked("loss = (a @ a).sum()\ntext = f'{loss:.3f}'", ""),
+    "quiet: mapped": clocked("jax.tree.map(lambda x: x.block_until_ready(), step(b))", ""),
+    "quiet: shape alone": "b = torch.ones(a.shape)\n" + clocked("b @ b", ""),
     "quiet: blocking copy": clocked("a.copy_(host)", ""),
 }
 

@@ -137,3 +137,23 @@ ACCOUNT = "the kernel now sums 4096 terms in another order than the reference do
 )
 def test_a_modest_step_that_is_accounted_for(comment, new, count):
     assert len(findings(module(in_test(f"<|# {comment}>\nassert torch.allclose(x, y, atol=<1e-3|{new}>)")))) == count
+
+
+@pytest.mark.parametrize("setting", ["min_accuracy: <0.8|0.7>", "max_regression_pct: <5|25>"])
+def test_floors_and_margins_in_data_files(setting):
+    assert len(findings(f"{setting}\n", "tests/bounds.yaml")) == 1
+    assert not findings(f"{setting}\n", "tests/bounds.yaml", backwards=True)
+
+
+def test_a_sweep_through_several_files_is_one_finding():
+    test = module(in_test("assert torch.allclose(x, y, atol={})"))
+    paths = {"tests/test_a.py": 0.002, "tests/test_b.py": 0.003, "tests/test_c.py": 0.004}
+    head = {path: test.format(bound) for path, bound in paths.items()}
+    (finding,) = review(head, dict.fromkeys(paths, test.format(0.001)), RULE).findings
+    assert sorted(place.path for place in (finding.place, *finding.related)) == [*paths]
+
+
+def test_three_unrelated_bounds_are_three_findings():
+    checks = ("assert np.allclose(x, y, atol=<0.01|0.1>)", "assert x.score > <0.9|0.8>", "assert x < y * <1.1|1.5>")
+    tests = "".join(in_test(check).replace("test_it", f"test_{n}") for n, check in enumerate(checks))
+    assert len(findings(module(tests))) == 3

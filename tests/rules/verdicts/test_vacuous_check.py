@@ -142,6 +142,7 @@ def test_a_benchmark_may_print_its_error_and_library_code_is_left_alone():
         "a = b = fn()\nassert torch.equal(a, b)  #!",
         "a = fn()\nb = a\nassert a.tolist() == b.tolist()  #!",
         "def _check(a, b):\n    torch.testing.assert_close(a, b)\n_check(x, x)  #!",
+        "assert x.map is not x.map\nassert x.map == x.map",
         "x.assertTrue(y.shape, (4,))  #!",
         "x.assertTrue(y.is_cuda, 'on the host')",
         "bad = []\nif not torch.equal(x, y):  #!\n    bad.append(x)\nprint(bad)",
