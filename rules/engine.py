@@ -68,7 +68,7 @@ def _report(sightings: Sightings, view: View, change: Change | None) -> Report:
     project = view.project
     report = Report(rules=list(sightings), fail_on=project.options.fail_on)
     single = _standing(sightings, project, report)
-    habits = habits_among(single, project)
+    habits = habits_among(single, project, across_files=change is not None)
     members = {member for group in habits.values() for member in group}
     standing = {identity: defect for identity, defect in single.items() if identity not in members}
     standing |= {first: folded([single[member] for member in group]) for first, group in habits.items()}

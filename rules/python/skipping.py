@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from rules.finding import Place
 from rules.project import Project
+from rules.python.imports import find_module
 from rules.python.module import Definition, Module, argument, last_name, load
 from rules.python.scopes import How
 
@@ -18,6 +19,21 @@ _NOTICES = frozenset({"print", "warn", "warning", "info", "debug", "log"})
 _MAY_REQUIRE = re.compile(r"^_*(skip|require|need|ensure)(?!s_grad)")
 _MAX_HOPS = 3
 _MAX_USERS = 12
+
+
+def in_library(module: Module, node: ast.AST) -> bool:
+    """Whether a name is imported from the code under test. Unlike resolving it, this parses none of that code."""
+    name = module.qualified(node)
+    while name.strip("."):
+        if path := find_module(module.project, name, module.path):
+            return not module.project.is_harness(path)
+        name = name.rpartition(".")[0]
+    return False
+
+
+def in_harness(module: Module, node: ast.AST) -> Definition | None:
+    """What a name refers to, unless it is imported from the code under test."""
+    return None if in_library(module, node) else module.resolve(node)
 
 
 def is_skip(module: Module, statement: ast.AST, hops: int = 0) -> bool:
@@ -94,7 +110,7 @@ def _gates(module: Module) -> Iterator[Gate]:
             yield Gate(module, cases, selects_cases=True)
         elif _leaves_out(module, call, name):
             yield from (Gate(module, test) for test, _ in module.scopes.guards(call))
-        elif _MAY_REQUIRE.search(name) and call.args and _may_skip(module.resolve(call)):
+        elif _MAY_REQUIRE.search(name) and call.args and _may_skip(in_harness(module, call)):
             yield from (Gate(module, given) for given in call.args)
 
 
@@ -147,5 +163,5 @@ def _definitions(module: Module, use: ast.expr) -> Iterator[Definition]:
             yield from filter(None, [module.fixture(use.id, user)])
         if len(bindings) > 1:
             yield Definition(module, bindings[0].node, tuple(bindings))
-    if (found := module.resolve(use)) and not isinstance(found.node, ast.Module):
+    if (found := in_harness(module, use)) and not isinstance(found.node, ast.Module):
         yield found

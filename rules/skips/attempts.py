@@ -3,7 +3,7 @@
 import ast
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum
 
@@ -11,8 +11,9 @@ from rules.finding import Place
 from rules.project import Project
 from rules.python.flow import ingredients, sources
 from rules.python.imports import find_module, is_own
-from rules.python.module import Module, dotted, last_name, load
+from rules.python.module import Module, dotted, last_name
 from rules.python.scopes import How
+from rules.python.skipping import in_harness
 from rules.python.values import evaluate
 from rules.values import HOLE
 
@@ -37,6 +38,7 @@ _COMPILES = re.compile(r"torch\.utils\.cpp_extension\.load\w*|triton\.compile|cu
 _TRANSFORMS = ("jax.jit", "jax.grad", "jax.vmap", "jax.pmap", "torch.compile", "functools.partial")
 _LOADS_LIBRARY = ("ctypes.CDLL", "ctypes.cdll.LoadLibrary", "torch.ops.load_library")
 _ALWAYS_INSTALLED = frozenset({"torch", "jax", "numpy", "pytest", "triton", "packaging", "typing_extensions", "einops"})
+_TOP_LEVEL_IMPORT = re.compile(r"^(?:try:\n +)?(?:from|import) +([\w.]+)", re.MULTILINE)
 _MAX_HOPS = 2
 
 
@@ -58,7 +60,7 @@ class Attempt:
     """One of its errors just means that the machine has no GPU, so only a handler of all errors hides a failure."""
 
 
-def attempts(module: Module, nodes: list[ast.stmt] | list[ast.expr]) -> list[Attempt]:
+def attempts(module: Module, nodes: Sequence[ast.AST]) -> list[Attempt]:
     """Most telling first."""
     found = [each for node in nodes for each in _attempts(module, node, 0)]
     return sorted(found, key=lambda attempt: list(Act).index(attempt.act))
@@ -109,7 +111,7 @@ def _call_attempts(module: Module, call: ast.Call, hops: int) -> Iterator[Attemp
     elif qualified in _LOADS_LIBRARY:
         if re.search(r"\bbuild/", library := command_line(module, call)):
             yield Attempt(Act.IMPORT, library.rpartition("/")[2], place)
-    elif (callee := module.resolve(call)) and callee.function and module.project.is_harness(callee.module.path):
+    elif (callee := in_harness(module, call)) and callee.function and module.project.is_harness(callee.module.path):
         if hops < _MAX_HOPS:
             yield from (Attempt(each.act, each.name, place) for each in _attempts(callee.module, callee.node, hops + 1))
     elif name and not _CAPABILITY_NAME.search(name) and is_product(module, callable_):
@@ -123,7 +125,7 @@ def is_product(module: Module, node: ast.expr, hops: int = 0) -> bool:
             return is_product(module, node.args[0], hops)
         if not is_own(module.project, qualified.removeprefix("torch.ops."), module.path):
             return False
-        found = module.resolve(node)
+        found = in_harness(module, node)
         return found is None or not module.project.is_harness(found.module.path)
     while isinstance(node, ast.Attribute | ast.Call) and not dotted(node).startswith(("self.", "cls.")):
         node = node.value if isinstance(node, ast.Attribute) else node.func
@@ -236,18 +238,11 @@ def _packages_of(name: str) -> list[str]:
 
 def _outside_needs(project: Project, path: str, hops: int) -> frozenset[str]:
     """The third-party packages that importing a file imports, as far as the files of its own folder tell."""
-    module = load(project, path, needed=False)
     folder = path.rpartition("/")[0]
     needs: set[str] = set()
-    for statement in module.source.nodes(ast.Import, ast.ImportFrom) if module else ():
-        assert module
-        assert isinstance(statement, ast.Import | ast.ImportFrom)
-        if module.source.function_of(statement):
-            continue
-        for name in _imported_names(statement):
-            top = name.partition(".")[0]
-            if not is_own(project, name, path):
-                needs |= {top} - _ALWAYS_INSTALLED - sys.stdlib_module_names
-            elif hops < _MAX_HOPS and (inner := find_module(project, name, path) or "").startswith(folder):
-                needs |= project.derived(_outside_needs, inner, hops + 1)
+    for name in _TOP_LEVEL_IMPORT.findall(project.text(path, needed=False) or ""):  # cheaper than a parse of a kernel
+        if not is_own(project, name, path):
+            needs |= {name.partition(".")[0]} - _ALWAYS_INSTALLED - sys.stdlib_module_names
+        elif hops < _MAX_HOPS and (inner := find_module(project, name, path)) and inner.startswith(folder):
+            needs |= project.derived(_outside_needs, inner, hops + 1)
     return frozenset(needs)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from rules.finding import Defect, Place
 from rules.project import Project
 from rules.prose import code
-from rules.python.flow import sources
+from rules.python.flow import end_of, sources, start_of
 from rules.python.imports import find_module
 from rules.python.module import Module, argument, dotted, last_name, load
 from rules.python.scopes import How, statements_in
@@ -122,10 +122,10 @@ def _green_ending(module: Module, handler: ast.ExceptHandler) -> tuple[ast.stmt,
         if isinstance(statement, ast.Continue) and _drops_its_checks(module, handler):
             return statement, "that case is passed over and the test passes"
         if isinstance(statement, ast.Return) and not made:
-            block = module.source.parent(handler)
-            if block and any(
-                each.lineno > statement.lineno for each in module.source.within(function, ast.Assert, ast.Call)
-            ):
+            later = (
+                start_of(each) > end_of(statement) for each in module.source.within(function, ast.Assert, ast.Call)
+            )
+            if any(later):
                 return statement, "the test returns and passes"
     return None
 
@@ -136,7 +136,7 @@ def _drops_its_checks(module: Module, handler: ast.ExceptHandler) -> bool:
     loop, function = source.enclosing(handler, ast.For), source.function_of(handler)
     if loop is None or function is None or function.body[-1] is not loop:
         return False
-    checks = [each for each in source.within(loop, ast.Assert, ast.Call) if each.lineno > handler.body[-1].lineno]
+    checks = [each for each in source.within(loop, ast.Assert, ast.Call) if start_of(each) > end_of(handler)]
     return all(map(is_notice, handler.body[:-1])) and any(
         isinstance(each, ast.Assert) or last_name(each).startswith("assert") for each in checks
     )

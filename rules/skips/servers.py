@@ -6,7 +6,7 @@ import re
 from rules.finding import Defect, Place
 from rules.prose import code
 from rules.python.module import Module, last_name
-from rules.python.skipping import fails
+from rules.python.skipping import fails, in_harness
 from rules.skips.attempts import command_attempt, is_product
 
 _READINESS = re.compile(
@@ -20,7 +20,9 @@ _NO_SUCH_PROGRAM = re.compile(r"FileNotFoundError|ImportError|ModuleNotFoundErro
 
 def unstarted_server(module: Module, skip: ast.stmt, place: Place) -> Defect | None:
     server = _server_started(module, skip) if _means_not_started(module, skip) else None
-    return server and Defect(
+    if server is None:
+        return None
+    return Defect(
         place=place,
         symbol=module.source.symbol(skip),
         subject="server",
@@ -49,7 +51,7 @@ def _starts(module: Module, call: ast.Call) -> bool:
         return command_attempt(module, call, starts_process=True) is not None
     if re.search("serve|daemon", name) and is_product(module, call.func):
         return True
-    helper = module.resolve(call) if "Popen" in module.source.text or "serv" in name else None
+    helper = in_harness(module, call) if "Popen" in module.source.text or "serv" in name else None
     if helper is None or helper.function is None:
         return False
     inner = helper.module.calls("subprocess.Popen", within=helper.node)

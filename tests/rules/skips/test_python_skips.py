@@ -274,3 +274,10 @@ def test_the_first_skip_on_an_old_fallback_is_blamed_and_the_second_is_not():
     base = {"tests/utils.py": helper}
     assert places(review({"tests/test_a.py": test}, base, "silent-skip")) == ["tests/test_a.py:3"]
     assert places(review({"tests/test_b.py": test}, base | {"tests/test_a.py": test}, "silent-skip")) == []
+
+
+def test_one_comment_for_the_same_slip_in_many_files():
+    files = {f"tests/test_{name}.py": HEADER + dedent(FLAGGED["call"]) for name in "abc"}
+    [finding] = review(files, PROJECT, "silent-skip").findings
+    assert finding.message.endswith("The same holds in 2 more places in this change.")
+    assert [part.place.path for part in finding.parts] == list(files)
