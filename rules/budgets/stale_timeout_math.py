@@ -12,6 +12,7 @@ from rules.budgets.figures.listed_cases import stale_array_listings, stale_listi
 from rules.budgets.figures.python_counts import stale_python_counts
 from rules.budgets.figures.shards import stale_array_size, stale_shards
 from rules.budgets.figures.shell_counts import stale_shell_counts
+from rules.budgets.figures.sizes import COUNTABLE
 from rules.budgets.figures.sums import stale_sums
 from rules.finding import Defect, Place, Severity, Undecided
 from rules.rule import Example, Rule, View
@@ -67,7 +68,7 @@ def _in_file(view: View, path: str) -> Iterator[Defect | Undecided]:
 
 def _changed_and_named(view: View, path: str) -> list[Revised]:
     text = view.project.text(path) or ""
-    named = (other for other in view.harness_files(".py", *SUFFIXES) if posixpath.basename(other) in text)
+    named = (other for other in view.harness_files(*COUNTABLE) if posixpath.basename(other) in text)
     return [revised for other in named if other != path and (revised := _revised(view, other))]
 
 
@@ -159,6 +160,7 @@ RULE = Rule(
         - Durations within 10% (`thresholds.duration_tolerance`). Counts are exact.
         - History ("was 10 min"), measurements ("took 11 min") and remarks about anything but the value itself.
         - A limit that is above the sum in its comment, where the comment says more than the sum.
+        - A limit that is one term of the sum in its comment, as `CAP=600` is of `4 x 600 s`.
         - A count that also makes the cases, or that the code checks against them.
     """,
     flagged=Example(

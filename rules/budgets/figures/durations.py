@@ -152,7 +152,7 @@ def _sum_against_value(
     actual = _in_force(timed, found.total) if found.has_unit else timed.amount.data
     text = " ".join(remark.text for remark in timed.remarks).replace(found.text, "")
     only_the_sum = len(re.findall(r"[a-z]{2,}", text, re.IGNORECASE)) <= 3 and not re.search(
-        "plus|margin|slack|room|\\+", text
+        "plus|margin|slack|room|doubl|twice|round|\\+", text
     )
     if actual > found.total and not only_the_sum:
         return None  # a limit above its stated need has a margin

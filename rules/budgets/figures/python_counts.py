@@ -21,14 +21,20 @@ from rules.budgets.figures.tallies import (
 )
 from rules.budgets.figures.timed_lines import python_times
 from rules.finding import Defect, Place, Undecided
+from rules.launch.context import Context
 from rules.project import Project
 from rules.prose import code, counted
 from rules.python.data import is_whole
+from rules.python.launch_inputs import Inputs
 from rules.python.module import Definition, Module, last_name, load
 from rules.python.scopes import How
 from rules.python.values import evaluate
 from rules.suites.collect import tests_in
+from rules.values import merged
 
+_FUEL = 2000
+_MAX_STEPS = 2
+_MAX_NAMES = 6
 _MAY_COUNT = re.compile(r"timeout|seconds|deadline|budget|_cap\b|_s\b|_secs?\b", re.IGNORECASE)
 
 
@@ -82,7 +88,8 @@ def files_named_in(project: Project, text: str) -> list[str]:
 
 def _counts_in(module: Module, node: ast.expr) -> Iterator[tuple[str, Definition, int]]:
     """The constants with a count's name that multiply or divide in this expression."""
-    for product in module.source.within(node, ast.BinOp):
+    parts = _ingredients(module, node, _MAX_STEPS)
+    for product in (each for part in parts for each in module.source.within(part, ast.BinOp)):
         if not isinstance(product.op, ast.Mult | ast.Div | ast.FloorDiv):
             continue
         for use in module.source.within(product, ast.Name, ast.Attribute):
@@ -93,7 +100,24 @@ def _counts_in(module: Module, node: ast.expr) -> Iterator[tuple[str, Definition
                     yield last_name(use), found, literal
 
 
+def _ingredients(module: Module, node: ast.expr, steps: int) -> Iterator[ast.expr]:
+    """The expression, and what the variables and functions of this file that it names are made of."""
+    yield node
+    for name in module.source.within(node, ast.Name)[:_MAX_NAMES] if steps else ():
+        found = module.resolve(name)
+        if found is None or found.module is not module:
+            continue
+        made = module.source.within(found.function, ast.Return) if found.function else found.bindings
+        if len(made) == 1 and made[0].value:
+            yield from _ingredients(module, made[0].value, steps - 1)
+
+
 def _literal(node: ast.expr | None) -> int | None:
+    if isinstance(node, ast.Call) and last_name(node) == "int" and len(node.args) == 1:
+        return _literal(node.args[0])
+    if isinstance(node, ast.Call) and re.search("env|^get$|setting", last_name(node)) and len(node.args) == 2:
+        default = str(getattr(node.args[1], "value", ""))
+        return int(default) if default.isdecimal() and len(default) < 7 else None
     if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Mult):
         left, right = _literal(node.left), _literal(node.right)
         return left and right and (left + right if isinstance(node.op, ast.Add) else left * right)
@@ -122,16 +146,16 @@ def collections(module: Module, nouns: Sequence[str], at: ast.AST) -> list[Tally
             uses = (use for use in module.source.within(scope, ast.Name) if use.id == name)
             is_imported = isinstance(bindings[0].node, ast.alias | ast.ImportFrom)
             node = next(uses, None) if is_imported else bindings[0].value
-            if node is None or isinstance(node, ast.Constant):
+            if node is None or isinstance(node, ast.Constant) or _literal(node):
                 continue
-            value = evaluate(module, node) if len(bindings) == 1 else None
+            value = evaluate(module, node, Inputs(Context(module.project), _FUEL).frame) if len(bindings) == 1 else None
             if value is None or not is_whole(value.data):
                 tallies.append(Tally(None, "", ()))
             elif isinstance(value.data, list | tuple | dict):
                 size = counted(len(value.data), "entry", "entries")
                 found = module.resolve(node) if is_imported else None
                 place = found.module.source.place(found.node) if found else module.source.place(node)
-                tallies.append(Tally(len(value.data), f"{code(name)} has {size}", (place,)))
+                tallies.append(Tally(len(value.data), f"{code(name)} has {size}", merged(value.origins[:1], [place])))
     return tallies
 
 

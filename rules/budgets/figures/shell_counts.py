@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from rules.budgets.figures.claims import is_time_name
 from rules.budgets.figures.python_counts import files_named_in
 from rules.budgets.figures.remarks import text_remarks
-from rules.budgets.figures.sizes import sizes_in, surveys_of
+from rules.budgets.figures.sizes import COUNTABLE, sizes_in, surveys_of
 from rules.budgets.figures.tallies import (
     CASE_NOUNS,
     Count,
@@ -30,13 +30,16 @@ from rules.suites.runners import selection_of
 from rules.values import HOLE, Value, merged
 
 _DOES_ARITHMETIC = re.compile(r"\(\(.*[*/]|\b(expr|let|bc)\b.*[*/]")
+_DEFAULTED = re.compile(r"[*/(] *\$\{(\w+):-(\d{1,6})\}")
+_WORKS_OUT_TIME = re.compile(r"(?i)(timeout|cap|budget|sec|_s\b|per|limit)[^\n]{0,40}\$\(\([^\n]{0,80}[*/]")
 _ANYTHING = re.compile("")
 
 
 def stale_shell_counts(project: Project, path: str, fallback: Fallback) -> Iterator[Defect | Undecided]:
     """In a script, or in the steps of a CI file."""
-    stated = list(stated_counts(project, path)) if is_shell_script(project, path) else []
-    for facts in surveys_of(project, path, _ANYTHING if stated else _DOES_ARITHMETIC):
+    is_script = is_shell_script(project, path)
+    stated = list(stated_counts(project, path)) if is_script else []
+    for facts in surveys_of(project, path, _ANYTHING if stated else _DOES_ARITHMETIC if is_script else _WORKS_OUT_TIME):
         for said in stated:
             nouns = [singular(said.name.lower())]
             yield from judge(project, said, _collections(facts, nouns) or _cases(project, facts, said, nouns))
@@ -46,7 +49,12 @@ def stale_shell_counts(project: Project, path: str, fallback: Fallback) -> Itera
 def _in_arithmetic(project: Project, facts: Survey, path: str, fallback: Fallback) -> Iterator[Defect | Undecided]:
     times = {each.place.line for each in facts.assignments if each.exported and is_time_name(each.name)}
     for calculation in (each for each in facts.calculations if each.feeds_timeout or each.place.line in times):
-        for name, value in calculation.operands.items():
+        line = " ".join(project.lines(calculation.place.path)[calculation.place.line - 1 : calculation.place.end_line])
+        defaults = {name: Value(number, (calculation.place,)) for name, number in _DEFAULTED.findall(line)}
+        unset = {
+            name: value for name, value in defaults.items() if all(each.name != name for each in facts.assignments)
+        }
+        for name, value in {**unset, **calculation.operands}.items():
             nouns = counted_nouns(name)
             if nouns and HOLE in value.data:
                 yield Undecided(reason=f"the value of {name} is unknown", path=path, subject=name)
@@ -63,7 +71,8 @@ def _kept_by_hand(project: Project, facts: Survey, name: str, value: Value[str],
     spelled = re.compile(rf"(\w+)[\"']? *(?::[ \w]*)?[=:] *[\"']?(?:\$\{{\w+:?[-=])?{value.data}(?![\w.]| *[-+*/])")
     for place in value.origins:
         lines = project.lines(place.path)
-        match = spelled.search(lines[place.line - 1]) if place.line <= len(lines) else None
+        text = "".join(lines[place.line - 1 : place.line])
+        match = spelled.search(text) or re.search(rf"\{{({name}):-{value.data}\}}", text)
         if match and counted_nouns(match[1]):
             symbol = next((each.symbol for each in facts.assignments if each.place.overlaps(place)), "")
             return Count(match[1], int(value.data), Place.at(place.path, place.line), symbol, use)
@@ -119,7 +128,7 @@ def _cases(project: Project, facts: Survey, count: Count, nouns: Sequence[str]) 
 def _in_launched(project: Project, facts: Survey, count: Count) -> list[Tally]:
     """The lists that are named after what is counted, in the files that run under the limit."""
     words = (word.data for node, _ in _capped_by(facts, count) for word in node.argv)
-    paths = dict.fromkeys(project.locate(word) for word in words if word.endswith((".py", ".sh")))
+    paths = dict.fromkeys(project.locate(word) for word in words if word.endswith(COUNTABLE))
     sizes = (size for path in paths if path for size in sizes_in(project, path))
     return [size.tally for size in sizes if any(is_collection_of(n, counted_nouns(count.name)) for n in size.names)]
 

@@ -1,6 +1,7 @@
 """Everything in a file that someone might count: lists, loops, parameters and cases."""
 
 import ast
+import posixpath
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,7 +16,10 @@ from rules.shell.files import is_shell_script
 from rules.shell.sources import blocks_in
 from rules.shell.survey import Survey, survey
 from rules.suites.collect import tests_in
+from rules.yaml_nodes import parse_yaml
 
+COUNTABLE = (".py", ".sh", ".sbatch", ".bash", ".txt", ".list", ".json")
+_CAPPED_LOOP = re.compile(r"(?s)\bfor \w+ in .{0,400}?\bdo\b.{0,400}?\btimeout [-\d\"$]")
 _LISTS = re.compile(r"\b(for|while)\b|\w=\(")
 
 
@@ -49,7 +53,26 @@ def _sizes_in(project: Project, path: str) -> list[Size]:
     if path.endswith(".py"):
         module = load(project, path)
         return [*_python_lists(module), *_cases(project, path)] if module else []
-    return [size for facts in surveys_of(project, path, _LISTS) for size in _shell_lists(facts)]
+    if path.endswith((".txt", ".list", ".json")):
+        return list(_data_lists(project, path))
+    wanted = _LISTS if is_shell_script(project, path) else _CAPPED_LOOP
+    return [size for facts in surveys_of(project, path, wanted) for size in _shell_lists(facts)]
+
+
+def _data_lists(project: Project, path: str) -> Iterator[Size]:
+    stem, suffix = posixpath.splitext(posixpath.basename(path))
+    lists: dict[str, list[Place]] = {}
+    if suffix != ".json":
+        lines = enumerate(project.lines(path, needed=False), 1)
+        lists[stem] = [Place.at(path, number) for number, line in lines if line.partition("#")[0].strip()]
+    elif document := project.parsed(path, parse_yaml, needed=False):
+        lists = {
+            name: [item.place for item in node.items] for name, node in {**document.fields, stem: document}.items()
+        }
+    for name, places in lists.items():
+        if places:
+            tally = Tally(len(places), f"{code(path)} has {counted(len(places), 'entry', 'entries')}", tuple(places))
+            yield Size(("", name), (name,), places[0], tally)
 
 
 def _shell_lists(facts: Survey) -> Iterator[Size]:

@@ -71,6 +71,21 @@ def test_figure_that_holds(path, text):
     assert review({path: text}, rule=STALE).findings == []
 
 
+@pytest.mark.parametrize(
+    "files",
+    [
+        {PY: f"{LAUNCHES}N_CASES = 3\nshare = 1200 / N_CASES\nEACH_S = int(share) - 5"},
+        {PY: f"{LAUNCHES}N_CASES = int(os.getenv('N', 3))\ndef f():\n    return 900 // N_CASES\nEACH_S = f()"},
+        {SH: "SIZES=(1 2)\ntimeout $((60 * ${NUM_SIZES:-3})) ./a ${SIZES[@]}"},
+        {SH: "NUM_MODELS=3\ntimeout $((60 * NUM_MODELS)) ./a ci/models.txt", "ci/models.txt": "# small\na\nb\n"},
+    ],
+)
+def test_stale_count(files):
+    (finding,) = review(files, rule=STALE).findings
+    assert "is 3, but" in finding.message
+    assert "has 2 " in finding.message
+
+
 def test_shard_total_in_a_script_follows_the_matrix():
     base = {YML: job("bash ci/run.sh", "    strategy:\n      matrix:\n        shard: [1, 2, 3]\n"), SH: "NUM_SHARDS=3"}
     (finding,) = review({YML: base[YML].replace("3]", "3, 4]")}, base, STALE).findings
