@@ -11,7 +11,7 @@ from rules.python.flow import end_of, sources, start_of
 from rules.python.imports import find_module
 from rules.python.module import Module, argument, dotted, last_name, load
 from rules.python.scopes import How, statements_in
-from rules.python.skipping import Gate, exits_green, fails, gate_fed_by, is_notice, is_skip, skips_in
+from rules.python.skipping import Gate, exits_green, fails, gate_fed_by, in_harness, is_notice, is_skip, skips_in
 from rules.rule import View
 from rules.skips.attempts import PROBES, Act, Attempt, attempts, command_attempt, command_line, own_import
 from rules.skips.servers import unstarted_server
@@ -31,6 +31,7 @@ _BROAD = {
     | _PROCESS_ERRORS
     | {"RuntimeError", "ValueError", "NVMLError", "CUDARuntimeError", "AmdSmiException"},
 }
+_DRIVER_COUNTS = ("nvmlDeviceGetCount", "getDeviceCount", "amdsmi_get_processor_handles")
 _NOUNS = {
     Act.PROBE: "the GPU probe {}",
     Act.BUILD: "the build by {}",
@@ -85,7 +86,7 @@ def _files(view: View) -> list[str]:
 def _caught(module: Module) -> Iterator[Defect]:
     for block in module.source.nodes(ast.Try):
         for handler in block.handlers:
-            if fails(module, handler):
+            if fails(module, handler) or _hands_error_on(module, handler):
                 continue
             ending = _green_ending(module, handler)
             fallbacks = [] if ending else list(_fallbacks(module, block, handler.body))
@@ -96,6 +97,15 @@ def _caught(module: Module) -> Iterator[Defect]:
         guard = module.source.statement_of(call)
         if isinstance(guard, ast.With) and (attempt := _swallowed(module, guard.body, list(call.args))):
             yield from _outcome(module, attempt, guard, None, list(_fallbacks(module, guard, [])))
+
+
+def _hands_error_on(module: Module, handler: ast.ExceptHandler) -> bool:
+    """Whether a helper is given the error, or is there to sort it, and may raise."""
+    for call in module.source.within(handler, ast.Call):
+        is_given = handler.name in map(last_name, module.source.within(call, ast.Name)) or "raise" in last_name(call)
+        if is_given and (helper := in_harness(module, call)) and helper.function and fails(helper.module, helper.node):
+            return True
+    return False
 
 
 def _swallowed(module: Module, body: list[ast.stmt], types: list[ast.expr | None]) -> Attempt | None:
@@ -159,9 +169,9 @@ def _is_nothing(node: ast.expr | None) -> bool:
 
 def _fallbacks(module: Module, block: ast.Try | ast.With, handling: list[ast.stmt]) -> Iterator[tuple[str, ast.AST]]:
     """The variables and the function that come out empty after a failure, each with the node that defines it."""
-    assignments = [each for each in handling if isinstance(each, ast.Assign) and last_name(each.targets[0])]
+    assignments = [each for each in handling if isinstance(each, ast.Assign) and _first_target(each)]
     for statement in sorted(assignments, key=lambda each: ast.unparse(each.value) == "None"):  # flags say more
-        name = last_name(statement.targets[0])
+        name = _first_target(statement)
         if _is_nothing(statement.value) or "err" in name.lower():
             yield name, statement
     function = module.source.function_of(block)
@@ -171,6 +181,11 @@ def _fallbacks(module: Module, block: ast.Try | ast.With, handling: list[ast.stm
             yield function.name, function
     if not any(isinstance(statement, ast.Return) for statement in handling):
         yield from _left_at_default(module, block)
+
+
+def _first_target(statement: ast.Assign) -> str:
+    target = statement.targets[0]
+    return last_name(target.elts[0] if isinstance(target, ast.Tuple) and target.elts else target)
 
 
 def _left_at_default(module: Module, block: ast.Try | ast.With) -> Iterator[tuple[str, ast.AST]]:
@@ -239,7 +254,7 @@ def _strict_probe(module: Module, offender: ast.AST) -> Place | None:
 def _strict_probes(project: Project) -> list[Place]:
     """The harness's functions that count GPUs and raise when they cannot, each noted with its name."""
     found = []
-    for path in project.search((*PROBES, *project.options.probes), "*.py"):
+    for path in project.search((*PROBES, *project.options.probes, *_DRIVER_COUNTS), "*.py"):
         module = load(project, path, needed=False) if project.is_harness(path) else None
         for function in module.source.functions if module else ():
             assert module
@@ -258,7 +273,7 @@ def _strict_probes(project: Project) -> list[Place]:
 
 def _is_probe(module: Module, call: ast.Call) -> bool:
     attempt = command_attempt(module, call)
-    return attempt is not None and attempt.act is Act.PROBE
+    return last_name(call) in _DRIVER_COUNTS or (attempt is not None and attempt.act is Act.PROBE)
 
 
 def _is_quiet(module: Module, call: ast.Call) -> bool:

@@ -26,6 +26,7 @@ from rules.shell.survey import Survey, survey, what_if
 from rules.shell.syntax import Function
 from rules.skips.attempts import PROBES
 from rules.values import HOLE
+from rules.yaml_nodes import Yaml
 
 _PYTHON_PROBE = re.compile(r"device_count|getDeviceCount|is_available|jax\.(local_)?devices|nvmlDevice")
 _BUILD_SCRIPT = re.compile(r"(.*[-_])?(build|compile|configure)([-_].*)?(\.sh)?")
@@ -133,6 +134,9 @@ def _trials(project: Project, usual: Survey) -> Iterator[tuple[_Kind, Callable[[
             if (key := kind if together else run.place) not in tried:
                 tried.add(key)
                 yield kind, _picker(project, kind, None if together else run.place)
+    picks, runs = _picker(project, _Kind.PROBE, None), usual.record.runs
+    if _Kind.PROBE not in tried and any(map(_is_setting, runs)) and any(map(picks, runs)):
+        yield _Kind.PROBE, picks  # the count itself may be what later steps are told
 
 
 def _may_skip(branch: Branch) -> bool:
@@ -244,15 +248,12 @@ def _defect(project: Project, skip: _Skip) -> Defect:
 def _switched_off(
     project: Project, picks: Callable[[Run], bool], usual: Survey, failing: Survey, lane: Lane
 ) -> Iterator[Defect]:
-    """A step that turns a failed probe into an output, on which a later step's `if` leaves the tests out."""
+    """A step that turns a failed probe into an output, on which a later `if` leaves the tests out."""
     if lane.system != "github" or not failing.status.may_pass or not failing.broken:
         return
     outputs, cause = _settings(failing), next(filter(picks, usual.record.runs))
-    for step, _ in lane.root.walk():
-        written = next((spec["if"] for spec in lane.spec["steps"] if spec.place == step.place), None)
-        if not written or step.place.line < cause.place.line or not runs_tests(step):
-            continue
-        for name, how, value in re.findall(r"(?:outputs|env)\.([\w-]+) *(==|!=|>=|>) *'?(\w+)", written.text or ""):
+    for written in _conditions_on_tests(lane, cause.place):
+        for name, how, value in re.findall(r"(?:outputs|env)\.([\w-]+)\)? *(==|!=|>=|>) *'?(\w+)", written.text or ""):
             if len(given := outputs.get(name, set())) == 1 and given != _settings(usual).get(name):
                 got = next(iter(given))
                 is_off = {"==": got != value, "!=": got == value}.get(how, got in ("", "0"))
@@ -270,10 +271,25 @@ def _switched_off(
                     )
 
 
+def _conditions_on_tests(lane: Lane, after: Place) -> Iterator[Yaml]:
+    """The `if`s of the later steps, and of the jobs that need this one, that run tests."""
+    for step, _ in lane.root.walk():
+        written = next((spec["if"] for spec in lane.spec["steps"] if spec.place == step.place), None)
+        if written and step.place.line >= after.line and runs_tests(step):
+            yield written
+    for other in ci_lanes(lane.project):
+        if other.path == lane.path and lane.job in other.needs and other.spec["if"] and runs_tests(other.root):
+            yield other.spec["if"]
+
+
+def _is_setting(run: Run) -> bool:
+    return run.name == "echo" and len(run.argv) == 2 and "=" in run.argv[1].data
+
+
 def _settings(seen: Survey) -> dict[str, set[str]]:
     found: dict[str, set[str]] = {}
     for run in seen.record.runs:
-        if run.name == "echo" and len(run.argv) == 2:
+        if _is_setting(run):
             name, _, value = run.argv[1].data.partition("=")
             found.setdefault(name, set()).add(value)
     return found

@@ -182,6 +182,18 @@ FLAGGED = {
     """,
 }
 QUIET = {
+    "a helper re-raises the other errors": """
+        import kernels
+        def only_unsupported(error):
+            if "not supported" not in str(error):
+                raise error
+        def test_a():
+            try:
+                kernels.gemm()
+            except RuntimeError as error:
+                only_unsupported(error)
+                pytest.skip("not supported")
+    """,
     "count that guards the import of torch": """
         def gpus():
             try:

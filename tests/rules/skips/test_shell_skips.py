@@ -105,3 +105,20 @@ def test_a_benchmark_counts_only_where_ci_runs_it():
     assert places(review(script, rule="silent-skip")) == []
     lane = {".gitlab-ci.yml": "bench:\n  script: [bash benchmarks/run.sh]\n"}
     assert places(review(script, lane, "silent-skip")) == ["benchmarks/run.sh:1"]
+
+
+def test_a_count_that_switches_a_later_job_off():
+    workflow = f"""
+        on: push
+        jobs:
+          probe:
+            steps:
+              - run: echo "cards=$(nvidia-smi -L | wc -l)" >> $GITHUB_OUTPUT
+          peer:
+            needs: probe
+            if: fromJSON(needs.probe.outputs.cards) >= 2
+            steps:
+              - run: {TESTS}
+    """
+    [finding] = review({".github/workflows/ci.yml": workflow}, rule="silent-skip").findings
+    assert "`cards` becomes `0`" in finding.message
