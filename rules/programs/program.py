@@ -28,6 +28,8 @@ from rules.values import HOLE
 
 _UNITTEST_SKIPS = ("skip", "skipif", "skipunless")
 _PRINTED = re.compile(r"(?:print|log|info|warn|error|write)\w*\(\s*.*|(?:echo|printf) .*|\n[A-Z_]+ = [\"'].*")
+_STRICT = re.compile(r"STRICT|REQUIRE|SKIP|MUST|FAIL|FORCE|(^|_)(RUN|CI)(_|$)")
+_NEARBY = 6
 _SET_UPS = ("setUp", "setUpClass", "setUpModule")
 _SYSTEM_FOLDERS = ("/bin/", "/usr/bin/", "/sbin/", "/usr/sbin/")
 
@@ -44,6 +46,24 @@ class Program:
 
 def program_of(project: Project, node: Node, above: Sequence[Node], sources: Sequence[str] = ()) -> Program | None:
     """None for a wrapper or a system command. `sources` are given where the caller knows them."""
+    program = _program_of(project, node, above, sources)
+    if program is None or not program.false_passes:
+        return program
+    settings = {name for each in (*above[-1:], node) for name in each.env if _STRICT.search(name)}
+    kept = (one for one in program.false_passes if not _is_switched(project, one, settings))
+    return replace(program, false_passes=tuple(kept))
+
+
+def _is_switched(project: Project, false_pass: FalsePass, settings: set[str]) -> bool:
+    """The launch sets a variable such as `REQUIRE_GPU`, which the program consults beside its skip."""
+    place = false_pass.notice.place
+    if false_pass.known_as or not settings:
+        return False
+    around = project.lines(place.path, needed=False)[max(0, place.line - _NEARBY) : place.end_line + _NEARBY]
+    return not settings.isdisjoint(re.findall(r"\w+", " ".join(around)))
+
+
+def _program_of(project: Project, node: Node, above: Sequence[Node], sources: Sequence[str]) -> Program | None:
     if node.kind is Kind.SCRIPT and is_shell_script(project, node.name) and node.name in project:
         return script_program(project, node.name)
     if node.kind is not Kind.COMMAND or not node.argv or only_lists(node):

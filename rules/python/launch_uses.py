@@ -120,6 +120,8 @@ class _Follower:
                 self._judged(module, parent, shape)
             case ast.Raise() if last_name(node) == "SystemExit":
                 self._judged(module, parent, shape)
+            case ast.Expr() if last_name(node) == "index":  # it raises where the text is missing
+                self._judged(module, parent, shape)
             case ast.If():
                 self._steers(module, parent, _derived(shape), callers)
             case ast.While() | ast.Match():

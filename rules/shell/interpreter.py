@@ -338,7 +338,9 @@ _HANDLERS: dict[type, Callable[..., None]] = {
 
 
 def _may_be_same_file(first: str, second: str) -> bool:
-    """As `rank_$i.log` may be `rank_0.log`, or one of `rank_*.log`."""
+    """As `logs/rank_$i.log` may be `logs/rank_0.log`, one of `logs/*.log`, or a part of `logs`."""
+    if first.startswith(f"{second.rstrip('/')}/"):
+        return True
     (start, *_, end), (other_start, *_, other_end) = (re.split(f"[{HOLE}*]", name) * 2 for name in (first, second))
     return (
         (HOLE in first + second or "*" in second)

@@ -45,7 +45,8 @@ RULE = Rule(
     ),
     stays_quiet=(
         "The output, or a file that the program writes, is checked, here or in a helper. The program exits with a "
-        "skip code, or skips one part and goes on. Nothing suggests that it can skip. A plain `pytest` or `unittest` "
+        "skip code, or skips one part and goes on. The launch sets a variable that the program consults beside its "
+        "skip, such as `REQUIRE_GPU`. Nothing suggests that it can skip. A plain `pytest` or `unittest` "
         "step, or a script that a step runs by name and that says why it skips. nccl-tests and rccl-tests do fail on "
         "wrong values, so their exit status is otherwise enough."
     ),

@@ -9,6 +9,7 @@ from rules.launch.tree import Kind, Node
 from rules.project import Project
 
 _LOG = re.compile(r"(?:tee(?: -a)?|>) *\"?([^\s\"&;|)]+)")
+_SIDE_LOG = re.compile(r"(?:>\( *tee(?: -a)? +|--(?:output|log-file)[= ])\"?([^\s\")]+)")
 _READER = re.compile(r"\b(e?grep|python3?|jq|awk|bash|diff)\b|\.(sh|py)\b")
 _ONLY_SHOWS = re.compile(r"GITHUB_STEP_SUMMARY|\|\| *true")
 
@@ -27,6 +28,12 @@ def text_after(project: Project, lane: Lane, step: Node) -> str:
     return "\n".join(project.lines(place.path)[place.end_line : end])
 
 
+def is_side_log_read(project: Project, command: Node) -> bool:
+    """Whether its own script goes on to examine a log that no plain redirection wrote, as `srun --output` does."""
+    files = [file.rpartition("/")[2] for file in _SIDE_LOG.findall(written(project, command.place))]
+    return _are_examined(files, project.lines(command.place.path, needed=False)[command.place.end_line :])
+
+
 def is_log_read_later(project: Project, lane: Lane, nodes: Sequence[Node], reports: Iterable[str] = ()) -> bool:
     """Whether a later step examines a log of the last of these nested nodes, or one of these reports."""
     step = step_around(nodes)
@@ -35,7 +42,10 @@ def is_log_read_later(project: Project, lane: Lane, nodes: Sequence[Node], repor
     command = nodes[-1].place
     own = written(project, step.place) + "\n" + written(project, command)
     files = {file.rpartition("/")[2] for file in (*reports, *_LOG.findall(own))} - {"null", ""}
-    endings = {re.split(r"\$\{[^}]*\}+|\$\w+", file)[-1] or file for file in files}
-    lines = text_after(project, lane, step).split("\n")
+    return _are_examined(files, text_after(project, lane, step).split("\n"))
+
+
+def _are_examined(files: Iterable[str], lines: Sequence[str]) -> bool:
+    endings = {re.split(r"\$\{[^}]*\}+|\$\w+|%\w", file)[-1] or file for file in files}
     readers = (line for line in lines if _READER.search(line) and not _ONLY_SHOWS.search(line))
-    return any(ending in line for line in readers for ending in endings)
+    return any(ending in line for line in readers for ending in endings if ending)

@@ -43,8 +43,8 @@ RULE = Rule(
         - a GitHub gate job that passes when its test jobs failed, were cancelled or were not allowed to run;
         - an unchecked `subprocess.run`, `Process.exitcode` or `pytest.main`.
 
-        A test is a test runner, a program named as a test, a script among the tests that asserts, or a built program
-        that a step named for tests starts.
+        A test is a test runner, a program named as a test, a script among the tests that asserts, or one of the
+        repository's compiled programs that a step named for tests starts.
 
         It is medium for a script that no CI file launches, for a gate job, and where the test's log is still checked.
         Tests of one script that lose their status in the same way make one finding.

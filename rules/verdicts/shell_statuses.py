@@ -13,6 +13,7 @@ from rules.launch.tree import Kind, Loss, Node
 from rules.placement import MAX_LINES
 from rules.programs.known import checks_collectives
 from rules.programs.python_script import script_of
+from rules.programs.sources import sources_of
 from rules.project import Project
 from rules.prose import code, counted
 from rules.rule import View
@@ -71,6 +72,7 @@ _ADVISORY = re.compile(
     re.IGNORECASE,
 )
 _CHECKS = re.compile(r"^\s*assert\b|\bassert_\w*(close|equal)\(", re.M)
+_DIAGNOSTIC = re.compile(r"info|query|topo|version|probe|detect|smi", re.I)
 _TEST_STEP = re.compile(r"(?<![a-z])(tests?|smoke|verify|validat\w+|correctness)(?![a-z])", re.I)
 _REPORT_FILE = re.compile(
     r"(?:junit-?xml|json-report-file|output-junit|report-log|gtest_output)[= ]+\"?(?:xml:)?([^\s\"]+)"
@@ -173,18 +175,20 @@ def _is_judged(project: Project, chain: tuple[Node, ...], loss: Loss, lane: Lane
 
 
 def _is_checking_program(project: Project, chain: tuple[Node, ...], loss: Loss) -> bool:
-    """A test by what it does: it checks results and lives among tests, or is started on ranks by a test step."""
+    """A test by what it does: it checks results and lives among tests, or is built here and started by a test step."""
     node, step = chain[-1], step_around(chain)
     if node.children or not node.argv or only_lists(node) or is_chore(short_form(node).rpartition(" ")[2]):
         return False
     if node.name == "python":
         path = script_of(node.argv, Context(project, node.cwd))
         return bool(path and roles.is_test(path) and _CHECKS.search(project.text(path, needed=False) or ""))
-    is_built = "/" in node.argv[0].data and not node.argv[0].data.startswith(("/bin", "/usr")) and "." not in node.name
-    if not is_built or HOLE in node.name:
+    if checks_collectives(node):
+        return True
+    if "/" not in node.argv[0].data or HOLE in node.name or _DIAGNOSTIC.search(node.name):
         return False
     in_test_step = step is not None and bool(_TEST_STEP.search(step.name)) and loss.cause not in _DELIBERATE
-    return in_test_step or checks_collectives(node) or roles.is_test(node.argv[0].data)
+    is_meant_as_test = in_test_step or roles.is_test(node.argv[0].data)
+    return is_meant_as_test and bool(project.derived(sources_of, node.name, node.place.path))
 
 
 def _tolerated_job(root: Node, lane: Lane) -> Iterator[_Lost]:

@@ -26,7 +26,7 @@ from rules.rule import View
 from rules.values import HOLE, Value
 from rules.verdicts.exit_codes.in_python import python_verdicts
 from rules.verdicts.exit_codes.verdict import Judge, Verdict
-from rules.verdicts.later_steps import is_log_read_later
+from rules.verdicts.later_steps import is_log_read_later, is_side_log_read
 
 _BUILT_GLOB = re.compile(r"\bfor \w+ in \S*/(\w*\*\w*)(?:;|\s|$)")
 _MAX_GLOBBED = 100
@@ -43,12 +43,11 @@ def lane_verdicts(view: View, scripts: list[str]) -> Iterator[Verdict]:
             seen.add(key)
             route = _route(node, above)
             for program in _programs(project, node, above, scripts, view, route):
-                for false_pass in program.false_passes or ():
-                    if is_wanted(project, program, false_pass, node.place) and not is_log_read_later(
-                        project, lane, (*above, node)
-                    ):
+                wanted = [one for one in program.false_passes or () if is_wanted(project, program, one, node.place)]
+                if wanted and not (is_side_log_read(project, node) or is_log_read_later(project, lane, (*above, node))):
+                    for one in wanted:
                         yield Verdict(
-                            judge=Judge.RUNNER, program=program, false_pass=false_pass, place=node.place, route=route
+                            judge=Judge.RUNNER, program=program, false_pass=one, place=node.place, route=route
                         )
             if node.name == "python" and node.children:
                 yield from _python_runner(project, node.argv, Context(project, node.cwd, node.env))

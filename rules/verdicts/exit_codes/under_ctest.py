@@ -59,7 +59,7 @@ def _verdicts(project: Project, build: Build, test: CTest, touched: set[str]) ->
         is_direct = node.place == test.place or (bool(above) and above[-1].place == test.place and not node.argv)
         program = program_of(project, node, above, own) if is_direct else None
         for false_pass in (program.false_passes or ()) if program else ():
-            if program and not _is_recognised(false_pass, test):
+            if program and not _is_recognised(false_pass, test) and not _is_sought_in_log(project, false_pass):
                 yield Verdict(
                     judge=Judge.CTEST,
                     program=program,
@@ -85,6 +85,16 @@ def _is_recognised(false_pass: FalsePass, test: CTest) -> bool:
             has_marker = re.search(rf"{re.escape(notice.marker)}(?![A-Za-z])", pattern)
             if (is_partial and is_meant) or has_marker or found(pattern, notice.text) is not False:
                 return True
+    return False
+
+
+def _is_sought_in_log(project: Project, false_pass: FalsePass) -> bool:
+    """A script that runs `ctest` goes on to search its output for this notice."""
+    sought = re.compile(rf"grep .*{re.escape(false_pass.notice.marker)}")
+    for path in project.search(["ctest"], "*.sh", "*.yml", "*.yaml", "*.sbatch"):
+        rest = (project.text(path, needed=False) or "").partition("ctest")[2]
+        if sought.search(rest) and re.search(r" -VV?\b|--verbose|LastTest", rest):
+            return True
     return False
 
 

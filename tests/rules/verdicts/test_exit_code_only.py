@@ -271,6 +271,9 @@ def test_ways_for_a_program_to_pass_falsely(path, source, count):
     [
         ("build/ring > ring.log\n      - run: grep -q PASS ring.log", 0),
         ("build/ring > ring.log\n      - run: python show.py ring.log >> $GITHUB_STEP_SUMMARY", 1),
+        ("build/ring > >(tee ring.log)\n      - run: grep -q PASS ring.log", 0),
+        ("|\n          srun --output=ring.log build/ring\n          grep -q PASS ring.log", 0),
+        ("build/ring > logs/ring.txt; grep -rq PASS logs", 0),
         ("build/ring > ring.log || { grep error ring.log; exit 1; }", 1),
     ],
 )
@@ -305,3 +308,15 @@ def test_a_cmake_project_that_is_too_large_is_unread_where_the_change_concerns_i
 @pytest.mark.parametrize("files", [{"tests/a.cu": "(" * 5000}, {"tests/CMakeLists.txt": "add_test(a b)\nset(\n"}])
 def test_a_changed_file_that_cannot_be_read_is_listed(files):
     assert not check(files).complete
+
+
+@pytest.mark.parametrize(("setting", "count"), [("REQUIRE_GPU", 0), ("OTHER", 1)])
+def test_the_launch_turns_the_skip_into_a_failure(setting, count):
+    source = SKIPS.replace("    puts", '    if (getenv("REQUIRE_GPU")) return 1;\n    puts')
+    assert len(check(workflow(f"{setting}=1 build/ring"), {"ring.cu": source}).findings) == count
+
+
+@pytest.mark.parametrize(("flag", "count"), [("-V", 0), ("-j2", 1)])
+def test_ctest_shows_a_passing_programs_output_only_when_verbose(flag, count):
+    base = {"a.cu": SKIPS, **workflow(f"ctest {flag} > log; ! grep SKIP log")}
+    assert len(check({"CMakeLists.txt": "add_executable(ring a.cu)\nadd_test(r ring)\n"}, base).findings) == count

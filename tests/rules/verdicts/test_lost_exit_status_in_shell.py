@@ -195,11 +195,12 @@ SAVED = '- id: run\n  run: pytest || echo "failed=1" >> $GITHUB_OUTPUT\n'
         ("- run: python tests/show.py || true", 0),
         ("- run: mpirun -np 8 build/all_reduce_perf | tee log", 1),
         ("- name: Peer test\n  run: build/peers | tee log", 1),
+        ("- name: Test\n  run: ./configure | tail; /opt/rocm/bin/rocminfo | head", 0),
         ("- name: Show the topology\n  run: build/peers | tee log", 0),
     ],
 )
 def test_steps_that_run_tests_by_other_means(steps, count):
-    base = {"tests/ranks.py": "assert reduce()\n", "tests/show.py": "print(devices())\n"}
+    base = {"peers.cu": "", "tests/ranks.py": "assert reduce()\n", "tests/show.py": "print(devices())\n"}
     assert len(review(workflow(steps), base, RULE).findings) == count
 
 
