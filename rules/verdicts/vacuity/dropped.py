@@ -301,7 +301,8 @@ def _is_dropped(module: Module, call: ast.Call, helper: Definition) -> bool:
         return False  # how far two references are apart is for information
     if not _only_shown(module, call) and not module.project.derived(_cannot_fail, module):
         return False
-    return len(sides) < 2 or not set(sides) <= checked_names(module, source.function_of(call) or source.tree)
+    results = {side for side in sides if not REFERENCE.search(side)}
+    return len(sides) < 2 or not results <= checked_names(module, source.function_of(call) or source.tree)
 
 
 def _cannot_fail(project: Project, module: Module) -> bool:

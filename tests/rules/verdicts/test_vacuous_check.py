@@ -174,3 +174,9 @@ def test_only_a_helper_that_is_true_on_a_match_gets_an_assert(helper, expected):
 
 def test_a_returned_verdict_becomes_an_assertion():
     assert suggested(RULE, in_test("return torch.equal(x, y)  #!")) == "assert torch.equal(x, y)"
+
+
+def test_a_result_that_is_asserted_against_another_reference():
+    body = "out, ref_fp8 = fn(x), fn(y)\ncheck_close(ref_fp8, out)\ntorch.testing.assert_close(out, y)"
+    code = module("from helpers import *\n" + in_test(body))
+    assert not judged(RULE, {"tests/test_it.py": code}, {"tests/helpers.py": HELPERS})
