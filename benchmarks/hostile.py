@@ -25,6 +25,7 @@ resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 """
 WORKER = f"""
 import asyncio, json, pathlib, sys
+from bot import logs
 from bot.review.analysis import AnalysisRequest
 from bot.settings import Settings
 from bot.workers.pool import WorkerPool
@@ -35,6 +36,7 @@ async def main(folder, base, head):
     print(json.dumps((await pool(request)).to_json()))
     await pool.close()
 
+logs.configure("error")
 asyncio.run(main(*sys.argv[1:]))
 """
 
