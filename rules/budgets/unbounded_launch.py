@@ -1,5 +1,6 @@
 """A launch of several ranks that no limit covers."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -16,6 +17,7 @@ from rules.rule import Change, Example, Rule, View
 _WAIT_LINES = 25
 """How far below a launch in Python the wait for it, with its deadline, usually stands."""
 _HEADER_LINES = 40
+_ONE_GPU = re.compile(r"(?i)\b(1[-_]?x?[-_]?gpu|gpus?[-_]?x?1|single[-_]gpu|x1)\b(?![.-]\d)")
 _LIMIT_KEYS = {
     "github": "timeout-minutes",
     "buildkite": "timeout_in_minutes",
@@ -51,7 +53,14 @@ def check(view: View) -> Iterator[Defect | Undecided]:
 def _unbounded(forest: Forest) -> Iterator[_Launch]:
     for spot in forest.spots:
         if starts_ranks(spot.node) and spot.lane and _is_defined_here(spot.lane) and not _is_bounded(spot):
-            yield _Launch(spot, spot.lane)
+            yield from () if _lacks_the_gpus(spot, spot.lane) else [_Launch(spot, spot.lane)]
+
+
+def _lacks_the_gpus(spot: Spot, lane: Lane) -> bool:
+    """A test that counts the devices first does not start its ranks on a runner with one."""
+    tests = (node.place.path for node in spot.above if node.kind is Kind.TEST)
+    has_one = any(map(_ONE_GPU.search, lane.runner))
+    return has_one and any("device_count(" in (lane.project.text(path, needed=False) or "") for path in tests)
 
 
 def _is_defined_here(lane: Lane) -> bool:
@@ -104,7 +113,7 @@ def _defect(launch: _Launch) -> Defect:
         symbol=launch.names[0],
         subject=launch.names[1],
         message=f"{code(node.name)} at {code(node.place)} starts {ranks} with no time limit on it or on anything above "
-        f"it, up to {holder(lane.root)} ({code(lane.place)}). If one rank dies or a collective deadlocks, the others "
+        f"it, up to {holder(lane.root)} ({code(lane.place)}). If a rank hangs or a collective deadlocks, they all "
         f"hold their GPUs {held}. Give the launch a timeout, or the job "
         f"{code(_LIMIT_KEYS.get(lane.system, 'timeout'))}?",
         gist=f"nothing limits the {code(node.name)} launch if a rank hangs",
@@ -139,7 +148,8 @@ change adds to such a lane, or whose last limit it removes. Put `timeout` around
     stays_quiet="""\
 Any explicit limit above the launch or inside it, even one whose value is unknown, and a pytest timeout for each test. A
 single rank. A launch that was already unbounded. A script or a test that no lane of this repository runs, since
-whatever runs it may set a limit; state such limits under `limits` in the configuration.""",
+whatever runs it may set a limit; state such limits under `limits` in the configuration. A test that counts the GPUs
+first, on a runner whose label says that it has one.""",
     flagged=Example(base=_BASE, files={_PATH: _WORKFLOW.format(_LAUNCH)}, at=f"{_PATH}:6"),
     quiet=Example(base=_BASE, files={_PATH: _WORKFLOW.format(f"timeout 10m {_LAUNCH}")}),
     check=check,

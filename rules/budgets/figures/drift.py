@@ -35,6 +35,8 @@ _NEAR = 15
 _EXACT = 0.01
 _SPEAKS_OF_TOTAL = re.compile(r"\b(total|worst|overall|altogether|in all|sum|adds? up)\b|=", re.IGNORECASE)
 _REPORTS_EXPIRY = re.compile(r"\b(timed out|within|hung|hangs?|stuck|killed|exceed\w*|longer than|gave up)\b", re.I)
+Revision = tuple[TimedLine, float | None]
+"""A time that a file sets, with the seconds that it had before."""
 
 
 @dataclass(frozen=True)
@@ -47,21 +49,12 @@ class Revised:
     path: str
 
     @cached_property
-    def times(self) -> list[tuple[TimedLine, float | None]]:
-        """Each time that it sets, with the seconds that it had before."""
-        former = defaultdict(list)
-        for old in _times(self.base, self.base_path):
-            former[old.section, old.name].append(old.seconds)
-        now = _times(self.head, self.path)
-        kept = [False] * len(now)
-        for index, timed in enumerate(now):
-            if timed.seconds in (olds := former[timed.section, timed.name]):
-                olds.remove(timed.seconds)
-                kept[index] = True
-        return [
-            (timed, timed.seconds if is_kept or not (olds := former[timed.section, timed.name]) else olds.pop(0))
-            for timed, is_kept in zip(now, kept, strict=True)
-        ]
+    def times(self) -> list[Revision]:
+        return _paired(settings_in(self.head, self.path), settings_in(self.base, self.base_path))
+
+    @cached_property
+    def totals(self) -> list[Revision]:
+        return _paired(worst_case_of(self.head, self.path), worst_case_of(self.base, self.base_path))
 
     @cached_property
     def sizes(self) -> list[tuple[Size, Size]]:
@@ -73,12 +66,25 @@ class Revised:
         ]
 
 
-def _times(project: Project, path: str) -> list[TimedLine]:
-    return [*settings_in(project, path), *worst_case_of(project, path)]
+def _paired(now: list[TimedLine], before: list[TimedLine]) -> list[Revision]:
+    """Among namesakes, those that kept their value are paired first."""
+    former = defaultdict(list)
+    for old in before:
+        former[old.section, old.name].append(old.seconds)
+    pairs, changed = [], []
+    for timed in now:
+        if timed.seconds in (olds := former[timed.section, timed.name]):
+            olds.remove(timed.seconds)
+            pairs.append((timed, timed.seconds))
+        else:
+            changed.append(timed)
+    return pairs + [(each, (former[each.section, each.name] or [each.seconds]).pop(0)) for each in changed]
 
 
 def left_behind(file: Revised, others: Sequence[Revised]) -> Iterator[Defect | Undecided]:
     """`others` are the changed files that this one names."""
+    if not others and file.head.text(file.path) == file.base.text(file.base_path, needed=False):
+        return
     passages = timed_passages(file.head, file.path)
     old = {each.text for passage in timed_passages(file.base, file.base_path) for each in passage} if passages else ()
     for passage in passages:
@@ -134,12 +140,12 @@ def _durations(file: Revised, others: Sequence[Revised], kept: list[Remark], pas
     for remark in kept:
         for match, _ in present_durations(remark.text, loosely=True):
             stated = seconds_of(match)
+            totals = file.totals if _SPEAKS_OF_TOTAL.search(remark.text) else []
             fitting = [
                 timed
-                for revised in (file, *others)
-                for timed, former in revised.times
+                for timed, former in (*(pair for revised in (file, *others) for pair in revised.times), *totals)
                 if any(agrees(stated, seconds, _EXACT) for seconds in (timed.seconds, former) if seconds)
-                and _may_describe(remark, passage, timed)
+                and (timed.what or _may_describe(remark, passage, timed))
             ]
             timed = min(fitting, key=lambda each: _distance(passage, each.place), default=None)
             if timed and timed.seconds and not any(agrees(each, timed.seconds, tolerance) for each in said):
@@ -148,8 +154,6 @@ def _durations(file: Revised, others: Sequence[Revised], kept: list[Remark], pas
 
 
 def _may_describe(remark: Remark, passage: list[Remark], timed: TimedLine) -> bool:
-    if timed.what:
-        return timed.place.path == remark.place.path and bool(_SPEAKS_OF_TOTAL.search(remark.text))
     is_named = timed.name.isupper() and timed.name in re.findall(r"\w+", remark.text)
     if is_named or any(sums_in(remark)):
         return True

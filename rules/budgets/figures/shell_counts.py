@@ -29,21 +29,28 @@ from rules.shell.survey import Survey
 from rules.suites.runners import selection_of
 from rules.values import HOLE, Value, merged
 
-_DOES_ARITHMETIC = re.compile(r"\(\(.*[*/]|\b(expr|let|bc)\b.*[*/]")
+_ARITHMETIC = re.compile(r"(?:\(\(|\b(?:expr|let)\b)[^\n]{0,200}")
+_FACTOR = re.compile(r"(\w+)(?=[-+ \d:?)}]{0,20}[*/])|[*/][ (${]{0,6}(\w+)")
 _DEFAULTED = re.compile(r"[*/(] *\$\{(\w+):-(\d{1,6})\}")
-_WORKS_OUT_TIME = re.compile(r"(?i)(timeout|cap|budget|sec|_s\b|per|limit)[^\n]{0,40}\$\(\([^\n]{0,80}[*/]")
 _ANYTHING = re.compile("")
 
 
 def stale_shell_counts(project: Project, path: str, fallback: Fallback) -> Iterator[Defect | Undecided]:
     """In a script, or in the steps of a CI file."""
-    is_script = is_shell_script(project, path)
-    stated = list(stated_counts(project, path)) if is_script else []
-    for facts in surveys_of(project, path, _ANYTHING if stated else _DOES_ARITHMETIC if is_script else _WORKS_OUT_TIME):
+    stated = list(stated_counts(project, path)) if is_shell_script(project, path) else []
+    if not stated and not _computes_with_count(project.text(path) or ""):
+        return
+    for facts in surveys_of(project, path, _ANYTHING if stated else _ARITHMETIC):
         for said in stated:
             nouns = [singular(said.name.lower())]
             yield from judge(project, said, _collections(facts, nouns) or _cases(project, facts, said, nouns))
         yield from _in_arithmetic(project, facts, path, fallback)
+
+
+def _computes_with_count(text: str) -> bool:
+    """Spares following a script in which no count is a factor."""
+    factors = (before or after for line in _ARITHMETIC.findall(text) for before, after in _FACTOR.findall(line))
+    return any(map(counted_nouns, factors))
 
 
 def _in_arithmetic(project: Project, facts: Survey, path: str, fallback: Fallback) -> Iterator[Defect | Undecided]:

@@ -162,7 +162,7 @@ def _in_text(project: Project, path: str, only_remarked: bool) -> Iterator[Timed
         remarks = tuple(each for each in text_remarks(lines, path, line) if re.search(r"\d", each.text))
         if only_remarked and not remarks:
             continue
-        if setting := _setting(project, Place.at(path, line), COMMENT.sub("", text) + " "):
+        if setting := _setting(project, Place.at(path, line), COMMENT.sub("", text) + " ", computes=bool(remarks)):
             name, amount, unit = setting
             symbol = _section(lines, line) if path.endswith((".yml", ".yaml")) else ""
             number = seen.get(symbol + name, 0) + 1
@@ -171,7 +171,9 @@ def _in_text(project: Project, path: str, only_remarked: bool) -> Iterator[Timed
             yield TimedLine(Place.at(path, line), name, symbol, amount, unit, remarks)
 
 
-def _setting(project: Project, place: Place, code: str) -> tuple[str, Value[float] | None, float | None] | None:
+def _setting(
+    project: Project, place: Place, code: str, *, computes: bool
+) -> tuple[str, Value[float] | None, float | None] | None:
     if (slurm := _SLURM_TIME.search(code)) and (seconds := slurm_seconds(slurm[1])):
         return "--time", Value(seconds, (place,)), 1.0
     if command := _TIMEOUT_COMMAND.search(code):
@@ -198,7 +200,7 @@ def _setting(project: Project, place: Place, code: str) -> tuple[str, Value[floa
         )
         return name, Value(amount, (place,)), unit
     assigned = re.match(r"\s*(?:(?:export|local|readonly|declare -\w+) +)?([\w-]+)(?:=|: )", code)
-    if assigned and is_time_name(assigned[1]):
+    if computes and assigned and is_time_name(assigned[1]):
         return assigned[1], _computed(project, place), unit_in_name(assigned[1])
     return None
 
