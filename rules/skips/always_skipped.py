@@ -29,20 +29,21 @@ _ABOUT_SKIPS = re.compile(r"skip|version|major|minor|capability|available", re.I
 
 def check(view: View) -> Iterator[Defect | Undecided]:
     affected = _affected(view.change) if view.change else []
-    firsts: dict[str, Defect] = {}
+    by_package: dict[str, list[Defect]] = defaultdict(list)
     for path in dict.fromkeys((*files_with_tests(view), *affected)):
         if path not in affected and not any(map(_verdict, touched_tests(view, path))):
             continue
         for item in new_in(view, path, _look):
             if isinstance(item, Undecided) or not item.subject.startswith("package "):
                 yield item
-            elif item.subject in firsts:
-                first = firsts[item.subject]
-                firsts[item.subject] = replace(first, related=(item.place.noted("likewise"), *first.related))
-                yield Undecided(path=path, symbol="", subject=item.subject, reason="it is reported with another file")
             elif not _follows_habit(item, view.change):
-                firsts[item.subject] = item
-    yield from firsts.values()
+                by_package[item.subject].append(item)
+    for subject, (first, *rest) in by_package.items():
+        if view.change and sum(view.change.diff.touches(each.place) for each in (first, *rest)) > HABIT:
+            continue  # whoever guards this many files at once knows that the package is missing
+        yield replace(first, related=(*(each.place.noted("likewise") for each in rest), *first.related))
+        for each in rest:
+            yield Undecided(path=each.place.path, symbol="", subject=subject, reason="it is reported with another file")
 
 
 def _follows_habit(defect: Defect, change: Change | None) -> bool:
@@ -209,6 +210,7 @@ version will get wrong.
   only where the lane starts from a public base image or installs its own test dependencies.
 - `torch.__version__ < "2.1"`: since torch 1.10 that compares numbers.
 - The repository has no GPU lane at all, or many of its test files already go without the same GPU or package.
+- One change guards more than three files by the same package: its author knows that the package is missing.
 """,
     flagged=Example(files={"tests/test_fp8.py": _FLAGGED}, at="tests/test_fp8.py:6"),
     quiet=Example(files={"tests/test_fp8.py": _FLAGGED.replace("capability !=", "capability() !=")}),

@@ -13,6 +13,8 @@ from rules.suites.leads import is_unread, may_lead_to, points_at
 from rules.suites.runners import selection_of
 from rules.suites.selection import Answer, Obstacle, Selection
 
+_PYTHON_WORDS = ("python", "PYTHON", ".py", "pytest", "unittest", "tox", "nox")
+
 
 @dataclass(frozen=True, eq=False)
 class Run:
@@ -83,7 +85,8 @@ class Coverage:
 
     @cached_property
     def _scripts(self) -> list[Lane]:
-        return sorted((lane for lane in all_lanes(self.project) if lane.system == "script"), key=_remoteness)
+        scripts = (lane for lane in all_lanes(self.project) if lane.system == "script")
+        return sorted((lane for lane in scripts if lane.mentions(*_PYTHON_WORDS)), key=_remoteness)
 
     @cached_property
     def _unseen(self) -> list[Lane]:

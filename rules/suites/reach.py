@@ -13,6 +13,7 @@ from rules.suites.coverage import Run, coverage_of
 from rules.suites.gates import Gate, gates_of
 from rules.suites.model import Test
 from rules.suites.pytest_selection import PytestSelection
+from rules.suites.script_selection import ScriptSelection
 from rules.suites.selection import YES, Answer, Obstacle, strictest
 
 _PROSE = (".md", ".rst", ".html", ".ipynb", ".log", ".mdc", ".svg", "CODEOWNERS", "ignore", "durations", "config.yaml")
@@ -92,7 +93,7 @@ def reach_of(test: Test, *, past_doubt: bool = True) -> Reach:
     nearest = Reach(Answer(False, "no command names it", obstacle=Obstacle.NOT_NAMED))
     for run, _ in coverage.reaching(test.path):
         answer = answer_of(run, test)
-        if answer.selected or (answer.selected is None and not past_doubt):
+        if answer.selected or (answer.selected is None and (not past_doubt or _doubts_any_test(run, test.path))):
             coverage.last_hit = run if answer.selected else coverage.last_hit
             return Reach(answer, run)
         if answer.nearness > nearest.answer.nearness:
@@ -104,6 +105,12 @@ def reach_of(test: Test, *, past_doubt: bool = True) -> Reach:
     if next(coverage.runs(), None) is None:
         return Reach(Answer(None, "no CI in this repository runs Python tests"))
     return nearest
+
+
+def _doubts_any_test(run: Run, path: str) -> bool:
+    """Whether no edit of the file could have lifted the doubt, so that there is no earlier finding to resolve."""
+    is_unfiltered = isinstance(run.selection, ScriptSelection) or run.selection.takes_whole(path)
+    return is_unfiltered and run.of_file(path).selected is None
 
 
 def mentions_of(project: Project, path: str) -> list[Place]:

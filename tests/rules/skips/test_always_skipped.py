@@ -216,3 +216,10 @@ def test_parameters_through_a_helper_and_element_types(values, guard, count):
 def test_what_a_label_says_of_model_and_count(condition, count):
     helper = "def sm():\n    major, minor = torch.cuda.get_device_capability()\n    return major * 10 + minor"
     assert len(messages(guarded(condition, before=helper), lane("a100-x2"))) == count
+
+
+@pytest.mark.parametrize(("files", "count"), [(2, 1), (4, 0)])
+def test_many_files_guarded_at_once_are_a_decision(files, count):
+    text = guarded("importlib.util.find_spec('flash_attn') is None")[PATH]
+    added = {f"tests/test_{number}.py": text for number in range(files)}
+    assert len(messages(added, lane("ubuntu-latest", "pip install pytest torch"))) == count
