@@ -17,6 +17,7 @@ NOISE_SECONDS = 50e-6
 """A few kernel launches."""
 SPEEDUP_SLACK = 0.1
 _MAX_SERIES = 40
+_MAX_TEXT_LINES = 10_000
 _SEPARATORS = {"md": None, "markdown": None, "mdx": None, "rst": None, "txt": None, "csv": ",", "tsv": "\t"}
 _WORTH_READING = re.compile(r"time|timing|latenc|speed.?up|duration|elapsed|[\d(_ ][mun\u00b5\u03bc]s\b", re.I)
 _SUMMARY_ROW = re.compile(r"mean|average|avg|median|total|overall", re.I)
@@ -45,7 +46,8 @@ def check(view: View) -> Iterator[Defect]:
 
 
 def _defects(path: str, text: str) -> Iterator[Defect]:
-    if not _WORTH_READING.search(text):
+    is_corpus = path.endswith(".txt") and text.count("\n") > _MAX_TEXT_LINES
+    if is_corpus or not _WORTH_READING.search(text):
         return
     for table in tables_in(text, _SEPARATORS.get(path.rpartition(".")[2].lower())):
         columns = columns_of(table)

@@ -67,7 +67,7 @@ def _measures_the_host(module: Module, interval: Interval, steps: list[ast.expr]
 
 def check(view: View) -> Iterator[Defect | Undecided]:
     project, paths = view.project, list(view.harness_files(".py"))
-    users = modules_with(project, paths, "import") if view.focus is not None else ()
+    users = modules_with(project, paths, "import") if view.base is not None else ()
     paths += [helper.module.path for user in users for helper, _, _ in handed_to_helpers(user)]
     return each_judged(modules_with(project, filter(project.is_harness, dict.fromkeys(paths)), *TIMER_WORDS), _timings)
 

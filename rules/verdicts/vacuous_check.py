@@ -30,7 +30,7 @@ def check(view: View) -> Iterator[Defect]:
     for path in view.harness_files(".py"):
         if module := load(view.project, path):
             yield from each_judged([module], _defects)
-            if view.focus is not None:
+            if view.base is not None:
                 yield from each_judged([module], partial(_dropped_elsewhere, view))
 
 
