@@ -30,6 +30,7 @@ from rules.suites.runners import selection_of
 from rules.values import HOLE, Value, merged
 
 _ARITHMETIC = re.compile(r"(?:\(\(|\b(?:expr|let)\b)[^\n]{0,200}")
+_SETS_TIME = re.compile(r"(?i)timeout|deadline|--time|(_s|secs?|seconds|minutes|cap|budget)=")
 _FACTOR = re.compile(r"(\w+)(?=[-+ \d:?)}]{0,20}[*/])|[*/][ (${]{0,6}(\w+)")
 _DEFAULTED = re.compile(r"[*/(] *\$\{(\w+):-(\d{1,6})\}")
 _ANYTHING = re.compile("")
@@ -48,8 +49,9 @@ def stale_shell_counts(project: Project, path: str, fallback: Fallback) -> Itera
 
 
 def _computes_with_count(text: str) -> bool:
-    """Spares following a script in which no count is a factor."""
-    factors = (before or after for line in _ARITHMETIC.findall(text) for before, after in _FACTOR.findall(line))
+    """Spares following a script that sets no time, or in which no count is a factor."""
+    lines = _ARITHMETIC.findall(re.sub(r"(?m)^ *(echo|printf|#).*", "", text)) if _SETS_TIME.search(text) else []
+    factors = (before or after for line in lines for before, after in _FACTOR.findall(line))
     return any(map(counted_nouns, factors))
 
 
