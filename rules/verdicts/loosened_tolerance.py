@@ -58,14 +58,15 @@ def _causes(groups: dict[_Key, list[Widening]]) -> list[list[_Key]]:
 
 
 def _is_accounted_for(change: Change, widening: Widening) -> bool:
-    """A modest step, under a new comment that gives its reasons at length and with figures."""
+    """A modest step, under a new comment that gives figures, and either a measurement or its reasons at length."""
     if _factor(widening) > _MODEST or _can_hardly_fail(widening):
         return False
     path, line = widening.place.path, widening.place.line
     lines = change.head.lines(path)
     near = [n for n in range(max(line - _COMMENT_REACH, 1), line + 1) if change.diff.touches(Place.at(path, n))]
     said = " ".join(match[1] for n in near if (match := re.search(r"(?:^|\s)(?:#|//) (.*)", lines[n - 1])))
-    return len(said.split()) >= _ACCOUNT_WORDS and bool(re.search(r"\b\d", said)) and not _PUTS_OFF.search(said)
+    is_account = len(said.split()) >= _ACCOUNT_WORDS or bool(re.search("observe|measured", said, re.I))
+    return is_account and bool(re.search(r"\b\d", said)) and not _PUTS_OFF.search(said)
 
 
 def _factor(widening: Widening) -> float:
@@ -153,7 +154,7 @@ RULE = Rule(
     "files it goes by the name. Medium where the check can hardly fail any more.\n\nSay why the deviation grew, or "
     "widen the bound only for the case that needs it.",
     stays_quiet="Tightening; a nudge of under 1%; new tests and new cases; a new dtype's own tolerance; "
-    "a step of up to ten times that a new comment accounts for, at length and with figures; "
+    "a step of up to ten times that a new comment accounts for with figures; "
     "counts, sizes and timeouts; values that are unknown. `scan` sees no change, and so reports nothing.",
     flagged=Example(files={"tests/test_softmax.py": _TEST.format("1e-2")}, base=_BASE, at="tests/test_softmax.py:7"),
     quiet=Example(files={"tests/test_softmax.py": _TEST.format("1e-5")}, base=_BASE),

@@ -133,7 +133,13 @@ ACCOUNT = "the kernel now sums 4096 terms in another order than the reference do
 
 @pytest.mark.parametrize(
     ("comment", "new", "count"),
-    [(ACCOUNT, "2e-3", 0), (ACCOUNT, "1e-1", 1), (f"TODO: {ACCOUNT}", "2e-3", 1), ("needed on gfx 942", "2e-3", 1)],
+    [
+        (ACCOUNT, "2e-3", 0),
+        ("measured 0.0017", "2e-3", 0),
+        (ACCOUNT, "1e-1", 1),
+        (f"TODO: {ACCOUNT}", "2e-3", 1),
+        ("needed on gfx 942", "2e-3", 1),
+    ],
 )
 def test_a_modest_step_that_is_accounted_for(comment, new, count):
     assert len(findings(module(in_test(f"<|# {comment}>\nassert torch.allclose(x, y, atol=<1e-3|{new}>)")))) == count
