@@ -160,7 +160,7 @@ CASES = {
     "900 kB line: Python spaces": lambda: python(body=f"# assert{line(' ')}x"),
     "900 kB line: Python string": lambda: python(body=f"print('SKIP {line('a')}'); pytest.skip('{line('1', 9000)}')"),
     "900 kB line: shell": lambda: shell(line("a=$a ")),
-    "900 kB line: YAML": lambda: workflow(command=line("echo ${{ ")),
+    "900 kB line: YAML command": lambda: workflow(command=line("echo ${{ ")),
     "900 kB line: YAML comment": lambda: workflow(f"# timeout {line('1')}"),
     "900 kB line: JSON": lambda: {LIST: f'[{{"name": "{line("a/")}", "timeout": 9000}}]'},
     "900 kB line: CMake": lambda: cmake(f"set(A {line('[=[ ${a ')})"),

@@ -115,6 +115,8 @@ def _parse(path: str, text: str) -> _ConfigFile:
     start = next((index for index, line in enumerate(lines) if re.match(r"\s*\[[^\]]*pytest", line)), 0)
     settings = {}
     for key, value in table.items():
+        if len(str(value)) >= _MAX_QUOTED_TEXT:
+            raise UnreadableError(f"a pytest setting is over the limit of {_MAX_QUOTED_TEXT:,} characters")
         words = tuple(map(str, value)) if isinstance(value, list) else split_words(str(value))
         settings[key] = Value(words, (_place_of(path, lines, start, key),))
     return _ConfigFile(settings)
