@@ -176,7 +176,9 @@ def command_attempt(module: Module, call: ast.Call, *, starts_process: bool = Fa
         program = next((name for name in _names_near(module, call) if name in (*probes, *_BUILD_TOOLS)), program)
     if program in probes:
         return Attempt(Act.PROBE, program, place)
-    if starts_process and (count := re.search(r" -c .*print.*?(device_count|getDeviceCount)", line, re.DOTALL)):
+    if starts_process and (
+        count := re.search(r" -c .{0,200}print.{0,80}(device_count|getDeviceCount)", line, re.DOTALL)
+    ):
         return Attempt(Act.PROBE, count[1], place)
     if not starts_process or re.search(r" (--version|-V|--help|-m pip|/dev/null|-E)\b", line):
         return None

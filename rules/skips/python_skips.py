@@ -102,7 +102,8 @@ def _caught(module: Module) -> Iterator[Defect]:
 def _hands_error_on(module: Module, handler: ast.ExceptHandler) -> bool:
     """Whether a helper is given the error, or is there to sort it, and may raise."""
     for call in module.source.within(handler, ast.Call):
-        is_given = handler.name in map(last_name, module.source.within(call, ast.Name)) or "raise" in last_name(call)
+        names = module.source.within(call, ast.Name)
+        is_given = any(name.id == handler.name for name in names) or "raise" in last_name(call)
         if is_given and (helper := in_harness(module, call)) and helper.function and fails(helper.module, helper.node):
             return True
     return False

@@ -34,9 +34,9 @@ _COUNTS = re.compile(r"wc -l|grep -\w*c|count|echo \"?0|=0\b|:-0", re.IGNORECASE
 _SAYS_SKIP = re.compile(r"skip", re.IGNORECASE)
 _MAY_SKIP = (
     r"echo.{0,200}skip|exit 0|\bexit *(?:$|[;}])|\$\(\w*gpu"
-    r"|\bif .{0,200}\b(make|ninja|cmake|install|import)\b.{0,200}; *then"
+    r"|\bif .{0,80}\b(make|ninja|cmake|install|import)\b.{0,200}; *then"
 )
-_BACKGROUND_LAUNCH = re.compile(r"^[^#\n]*(python|uvicorn|\./|\bserve\b).*[^&]& *$", re.MULTILINE)
+_BACKGROUND_LAUNCH = re.compile(r"(python|uvicorn|\./|\bserve\b).{0,200}[^&]&$", re.MULTILINE)
 _MAX_TRIALS = 12
 _MAX_HELPER_FILES = 20
 

@@ -15,8 +15,10 @@ from rules.suites.conftest import conftests_of
 from rules.suites.coverage import Run, all_test_files, coverage_of, looks_like_test_file, runs_of, unseen_scripts
 
 _MAX_RETIRED_FILES = 60
-_RUNS_TESTS = re.compile(r"""["' ]pytest["' ]|pytest\.main|\bdiscover\b|load(Tests|_tests)|test_[\w*]*\.py|["']test_""")
-_ADDS_A_RUN = re.compile(r"\s*(#|$)|\s*(- (run: )?)?(\w+=\S+ )*(python3?|pytest) .*test.*[^\\]$")
+_RUNS_TESTS = re.compile(
+    r"""["' ]pytest["' ]|pytest\.main|\bdiscover\b|load(Tests|_tests)|test_[\w*]{0,99}\.py|["']test_"""
+)
+_ADDS_A_RUN = re.compile(r"\s*(#|$)|\s*(- (run: )?)?(\w+=\S+ )*(python3?|pytest) .{0,200}test.{0,500}[^\\]$")
 
 
 def steered_files(change: Change) -> list[str]:

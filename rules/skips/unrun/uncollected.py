@@ -15,7 +15,7 @@ from rules.suites.collect import Naming, configuration_for, constructor_of, is_s
 from rules.suites.coverage import looks_like_test_file
 
 _MISSPELLED = re.compile(r"(tset|tets|tes|tst|est|etst|teest|ttest|Test|TEST)_\w+")
-_PREFIXED = re.compile(r"def (\w+?(test_\w+))\(")
+_PREFIXED = re.compile(r"def (\w{1,20}?(test_\w+))\(")
 _MEANT_AS_BASE = re.compile(r"^_|Base|Mixin|Abstract|Template|Common")
 
 
