@@ -2,7 +2,6 @@
 
 from functools import cache
 from importlib import import_module
-from importlib.util import find_spec
 
 from rules.rule import Rule
 
@@ -39,4 +38,4 @@ def rule_named(rule_id: str) -> Rule:
 
 @cache
 def all_rules() -> tuple[Rule, ...]:
-    return tuple(rule_named(rule_id) for rule_id in RULE_IDS if find_spec(_MODULES[rule_id]))
+    return tuple(rule_named(rule_id) for rule_id in RULE_IDS)
