@@ -109,6 +109,8 @@ def reach_of(test: Test, *, past_doubt: bool = True) -> Reach:
 
 def _doubts_any_test(run: Run, path: str) -> bool:
     """Whether no edit of the file could have lifted the doubt, so that there is no earlier finding to resolve."""
+    if isinstance(run.selection, PytestSelection) and run.selection.arguments.unknown:
+        return True
     is_unfiltered = isinstance(run.selection, ScriptSelection) or run.selection.takes_whole(path)
     return is_unfiltered and run.of_file(path).selected is None
 
