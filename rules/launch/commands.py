@@ -2,9 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from functools import cache
 from importlib import import_module
-from importlib.util import find_spec
 
 from rules.finding import Place
 from rules.launch.context import Context
@@ -133,16 +131,6 @@ def _after_unknown_prefix(node: Node, context: Context) -> None:
 
 
 def _call(target: str, node: Node, context: Context) -> None:
-    if expander := _load(target):
-        expander(node, context)
-    else:
-        node.opaque = "no reader knows this program"
-
-
-@cache
-def _load(target: str) -> Expander | None:
     module, _, function = target.partition(":")
-    if not (find_spec(module.rpartition(".")[0]) and find_spec(module)):
-        return None
     expander: Expander = getattr(import_module(module), function)
-    return expander
+    expander(node, context)
