@@ -3,8 +3,9 @@
 torch names ROCm devices `cuda` too, and CuPy keeps its names there, so each row holds for both vendors.
 """
 
-import re
 from enum import Flag, auto
+
+from rules.regex import regex
 
 
 class Trait(Flag):
@@ -129,7 +130,7 @@ _BY_METHOD = {name: traits for traits, names in _METHODS for name in names.split
 TORCH_FACTORIES = frozenset(f"torch.{name}" for name in ("rand", "randn", "randint", "zeros", "ones", "empty", "full"))
 """Each makes a new, contiguous tensor, on the host unless it is given a device."""
 
-VISIBILITY_VARIABLE = re.compile(r"(CUDA|HIP|ROCR)_VISIBLE_DEVICES")
+VISIBILITY_VARIABLE = regex(r"(CUDA|HIP|ROCR)_VISIBLE_DEVICES")
 GLOBAL_RANK_VARIABLES = frozenset({"RANK", "SLURM_PROCID", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK"})
 LOCAL_RANK_VARIABLES = {"RANK": "LOCAL_RANK", "SLURM_PROCID": "SLURM_LOCALID"} | {
     "OMPI_COMM_WORLD_RANK": "OMPI_COMM_WORLD_LOCAL_RANK"

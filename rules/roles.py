@@ -2,18 +2,20 @@
 
 import re
 
-_VENDORED = re.compile(r"(^|/)(third[-_]?party|3rd[-_]?party|vendor(ed)?|node_modules|site-packages|\.?venv)/", re.I)
-_TEST = re.compile(
+from rules.regex import regex
+
+_VENDORED = regex(r"(^|/)(third[-_]?party|3rd[-_]?party|vendor(ed)?|node_modules|site-packages|\.?venv)/", re.I)
+_TEST = regex(
     r"(^|/)(([^/]*[-_])?(unit|func|f|self|g|py)?tests?([-_][^/]*)?|testsuite|[^/]*_testsuite|testing|qa|e2e|smoke|checks)/"
     r"|(^|/)(tests?[-_][^/]*|[^/]*[-_]tests?\.\w+|tests?\.\w+|conftest\.py)$",
     re.I,
 )
-_BENCHMARK = re.compile(
+_BENCHMARK = regex(
     r"(^|/)(([^/]*[-_])?(micro)?bench(es|marks?|marking)?([-_][^/]*)?|perf)/"
     r"|(^|/)([^/]*[-_])?bench(marks?)?([-_][^/]*|\.\w+)$",
     re.I,
 )
-_CI = re.compile(
+_CI = regex(
     r"(^|/)(\.?ci|\.github|\.gitlab|\.buildkite|\.azure[-_]?pipelines|\.circleci|\.?jenkins)/"
     r"|(^|/)(\.gitlab-ci\.ya?ml|azure-pipelines[^/]*\.ya?ml|Jenkinsfile[^/]*|[^/]*\.(sbatch|slurm))$",
     re.I,

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from rules.finding import Identity, Place
 from rules.project import Project
 from rules.python.module import load
+from rules.regex import regex
 from rules.report import Suppression
 from rules.rule import Change
 
-_COMMENT = re.compile(r"(#|//|/\*|<!--)\s*skipjack\s*:\s*ignore\s*\[([^\]\n]{1,300})\](.*)", re.IGNORECASE)
+_COMMENT = regex(r"(#|//|/\*|<!--)\s*skipjack\s*:\s*ignore\s*\[([^\]\n]{1,300})\](.*)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)

@@ -14,13 +14,14 @@ from rules.launch.selected import selected_tests, tests_of_file
 from rules.launch.tree import Kind, Node
 from rules.project import Project
 from rules.python.launch_calls import helpers_of
+from rules.regex import regex
 from rules.rule import View
 from rules.suites.runners import selection_of
 
-_TEST_FILE = re.compile(r"(^|/)(test_[^/]*|[^/]*_test)\.py$")
-_SPLITS = re.compile(r" (-tp|--tp|--tp[-_]size|--tensor[-_]parallel[-_]size)[= ](?![01]\b)\d")
+_TEST_FILE = regex(r"(^|/)(test_[^/]*|[^/]*_test)\.py$")
+_SPLITS = regex(r" (-tp|--tp|--tp[-_]size|--tensor[-_]parallel[-_]size)[= ](?![01]\b)\d")
 _SCRIPTS = ("*.sh", "*.sbatch", ".*.yml", ".*.yaml")
-_FIXTURE_WITH_PARAMS = re.compile(r"fixture\([^@]{0,400}?\bparams ?=[^@]{0,400}?\bdef (\w+)")
+_FIXTURE_WITH_PARAMS = regex(r"fixture\([^@]{0,400}?\bparams ?=[^@]{0,400}?\bdef (\w+)")
 _MAX_USERS = 30
 _MAX_SUMMED_FILES = 10
 

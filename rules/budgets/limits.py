@@ -1,6 +1,5 @@
 """How the time rules name a limit: in a message, and in a finding's identity."""
 
-import re
 from collections.abc import Iterable
 
 from rules.diff import Diff
@@ -8,12 +7,13 @@ from rules.finding import Place
 from rules.launch.tree import Kind, Limit, Node
 from rules.project import Project
 from rules.prose import code, printable
+from rules.regex import regex
 
-_ASSIGNMENT = re.compile(
+_ASSIGNMENT = regex(
     r"""\s*(?:(?:export|local|readonly|declare|def|:|-\w*)\s+)*["'${]*([A-Za-z_][\w-]*)["']?\s*:?[=:]"""
 )
 _FETCHERS = ("gh", "git", "curl", "wget", "aws", "unzip", "tar", "jq", "pip", "apt", "apt-get", "sudo")
-_LAUNCHED = re.compile(r"[\w.-]+\.(py|sh)$|(?<=/)[\w-]+$")
+_LAUNCHED = regex(r"[\w.-]+\.(py|sh)$|(?<=/)[\w-]+$")
 
 
 def written_at(limit: Limit) -> Place:

@@ -9,13 +9,14 @@ from rules.finding import Place
 from rules.launch.budget import Budget
 from rules.launch.tree import Kind
 from rules.project import Project
+from rules.regex import regex
 from rules.shell.files import is_shell_script
 from rules.yaml_nodes import Yaml
 
-_WRITES = re.compile(
+_WRITES = regex(
     r"""(?:(?<![\d&<>=-])>>?|\b(?:tee|touch)(?: +-a)? |--(?:out(?:put)?|junit-?xml|report)[= ]) *["']?([\w$/{}.-]+)"""
 )
-_JSON_DUMP = re.compile(r"""(?:open|Path)\(.*["']([\w./-]+\.(?:json|xml|csv|md|txt))["'].*(?:["']w|write_text)""")
+_JSON_DUMP = regex(r"""(?:open|Path)\(.*["']([\w./-]+\.(?:json|xml|csv|md|txt))["'].*(?:["']w|write_text)""")
 
 
 def written_last(project: Project, scope: Spot, budget: Budget) -> tuple[str, Place] | None:

@@ -15,6 +15,7 @@ from rules.budgets.figures.shell_counts import stale_shell_counts
 from rules.budgets.figures.sizes import COUNTABLE
 from rules.budgets.figures.sums import stale_sums
 from rules.finding import Defect, Place, Severity, Undecided
+from rules.regex import regex
 from rules.rule import Example, Rule, View
 from rules.shell.files import SUFFIXES, is_shell_script
 from rules.suites.coverage import looks_like_test_file
@@ -24,7 +25,7 @@ _SETTINGS = (".toml", ".ini", ".cfg", ".cmake", "cmakelists.txt", "makefile", ".
 _COMPILED = (".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".hpp", ".hip")
 _RUNNER_FILES = ("pyproject.toml", "pytest.ini", "tox.ini", "setup.cfg", "Makefile", "CMakeLists.txt")
 _CALLERS = (*(f"*{suffix}" for suffix in SUFFIXES), ".*.yml", ".*.yaml", "*ci/*.py", "*run*test*.py")
-_USES_A_COUNT = re.compile(r"(?i)(timeout|seconds|budget|_s\b|cap\b).{0,80}[*/].*")
+_USES_A_COUNT = regex(r"(?i)(timeout|seconds|budget|_s\b|cap\b).{0,80}[*/].*")
 _MAX_USERS = 10
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from rules.finding import Defect, Place, Severity, Undecided
 from rules.project import Project
 from rules.prose import code
+from rules.regex import regex
 from rules.rule import Change, Example, Rule, View
 from rules.suites.configuration import CONFIG_NAMES, split_words
 from rules.suites.coverage import looks_like_test_file
@@ -14,16 +15,16 @@ from rules.suites.selection import Selection
 from rules.values import HOLE, Value
 
 _DOCUMENTS = ("*.md", "*.rst", "*README*", "*Makefile", "*.sh")
-_HISTORY = re.compile(r"change_?log|history|release|news|blog|postmortem", re.IGNORECASE)
-_COMMAND = re.compile(
+_HISTORY = regex(r"change_?log|history|release|news|blog|postmortem", re.IGNORECASE)
+_COMMAND = regex(
     r"(?:^[\s$>@\"]*|`|(?:[Rr]un|with|[Uu]sage): +)((?:\w+=\S+ +)*(?:uv run +)?"
     r"(?:python[\d.]* +-m +(?:pytest|unittest)|pytest)(?: (?:(?! \()[^`#|&;\n])*)?)(?=[`#|&;]| \(|$)"
 )
-_DURATION = re.compile(
+_DURATION = regex(
     r"(?:~ ?|≈ ?|\b(?:about|around|roughly|under|approx\w*\.?) )?(?<![\w.=-])\d[\d.]{0,5}(?: ?[-–] ?\d{1,4})? ?"
     r"(?:min(?:ute)?s?|h(?:ou)?rs?|h|sec(?:ond)?s?|s)\b"
 )
-_NOT_A_RUN_TIME = re.compile(
+_NOT_A_RUN_TIME = regex(
     r"time[sd]?.?out|limit|\bcap|\bwas\b|used to|\bper\b|\beach\b|every|longer than|slower than", re.I
 )
 _MAX_LINE = 600

@@ -1,6 +1,5 @@
 """A launch of several ranks that no limit covers."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -12,12 +11,13 @@ from rules.finding import Defect, Place, Severity, Undecided
 from rules.launch.lanes import Lane
 from rules.launch.tree import Kind, Node
 from rules.prose import code, duration
+from rules.regex import regex
 from rules.rule import Change, Example, Rule, View
 
 _WAIT_LINES = 25
 """How far below a launch in Python the wait for it, with its deadline, usually stands."""
 _HEADER_LINES = 40
-_ONE_GPU = re.compile(r"(?i)\b(1[-_]?x?[-_]?gpu|gpus?[-_]?x?1|single[-_]gpu|x1)\b(?![.-]\d)")
+_ONE_GPU = regex(r"(?i)\b(1[-_]?x?[-_]?gpu|gpus?[-_]?x?1|single[-_]gpu|x1)\b(?![.-]\d)")
 _LIMIT_KEYS = {
     "github": "timeout-minutes",
     "buildkite": "timeout_in_minutes",

@@ -8,6 +8,7 @@ from rules.finding import Defect, Edit, Severity, Undecided
 from rules.project import Project
 from rules.prose import code
 from rules.python.module import load
+from rules.regex import regex
 from rules.rule import Example, Rule, View
 from rules.shell import syntax as sh
 from rules.shell.files import is_bash
@@ -17,9 +18,9 @@ from rules.shell.sources import blocks_in, scripts_affected
 from rules.shell.survey import Survey, survey, what_if
 
 _PARSERS = ("sed", "grep", "egrep", "awk", "cut", "jq", "yq")
-_ARITHMETIC = re.compile(r"\$\(\(|\blet |\(\( *\w+ *[-+*/]?=")
+_ARITHMETIC = regex(r"\$\(\(|\blet |\(\( *\w+ *[-+*/]?=")
 _COUNTERS = ("wc", "tr", "tail", "head")
-_SCRAPES = re.compile(r"stdout|getoutput|popen|\bre\.")
+_SCRAPES = regex(r"stdout|getoutput|popen|\bre\.")
 _ONLY_TESTS = ("", "[", "test", ":", "true", "local", "export", "declare", "readonly")
 
 

@@ -13,6 +13,7 @@ from rules.project import Project
 from rules.prose import code, duration, figure
 from rules.python.module import last_name, load
 from rules.python.values import Frame, number
+from rules.regex import regex
 
 _SUFFIXES = {
     "milliseconds": r"ms|msecs?|millis|milliseconds",
@@ -21,7 +22,7 @@ _SUFFIXES = {
     "hours": r"hrs?|hours",
 }
 _SECONDS = {"milliseconds": 0.001, "seconds": 1, "minutes": 60, "hours": 3600}
-_NUMBER = re.compile(r"""(?:[=:,]-?|\()\s*["']?(\d[\d_]{0,11})["'})]*\s*,?\s*(?:#.*)?$""")
+_NUMBER = regex(r"""(?:[=:,]-?|\()\s*["']?(\d[\d_]{0,11})["'})]*\s*,?\s*(?:#.*)?$""")
 _KNOWN_PROGRAMS = ("pytest", "ctest", "mpirun", "mpiexec", "srun")
 _TOO_MANY_DAYS = 10
 _HALF_HOURS_IN_SECONDS = (1800, 3600, 5400)

@@ -8,6 +8,7 @@ from rules.ci.data import Datum, as_text
 from rules.launch.context import FUEL, Context, Trace
 from rules.launch.tree import Environment, Kind, Node, Word
 from rules.project import Project
+from rules.regex import regex
 from rules.shell.files import shell_flags
 from rules.shell.run import Outcome, Snippet, run_inline
 from rules.values import HOLE, Value
@@ -21,8 +22,8 @@ ERREXIT: Shell = frozenset(["errexit"])
 STRICT: Shell = frozenset(["errexit", "pipefail"])
 
 _PROJECT_FUEL = 20 * FUEL
-_FIGURE = re.compile(r"\d[\d:.-]*[smhd]?")
-_MAY_RUN_TESTS = re.compile(rf"test|tox|nox|make|\.(py|sh|ps1|bat|cmd)\b|{HOLE}", re.IGNORECASE)
+_FIGURE = regex(r"\d[\d:.-]*[smhd]?")
+_MAY_RUN_TESTS = regex(rf"test|tox|nox|make|\.(py|sh|ps1|bat|cmd)\b|{HOLE}", re.IGNORECASE)
 
 
 def snippet(datum: Datum, written: Yaml) -> Snippet:

@@ -14,12 +14,13 @@ from rules.ci.variables import expanded, texts, with_variables
 from rules.launch.context import Context
 from rules.launch.tree import Environment, Kind, Loss, Node, Word
 from rules.project import Project
+from rules.regex import regex
 from rules.shell.run import Snippet
 from rules.values import ROOT, Value
 from rules.yaml_nodes import Yaml, parse_yaml
 
-_FILE = re.compile(r"(\.buildkite/.*|\.?buildkite)\.(ya?ml|j2|jinja2?)")
-_MATRIX_VALUE = re.compile(r"\{\{ *(matrix(?:\.[\w-]+)?) *\}\}")
+_FILE = regex(r"(\.buildkite/.*|\.?buildkite)\.(ya?ml|j2|jinja2?)")
+_MATRIX_VALUE = regex(r"\{\{ *(matrix(?:\.[\w-]+)?) *\}\}")
 _BUILT_IN = {"CI": Value("true"), "BUILDKITE": Value("true"), "BUILDKITE_BUILD_CHECKOUT_PATH": Value(ROOT)}
 
 

@@ -13,11 +13,12 @@ from rules.ci.lane import MAX_PARTS, Lane
 from rules.ci.limits import MINUTE, limit_from
 from rules.launch.tree import Kind, Node
 from rules.project import Project
+from rules.regex import regex
 from rules.shell.run import Snippet
 from rules.yaml_nodes import Yaml, parse_yaml
 
 # A bare `timeout` could be in any unit, so only a key that names its unit counts.
-_LIMIT_KEY = re.compile(r"time(?:out|[-_]?limit)[-_]?(?:in[-_])?(m|mins?|minutes|s|secs?|seconds)\b", re.IGNORECASE)
+_LIMIT_KEY = regex(r"time(?:out|[-_]?limit)[-_]?(?:in[-_])?(m|mins?|minutes|s|secs?|seconds)\b", re.IGNORECASE)
 _COMMAND_KEYS = ("test_script", "test_command", "command", "commands", "cmd", "script")
 _OTHER_READERS = (".github/workflows/", ".github/actions/", ".buildkite/")
 

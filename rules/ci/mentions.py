@@ -10,19 +10,20 @@ from collections.abc import Iterator
 from itertools import islice, takewhile
 
 from rules.project import Project
+from rules.regex import regex
 from rules.yaml_nodes import Yaml
 
 SHELL_SUFFIXES = (".sh", ".bash", ".sbatch", ".slurm")
 _FOLLOWED = (*SHELL_SUFFIXES, ".py", ".yml", ".yaml", ".json", ".txt", ".list", ".mk", ".env", ".groovy", "tox.ini")
 _TOOL_FILES = {"make": ("Makefile", "GNUmakefile", "makefile"), "tox": ("tox.ini",), "nox": ("noxfile.py",)}
-_NAME = re.compile(r"([\w.+/-]+)([$*]?)")
-_COMMENT_LINE = re.compile(r"^[ \t]*#.*", re.MULTILINE)
-_IMPORT = re.compile(r"^(?:from|import) +\.*([\w.]+)", re.MULTILINE)
-_TEST_MODULE = re.compile(r"(^|/)(test_[^/]*|[^/]*_test|setup|__init__)\.py$")
+_NAME = regex(r"([\w.+/-]+)([$*]?)")
+_COMMENT_LINE = regex(r"^[ \t]*#.*", re.MULTILINE)
+_IMPORT = regex(r"^(?:from|import) +\.*([\w.]+)", re.MULTILINE)
+_TEST_MODULE = regex(r"(^|/)(test_[^/]*|[^/]*_test|setup|__init__)\.py$")
 _WORKFLOWS = ".github/workflows/"
-_CALLED_WORKFLOW = re.compile(r"uses: *[\"']?\./(\.github/workflows/[\w.-]+)")
-_DOCSTRING = re.compile(r'^ *""".*?"""', re.MULTILINE | re.DOTALL)
-_LAUNCHES = re.compile(r"subprocess|os\.system|pytest\.main|timeout|TestLoader")
+_CALLED_WORKFLOW = regex(r"uses: *[\"']?\./(\.github/workflows/[\w.-]+)")
+_DOCSTRING = regex(r'^ *""".*?"""', re.MULTILINE | re.DOTALL)
+_LAUNCHES = regex(r"subprocess|os\.system|pytest\.main|timeout|TestLoader")
 _MAX_ALIKE = 200
 _MAX_FOLLOWED = 2000
 

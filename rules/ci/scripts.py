@@ -12,12 +12,13 @@ from rules.launch.context import Context
 from rules.launch.slurm import batch_job
 from rules.launch.tree import Kind, Node
 from rules.project import Project
+from rules.regex import regex
 from rules.shell.run import run_script
 from rules.values import Value
 from rules.yaml_nodes import Yaml
 
-_PYTHON_RUNNER = re.compile(r"(^|/)(run[-_]?\w*tests?\w*|tests?[-_]runner|run[-_]suite)\.py$")
-_SAMPLES = re.compile(r"(^|/)(examples?|samples?|docs?|tutorials?|recipes?|demos?|templates?)/", re.IGNORECASE)
+_PYTHON_RUNNER = regex(r"(^|/)(run[-_]?\w*tests?\w*|tests?[-_]runner|run[-_]suite)\.py$")
+_SAMPLES = regex(r"(^|/)(examples?|samples?|docs?|tutorials?|recipes?|demos?|templates?)/", re.IGNORECASE)
 
 
 def script_files(project: Project) -> list[str]:

@@ -9,9 +9,10 @@ from rules.project import Project
 from rules.python.data import is_known
 from rules.python.module import Module, load
 from rules.python.values import Frame, evaluate
+from rules.regex import regex
 from rules.values import Value, merged
 
-LIMIT_KEY = re.compile(r"time[-_]?(out|limit)", re.IGNORECASE)
+LIMIT_KEY = regex(r"time[-_]?(out|limit)", re.IGNORECASE)
 
 
 def rows_behind(project: Project, path: str) -> list[Datum]:

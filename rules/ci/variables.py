@@ -3,10 +3,11 @@
 import re
 
 from rules.launch.tree import Environment, Word
+from rules.regex import regex
 from rules.values import HOLE, Value, merged
 from rules.yaml_nodes import Yaml
 
-DOLLAR = re.compile(r"\$\{([\w.]+)[^}$\n]*\}|\$(\w+)")
+DOLLAR = regex(r"\$\{([\w.]+)[^}$\n]*\}|\$(\w+)")
 _MAX_TEXT = 200_000
 
 

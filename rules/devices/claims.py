@@ -8,28 +8,29 @@ from dataclasses import dataclass, replace
 
 from rules.finding import Place
 from rules.project import Project
+from rules.regex import regex
 from rules.rule import View
 from rules.suites.collect import tests_in
 from rules.suites.model import Test
 
-_SIZE = re.compile(r"(?<![\w.])(\d{1,6}(?:\.\d{1,6})?) ?([GM])(i?)B\b(?!/s|ps)")
-_ABOUT_MEMORY = re.compile(
+_SIZE = regex(r"(?<![\w.])(\d{1,6}(?:\.\d{1,6})?) ?([GM])(i?)B\b(?!/s|ps)")
+_ABOUT_MEMORY = regex(
     r"memory|vram|hbm|peak|footprint|needs?\b|requires?|\buses?\b|takes?\b|allocat|about|approx|around|roughly|~|≈|"
     r"up to|largest|worst|at most|fits|largeTensorTest",
     re.I,
 )
-_NOT_A_TOTAL = re.compile(
+_NOT_A_TOTAL = regex(
     r">|\b(over|above|exceed\w*|beyond|past|than|at least|limit|boundary|overflow\w*|was|were|used to|previously|each|"
     r"disk|download\w*|host|ram|cpu|file|sav\w+|leak\w*|workspace|chunks?|buckets?|cache|extra|only if)\b"
     r"|B\+|\bper (?!w)",
     re.I,
 )
-_UPPER_BOUND = re.compile(r"\b(less|no more) than\b|\beach (test|case)\b", re.I)
-_AS_ARGUMENT = re.compile(r"(?<![a-z])gb[=(]([\d.]+)\)")
-_TEST_NAME = re.compile(r"\btest_\w+\b(?!\.py)")
-_ABOUT_THE_GPU = re.compile(r"(gpu|device|peak) memory|vram|hbm", re.I)
-_KIND_OF_TEST = re.compile(r"B(?:-\w+)?[\s#]+((?:[a-z0-9]+[- ]){2,3})[\s#]*(?:cases|tests?)\b")
-_MARKER = re.compile(r"""(?:^\s*|["'])(\w+)(?:\([^)]*\))?: \w""")
+_UPPER_BOUND = regex(r"\b(less|no more) than\b|\beach (test|case)\b", re.I)
+_AS_ARGUMENT = regex(r"(?<![a-z])gb[=(]([\d.]+)\)")
+_TEST_NAME = regex(r"\btest_\w+\b(?!\.py)")
+_ABOUT_THE_GPU = regex(r"(gpu|device|peak) memory|vram|hbm", re.I)
+_KIND_OF_TEST = regex(r"B(?:-\w+)?[\s#]+((?:[a-z0-9]+[- ]){2,3})[\s#]*(?:cases|tests?)\b")
+_MARKER = regex(r"""(?:^\s*|["'])(\w+)(?:\([^)]*\))?: \w""")
 _UNITS = ("GB", "GiB")
 _DOCUMENTS = ("*.md", "*.rst")
 _CONFIGURATION = ("*pytest.ini", "*pyproject.toml", "*setup.cfg", "*tox.ini", "*conftest.py")

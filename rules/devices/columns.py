@@ -5,18 +5,19 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from rules.devices.tables import Figure, Table, figure_in
+from rules.regex import regex
 
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "usec": 1e-6, "ms": 1e-3, "msec": 1e-3}
 _SECONDS |= {"s": 1.0, "sec": 1.0, "seconds": 1.0, "milliseconds": 1e-3, "microseconds": 1e-6, "min": 60.0}
 _MULTIPLES = {"": 1, "b": 1} | {
     prefix + ending: 1024**power for power, prefix in enumerate("kmg", 1) for ending in ("", "b", "ib")
 }
-_TIME = re.compile(r"\b(times?|timings?|latency|latencies|duration|elapsed|runtime)\b")
-_RATE = re.compile(r"/ ?s(ec)?\b|per sec|flop|throughput|bandwidth|bw\b|\b([gmt]bps|[qtf]ps|tops)\b|higher is better")
-_SPEEDUP = re.compile(r"speed ?up")
-_OTHER_MEASURE = re.compile(r"\b(mem|memory|err|error|diff|delta|std|stddev|ratio|gain|change|saved|loss|accuracy)\b|%")
-_AMORTISED = re.compile(r"(\bper |/ ?)(tok|sample|item|elem|row|byte|image|seq|req|query|epoch|[kmg]b)|\b(tpot|epoch)")
-_WORK = re.compile(
+_TIME = regex(r"\b(times?|timings?|latency|latencies|duration|elapsed|runtime)\b")
+_RATE = regex(r"/ ?s(ec)?\b|per sec|flop|throughput|bandwidth|bw\b|\b([gmt]bps|[qtf]ps|tops)\b|higher is better")
+_SPEEDUP = regex(r"speed ?up")
+_OTHER_MEASURE = regex(r"\b(mem|memory|err|error|diff|delta|std|stddev|ratio|gain|change|saved|loss|accuracy)\b|%")
+_AMORTISED = regex(r"(\bper |/ ?)(tok|sample|item|elem|row|byte|image|seq|req|query|epoch|[kmg]b)|\b(tpot|epoch)")
+_WORK = regex(
     r"((num|n|total|input|msg|message|problem|matrix|tensor|data|buffer|kv|q|qo) )?"
     r"([mnkbtl]|bs|size|bytes|rows|cols|tokens?|elements|numel|length|len|seqlen|ctx|batch|seq|sequence|context|hidden|"
     r"shape|payload|vocab|dim|resolution|params|parameters|prompt)"

@@ -15,21 +15,22 @@ from rules.project import Project
 from rules.python import rewrite
 from rules.python.flow import calls_with, each_judged, modules_with, spelling, traits
 from rules.python.module import Module, dotted, last_name
+from rules.regex import regex
 from rules.rule import Example, Rule, View
 
-_JOINS = re.compile(r"\b(init_process_group|init_distributed|init_device_mesh|distributed\.initialize|hvd\.init)\(")
-_SETS_UP = re.compile(r"init|setup|set_up")
-_DEVICE_FROM_RANK = re.compile(r"\bdevice *= *[\w.]*rank\b")
-_SPAWNS = re.compile(r"\bspawn\w*\(|\bProcess\(|\bPool\(|start_processes|MultiProc|DistributedTest|ray\.remote")
-_ONE_NODE = re.compile(
+_JOINS = regex(r"\b(init_process_group|init_distributed|init_device_mesh|distributed\.initialize|hvd\.init)\(")
+_SETS_UP = regex(r"init|setup|set_up")
+_DEVICE_FROM_RANK = regex(r"\bdevice *= *[\w.]*rank\b")
+_SPAWNS = regex(r"\bspawn\w*\(|\bProcess\(|\bPool\(|start_processes|MultiProc|DistributedTest|ray\.remote")
+_ONE_NODE = regex(
     r"--standalone|--nnodes[= ]1\b|tcp://(localhost|127\.0\.0\.1)|file://|FileStore|single[- ]node"
     r"|MASTER_ADDR.\] *= *.(localhost|127\.0\.0\.1)|world_size(\(\))? *(<=|==|>) *[\w.]*device_count\(",
     re.I,
 )
-_MANY_NODES = re.compile(
+_MANY_NODES = regex(
     r"--n?nodes[= ](?!1\b)\S|#SBATCH +-N *(?!1\b)\d|\bsrun .*-N *(?!1\b)\d|--hostfile|multi[- ]node", re.I
 )
-_LAUNCHES_LOCALLY = re.compile(r"nproc[-_]per[-_]node|mpi(run|exec) +-np? ")
+_LAUNCHES_LOCALLY = regex(r"nproc[-_]per[-_]node|mpi(run|exec) +-np? ")
 _MESSAGE = (
     "{} is the rank among all nodes, and here it picks the GPU. From the second node on, that index is past the last "
     "card and the run fails. Use the local rank."

@@ -10,6 +10,7 @@ from rules import prose, roles
 from rules.devices.columns import Column, Role, columns_of, is_contender
 from rules.devices.tables import Table, tables_in
 from rules.finding import Defect, Place, Severity
+from rules.regex import regex
 from rules.rule import DESCRIPTION_PATH, Example, Rule, View
 
 SEVERALFOLD = 3
@@ -19,8 +20,8 @@ SPEEDUP_SLACK = 0.1
 _MAX_SERIES = 40
 _MAX_TEXT_LINES = 10_000
 _SEPARATORS = {"md": None, "markdown": None, "mdx": None, "rst": None, "txt": None, "csv": ",", "tsv": "\t"}
-_WORTH_READING = re.compile(r"time|timing|latenc|speed.?up|duration|elapsed|[\d(_ ][mun\u00b5\u03bc]s\b", re.I)
-_SUMMARY_ROW = re.compile(r"mean|average|avg|median|total|overall", re.I)
+_WORTH_READING = regex(r"time|timing|latenc|speed.?up|duration|elapsed|[\d(_ ][mun\u00b5\u03bc]s\b", re.I)
+_SUMMARY_ROW = regex(r"mean|average|avg|median|total|overall", re.I)
 _FROM_PERCENT: tuple[Callable[[float], float], ...] = (
     lambda percent: 1 + percent / 100,
     lambda percent: 100 / max(100 - percent, 1e-6),

@@ -22,14 +22,15 @@ from rules.python.flow import (
 )
 from rules.python.module import Module, argument, dotted, last_name, load
 from rules.python.source import FUNCTIONS, Function
+from rules.regex import regex
 from rules.rule import Example, Rule, View
 
 _WORD = "_VISIBLE_DEVICES"
-_CHILD = re.compile(r"subprocess|multiprocessing|^ray\.|^os\.(system|exec|spawn|popen)|spawn|Process|Pool|launch|Popen")
-_SAVED = re.compile(r"old|orig|prev|saved|backup|restore", re.I)
-_STARTS = re.compile(rf"\.({'|'.join(sorted(last_names(Trait.STARTS)))})\(")
-_GPU_LIBRARY = re.compile(r"torch\.cuda|cupy|jax")
-_SET_UP = re.compile(r"setUp(Class|Module)?|setup_(class|method|module|function)")
+_CHILD = regex(r"subprocess|multiprocessing|^ray\.|^os\.(system|exec|spawn|popen)|spawn|Process|Pool|launch|Popen")
+_SAVED = regex(r"old|orig|prev|saved|backup|restore", re.I)
+_STARTS = regex(rf"\.({'|'.join(sorted(last_names(Trait.STARTS)))})\(")
+_GPU_LIBRARY = regex(r"torch\.cuda|cupy|jax")
+_SET_UP = regex(r"setUp(Class|Module)?|setup_(class|method|module|function)")
 _MAX_CALLERS = 3
 
 

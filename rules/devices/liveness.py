@@ -1,7 +1,6 @@
 """Follows one case of a test, statement by statement, and notes the moment at which the most GPU memory is alive."""
 
 import ast
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,13 +15,14 @@ from rules.python.module import Definition, Module, last_name, passed
 from rules.python.scopes import parameters
 from rules.python.source import Function
 from rules.python.values import Frame, Known, evaluate
+from rules.regex import regex
 from rules.values import Value
 
 _MAX_CALL_DEPTH = 4
 _MAX_ITEMS = 64
 _UNKNOWN = (ValueError, TypeError, LookupError, ArithmeticError)
 _DEFAULT_DTYPES = {"torch": DType("float32"), "jax": DType("float32"), "cupy": DType("float64")}
-_HOST = re.compile(r"cpu|meta")
+_HOST = regex(r"cpu|meta")
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from rules.finding import Defect, Place, Severity, Undecided
 from rules.launch.lanes import lanes_in
 from rules.options import CONFIG_PATH
 from rules.project import Project
+from rules.regex import regex
 from rules.rule import Example, Rule, View
 from rules.suites.collect import tests_in
 from rules.suites.model import Test
@@ -18,7 +19,7 @@ from rules.suites.selection import Selection
 
 UNDERSTATED = 1.5
 """How many times the stated figure the tensors must take."""
-_MEASURES_MEMORY = re.compile(r"mem_get_info|total_memory|largeTensorTest|xdist_group")
+_MEASURES_MEMORY = regex(r"mem_get_info|total_memory|largeTensorTest|xdist_group")
 
 
 def _understated(project: Project, test: Test, claim: Claim) -> Iterator[Defect | Undecided]:

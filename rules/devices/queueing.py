@@ -17,12 +17,13 @@ from rules.python.flow import (
     traits,
 )
 from rules.python.module import Module, argument, dotted, last_name
+from rules.regex import regex
 
 _MAX_DEPTH = 3
 _MAX_CALLS = 400
-_MAY_WAIT = re.compile(r"sync|wait|barrier|block_|finish|flush|^(join|result|generate)$", re.I)
+_MAY_WAIT = regex(r"sync|wait|barrier|block_|finish|flush|^(join|result|generate)$", re.I)
 _READS_VALUE = frozenset({"float", "int", "bool", "str", "repr", "print", "format"})
-_HARMLESS = re.compile(
+_HARMLESS = regex(
     r"range|len|enumerate|zip|min|max|list|tuple|isinstance|append|step|zero_grad|update|set_description(_str)?|"
     r"trange|tqdm|size|to|cuda|half|bfloat16|float|t|transpose|permute|clone|cdiv|next_power_of_2|stride|numel|"
     r"contiguous|view|reshape|flatten|(un)?squeeze|detach|element_size|dim|data_ptr"

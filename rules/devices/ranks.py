@@ -9,9 +9,10 @@ from rules.libraries import GLOBAL_RANK_VARIABLES, Trait
 from rules.python.flow import calls_with, run_by, sources, traits
 from rules.python.module import Module, argument, dotted, last_name
 from rules.python.scopes import How
+from rules.regex import regex
 
 _MAX_VALUES = 40
-_NODE_INDEX = re.compile(r"node_?(rank|id|index|idx)|machine_rank|^nr$", re.I)
+_NODE_INDEX = regex(r"node_?(rank|id|index|idx)|machine_rank|^nr$", re.I)
 
 
 @dataclass(frozen=True)

@@ -5,16 +5,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from rules.libraries import GLOBAL_RANK_VARIABLES, LOCAL_RANK_VARIABLES, VISIBILITY_VARIABLE
+from rules.regex import regex
 
 SCRIPT_SUFFIXES = (".sh", ".bash", ".sbatch", ".slurm", ".yml", ".yaml")
 NATIVE_SUFFIXES = (".c", ".cc", ".cpp", ".cu", ".hip")
 
 _RANK = "|".join(sorted(GLOBAL_RANK_VARIABLES))
-_EXPORT = re.compile(
+_EXPORT = regex(
     rf"""{VISIBILITY_VARIABLE.pattern}=\\?["']?\\?\$\{{?(?P<rank>{_RANK})(:-\d)?\}}?(?=[\s"';\\]|$)""",
 )
-_WORLD_RANK = re.compile(r"MPI_Comm_rank\s*\(\s*MPI_COMM_WORLD\s*,\s*&\s*(\w+)\s*\)")
-_SET_DEVICE = re.compile(r"\b(?:cuda|hip)SetDevice\s*\(\s*(\w+)\s*\)")
+_WORLD_RANK = regex(r"MPI_Comm_rank\s*\(\s*MPI_COMM_WORLD\s*,\s*&\s*(\w+)\s*\)")
+_SET_DEVICE = regex(r"\b(?:cuda|hip)SetDevice\s*\(\s*(\w+)\s*\)")
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,11 @@ from rules.libraries import TORCH_FACTORIES, Trait
 from rules.python.flow import calls_with, ingredients, run_by, traits
 from rules.python.module import Module, argument, last_name
 from rules.python.scopes import How
+from rules.regex import regex
 from rules.rule import View
 
-_GPU = re.compile(r"(cuda|gpu|hip)(:.*)?", re.DOTALL)
-_EXAMPLES = re.compile(r"(^|/)(examples?|samples?|tutorials?|demos?)/", re.I)
+_GPU = regex(r"(cuda|gpu|hip)(:.*)?", re.DOTALL)
+_EXAMPLES = regex(r"(^|/)(examples?|samples?|tutorials?|demos?)/", re.I)
 _ARRAY_LIBRARIES = ("cupy.", "jax.numpy.", "jax.random.", "jax.device_put")
 _CURRENT_DEVICE = ("current_device", "current_device_name", "get_active_torch_device", "get_accelerator")
 _INDICES = ("rank", "local_rank", "gpu_id", "device_id")

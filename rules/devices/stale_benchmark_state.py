@@ -32,10 +32,11 @@ from rules.python.flow import (
     traits,
 )
 from rules.python.module import Module, argument, dotted, last_name, load, passed
+from rules.regex import regex
 from rules.rule import Example, Rule, View
 
-_PREAMBLE = re.compile(r"preamble|prologue|rearm|(^|_)(reset|clear)(_|$)")
-_BOOKKEEPING = re.compile(r"cache|memory|stat|seed|log|timer|parameters|dynamo")
+_PREAMBLE = regex(r"preamble|prologue|rearm|(^|_)(reset|clear)(_|$)")
+_BOOKKEEPING = regex(r"cache|memory|stat|seed|log|timer|parameters|dynamo")
 _IDEMPOTENT = ("MAX", "MIN", "AVG", "BAND", "BOR")
 _NO_VALUES = ("zeros", "zeros_like", "new_zeros", "empty", "empty_like", "new_empty")
 _READS_ONLY = ("numel", "nelement", "element_size", "size", "len", "print")

@@ -5,13 +5,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
 
+from rules.regex import regex
+
 MAX_ROWS = 300
 MAX_COLUMNS = 24
 _MAX_LINE = 2000
-_BAR = re.compile(r"(?<!\\)[|│┃║]")
-_RULER = re.compile(r"[-=+:|\s\u2500-\u257f]+")
-_GAP = re.compile(r"\s{2,}|\t")
-_NUMBER = re.compile(r"[~≈]?([-+]?(?:\d{1,3}(?:,\d{3}){1,5}|\d{1,15})(?:\.(\d{1,20}))?)(e[-+]?\d\d?)? ?([^\W\d]*|%|×)")
+_BAR = regex(r"(?<!\\)[|│┃║]")
+_RULER = regex(r"[-=+:|\s\u2500-\u257f]+")
+_GAP = regex(r"\s{2,}|\t")
+_NUMBER = regex(r"[~≈]?([-+]?(?:\d{1,3}(?:,\d{3}){1,5}|\d{1,15})(?:\.(\d{1,20}))?)(e[-+]?\d\d?)? ?([^\W\d]*|%|×)")
 
 
 @dataclass(frozen=True)

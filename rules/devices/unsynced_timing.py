@@ -23,10 +23,11 @@ from rules.python.flow import (
 )
 from rules.python.module import Module, last_name
 from rules.python.scopes import How
+from rules.regex import regex
 from rules.rule import Example, Rule, View
 
-_ON_PURPOSE = re.compile(r"launch|overhead|dispatch|enqueue|submit|compil|warm|(\b|_)(cpu|host|jit)(\b|_)", re.I)
-_LEFT_OUT = re.compile(r"(after|post|once|exclud\w+|without|skip\w*)[ _-](the )?\w+|warm\S* (is )?done|warmed", re.I)
+_ON_PURPOSE = regex(r"launch|overhead|dispatch|enqueue|submit|compil|warm|(\b|_)(cpu|host|jit)(\b|_)", re.I)
+_LEFT_OUT = regex(r"(after|post|once|exclud\w+|without|skip\w*)[ _-](the )?\w+|warm\S* (is )?done|warmed", re.I)
 _WAITS = {"torch": "torch.cuda.synchronize()", "cupy": "cupy.cuda.Device().synchronize()"}
 
 

@@ -1,6 +1,5 @@
 """From a command line to a node of the launch tree."""
 
-import re
 from collections.abc import Callable, Sequence
 from importlib import import_module
 
@@ -8,6 +7,7 @@ from rules.finding import Place
 from rules.launch.context import Context
 from rules.launch.flags import split_flags
 from rules.launch.tree import Kind, Node, Word
+from rules.regex import regex
 from rules.shell.files import is_shell_script
 from rules.values import HOLE, Value
 
@@ -49,7 +49,7 @@ _MODULE_PROGRAMS = {name: name for name in ("pytest", "pip", "tox", "coverage", 
     "torch.distributed.launch": "torchrun",
     "deepspeed.launcher.runner": "deepspeed",
 }
-_PYTHON = re.compile(r"(python|pypy)[\d.]*(\.exe)?")
+_PYTHON = regex(r"(python|pypy)[\d.]*(\.exe)?")
 _MAX_ARGUMENTS = 5000
 
 

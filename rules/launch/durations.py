@@ -1,15 +1,15 @@
 """Time limits as command lines spell them."""
 
-import re
 from collections.abc import Callable
 
 from rules.finding import Place
 from rules.launch.tree import Limit, Word
+from rules.regex import regex
 from rules.values import Value
 
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
-_DURATION = re.compile(r"(\d{1,12}(?:\.\d{0,9})?|\.\d{1,9})([smhd]?)")
-_SLURM_TIME = re.compile(r"(?:(\d{1,9})-)?(\d{1,9}(?::\d{1,9}){0,2})")
+_DURATION = regex(r"(\d{1,12}(?:\.\d{0,9})?|\.\d{1,9})([smhd]?)")
+_SLURM_TIME = regex(r"(?:(\d{1,9})-)?(\d{1,9}(?::\d{1,9}){0,2})")
 
 
 def seconds_of(text: str) -> float | None:

@@ -7,6 +7,7 @@ from itertools import pairwise
 from rules import roles
 from rules.launch.flags import flag_set, split_flags
 from rules.launch.tree import Kind, Node, Word
+from rules.regex import regex
 from rules.values import HOLE, Value
 
 _RUNNERS = ("pytest", "ctest", "nosetests", "bats", "lit", "llvm-lit", "gtest-parallel")
@@ -25,15 +26,15 @@ _TEST_VERBS = (
     "dotnet",
     "swift",
 )
-_TEST_TARGET = re.compile(r"(.*[-_])?(unit)?(tests?|check)([-_].*)?")
-_TEST_PROGRAM = re.compile(r"(run[-_]?)?(unit|g)?tests?([-_.].*)?|.*[-_.](unit|g)?tests?(\.\w+)?|.*(Unit)?Tests?")
-_CHORE = re.compile(
+_TEST_TARGET = regex(r"(.*[-_])?(unit)?(tests?|check)([-_].*)?")
+_TEST_PROGRAM = regex(r"(run[-_]?)?(unit|g)?tests?([-_.].*)?|.*[-_.](unit|g)?tests?(\.\w+)?|.*(Unit)?Tests?")
+_CHORE = regex(
     r"(^|[-_.])(setup|install|build|clean(up)?|download|prepare|generate|gen|list|split|select|collect|report|upload|"
     r"summary|summarize|parse|merge|fetch|env|utils?|lint|format|style|update|print|get|find)([-_.]|$)"
 )
-_PATH = re.compile(r"[^-=\s][^=\s]*(/[^.=\s]*|\.py|\.sh)(::.*)?|tests?")
+_PATH = regex(r"[^-=\s][^=\s]*(/[^.=\s]*|\.py|\.sh)(::.*)?|tests?")
 _COMPILERS = ("nvcc", "hipcc", "gcc", "g++", "cc", "c++", "clang", "clang++", "amdclang++", "mpicc", "mpicxx")
-_NO_COMPILE_TARGET = re.compile(r".*(clean|test|check|lint|format|style|doc|html|help|run|bench).*")
+_NO_COMPILE_TARGET = regex(r".*(clean|test|check|lint|format|style|doc|html|help|run|bench).*")
 _PIP_VALUED = flag_set("""
     -i --index-url --extra-index-url -f --find-links -c --constraint -t --target --prefix --python --timeout --retries
     --cache-dir --trusted-host -C --config-settings -n --name --channel -p

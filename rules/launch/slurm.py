@@ -1,6 +1,5 @@
 """SLURM's sbatch, salloc and srun."""
 
-import re
 import shlex
 from collections.abc import Sequence
 
@@ -12,6 +11,7 @@ from rules.launch.flags import Flags, assignments, flag_set, split_flags
 from rules.launch.tree import Kind, Limit, Node, Word
 from rules.launch.wrappers import run_text
 from rules.project import Project
+from rules.regex import regex
 from rules.shell.run import run_script
 from rules.values import HOLE, ROOT, Value
 
@@ -24,7 +24,7 @@ _SWITCHES = flag_set("""
 """)
 _SHORT_VALUED = ("-t", "-N", "-n", "-p", "-c", "-G", "-J", "-A", "-o", "-e", "-D", "-K")
 _MAX_DIRECTIVE = 4000
-_DIRECTIVE = re.compile(r"#SBATCH\s+(.*)")
+_DIRECTIVE = regex(r"#SBATCH\s+(.*)")
 
 
 def _flags(words: Sequence[Word]) -> Flags:

@@ -12,9 +12,10 @@ from rules.programs.outcomes.notices import FalsePass, Notice, Topic
 from rules.programs.outcomes.outline import If, Leave, Loop, Say, Way
 from rules.project import Project
 from rules.prose import code
+from rules.regex import regex
 from rules.values import HOLE
 
-_COLLECTIVE_TESTS = re.compile(
+_COLLECTIVE_TESTS = regex(
     r"(all_reduce|all_gather|alltoallv?|broadcast|gather|hypercube|reduce|reduce_scatter|scatter|sendrecv)_perf(_mpi)?"
 )
 _SANITIZERS = ("compute-sanitizer", "cuda-memcheck", "valgrind")

@@ -20,6 +20,7 @@ from rules.programs.sources import sources_of
 from rules.project import Project
 from rules.prose import code
 from rules.python.module import last_name, load
+from rules.regex import regex
 from rules.shell.files import is_shell_script
 from rules.shell.parser import parse_script
 from rules.suites.collect import tests_in
@@ -27,8 +28,8 @@ from rules.suites.model import Test
 from rules.values import HOLE
 
 _UNITTEST_SKIPS = ("skip", "skipif", "skipunless")
-_PRINTED = re.compile(r"(?:print|log|info|warn|error|write)\w*\(\s*.*|(?:echo|printf) .*|\n[A-Z_]+ = [\"'].*")
-_STRICT = re.compile(r"STRICT|REQUIRE|SKIP|MUST|FAIL|FORCE|(^|_)(RUN|CI)(_|$)")
+_PRINTED = regex(r"(?:print|log|info|warn|error|write)\w*\(\s*.*|(?:echo|printf) .*|\n[A-Z_]+ = [\"'].*")
+_STRICT = regex(r"STRICT|REQUIRE|SKIP|MUST|FAIL|FORCE|(^|_)(RUN|CI)(_|$)")
 _NEARBY = 6
 _SET_UPS = ("setUp", "setUpClass", "setUpModule")
 _SYSTEM_FOLDERS = ("/bin/", "/usr/bin/", "/sbin/", "/usr/sbin/")

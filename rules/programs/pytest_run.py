@@ -1,7 +1,6 @@
 """pytest in the launch tree. A suite is too large to read whole, so its files are read one by one, on demand."""
 
 import itertools
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -13,13 +12,14 @@ from rules.python.launch_calls import launch_calls, launching_names, may_launch
 from rules.python.launch_nodes import Launch
 from rules.python.launches import Tracer
 from rules.python.module import load
+from rules.regex import regex
 from rules.suites.collect import tests_in
 from rules.suites.model import Test
 from rules.suites.runners import selection_of
 from rules.values import HOLE, Value
 
 _MAX_CASES = 48
-_SET_UP = re.compile(r"\.(setUp|setUpClass|setup_class|setup_method)$")
+_SET_UP = regex(r"\.(setUp|setUpClass|setup_class|setup_method)$")
 
 
 @dataclass(frozen=True)

@@ -11,12 +11,13 @@ from rules.finding import Place
 from rules.launch.commands import launch
 from rules.launch.context import Context
 from rules.launch.tree import Kind, Loss, Node, Order
+from rules.regex import regex
 from rules.values import HOLE, ROOT, Value
 
 _MAX_COMMAND = 50_000  # shlex takes quadratic time
 _MAX_ENVIRONMENTS = 40
-_CONDITION = re.compile(r"([\w!,.{}-]+):\s+(.*)")
-_SUBSTITUTION = re.compile(r"\{([^{}]*)\}")
+_CONDITION = regex(r"([\w!,.{}-]+):\s+(.*)")
+_SUBSTITUTION = regex(r"\{([^{}]*)\}")
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from rules.project import Project
 from rules.python.imports import find_module
 from rules.python.module import Module, last_name, load
 from rules.python.source import FUNCTIONS
+from rules.regex import regex
 from rules.rule import View
 
 
@@ -51,8 +52,8 @@ STYLES = {
     "torch.multiprocessing.spawn": Style.RAISES,
     "torch.multiprocessing.start_processes": Style.RAISES,
 }
-_MENTION = re.compile(r"subprocess|multiprocessing|os\.system|pytest\.main|TestRunner|\.discover\(|exit=False")
-_IMPORT = re.compile(r"^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+import[ \t]+(\([^)]*|.*)|import[ \t]+([\w.]+))", re.M)
+_MENTION = regex(r"subprocess|multiprocessing|os\.system|pytest\.main|TestRunner|\.discover\(|exit=False")
+_IMPORT = regex(r"^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+import[ \t]+(\([^)]*|.*)|import[ \t]+([\w.]+))", re.M)
 _LAST_NAMES = frozenset(name.rpartition(".")[2] for name in STYLES)
 _IMPORT_DEPTH = 2
 _MAX_USERS = 12

@@ -9,8 +9,9 @@ from rules.python.launch_nodes import Launch
 from rules.python.launch_uses import Use, only_shows
 from rules.python.module import last_name
 from rules.python.values import condition
+from rules.regex import regex
 
-_READS = re.compile(r"read|load|open|exists|is_?file|glob|listdir|getsize|parse|check|verif|compare|validat", re.I)
+_READS = regex(r"read|load|open|exists|is_?file|glob|listdir|getsize|parse|check|verif|compare|validat", re.I)
 _CATCHES = ("CalledProcessError", "SubprocessError", "Exception", "BaseException", "ProcessRaisedException")
 
 

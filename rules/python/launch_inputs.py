@@ -14,6 +14,7 @@ from rules.python import data
 from rules.python.module import Module, argument, last_name
 from rules.python.scopes import How
 from rules.python.values import Frame, Known, evaluate
+from rules.regex import regex
 from rules.values import HOLE, ROOT, Value, merged
 
 if TYPE_CHECKING:
@@ -21,8 +22,8 @@ if TYPE_CHECKING:
 
 _MAX_NESTING = 4
 _MAX_DATA_NODES = 20_000
-_SEARCHES = re.compile(r"^which$|(find|locate|require|resolve|get)_\w*(bin|exe|program|tool)|(bin|binary|exe)(_path)?$")
-_COMMANDS = re.compile(r"cmd|command|launch|argv", re.I)
+_SEARCHES = regex(r"^which$|(find|locate|require|resolve|get)_\w*(bin|exe|program|tool)|(bin|binary|exe)(_path)?$")
+_COMMANDS = regex(r"cmd|command|launch|argv", re.I)
 _LOADERS = ("json.load", "json.loads", "yaml.safe_load", "yaml.load")
 _NOTABLE_CALLS = ("glob", "rglob", "iglob", "listdir", "load", "loads", "safe_load")
 

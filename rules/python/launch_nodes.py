@@ -18,12 +18,13 @@ from rules.python.launch_uses import Uses, uses_of
 from rules.python.module import argument, last_name
 from rules.python.source import Function
 from rules.python.values import Frame, Known, evaluate
+from rules.regex import regex
 from rules.values import HOLE, Value, merged
 
 _UNKNOWN: Known = Value(data.Opaque(""))
 _ALWAYS_SHELL = ("os.system", "subprocess.getoutput", "subprocess.getstatusoutput")
-_RANKS = re.compile(r"rank|world_size|n_?procs|num_procs|n(um)?_?gpus", re.I)
-_CLOCKS = re.compile(r"time\.(time|monotonic|perf_counter)\(|deadline|timeout", re.I)
+_RANKS = regex(r"rank|world_size|n_?procs|num_procs|n(um)?_?gpus", re.I)
+_CLOCKS = regex(r"time\.(time|monotonic|perf_counter)\(|deadline|timeout", re.I)
 
 
 @dataclass(eq=False)

@@ -1,7 +1,6 @@
 """Follows what a launch gives back, through variables, helpers and returns, to the places that judge it."""
 
 import ast
-import re
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
@@ -9,20 +8,19 @@ from rules.python.launch_calls import Site, Style
 from rules.python.module import Module, last_name, passed
 from rules.python.scopes import statements_in
 from rules.python.source import Function
+from rules.regex import regex
 
 _FUEL = 250
 _MAX_CALLERS = 8
-_STATUS_FIELDS = re.compile(
-    r"return_?code|exit_?(code|status)|rc|status|code|ok|success|wait|poll|wasSuccessful|failures"
-)
-_OUTPUT_FIELDS = re.compile(r"std(out|err)|out(put)?|err|log|text|lines|skipped|testsRun")
+_STATUS_FIELDS = regex(r"return_?code|exit_?(code|status)|rc|status|code|ok|success|wait|poll|wasSuccessful|failures")
+_OUTPUT_FIELDS = regex(r"std(out|err)|out(put)?|err|log|text|lines|skipped|testsRun")
 _IDLE_FIELDS = frozenset(
     {"kill", "terminate", "start", "join", "pid", "args", "stdin", "is_alive", "send_signal", "close"}
 )
-_SHOWS = re.compile(
+_SHOWS = regex(
     r"p?print\w*|_?log\w*|debug|info|warn(ing)?|error|critical|exception|write(_text|_bytes)?|echo|flush|sleep|len"
 )
-_VERDICTS = re.compile(r"_?(assert|fail|xfail|skip|exit|quit|SystemExit).*")
+_VERDICTS = regex(r"_?(assert|fail|xfail|skip|exit|quit|SystemExit).*")
 _COLLECTS = frozenset({"append", "add", "extend", "update", "put", "insert", "setdefault"})
 
 

@@ -1,7 +1,6 @@
 """Where Python tests skip, and which names decide it."""
 
 import ast
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -10,13 +9,14 @@ from rules.project import Project
 from rules.python.imports import find_module
 from rules.python.module import Definition, Module, argument, last_name, load
 from rules.python.scopes import How
+from rules.regex import regex
 
 _SKIPS = frozenset(
     {"pytest.skip", "pytest.xfail", "pytest.skip.Exception", "unittest.SkipTest", "unittest.case.SkipTest"}
 )
 _CONDITIONAL_MARKS = frozenset({"skipif", "skipIf", "skipUnless"})
 _NOTICES = frozenset({"print", "warn", "warning", "info", "debug", "log"})
-_MAY_REQUIRE = re.compile(r"^_*(skip|require|need|ensure)(?!s_grad)")
+_MAY_REQUIRE = regex(r"^_*(skip|require|need|ensure)(?!s_grad)")
 _MAX_HOPS = 3
 _MAX_USERS = 12
 

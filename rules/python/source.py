@@ -15,6 +15,7 @@ from typing import TypeVar, cast
 
 from rules.errors import UnreadableError
 from rules.finding import Place
+from rules.regex import regex
 
 N = TypeVar("N", bound=ast.AST)
 Function = ast.FunctionDef | ast.AsyncFunctionDef
@@ -22,7 +23,7 @@ FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 _DOWNGRADE_SECONDS = 20
 _NO_CHILDREN = frozenset({"ctx", "op", "ops", "id", "attr", "arg", "kind", "type_comment", "type_ignores"})
-_STRING_OR_COMMENT = re.compile(
+_STRING_OR_COMMENT = regex(
     r"""#[^\n]*|'''(?:[^'\\]|\\.|'(?!''))*+'''|\"\"\"(?:[^"\\]|\\.|"(?!""))*+\"\"\""""
     r"""|'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+\"""",
     re.DOTALL,

@@ -4,9 +4,10 @@ import operator
 import re
 from collections.abc import Callable
 
+from rules.regex import regex
 from rules.values import HOLE
 
-_TOKEN = re.compile(rf"[\w{HOLE}#]+(?:\[[^\]]*\])?|\+\+|--|\*\*|&&|\|\||<<=?|>>=?|[-+*/%&|^<>=!]=?|\S")
+_TOKEN = regex(rf"[\w{HOLE}#]+(?:\[[^\]]*\])?|\+\+|--|\*\*|&&|\|\||<<=?|>>=?|[-+*/%&|^<>=!]=?|\S")
 _LEVELS = ("||", "&&", "|", "^", "&", "== !=", "< <= > >=", "<< >>", "+ -", "* / %", "**")
 _PRECEDENCE = {name: level for level, names in enumerate(_LEVELS) for name in names.split()}
 _ASSIGNING = ("=", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "<<=", ">>=")

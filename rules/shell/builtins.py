@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from rules.finding import Place
 from rules.launch.flags import split_flags
+from rules.regex import regex
 from rules.shell import conditions, execution, expansion, processes
 from rules.shell import syntax as sh
 from rules.shell.assignments import arguments
@@ -19,9 +20,7 @@ if TYPE_CHECKING:
     from rules.shell.interpreter import Shell
 
 Builtin = Callable[["Shell", list[Text], Place], Status]
-_SETS_UP_ENVIRONMENT = re.compile(
-    r"activate|conda|profile|bashrc|env|vars|modules|lmod|^/(etc|opt|usr)/|^/dev/fd", re.I
-)
+_SETS_UP_ENVIRONMENT = regex(r"activate|conda|profile|bashrc|env|vars|modules|lmod|^/(etc|opt|usr)/|^/dev/fd", re.I)
 
 
 def _exit_status(shell: "Shell", args: list[Text]) -> Status:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from rules.finding import Place
 from rules.launch.commands import launch, program_name
 from rules.launch.tree import Node
+from rules.regex import regex
 from rules.shell import assignments, builtins, expansion, text_tools
 from rules.shell import syntax as sh
 from rules.shell.grouping import DECLARATIONS
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from rules.shell.interpreter import Shell
 
 _MAX_CALLS = 12
-_TIME_SETTING = re.compile(r"time_?(out|limit)|deadline|(^|_)(seconds|secs?|minutes|mins)$", re.I)
+_TIME_SETTING = regex(r"time_?(out|limit)|deadline|(^|_)(seconds|secs?|minutes|mins)$", re.I)
 
 
 def simple(shell: "Shell", node: sh.Simple) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from glob import escape
 from typing import TYPE_CHECKING
 
+from rules.regex import regex
 from rules.shell import arithmetic, parameters, patterns
 from rules.shell import syntax as sh
 from rules.shell.record import Calculation
@@ -16,9 +17,9 @@ if TYPE_CHECKING:
     from rules.shell.interpreter import Shell
 
 MAX_FIELDS = 3000
-_PLAIN_WORD = re.compile(r"[\w./=:,+-]+")
-_RANGE = re.compile(r"\{(-?\d{1,18})\.\.(-?\d{1,18})(?:\.\.(\d{1,9}))?\}")
-_CHOICES = re.compile(r"\{([^{},]*,[^{}]*)\}")
+_PLAIN_WORD = regex(r"[\w./=:,+-]+")
+_RANGE = regex(r"\{(-?\d{1,18})\.\.(-?\d{1,18})(?:\.\.(\d{1,9}))?\}")
+_CHOICES = regex(r"\{([^{},]*,[^{}]*)\}")
 
 
 def text_of(shell: "Shell", phrase: sh.Phrase) -> Text:

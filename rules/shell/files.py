@@ -5,10 +5,11 @@ from collections.abc import Sequence
 
 from rules import roles
 from rules.project import Project
+from rules.regex import regex
 
 SUFFIXES = (".sh", ".bash", ".sbatch", ".slurm", ".sub", ".zsh")
-_SHEBANG = re.compile(r"#!\s*(?:\S*/env\s+(?:-S\s*)?)?(?:\S*/)?(?:ba|da|z|k)?sh\b(.*)")
-_NAMES_TESTS = re.compile(r"(^|[-_/])((unit)?tests?|ci)[-_.][^/]*$", re.IGNORECASE)
+_SHEBANG = regex(r"#!\s*(?:\S*/env\s+(?:-S\s*)?)?(?:\S*/)?(?:ba|da|z|k)?sh\b(.*)")
+_NAMES_TESTS = regex(r"(^|[-_/])((unit)?tests?|ci)[-_.][^/]*$", re.IGNORECASE)
 _LETTERS = {"e": "errexit", "u": "nounset", "a": "allexport", "f": "noglob"}
 
 

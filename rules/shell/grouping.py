@@ -5,12 +5,13 @@ from collections import deque
 from collections.abc import Iterator
 
 from rules.finding import Place
+from rules.regex import regex
 from rules.shell import syntax as sh
 
 Token = sh.Statement | sh.Phrase | sh.Redirect | str
 DECLARATIONS = ("local", "export", "declare", "readonly", "typeset")
-_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\[.*?\])?(\+?)=", re.ASCII)
-_REDIRECTION = re.compile(r"(\d*)(&?[<>].*)")
+_ASSIGNMENT = regex(r"([A-Za-z_]\w*)(\[.*?\])?(\+?)=", re.ASCII)
+_REDIRECTION = regex(r"(\d*)(&?[<>].*)")
 
 
 def statements(tokens: deque[Token]) -> Iterator[sh.Statement]:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
+from rules.regex import regex
 from rules.shell import records
 from rules.shell.lexer import unescaped
 from rules.shell.patterns import MAX_MATCHES, TooHardError
@@ -16,8 +17,8 @@ if TYPE_CHECKING:
     from rules.shell.interpreter import Shell
 
 Filter = Callable[[Datum], list[Datum]]
-_TOKEN = re.compile(r'"(?:[^"\\]|\\\([^()]*\)|\\[^(])*"|\.?[$@]?[A-Za-z_]\w*|\d{1,9}|[=!<>]=|//|\S')
-_INTERPOLATION = re.compile(r"\\\(([^()]*)\)")
+_TOKEN = regex(r'"(?:[^"\\]|\\\([^()]*\)|\\[^(])*"|\.?[$@]?[A-Za-z_]\w*|\d{1,9}|[=!<>]=|//|\S')
+_INTERPOLATION = regex(r"\\\(([^()]*)\)")
 _LEVELS = (("|",), (",",), ("//",), ("or",), ("and",), ("==", "!=", "<", "<=", ">", ">="), ("+", "-"), ("*",))
 _COMPARISONS = {"==": operator.eq, "!=": operator.ne, "<": operator.lt, "<=": operator.le, ">": operator.gt}
 _MAX_TOKENS = 150

@@ -7,19 +7,20 @@ import re
 from collections.abc import Callable, Iterator
 
 from rules.finding import Place
+from rules.regex import regex
 from rules.shell.syntax import Arithmetic, ArrayLiteral, Literal, Parameter, Part, Phrase, Statement, Substitution
 from rules.values import HOLE
 
-_BLANK = re.compile(r"(?:[ \t]|\\\n|\\\Z|#[^\n]*)*")
-_OPERATOR = re.compile(r"\n|&&|\|\||\|&|\d*(?:&>>|&>|>>|>&|<&|>\||<<<|<>|[<>](?!\())|[;&|()]")
-_PLAIN = re.compile(r"[^\s\\'\"$`;&|()<>]+")
-_PLAIN_IN_QUOTES = re.compile(r"[^\\\"$`]+")
-_NAME = re.compile(r"[A-Za-z_]\w*|[\d@*#?$!-]", re.ASCII)
-_BRACED = re.compile(r"([#!](?=[\w@*]))?([A-Za-z_]\w*|\d+|[@*#?$!-])", re.ASCII)
-_MODIFIER = re.compile(r":?[-=+?]|##?|%%?|/[/#%]?|\^\^?|,,?|[:@*]")
-_ANSI_STRING = re.compile(r"\$'((?:[^'\\]|\\.)*)'?", re.S)
-_BACKTICKS = re.compile(r"`((?:[^`\\]|\\.)*)`?", re.S)
-_SKIPPED = re.compile(r"""\\.|'[^']*'|(?<=\s)#[^\n]*|.""", re.S)
+_BLANK = regex(r"(?:[ \t]|\\\n|\\\Z|#[^\n]*)*")
+_OPERATOR = regex(r"\n|&&|\|\||\|&|\d*(?:&>>|&>|>>|>&|<&|>\||<<<|<>|[<>](?!\())|[;&|()]")
+_PLAIN = regex(r"[^\s\\'\"$`;&|()<>]+")
+_PLAIN_IN_QUOTES = regex(r"[^\\\"$`]+")
+_NAME = regex(r"[A-Za-z_]\w*|[\d@*#?$!-]", re.ASCII)
+_BRACED = regex(r"([#!](?=[\w@*]))?([A-Za-z_]\w*|\d+|[@*#?$!-])", re.ASCII)
+_MODIFIER = regex(r":?[-=+?]|##?|%%?|/[/#%]?|\^\^?|,,?|[:@*]")
+_ANSI_STRING = regex(r"\$'((?:[^'\\]|\\.)*)'?", re.S)
+_BACKTICKS = regex(r"`((?:[^`\\]|\\.)*)`?", re.S)
+_SKIPPED = regex(r"""\\.|'[^']*'|(?<=\s)#[^\n]*|.""", re.S)
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "\\": "\\", "'": "'", '"': '"', "0": "\n"}
 
 

@@ -1,15 +1,15 @@
 """Finds the assignments whose value no path reads. Any mention of a name that could be a read counts as one."""
 
-import re
 from dataclasses import dataclass, field
 from functools import lru_cache
 
+from rules.regex import regex
 from rules.shell import syntax as sh
 from rules.shell.grouping import DECLARATIONS
 
 Names = frozenset[str]
-_WORD = re.compile(r"[A-Za-z_]\w*")
-_QUOTED_READ = re.compile(r"\$\{?[#!]?([A-Za-z_]\w*)")
+_WORD = regex(r"[A-Za-z_]\w*")
+_QUOTED_READ = regex(r"\$\{?[#!]?([A-Za-z_]\w*)")
 _READS_ANYTHING = ("eval", "source", ".", "envsubst", "compgen")
 _ONLY_PRINT = ("echo", "printf")
 EVERYTHING = "<everything>"

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from rules.finding import Place
 from rules.launch.tree import Node
+from rules.regex import regex
 from rules.shell import expansion
 from rules.shell import syntax as sh
 from rules.shell.record import Loop
@@ -24,7 +25,7 @@ MAX_LISTED_ROUNDS = 400
 MAX_WHILE_ROUNDS = 130
 _STEPS_OF_LIST = 10_000
 _STEPS_OF_SWEEP = 600
-_STEPPED = re.compile(r"([A-Za-z_]\w*)\s*(?:\+\+|--|[-+*/|]?=(?!=))|(?:\+\+|--)\s*([A-Za-z_]\w*)")
+_STEPPED = regex(r"([A-Za-z_]\w*)\s*(?:\+\+|--|[-+*/|]?=(?!=))|(?:\+\+|--)\s*([A-Za-z_]\w*)")
 
 
 @dataclass

@@ -1,8 +1,8 @@
 """`$name` and every form of `${...}`."""
 
-import re
 from typing import TYPE_CHECKING
 
+from rules.regex import regex
 from rules.shell import expansion
 from rules.shell import syntax as sh
 from rules.shell.grouping import split_at
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from rules.shell.interpreter import Shell
 
 # The machine or the CI system sets these, so a default for one of them says nothing about its value.
-_SET_BY_PLATFORM = re.compile(
+_SET_BY_PLATFORM = regex(
     r"CI|HOME|USER|PATH|HOSTNAME|SECONDS|RANDOM|(CI|GITHUB|RUNNER|BUILDKITE|SLURM|OMPI|PMI|JENKINS|BASH)_\w+"
     r"|\w+_VISIBLE_DEVICES"
 )

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from rules.errors import UnreadableError
 from rules.finding import Place
+from rules.regex import regex
 from rules.shell import syntax as sh
 from rules.shell.grouping import Token, statements
 from rules.shell.lexer import Lexer
@@ -24,10 +25,10 @@ _REDIRECTS = ("file_redirect", "herestring_redirect")
 _TRANSPARENT = ("list", "pipeline", "redirected_statement", "negated_command")
 _OPERATORS = ("&&", "||", "|", "|&", "!", "&", ";")
 # Valid shell that the grammar stumbles over. It is shown a stand-in of the same length; the lexer reads the original.
-_AWKWARD_WORDS = re.compile(
+_AWKWARD_WORDS = regex(
     r"[^\x00-\x7f]|\$\{\{[^\n]{0,300}?\}\}|\$\{[^{}\n'\"`]{1,300}\}|\$\(\([^()\n'\"`]{1,300}\)\)|(?<=\d)#(?=[$\w])"
 )
-_AWKWARD_BLANKS = re.compile(r"\btime(?=\s+(?:[({]|for\b|while\b))|(?<=<)>|\\(?=\n[ \t]*\n|\n?\Z)")
+_AWKWARD_BLANKS = regex(r"\btime(?=\s+(?:[({]|for\b|while\b))|(?<=<)>|\\(?=\n[ \t]*\n|\n?\Z)")
 
 
 def parse_script(path: str, text: str) -> sh.Script:

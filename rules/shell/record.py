@@ -1,17 +1,15 @@
 """What the interpreter saw on its way through a script. Rules ask their questions of this."""
 
-import re
 from dataclasses import dataclass, field
 
 from rules.finding import Place
 from rules.launch.tree import Loss, Node
+from rules.regex import regex
 from rules.shell.syntax import Statement
 from rules.shell.values import NO_MARKS, Mark, Marks, Status, Text
 from rules.values import Value
 
-_ONLOOKERS = re.compile(
-    r"(sleep|pgrep|nvidia-smi|rocm-smi|amd-smi|dmesg|docker (logs|rm|stop|kill|ps)|ray stop|scancel)\b"
-)
+_ONLOOKERS = regex(r"(sleep|pgrep|nvidia-smi|rocm-smi|amd-smi|dmesg|docker (logs|rm|stop|kill|ps)|ray stop|scancel)\b")
 
 
 @dataclass(eq=False)

@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterator
 
 from rules.launch.lanes import Lane, lanes_in
+from rules.regex import regex
 from rules.rule import View
 from rules.shell.files import SUFFIXES, is_test_script
 from rules.shell.run import Inline, InlineNode
 
-_CI_FILES = re.compile(r"\.ya?ml$|Jenkinsfile|\.groovy$", re.IGNORECASE)
+_CI_FILES = regex(r"\.ya?ml$|Jenkinsfile|\.groovy$", re.IGNORECASE)
 
 
 def scripts_in(view: View) -> list[str]:

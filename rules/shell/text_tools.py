@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from rules.finding import Place
+from rules.regex import regex
 from rules.shell import filters, processes
 from rules.shell.lexer import unescaped
 from rules.shell.patterns import MAX_MATCHES, TooHardError, glob_matches, listing
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from rules.shell.interpreter import Shell
 
 _MAX_FILE_LINES = 5000
-_FORMAT = re.compile(r"%[-\d.]*[a-zA-Z]")
+_FORMAT = regex(r"%[-\d.]*[a-zA-Z]")
 _ALWAYS_PASS = ("echo", "printf", "pwd", "dirname", "basename", "date", "hostname", "wc", "tr", "tee", "seq")
 _JUDGES = ("grep", "egrep", "diff", "cmp", "awk", "jq")
 _UNMODELLED = (

@@ -9,6 +9,7 @@ from rules.project import Project
 from rules.prose import code, listed
 from rules.python.module import Module, load
 from rules.python.source import FUNCTIONS
+from rules.regex import regex
 from rules.rule import Change, Example, Rule, View
 from rules.skips.novelty import files_with_tests, new_in, touched_tests
 from rules.skips.skipping.constants import complementary_skips, constant_skip
@@ -24,7 +25,7 @@ from rules.suites.model import Test
 
 _MAX_AFFECTED_FILES = 12
 _WHOLE_FILE = 1_000_000
-_ABOUT_SKIPS = re.compile(r"skip|version|major|minor|capability|available", re.IGNORECASE)
+_ABOUT_SKIPS = regex(r"skip|version|major|minor|capability|available", re.IGNORECASE)
 
 
 def check(view: View) -> Iterator[Defect | Undecided]:

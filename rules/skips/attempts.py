@@ -15,14 +15,13 @@ from rules.python.module import Module, dotted, last_name
 from rules.python.scopes import How
 from rules.python.skipping import in_harness
 from rules.python.values import evaluate
+from rules.regex import regex
 from rules.values import HOLE
 
 PROBES = ("nvidia-smi", "rocminfo", "rocm-smi", "amd-smi", "rocm_agent_enumerator", "xpu-smi", "hl-smi", "npu-smi")
-_COUNTING_CALLS = re.compile(
-    r"(cuda|hip|cu|nvml)?(get)?_?device_?(get)?_?count(_v2)?|amdsmi_get_processor_handles", re.I
-)
-_COUNTING_NAME = re.compile(r"(count|num|number_of)_?(\w+_)?(gpu|device|card)s|(gpu|device|card)s?_count", re.I)
-_CAPABILITY_NAME = re.compile(
+_COUNTING_CALLS = regex(r"(cuda|hip|cu|nvml)?(get)?_?device_?(get)?_?count(_v2)?|amdsmi_get_processor_handles", re.I)
+_COUNTING_NAME = regex(r"(count|num|number_of)_?(\w+_)?(gpu|device|card)s|(gpu|device|card)s?_count", re.I)
+_CAPABILITY_NAME = regex(
     r"^_*(is|has|have|can|supports?|detect|check|probe|query|require|current|find)(_|$)|availab|support|capab|version"
     r"|^_*get(_|$)(?!\w*(module|handle|kernel|extension)$)",
     re.I,
@@ -30,15 +29,15 @@ _CAPABILITY_NAME = re.compile(
 _BUILD_TOOLS = frozenset(
     {"make", "cmake", "ninja", "nvcc", "hipcc", "gcc", "g++", "clang", "clang++", "cargo", "mpicxx"}
 )
-_LAUNCHERS = re.compile(r"python[\d.]*|torchrun|mpirun|mpiexec|srun|deepspeed|uvicorn|gunicorn|bash|sh")
-_PROCESS_CALL = re.compile(r"subprocess\.\w+|os\.(system|popen)|asyncio\.create_subprocess_\w+")
-_FRAMEWORK_COUNTS = re.compile(r"torch\.\w+\.device_count|jax\.(local_)?(devices|device_count)")
-_STARTS_RANKS = re.compile(r"torch\.(distributed\.init_process_group|multiprocessing\.(spawn|start_processes))")
-_COMPILES = re.compile(r"torch\.utils\.cpp_extension\.load\w*|triton\.compile|cupy\.Raw(Module|Kernel)")
+_LAUNCHERS = regex(r"python[\d.]*|torchrun|mpirun|mpiexec|srun|deepspeed|uvicorn|gunicorn|bash|sh")
+_PROCESS_CALL = regex(r"subprocess\.\w+|os\.(system|popen)|asyncio\.create_subprocess_\w+")
+_FRAMEWORK_COUNTS = regex(r"torch\.\w+\.device_count|jax\.(local_)?(devices|device_count)")
+_STARTS_RANKS = regex(r"torch\.(distributed\.init_process_group|multiprocessing\.(spawn|start_processes))")
+_COMPILES = regex(r"torch\.utils\.cpp_extension\.load\w*|triton\.compile|cupy\.Raw(Module|Kernel)")
 _TRANSFORMS = ("jax.jit", "jax.grad", "jax.vmap", "jax.pmap", "torch.compile", "functools.partial")
 _LOADS_LIBRARY = ("ctypes.CDLL", "ctypes.cdll.LoadLibrary", "torch.ops.load_library")
 _ALWAYS_INSTALLED = frozenset({"torch", "jax", "numpy", "pytest", "triton", "packaging", "typing_extensions", "einops"})
-_TOP_LEVEL_IMPORT = re.compile(r"^(?:try:\n +)?(?:from|import) +([\w.]+)", re.MULTILINE)
+_TOP_LEVEL_IMPORT = regex(r"^(?:try:\n +)?(?:from|import) +([\w.]+)", re.MULTILINE)
 _MAX_HOPS = 2
 
 

@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterable, Iterator
 from rules.finding import Defect, Place, Undecided
 from rules.project import Project
 from rules.python.source import FUNCTIONS, Source
+from rules.regex import regex
 from rules.rule import Change, View
 from rules.suites.collect import tests_in
 from rules.suites.coverage import looks_like_test_file
 from rules.suites.model import Test
 
-_IDLE_LINE = re.compile(r"\s*(#|$)|(import|from) ")
-_ACTS_ON_OTHERS = re.compile(r"fixture|def (set_?up|__init__|__new__|pytest_)", re.IGNORECASE)
+_IDLE_LINE = regex(r"\s*(#|$)|(import|from) ")
+_ACTS_ON_OTHERS = regex(r"fixture|def (set_?up|__init__|__new__|pytest_)", re.IGNORECASE)
 
 Look = Callable[[Project, str], Iterable[Defect | Undecided]]
 

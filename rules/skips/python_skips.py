@@ -12,6 +12,7 @@ from rules.python.imports import find_module
 from rules.python.module import Module, argument, dotted, last_name, load
 from rules.python.scopes import How, statements_in
 from rules.python.skipping import Gate, exits_green, fails, gate_fed_by, in_harness, is_notice, is_skip, skips_in
+from rules.regex import regex
 from rules.rule import View
 from rules.skips.attempts import PROBES, Act, Attempt, attempts, command_attempt, command_line, own_import
 from rules.skips.servers import unstarted_server
@@ -55,7 +56,7 @@ _ADVICE = {
     Act.IMPORT: "A change that breaks that module then stays green. "
     "Guard only the optional dependency, and import this outside the guard?",
 }
-_WORTH_READING = re.compile(
+_WORTH_READING = regex(
     rf"except|suppress|importorskip|subprocess|Popen|Process\(|os\.system|[sS]erve|{'|'.join(PROBES)}"
 )
 

@@ -7,15 +7,16 @@ from rules.finding import Defect, Place
 from rules.prose import code
 from rules.python.module import Module, last_name
 from rules.python.skipping import fails, in_harness
+from rules.regex import regex
 from rules.skips.attempts import command_attempt, is_product
 
-_READINESS = re.compile(
+_READINESS = regex(
     r"wait|ready|health|alive|started|is_up|poll|ping|connect|listening|reachable|running|deadline|urlopen", re.I
 )
-_NOT_STARTED = re.compile(
+_NOT_STARTED = regex(
     r"(not|n't|never|fail\w*|unable|time[ds]? ?out)\b.{0,30}(start|ready|health|come up|came up|respond|launch)", re.I
 )
-_NO_SUCH_PROGRAM = re.compile(r"FileNotFoundError|ImportError|ModuleNotFoundError|PermissionError")
+_NO_SUCH_PROGRAM = regex(r"FileNotFoundError|ImportError|ModuleNotFoundError|PermissionError")
 
 
 def unstarted_server(module: Module, skip: ast.stmt, place: Place) -> Defect | None:

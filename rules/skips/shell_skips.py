@@ -16,6 +16,7 @@ from rules.launch.lanes import Lane, ci_lanes
 from rules.project import Project
 from rules.prose import code
 from rules.python.imports import is_own
+from rules.regex import regex
 from rules.rule import View
 from rules.shell.files import SUFFIXES
 from rules.shell.parser import parse_script
@@ -28,15 +29,15 @@ from rules.skips.attempts import PROBES
 from rules.values import HOLE
 from rules.yaml_nodes import Yaml
 
-_PYTHON_PROBE = re.compile(r"device_count|getDeviceCount|is_available|jax\.(local_)?devices|nvmlDevice")
-_BUILD_SCRIPT = re.compile(r"(.*[-_])?(build|compile|configure)([-_].*)?(\.sh)?")
-_COUNTS = re.compile(r"wc -l|grep -\w*c|count|echo \"?0|=0\b|:-0", re.IGNORECASE)
-_SAYS_SKIP = re.compile(r"skip", re.IGNORECASE)
+_PYTHON_PROBE = regex(r"device_count|getDeviceCount|is_available|jax\.(local_)?devices|nvmlDevice")
+_BUILD_SCRIPT = regex(r"(.*[-_])?(build|compile|configure)([-_].*)?(\.sh)?")
+_COUNTS = regex(r"wc -l|grep -\w*c|count|echo \"?0|=0\b|:-0", re.IGNORECASE)
+_SAYS_SKIP = regex(r"skip", re.IGNORECASE)
 _MAY_SKIP = (
     r"echo.{0,200}skip|exit 0|\bexit *(?:$|[;}])|\$\(\w*gpu"
     r"|\bif .{0,80}\b(make|ninja|cmake|install|import)\b.{0,200}; *then"
 )
-_BACKGROUND_LAUNCH = re.compile(r"(python|uvicorn|\./|\bserve\b).{0,200}[^&]&$", re.MULTILINE)
+_BACKGROUND_LAUNCH = regex(r"(python|uvicorn|\./|\bserve\b).{0,200}[^&]&$", re.MULTILINE)
 _MAX_TRIALS = 12
 _MAX_HELPER_FILES = 20
 

@@ -14,21 +14,22 @@ from rules.python.module import Module, dotted, last_name, load
 from rules.python.scopes import How
 from rules.python.skipping import fails, is_notice, is_skip
 from rules.python.source import FUNCTIONS, Function
+from rules.regex import regex
 from rules.rule import Example, Rule, View
 from rules.suites.collect import tests_in
 from rules.suites.model import Test
 
-_BARE_RETURN = re.compile(r"\breturn( +(None|True))? *(#.*)?$|is_available\(\):", re.MULTILINE)
-_MISSING = re.compile(
+_BARE_RETURN = regex(r"\breturn( +(None|True))? *(#.*)?$|is_available\(\):", re.MULTILINE)
+_MISSING = regex(
     r"availab|support|capab|device_count|gpu_count|num_gpus|n_?gpus|installed|compatible|\b_?(has|have)_[a-z]|find_spec"
     r"|\bwhich\(|\b_?is_(hip|rocm|cuda|sm|hopper|blackwell|ampere|gfx|mi\d)|version\.(hip|cuda)|get_gfx"
     r"|getDeviceCount|jax\.(default_backend|(local_)?devices)|hasattr\((torch|jax|triton|tl|cupy)\b|\.major\b",
     re.IGNORECASE,
 )
-_DEVICE_QUERY = re.compile(r"capability|device_?count|device_properties|is_available", re.IGNORECASE)
-_SAYS_SKIP = re.compile(r"\bskip|not (support|available|installed|implemented)|unsupported|\b(requires|needs)\b", re.I)
-_RANK = re.compile(r"rank|is_master|is_main|process_index", re.IGNORECASE)
-_CHECK = re.compile(r"assert|check|verify|compare|expect|allclose|raises|validate|^_*(test|run)", re.IGNORECASE)
+_DEVICE_QUERY = regex(r"capability|device_?count|device_properties|is_available", re.IGNORECASE)
+_SAYS_SKIP = regex(r"\bskip|not (support|available|installed|implemented)|unsupported|\b(requires|needs)\b", re.I)
+_RANK = regex(r"rank|is_master|is_main|process_index", re.IGNORECASE)
+_CHECK = regex(r"assert|check|verify|compare|expect|allclose|raises|validate|^_*(test|run)", re.IGNORECASE)
 
 
 def check(view: View) -> Iterator[Defect]:

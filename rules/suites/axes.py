@@ -13,6 +13,7 @@ from rules.python.data import Opaque, UnknownError
 from rules.python.module import Module, argument, last_name
 from rules.python.scopes import How
 from rules.python.values import Frame, Known, condition, evaluate, unpack
+from rules.regex import regex
 from rules.suites.fixtures import fixture_option, names_of, requested, split_names, visible_scopes
 from rules.suites.frames import in_tests
 from rules.suites.marks import Marks
@@ -22,8 +23,8 @@ from rules.values import ROOT, Value, merged
 _MAX_DEPTH = 8
 _MAX_STEPS = 5000
 _LIBRARY_STEPS = 100
-_MAKES_CASES = re.compile(r"param|product|expand|ddt|cases|dtypes|for_|sweep|each|matrix|combin", re.I)
-_HAS_NO_NAME = re.compile(r"torch\.(b?float\w*|u?int\d*|half|double|long|bool|complex\d+)")
+_MAKES_CASES = regex(r"param|product|expand|ddt|cases|dtypes|for_|sweep|each|matrix|combin", re.I)
+_HAS_NO_NAME = regex(r"torch\.(b?float\w*|u?int\d*|half|double|long|bool|complex\d+)")
 
 
 def find_axes(test: Test) -> tuple[Axis, ...]:

@@ -1,7 +1,6 @@
 """Turns a Python condition into a formula, through the flags and helpers that it uses."""
 
 import ast
-import re
 from collections.abc import Hashable
 from dataclasses import replace
 
@@ -11,6 +10,7 @@ from rules.python.module import Definition, Module, last_name
 from rules.python.scopes import Binding, How
 from rules.python.source import FUNCTIONS
 from rules.python.values import Frame, condition, enter, evaluate
+from rules.regex import regex
 from rules.suites.formulas import CUDA, HIP, NEVER, Atom, Formula, Package, both, either, opposite
 from rules.suites.frames import in_tests
 
@@ -23,8 +23,8 @@ _MAX_DEPTH = 12
 _MAX_STEPS = 300
 _MAX_STATEMENTS = 40
 _MIRRORED: dict[type, type] = {ast.Lt: ast.Gt, ast.Gt: ast.Lt, ast.LtE: ast.GtE, ast.GtE: ast.LtE}
-_FINDS_PACKAGE = re.compile(r"\w*find_spec\w*|find_loader|_?(is|has)_(package|module)(_available|_installed)?")
-_LIBRARY_FUNCTION = re.compile(
+_FINDS_PACKAGE = regex(r"\w*find_spec\w*|find_loader|_?(is|has)_(package|module)(_available|_installed)?")
+_LIBRARY_FUNCTION = regex(
     r"torch\.[\w.]*\b(is_\w*(available|supported|built)|device_count|get_device_\w+|cudnn\.version|nccl\.version)"
     r"|jax\.(local_)?(device_count|devices)|jax\.default_backend|platform\.(system|machine)"
 )

@@ -1,13 +1,13 @@
 """The expressions of pytest's `-m` and `-k`."""
 
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from rules.regex import regex
 from rules.suites.logic import all_of, any_of, negated
 from rules.values import HOLE
 
-_TOKEN = re.compile(r"""\s*([\w:+\-.\[\]\\/]+|[(),=]|"[^"]*"|'[^']*')""")
+_TOKEN = regex(r"""\s*([\w:+\-.\[\]\\/]+|[(),=]|"[^"]*"|'[^']*')""")
 _PUNCTUATION = ("(", ")", ",", "=", "and", "or", "not")
 _MAX_TOKENS = 4000
 _MAX_DEPTH = 40

@@ -11,6 +11,7 @@ from rules.launch.tree import Environment
 from rules.project import Project
 from rules.python.module import Definition, dotted, last_name, load
 from rules.python.values import condition
+from rules.regex import regex
 from rules.suites.conditions import definition_of
 from rules.suites.configuration import folders_above
 from rules.suites.formulas import Atom, truth_in, truth_of
@@ -19,7 +20,7 @@ from rules.suites.model import Test
 from rules.values import Value
 
 # Launchers, CI systems, images and secrets provide these, whatever the repository says.
-_AMBIENT = re.compile(
+_AMBIENT = regex(
     r"(CI|HOME|USER|PATH|DISPLAY|RANK|(GITHUB|GITLAB|BUILDKITE|CI|SLURM|OMPI|PMIX?|MASTER|LOCAL|WORLD|TORCHELASTIC|PYTEST"
     r"|CUDA|HIP|ROCM|ROCR|NVIDIA|NCCL|AWS)_\w*|\w*_(TOKEN|KEY|SECRET|PASSWORD|HOME|PATH|DIR|ROOT|URL|VERSION|ARCH\w*))"
 )

@@ -10,6 +10,7 @@ from rules.project import Project
 from rules.python.module import Definition, Module, argument, last_name
 from rules.python.source import FUNCTIONS
 from rules.python.values import Frame, enter, evaluate
+from rules.regex import regex
 from rules.suites.conditions import ConditionReader, importable, succeeds
 from rules.suites.formulas import ALWAYS, Atom, Formula, both, opposite
 from rules.suites.frames import in_tests
@@ -17,7 +18,7 @@ from rules.suites.model import Mark, Test
 
 _MAX_DEPTH = 8
 _MAX_HELPERS = 2
-_MAY_SKIP = re.compile(r"skip|require(?!s_grad)|check(?!point)|ensure|need|support", re.IGNORECASE)
+_MAY_SKIP = regex(r"skip|require(?!s_grad)|check(?!point)|ensure|need|support", re.IGNORECASE)
 _SET_UP = ("setUp", "setUpClass", "setUpModule", "setup_method", "setup_class", "setup_module")
 
 

@@ -11,15 +11,16 @@ from rules.ci.mentions import text_of
 from rules.launch.lanes import Lane
 from rules.launch.tree import Kind, Node
 from rules.project import Project
+from rules.regex import regex
 from rules.suites.configuration import folders_above
 from rules.values import HOLE
 
-_COMMENT = re.compile(r"^[ \t]*(#|//).*", re.MULTILINE)
-_ANY_TEST_FILE = re.compile(r"(?<![\w/])(test_?\*|\*_?test\w*\*?\.py|\*\.py)")
-_LISTS_FILES = re.compile(r"\bfind |glob\(|listdir\(|walk\(|iterdir\(|\bdiscover\b|\bls ")
-_RUNS_A_SUITE = re.compile(r"test|\bci\b|\bqa\b|\be2e\b", re.IGNORECASE)
+_COMMENT = regex(r"^[ \t]*(#|//).*", re.MULTILINE)
+_ANY_TEST_FILE = regex(r"(?<![\w/])(test_?\*|\*_?test\w*\*?\.py|\*\.py)")
+_LISTS_FILES = regex(r"\bfind |glob\(|listdir\(|walk\(|iterdir\(|\bdiscover\b|\bls ")
+_RUNS_A_SUITE = regex(r"test|\bci\b|\bqa\b|\be2e\b", re.IGNORECASE)
 _UNREAD_RUNNERS = ("nox", "nosetests", "nose2", "bazel", "bazelisk", "just", "invoke", "spin", "stestr")
-_CHORE = re.compile(
+_CHORE = regex(
     r"lint|format|\bdocs?\b|label|stale|release|publish|deploy|upload|report|result|summary|comment|secret|scan|codeql"
     r"|setup|install|notify|licen[sc]e|copyright|pre.?flight|wheel|container|docker",
     re.IGNORECASE,

@@ -9,6 +9,7 @@ from typing import Any
 from rules.launch.kinds import installs
 from rules.launch.lanes import Lane
 from rules.project import Project
+from rules.regex import regex
 from rules.suites.conditions import CAPABILITY, GPU_COUNT, GPU_PRESENT, MAJOR, MINOR, SM
 from rules.suites.coverage import Run
 from rules.suites.formulas import CUDA, HIP
@@ -30,11 +31,11 @@ _CAPABILITIES = {
 _AMD = r"mi\d{3}x?|rocm|gfx\w+"
 _NVIDIA = "|".join(("nvidia", "cuda", *_CAPABILITIES))
 _CARD = "|".join((r"mi\d{3}x?", *_CAPABILITIES))
-_COUNT = re.compile(rf"(?<![a-z0-9.])(?:(\d\d?)(?:[-_x]?gpus?|x[-_]?(?:{_CARD}))|(?:{_CARD})[-_]x(\d\d?))(?![a-z0-9])")
-_HOSTED = re.compile(r"(ubuntu|windows|macos)-(latest|[\d.]+)")
+_COUNT = regex(rf"(?<![a-z0-9.])(?:(\d\d?)(?:[-_x]?gpus?|x[-_]?(?:{_CARD}))|(?:{_CARD})[-_]x(\d\d?))(?![a-z0-9])")
+_HOSTED = regex(r"(ubuntu|windows|macos)-(latest|[\d.]+)")
 _ELSEWHERE = ("ssh", "srun", "sbatch", "salloc")
 _CONTAINERS = ("docker", "podman", "nvidia-docker", "apptainer", "singularity")
-_PLAIN_IMAGE = re.compile(
+_PLAIN_IMAGE = regex(
     r"(?<![\w/.-])(docker\.io/|nvcr\.io/)?(python|ubuntu|debian|nvidia/cuda|pytorch/pytorch|rocm/pytorch|rocm/dev-[\w.-]+)[:@]"
 )
 
@@ -56,8 +57,8 @@ _DISTRIBUTIONS = {
     "git": "gitpython",
     "bs4": "beautifulsoup4",
 }
-_BRINGS_ANYTHING = re.compile(r"\binstall\b.*\b(vllm|sglang|nemo|tensorrt.llm|megatron|lightning|ray\[)", re.IGNORECASE)
-_DECLARES_PACKAGES = re.compile(
+_BRINGS_ANYTHING = regex(r"\binstall\b.*\b(vllm|sglang|nemo|tensorrt.llm|megatron|lightning|ray\[)", re.IGNORECASE)
+_DECLARES_PACKAGES = regex(
     r"(require|constraint|docker|container|environment|conda|dependenc)|(^|/)(setup\.(py|cfg)|noxfile\.py|tox\.ini|"
     r"pixi\.toml|uv\.lock|poetry\.lock|\.gitmodules|Makefile)$|\.(sh|bash|ya?ml)$|Jenkinsfile",
     re.IGNORECASE,

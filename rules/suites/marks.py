@@ -9,12 +9,13 @@ from rules.python.module import Definition, Module, last_name
 from rules.python.scopes import Binding, How
 from rules.python.source import Function
 from rules.python.values import Frame, condition, enter
+from rules.regex import regex
 from rules.suites.model import Mark
 
 _MAX_DEPTH = 6
 _MAX_STEPS = 400
 _UNITTEST = {"unittest.skip": "skip", "unittest.skipIf": "skipif", "unittest.skipUnless": "skipunless"}
-_ADDS_NO_MARK = re.compile(
+_ADDS_NO_MARK = regex(
     r"(staticmethod|classmethod|property|unittest|mock|functools|contextlib|typing|abc|torch(?!\.testing)|triton|jax"
     r"|numpy|tenacity)(\.|$)"
 )

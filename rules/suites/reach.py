@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from rules.finding import Place
 from rules.project import Project
 from rules.prose import code
+from rules.regex import regex
 from rules.suites.configuration import CONFIG_NAMES
 from rules.suites.coverage import Run, coverage_of
 from rules.suites.gates import Gate, gates_of
@@ -17,7 +18,7 @@ from rules.suites.script_selection import ScriptSelection
 from rules.suites.selection import YES, Answer, Obstacle, strictest
 
 _PROSE = (".md", ".rst", ".html", ".ipynb", ".log", ".mdc", ".svg", "CODEOWNERS", "ignore", "durations", "config.yaml")
-_LEAVES_OUT = re.compile(r"ignore|exclude|deselect", re.IGNORECASE)
+_LEAVES_OUT = regex(r"ignore|exclude|deselect", re.IGNORECASE)
 
 
 @dataclass(frozen=True)

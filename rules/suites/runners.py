@@ -1,20 +1,20 @@
 """Recognises the commands that run Python tests."""
 
 import posixpath
-import re
 from collections.abc import Sequence
 
 from rules.finding import Place
 from rules.launch.tree import Environment, Node, Word
 from rules.project import Project
+from rules.regex import regex
 from rules.suites.pytest_selection import PytestSelection
 from rules.suites.script_selection import ScriptSelection
 from rules.suites.selection import Selection
 from rules.suites.unittest_selection import UnittestSelection
 from rules.values import HOLE, Value
 
-_PYTEST = re.compile(r"py\.?test(-?3[\d.]*)?")
-_PYTHON = re.compile(rf"(python|pypy)[\d.{HOLE}]*(\.exe)?")
+_PYTEST = regex(r"py\.?test(-?3[\d.]*)?")
+_PYTHON = regex(rf"(python|pypy)[\d.{HOLE}]*(\.exe)?")
 _PYTHON_OPTIONS_WITH_VALUE = ("-W", "-X")
 
 

@@ -10,13 +10,14 @@ from rules.launch.tree import Word
 from rules.project import Project
 from rules.python.module import Module, last_name, load
 from rules.python.source import FUNCTIONS
+from rules.regex import regex
 from rules.suites.collect import tests_in
 from rules.suites.model import Test
 from rules.suites.selection import YES, Answer, Obstacle, Selection
 from rules.suites.targets import targets_of
 
 _REFLECTION = frozenset({"globals", "locals", "vars", "dir", "getmembers", "eval", "exec", "modules", "__file__"})
-_RUNNER = re.compile(r"main|run_?(all_?)?tests?\w*|\w*Runner|\w*Loader|Fire", re.I)
+_RUNNER = regex(r"main|run_?(all_?)?tests?\w*|\w*Runner|\w*Loader|Fire", re.I)
 
 
 @dataclass(frozen=True)

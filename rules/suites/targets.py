@@ -8,9 +8,10 @@ from fnmatch import fnmatchcase
 from rules.finding import Place
 from rules.launch.tree import Word
 from rules.project import Project, repository_path
+from rules.regex import regex
 from rules.values import HOLE, ROOT
 
-_WILDCARD = re.compile(r"[*?\[]")
+_WILDCARD = regex(r"[*?\[]")
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 import ast
 import posixpath
-import re
 from collections.abc import Iterator
 
 from rules.finding import Defect, Severity
@@ -12,13 +11,14 @@ from rules.python.module import Module, last_name, load
 from rules.python.scopes import How, statements_in
 from rules.python.source import FUNCTIONS, Function
 from rules.python.values import evaluate
+from rules.regex import regex
 from rules.rule import Example, Rule, View
 
 _MIN_STATEMENTS = 3
 _MIN_NODES = 32
-_TAKES_A_MESSAGE = re.compile(r"print|skip|fail|info|debug|warn(ing)?|\w+Error|Exception")
+_TAKES_A_MESSAGE = regex(r"print|skip|fail|info|debug|warn(ing)?|\w+Error|Exception")
 _HARNESS_WORDS = ("util", "helper", "harness", "common", "conftest", "support", "fixture", "testing", "lib", "shared")
-_TOOL_NAME = re.compile(r"(^|_)(runner|launch(er)?|tools?|base|refs?|references?|probes?|gpus?|devices?|checks)\.py")
+_TOOL_NAME = regex(r"(^|_)(runner|launch(er)?|tools?|base|refs?|references?|probes?|gpus?|devices?|checks)\.py")
 
 
 def _copies(view: View) -> Iterator[Defect]:

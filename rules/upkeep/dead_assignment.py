@@ -7,6 +7,7 @@ from itertools import groupby
 from rules.finding import Defect, Severity, Undecided
 from rules.project import Project
 from rules.prose import code
+from rules.regex import regex
 from rules.rule import Example, Rule, View
 from rules.shell import syntax as sh
 from rules.shell.liveness import Dead, Liveness, Names
@@ -16,18 +17,16 @@ from rules.shell.sources import blocks_in, scripts_in
 from rules.values import HOLE
 
 # The shell itself reads these, or they are nearly always exported already.
-_SPECIAL = re.compile(
+_SPECIAL = regex(
     r"_.*|IFS|PS\d|OPT(IND|ARG|ERR)|SECONDS|RANDOM|TIMEFORMAT|GLOBIGNORE|REPLY|COMPREPLY|BASH\w*|HOME|USER|SHELL|TERM|TZ"
     r"|LANG|LC_\w+|TMPDIR|(PYTHON|LD_LIBRARY_|LIBRARY_|C|MAN|CD|CLASS|PKG_CONFIG_|CMAKE_PREFIX_)?PATH|LD_PRELOAD"
     r"|(CUDA|ROCM)_(HOME|PATH)|(?i:https?_proxy|no_proxy)"
 )
-_HARMLESS_VALUE = re.compile(
-    r"""["']?(|0|1|-1|false|true|none|unknown|\(\s*\)|\$\{?\d\}?|.*\\(033|e|x1b)\[.*)["']?""", re.I
-)
-_LABEL = re.compile(r"(^|_)(name|dir|root)$", re.IGNORECASE)
-_SAMPLES = re.compile(r"(^|/)(examples?|recipes?|tutorials?|docs?)/")
+_HARMLESS_VALUE = regex(r"""["']?(|0|1|-1|false|true|none|unknown|\(\s*\)|\$\{?\d\}?|.*\\(033|e|x1b)\[.*)["']?""", re.I)
+_LABEL = regex(r"(^|_)(name|dir|root)$", re.IGNORECASE)
+_SAMPLES = regex(r"(^|/)(examples?|recipes?|tutorials?|docs?)/")
 _LAUNCHING_FILES = ("*.sh", "*.bash", "*.sbatch", "*.slurm", "*.yml", "*.yaml", "*.py", "*Dockerfile*", "*Jenkinsfile*")
-_ASSIGNMENT = re.compile(r"^\s*(- )?\w+=", re.MULTILINE)
+_ASSIGNMENT = regex(r"^\s*(- )?\w+=", re.MULTILINE)
 _MAX_LINES = 3000
 _MAX_NEIGHBOURS = 40
 

@@ -11,6 +11,7 @@ from rules import roles
 from rules.finding import Defect, Place, Severity
 from rules.project import Project
 from rules.prose import code, counted
+from rules.regex import regex
 from rules.rule import Change, Example, Rule, View
 
 if TYPE_CHECKING:
@@ -24,14 +25,12 @@ _DEBRIS = {
     "left over from an editor, a merge or a run": r"\.DS_Store|.*\.(pyc|swp|rej)|.*\.\w+\.orig",
 }
 # Ignore patterns such as `*test*` or `lib/` catch written files too, and those were added with intent.
-_WRITTEN = re.compile(
+_WRITTEN = regex(
     r".*\.(py|pyi|c|cc|cpp|cu|cuh|h|hpp|hip|inl|sh|cmake|md|rst|ya?ml|toml|patch|jinja|rs|js|ts)|\.git\w+|CMakeLists\.txt"
 )
-_FIXTURES = re.compile(r"(^|/)(\w*data|fixtures?|golden|assets|docs?)/")
+_FIXTURES = regex(r"(^|/)(\w*data|fixtures?|golden|assets|docs?)/")
 _TRACE_HEADER = 20_000
-_OUTPUT_FOLDER = re.compile(
-    r"(^|/)(build|dist|_build|[^/]*\.egg-info|\.?venv|\.[\w-]*cache|__pycache__|wandb|htmlcov)/"
-)
+_OUTPUT_FOLDER = regex(r"(^|/)(build|dist|_build|[^/]*\.egg-info|\.?venv|\.[\w-]*cache|__pycache__|wandb|htmlcov)/")
 
 
 def check(view: View) -> Iterator[Defect]:

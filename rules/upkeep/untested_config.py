@@ -11,15 +11,16 @@ from rules.project import Project
 from rules.prose import code
 from rules.python.imports import find_module, module_name
 from rules.python.module import load
+from rules.regex import regex
 from rules.rule import Change, Example, Rule, View
 
 _LIST_SUFFIXES = (".json", ".jsonl", ".yaml", ".yml", ".toml", ".txt", ".csv", ".tsv", ".list")
-_NOT_LISTS = re.compile(
+_NOT_LISTS = regex(
     r"\.github/(workflows|actions|ISSUE_TEMPLATE)/|(^|/)(CMakeLists\.txt|pyproject\.toml|package\.json|\.[^/]*)$"
     r"|requirements|constraints|schema|(^|/)(fixtures?|test_?data|data|golden|expected)/"
 )
 _USERS = ("*.py", "*.sh", "*.yml", "*.yaml", "*.sbatch", "*.slurm", "*[Mm]akefile", "*Jenkinsfile*")
-_SCRATCH = re.compile(r"te?mp|mkdtemp|write_text|patch", re.I)
+_SCRATCH = regex(r"te?mp|mkdtemp|write_text|patch", re.I)
 _MAX_USERS = 20
 
 

@@ -12,20 +12,21 @@ from rules.ci.variables import texts
 from rules.finding import Defect, Place, Severity
 from rules.project import Project
 from rules.prose import code, listed
+from rules.regex import regex
 from rules.rule import View
 from rules.shell.run import Inline, Snippet
 from rules.shell.survey import Survey, survey
 from rules.values import Value
 from rules.yaml_nodes import Yaml, parse_yaml
 
-_GATE_NAME = re.compile(
+_GATE_NAME = regex(
     r"gate|required|all[-_ ].*(pass|green|done|ok|succe|complete)|(ci|tests?|checks?)[-_ ](pass|ok|green|succe|status)",
     re.I,
 )
-_TESTS = re.compile(r"test|e2e|smoke|gpu|unit|integration", re.IGNORECASE)
-_PERMISSION = re.compile(r"needs\.([\w-]+)\.outputs\.([\w-]*(?:authori[sz]ed|approved|permitted|trusted)[\w-]*)", re.I)
-_RUNS_ANYWAY = re.compile(r"always\(\)|cancelled\(\)|failure\(\)")
-_ANY_RESULT = re.compile(r"(?<=contains\() *needs\.\*\.result|join\( *needs\.\*\.result *, *' ' *\)")
+_TESTS = regex(r"test|e2e|smoke|gpu|unit|integration", re.IGNORECASE)
+_PERMISSION = regex(r"needs\.([\w-]+)\.outputs\.([\w-]*(?:authori[sz]ed|approved|permitted|trusted)[\w-]*)", re.I)
+_RUNS_ANYWAY = regex(r"always\(\)|cancelled\(\)|failure\(\)")
+_ANY_RESULT = regex(r"(?<=contains\() *needs\.\*\.result|join\( *needs\.\*\.result *, *' ' *\)")
 
 
 def gate_jobs(view: View) -> Iterator[Defect]:

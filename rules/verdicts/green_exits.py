@@ -9,10 +9,11 @@ from rules.project import Project
 from rules.prose import code
 from rules.python.module import Module, argument, last_name, load
 from rules.python.rewrite import replace
+from rules.regex import regex
 
-_MENTION = re.compile(r"pytest\.exit\(|exit\(0?\)|exitstatus *= *(0|\w*\.?ExitCode\.OK)")
-_TROUBLE = re.compile(r"\bhang|\bhung|timed? ?out|fail|error|crash|deadlock|abort", re.I)
-_FAILURES = re.compile(r"Timeout|AssertionError|CalledProcessError|ProcessRaisedException|ProcessExitedException")
+_MENTION = regex(r"pytest\.exit\(|exit\(0?\)|exitstatus *= *(0|\w*\.?ExitCode\.OK)")
+_TROUBLE = regex(r"\bhang|\bhung|timed? ?out|fail|error|crash|deadlock|abort", re.I)
+_FAILURES = regex(r"Timeout|AssertionError|CalledProcessError|ProcessRaisedException|ProcessExitedException")
 _LAST_HOOKS = ("pytest_sessionfinish", "pytest_unconfigure")
 
 

@@ -7,11 +7,12 @@ from rules.finding import Place
 from rules.launch.lanes import Lane
 from rules.launch.tree import Kind, Node
 from rules.project import Project
+from rules.regex import regex
 
-_LOG = re.compile(r"(?:tee(?: -a)?|>) *\"?([^\s\"&;|)]+)")
-_SIDE_LOG = re.compile(r"(?:>\( *tee(?: -a)? +|--(?:output|log-file)[= ])\"?([^\s\")]+)")
-_READER = re.compile(r"\b(e?grep|python3?|jq|awk|bash|diff)\b|\.(sh|py)\b")
-_ONLY_SHOWS = re.compile(r"GITHUB_STEP_SUMMARY|\|\| *true")
+_LOG = regex(r"(?:tee(?: -a)?|>) *\"?([^\s\"&;|)]+)")
+_SIDE_LOG = regex(r"(?:>\( *tee(?: -a)? +|--(?:output|log-file)[= ])\"?([^\s\")]+)")
+_READER = regex(r"\b(e?grep|python3?|jq|awk|bash|diff)\b|\.(sh|py)\b")
+_ONLY_SHOWS = regex(r"GITHUB_STEP_SUMMARY|\|\| *true")
 
 
 def written(project: Project, place: Place) -> str:

@@ -7,6 +7,7 @@ from math import inf
 
 from rules import prose
 from rules.finding import Defect, Place, Severity
+from rules.regex import regex
 from rules.rule import Change, Example, Rule, View
 from rules.verdicts.tolerances.widenings import Widening, in_python, in_settings
 
@@ -18,7 +19,7 @@ _SWEEP = 3
 _MODEST = 10
 _COMMENT_REACH = 8
 _ACCOUNT_WORDS = 18
-_PUTS_OFF = re.compile(r"todo|fixme|temporar|for now|flak", re.I)
+_PUTS_OFF = regex(r"todo|fixme|temporar|for now|flak", re.I)
 
 _Key = tuple[str, str, str]
 """A file, a function in it, and outside functions a bound's name."""

@@ -16,6 +16,7 @@ from rules.programs.python_script import script_of
 from rules.programs.sources import sources_of
 from rules.project import Project
 from rules.prose import code, counted
+from rules.regex import regex
 from rules.rule import View
 from rules.shell import text_tools
 from rules.shell.files import SUFFIXES, is_bash
@@ -64,20 +65,18 @@ _SETTINGS = {
     "azure": "`continueOnError`",
     "jenkins": "the step",
 }
-_SERVES_CI = re.compile(r"(^|[/_.-])(ci|qa|nightly|github|gitlab|buildkite|jenkins|sbatch|run[-_]\w*tests?)([/_.-]|$)")
+_SERVES_CI = regex(r"(^|[/_.-])(ci|qa|nightly|github|gitlab|buildkite|jenkins|sbatch|run[-_]\w*tests?)([/_.-]|$)")
 _DELIBERATE = ("or-true", "continue-on-error", "condition", "substitution", "unread-status")
-_ADVISORY = re.compile(
+_ADVISORY = regex(
     r"experimental|optional|non[-_ ]?(blocking|gating|voting)|informational|advisory|allow(ed)?[-_ ](to[-_ ])?fail"
     r"|flaky|quarantin|xfail|known[-_ ]fail|unstable|best[-_ ]effort|warm[-_ ]?up|debug|diagnos|coverage|durations",
     re.IGNORECASE,
 )
-_CHECKS = re.compile(r"^\s*assert\b|\bassert_\w*(close|equal)\(", re.M)
-_DIAGNOSTIC = re.compile(r"info|query|topo|version|probe|detect|smi", re.I)
-_TEST_STEP = re.compile(r"(?<![a-z])(tests?|smoke|verify|validat\w+|correctness)(?![a-z])", re.I)
-_REPORT_FILE = re.compile(
-    r"(?:junit-?xml|json-report-file|output-junit|report-log|gtest_output)[= ]+\"?(?:xml:)?([^\s\"]+)"
-)
-_REPORT_READERS = re.compile(
+_CHECKS = regex(r"^\s*assert\b|\bassert_\w*(close|equal)\(", re.M)
+_DIAGNOSTIC = regex(r"info|query|topo|version|probe|detect|smi", re.I)
+_TEST_STEP = regex(r"(?<![a-z])(tests?|smoke|verify|validat\w+|correctness)(?![a-z])", re.I)
+_REPORT_FILE = regex(r"(?:junit-?xml|json-report-file|output-junit|report-log|gtest_output)[= ]+\"?(?:xml:)?([^\s\"]+)")
+_REPORT_READERS = regex(
     r"test-reporter|publish-unit-test-result|fail_on_failure|failTaskOnFailedTests|^\s*junit\b", re.M
 )
 

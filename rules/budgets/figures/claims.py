@@ -8,25 +8,26 @@ from functools import lru_cache
 
 from rules.finding import Place
 from rules.prose import figure
+from rules.regex import regex
 
 _UNITS = {"ms": 0.001, "s": 1.0, "m": 60.0, "h": 3600.0, "d": 86400.0}
 _NUMBER = r"\d{1,3}(?:,\d{3})+|\d{1,9}(?:\.\d{1,4})?"
 _UNIT = r"milliseconds?|ms|seconds?|secs?|s|minutes?|mins?|m|hours?|hrs?|h|days?"
 _ONE = rf"({_NUMBER})[ -]?({_UNIT})(?![a-z_/])"
-DURATION = re.compile(rf"(?<![\w.:#]){_ONE}(?: ?{_ONE})?", re.IGNORECASE)
+DURATION = regex(rf"(?<![\w.:#]){_ONE}(?: ?{_ONE})?", re.IGNORECASE)
 _TERM = rf"(?:{_NUMBER})%?(?: ?[a-z][a-z_/-]{{0,20}}){{0,5}}?"
-_SUM = re.compile(
+_SUM = regex(
     rf"(?<![\w.(])({_TERM}(?: ?[x×*+] ?{_TERM}){{1,9}})"
     rf"(?: ?[=≈] ?~?({_NUMBER}) ?({_UNIT})?(?![\w/%]| ?[x×*+] ?\d)|\s*(?=$|[,;.(]))",
     re.IGNORECASE,
 )
-_CLAUSE_END = re.compile(r"[;()\[\]]|[,.:](?:\s|$)|\s[-–—]+\s|\s[=-]>\s")
-_PAST_OR_MEASURED = re.compile(
+_CLAUSE_END = regex(r"[;()\[\]]|[,.:](?:\s|$)|\s[-–—]+\s|\s[=-]>\s")
+_PAST_OR_MEASURED = regex(
     r"\b(was|were|previous\w*|former\w*|old|original\w*|used to|from|instead|took|takes?|taking|measured|observed|seen"
     r"|typical\w*|usual\w*|normal\w*|average|every|e\.g)\b",
     re.IGNORECASE,
 )
-ELSEWHERE = re.compile(rf"{_PAST_OR_MEASURED.pattern}|\b(not|than|least|needs?)\b", re.IGNORECASE)
+ELSEWHERE = regex(rf"{_PAST_OR_MEASURED.pattern}|\b(not|than|least|needs?)\b", re.IGNORECASE)
 _ONE_TO_TWELVE = "one two three four five six seven eight nine ten eleven twelve"
 _SPELLED = {
     **dict(zip(_ONE_TO_TWELVE.split(), range(1, 13), strict=True)),
@@ -38,10 +39,10 @@ _SPELLED = {
     "sixty": 60,
     "ninety": 90,
 }
-_IN_WORDS = re.compile(
+_IN_WORDS = regex(
     rf"(?<![\w-])({'|'.join(_SPELLED)})(?=[ -](?:second|minute|min|hour)s?\b(?! and)| [a-z]{{3,}}s\b)", re.IGNORECASE
 )
-_MARGIN = re.compile(r"\+|\b(plus|margin|headroom|slack|buffer|extra|overhead|spare|grace)\b", re.IGNORECASE)
+_MARGIN = regex(r"\+|\b(plus|margin|headroom|slack|buffer|extra|overhead|spare|grace)\b", re.IGNORECASE)
 _LIMITING = """
     timeout timeouts time limit cap capped allow allows allowed wait sleep give gives gets kill killed abort budget
     deadline max maximum most ceiling watchdog
@@ -57,7 +58,7 @@ _TIME_WORDS = frozenset(
     {"timeout", "timeouts", "deadline", "walltime", "sleep"} | {"seconds", "secs", "sec", "minutes", "mins", "hours"}
 )
 _TIME_ENDINGS = ("cap", "budget", "time", "limit", "wait", "watchdog", "s", "ms")
-_TAIL = re.compile(r"\b(per|for|each|to|before|so|because|since|on|until|when|if|in|as)\b.*", re.IGNORECASE)
+_TAIL = regex(r"\b(per|for|each|to|before|so|because|since|on|until|when|if|in|as)\b.*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)

@@ -29,12 +29,13 @@ from rules.budgets.figures.waits import worst_case_of
 from rules.finding import Defect, Place, Severity, Undecided
 from rules.project import Project
 from rules.prose import code, listed
+from rules.regex import regex
 
 _BESIDE = 4
 _NEAR = 15
 _EXACT = 0.01
-_SPEAKS_OF_TOTAL = re.compile(r"\b(total|worst|overall|altogether|in all|sum|adds? up)\b|=", re.IGNORECASE)
-_REPORTS_EXPIRY = re.compile(r"\b(timed out|within|hung|hangs?|stuck|killed|exceed\w*|longer than|gave up)\b", re.I)
+_SPEAKS_OF_TOTAL = regex(r"\b(total|worst|overall|altogether|in all|sum|adds? up)\b|=", re.IGNORECASE)
+_REPORTS_EXPIRY = regex(r"\b(timed out|within|hung|hangs?|stuck|killed|exceed\w*|longer than|gave up)\b", re.I)
 Revision = tuple[TimedLine, float | None]
 """A time that a file sets, with the seconds that it had before."""
 

@@ -22,10 +22,11 @@ from rules.finding import Defect, Edit, Place, Severity, Undecided
 from rules.project import Project
 from rules.prose import code, duration, figure, listed
 from rules.python.module import Module, load
+from rules.regex import regex
 
 _WHICH = "Which of the two is meant?"
 _ANY_UNIT = (1.0, 60.0, 0.001, 3600.0)
-_PROMISES_TIMEOUT = re.compile(r"default (time-?out|time limit)s? (of|is|are)|time-?out defaults to", re.IGNORECASE)
+_PROMISES_TIMEOUT = regex(r"default (time-?out|time limit)s? (of|is|are)|time-?out defaults to", re.IGNORECASE)
 
 
 def stale_durations(project: Project, path: str) -> Iterator[Defect | Undecided]:

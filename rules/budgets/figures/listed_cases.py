@@ -11,21 +11,22 @@ from rules.project import Project
 from rules.prose import code, figure, listed
 from rules.python.data import Opaque
 from rules.python.module import load
+from rules.regex import regex
 from rules.shell.survey import survey
 from rules.suites.collect import tests_in
 from rules.suites.model import Axis, Test
 from rules.values import HOLE
 
 _AMOUNT = r"\d{1,12}(?: ?[KMG](?:i?B)?\b)?"
-_ROW = re.compile(rf"\s*(?:[-*] +)?(?:\w+ ?= ?)?({_AMOUNT}|[A-Za-z][\w.]*)(?: \w+)?\s*(?:->|→|=>|:|- |–|—|\(| {{2}})")
+_ROW = regex(rf"\s*(?:[-*] +)?(?:\w+ ?= ?)?({_AMOUNT}|[A-Za-z][\w.]*)(?: \w+)?\s*(?:->|→|=>|:|- |–|—|\(| {{2}})")
 _ENTRY = rf"(?:[a-z]{{1,7}}\d{{1,3}}\b|{_AMOUNT})"
-_RUN = re.compile(rf"(?<![\w.(\[=-])(?<!, )({_ENTRY}(?:(?:, ?| ?/ ?|,? and ){_ENTRY}){{2,}})(?![\w.]\w|[)\]])")
-LEFT_OUT = re.compile(
+_RUN = regex(rf"(?<![\w.(\[=-])(?<!, )({_ENTRY}(?:(?:, ?| ?/ ?|,? and ){_ENTRY}){{2,}})(?![\w.]\w|[)\]])")
+LEFT_OUT = regex(
     r"\b(not|no|never|skip\w*|too|omit\w*|todo|later|drop\w*|exclud\w*|remov\w*|without|was|were|would|e\.g|unsupported|only|disabled)\b|n't",
     re.IGNORECASE,
 )
-_LOOKS_LISTED = re.compile(r"#.*(\d|->|→)")
-_WORD_RUN = re.compile(r"(?:\bfor|\bof|:) ((?:\w+, ){1,12}\w+,? and \w+|(?:\w+, ){2,12}\w+)(?:[.;]? *$|[.;] )")
+_LOOKS_LISTED = regex(r"#.*(\d|->|→)")
+_WORD_RUN = regex(r"(?:\bfor|\bof|:) ((?:\w+, ){1,12}\w+,? and \w+|(?:\w+, ){2,12}\w+)(?:[.;]? *$|[.;] )")
 _ANY_MORE = ("others", "more", "etc", "rest", "both", "all", "friends", "on")
 Entry = tuple[Remark, str]
 Column = tuple[tuple[Place, ...], str, list[str]]

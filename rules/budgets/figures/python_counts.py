@@ -29,13 +29,14 @@ from rules.python.launch_inputs import Inputs
 from rules.python.module import Definition, Module, last_name, load
 from rules.python.scopes import How
 from rules.python.values import evaluate
+from rules.regex import regex
 from rules.suites.collect import tests_in
 from rules.values import merged
 
 _FUEL = 2000
 _MAX_STEPS = 2
 _MAX_NAMES = 6
-_MAY_COUNT = re.compile(r"timeout|seconds|deadline|budget|_cap\b|_s\b|_secs?\b", re.IGNORECASE)
+_MAY_COUNT = regex(r"timeout|seconds|deadline|budget|_cap\b|_s\b|_secs?\b", re.IGNORECASE)
 
 
 def stale_python_counts(project: Project, path: str, fallback: Fallback) -> Iterator[Defect | Undecided]:

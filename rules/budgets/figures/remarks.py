@@ -1,19 +1,17 @@
 """What a file says in words: its comments, docstrings and messages."""
 
 import ast
-import re
 from collections.abc import Iterator
 
 from rules.budgets.figures.claims import DURATION, Remark, in_digits
 from rules.finding import Place
 from rules.project import Project
 from rules.python.module import Module, load
+from rules.regex import regex
 
-COMMENT = re.compile(r"(?:^|\s)(?:#(?!SBATCH|PBS|!|define)|//)(.*)")
-_MESSAGE = re.compile(
-    r"""(?:\b(?:echo|printf|log\w*|die|fail|warn\w*|error)\b[ (]+|\b(?:name|label|description): )(.*)"""
-)
-_MAY_STATE_TIME = re.compile(r"\d[ -]?(?:m?s|m|h)\b|[\d -](?:sec|min|hour|hr|day)(?:ond|ute)?s?\b(?![(_])")
+COMMENT = regex(r"(?:^|\s)(?:#(?!SBATCH|PBS|!|define)|//)(.*)")
+_MESSAGE = regex(r"""(?:\b(?:echo|printf|log\w*|die|fail|warn\w*|error)\b[ (]+|\b(?:name|label|description): )(.*)""")
+_MAY_STATE_TIME = regex(r"\d[ -]?(?:m?s|m|h)\b|[\d -](?:sec|min|hour|hr|day)(?:ond|ute)?s?\b(?![(_])")
 _MAX_LINE = 400
 
 

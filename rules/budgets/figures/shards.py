@@ -7,16 +7,17 @@ from rules.budgets.figures.tallies import Count, Tally, judge
 from rules.finding import Defect, Place, Undecided
 from rules.project import Project
 from rules.prose import code
+from rules.regex import regex
 from rules.yaml_nodes import Yaml, parse_yaml
 
 _PART = r"(?:shard|split|chunk|group|partition)"
-_TOTAL = re.compile(
+_TOTAL = regex(
     rf"((?:num|total|n)[-_]{_PART}s|{_PART}s?[-_](?:count|total)|--splits|\bshards(?==))"
     r"[\"']?(?:=|: +| +)[\"']?(\d{1,4})\b(?![.*])"
     rf"|(matrix\.{_PART}\w*) *\}}\}} ?/ ?(\d{{1,4}})\b",
     re.IGNORECASE,
 )
-_ARRAY = re.compile(r"#SBATCH +(?:--array[= ]|-a ?)(\d{1,4})-(\d{1,4})(?:%\d+)?(?:\s|$)")
+_ARRAY = regex(r"#SBATCH +(?:--array[= ]|-a ?)(\d{1,4})-(\d{1,4})(?:%\d+)?(?:\s|$)")
 _HARM = "Some tests then run in no job, or in two"
 
 

@@ -24,16 +24,17 @@ from rules.finding import Defect, Place, Undecided
 from rules.launch.tree import Node, Order
 from rules.project import Project
 from rules.prose import code, counted
+from rules.regex import regex
 from rules.shell.files import is_shell_script
 from rules.shell.survey import Survey
 from rules.suites.runners import selection_of
 from rules.values import HOLE, Value, merged
 
-_ARITHMETIC = re.compile(r"(?:\(\(|\b(?:expr|let)\b)[^\n]{0,200}")
-_SETS_TIME = re.compile(r"(?i)timeout|deadline|--time|(_s|secs?|seconds|minutes|cap|budget)=")
-_FACTOR = re.compile(r"(\w+)(?=[-+ \d:?)}]{0,20}[*/])|[*/][ (${]{0,6}(\w+)")
-_DEFAULTED = re.compile(r"[*/(] *\$\{(\w+):-(\d{1,6})\}")
-_ANYTHING = re.compile("")
+_ARITHMETIC = regex(r"(?:\(\(|\b(?:expr|let)\b)[^\n]{0,200}")
+_SETS_TIME = regex(r"(?i)timeout|deadline|--time|(_s|secs?|seconds|minutes|cap|budget)=")
+_FACTOR = regex(r"(\w+)(?=[-+ \d:?)}]{0,20}[*/])|[*/][ (${]{0,6}(\w+)")
+_DEFAULTED = regex(r"[*/(] *\$\{(\w+):-(\d{1,6})\}")
+_ANYTHING = regex("")
 
 
 def stale_shell_counts(project: Project, path: str, fallback: Fallback) -> Iterator[Defect | Undecided]:

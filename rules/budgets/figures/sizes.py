@@ -11,6 +11,7 @@ from rules.finding import Place
 from rules.project import Project
 from rules.prose import code, counted
 from rules.python.module import Module, last_name, load
+from rules.regex import regex
 from rules.rule import View
 from rules.shell.files import is_shell_script
 from rules.shell.sources import blocks_in
@@ -19,8 +20,8 @@ from rules.suites.collect import tests_in
 from rules.yaml_nodes import parse_yaml
 
 COUNTABLE = (".py", ".sh", ".sbatch", ".bash", ".txt", ".list", ".json")
-_CAPPED_LOOP = re.compile(r"(?s)\bfor \w+ in .{0,400}?\bdo\b.{0,400}?\btimeout [-\d\"$]")
-_LISTS = re.compile(r"\b(for|while)\b|\w=\(")
+_CAPPED_LOOP = regex(r"(?s)\bfor \w+ in .{0,400}?\bdo\b.{0,400}?\btimeout [-\d\"$]")
+_LISTS = regex(r"\b(for|while)\b|\w=\(")
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,13 @@ from rules.finding import Defect, Place, Severity
 from rules.launch.tree import Limit
 from rules.project import Project
 from rules.prose import code, figure
+from rules.regex import regex
 from rules.shell.files import is_shell_script
 from rules.shell.record import Loop
 from rules.shell.survey import survey
 
-_PRODUCT = re.compile(r"(?<![\w.])(?<![x×*] )(\d{1,4})(?: [a-z]{3,20})? ?[x×*] ?(?=\d)")
-_OF_A_BUDGET = re.compile(r"worst|total|budget|timeout|limit|\bcaps?\b", re.IGNORECASE)
+_PRODUCT = regex(r"(?<![\w.])(?<![x×*] )(\d{1,4})(?: [a-z]{3,20})? ?[x×*] ?(?=\d)")
+_OF_A_BUDGET = regex(r"worst|total|budget|timeout|limit|\bcaps?\b", re.IGNORECASE)
 
 
 def stale_sums(project: Project, path: str) -> Iterator[Defect]:

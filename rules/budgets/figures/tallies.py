@@ -12,6 +12,7 @@ from rules.launch.tree import Kind, Node
 from rules.programs.pytest_run import file_launches
 from rules.project import Project
 from rules.prose import code, counted
+from rules.regex import regex
 from rules.suites.collect import tests_in
 from rules.suites.model import Test
 from rules.values import HOLE, Value, merged
@@ -23,8 +24,8 @@ _NO_CASES = frozenset(
     {"retry", "try", "attempt", "gpu", "rank", "node", "worker", "job", "iter", "iteration", "step", "epoch", "proc"}
     | {"process", "thread", "core", "device", "card", "repeat", "max", "min", "limit", "per"}
 )
-_IN_PROSE = re.compile(r"(?<![\w.,-])(\d{1,5})(?: (?:[a-z-]+ )??([a-z]{3,}s)\b|(?= ?[x×*] ?~?\d))", re.IGNORECASE)
-_BUDGETED = re.compile(
+_IN_PROSE = regex(r"(?<![\w.,-])(\d{1,5})(?: (?:[a-z-]+ )??([a-z]{3,}s)\b|(?= ?[x×*] ?~?\d))", re.IGNORECASE)
+_BUDGETED = regex(
     r"(?<![\w.])(\d{1,5}) (?:[a-z-]+ )?([a-z]{3,}s)\b(?= ?[x×*] ?~?\d| (?:at|of) ~?\d|,? .{0,20}\beach\b)", re.I
 )
 

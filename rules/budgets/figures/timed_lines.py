@@ -23,24 +23,25 @@ from rules.python.module import Module, argument, last_name, load
 from rules.python.scopes import parameters
 from rules.python.source import FUNCTIONS
 from rules.python.values import Frame, evaluate, number
+from rules.regex import regex
 from rules.shell.files import is_shell_script
 from rules.values import Value
 
 DEFAULTS = Frame(env={})
 _TIME_WORDS = ("timeout", "deadline", "seconds", "minutes", "hours", "sleep", "budget", "alarm", "time_limit")
 _CLOCKS = ("time", "monotonic", "perf_counter")
-_MAY_HOLD_FIGURE = re.compile(r"\d ?[x×*+] ?\d|\d [a-z -]{3,20}s\b")
-_FIGURE_IN_COMMENT = re.compile(rf"(#|//).{{0,200}}({_MAY_HOLD_FIGURE.pattern})")
-_SETTING = re.compile(
+_MAY_HOLD_FIGURE = regex(r"\d ?[x×*+] ?\d|\d [a-z -]{3,20}s\b")
+_FIGURE_IN_COMMENT = regex(rf"(#|//).{{0,200}}({_MAY_HOLD_FIGURE.pattern})")
+_SETTING = regex(
     r"""(?P<name>[A-Za-z_][\w.-]{0,60})["']?(?: *[:?]?= *|: +| +)["']?(?:\$\{\w+:?[-=])?"""
     r"""(?P<value>\$\(\([\d *+]{1,30}\)\)|\d{1,9}(?:\.\d+)?(?: ?(?:[smh]|min(?:ute)?s?|hours?)\b)?)"""
     r"""(?![\w:.*/-]| *[*+] *\d)"""
 )
-_SLURM_TIME = re.compile(r"(?:#SBATCH|sbatch|srun|salloc)\b[^#]*(?:--time[= ]|-t ?)(\d[\d:-]*)")
-_TIMEOUT_COMMAND = re.compile(r"\btimeout(?: +(?:-[ks] *\w+|--?[\w=-]+))* +(\d{1,9})([smhd]?) ")
-_GIVEN_TO_TIMEOUT = re.compile(r"""\btimeout(?:[=(]|[= ]"?\$\{?)([A-Za-z_]\w+)(?=[\s,)}"])(?! [*+/-] )""")
-_FLAG = re.compile(r"\b(?:pytest|ctest)\b.* --timeout[= ](\d{1,9})\s")
-_CHRONO = re.compile(r"(\w+) *[=({] *(?:std::)?chrono::(milliseconds|seconds|minutes|hours)[({](\d{1,9})[)}]")
+_SLURM_TIME = regex(r"(?:#SBATCH|sbatch|srun|salloc)\b[^#]*(?:--time[= ]|-t ?)(\d[\d:-]*)")
+_TIMEOUT_COMMAND = regex(r"\btimeout(?: +(?:-[ks] *\w+|--?[\w=-]+))* +(\d{1,9})([smhd]?) ")
+_GIVEN_TO_TIMEOUT = regex(r"""\btimeout(?:[=(]|[= ]"?\$\{?)([A-Za-z_]\w+)(?=[\s,)}"])(?! [*+/-] )""")
+_FLAG = regex(r"\b(?:pytest|ctest)\b.* --timeout[= ](\d{1,9})\s")
+_CHRONO = regex(r"(\w+) *[=({] *(?:std::)?chrono::(milliseconds|seconds|minutes|hours)[({](\d{1,9})[)}]")
 
 
 @dataclass(frozen=True)

@@ -14,17 +14,18 @@ from rules.project import Project
 from rules.prose import duration
 from rules.python.module import Module, last_name, load
 from rules.python.values import evaluate, number
+from rules.regex import regex
 from rules.shell.files import is_shell_script
 from rules.shell.survey import survey
 from rules.values import Value, merged
 
-_SAYS_WAIT = re.compile(r"\b(wait|up to|at most|give|timeout|time out|poll|retry|max)", re.IGNORECASE)
-_REPORTS_LIMIT = re.compile(
+_SAYS_WAIT = regex(r"\b(wait|up to|at most|give|timeout|time out|poll|retry|max)", re.IGNORECASE)
+_REPORTS_LIMIT = regex(
     rf"\b(?:timed? ?out after|(?:hung|stuck) (?:for|after)|killed after|within"
     rf"|exceeded(?: its| the)?|gave up after|(?:ready|up|finish\w*) after) ({DURATION.pattern})",
     re.I,
 )
-_ANNOUNCES_LIMIT = re.compile(rf"\bwith an? ({DURATION.pattern}) (?:limit|timeout|cap)\b", re.IGNORECASE)
+_ANNOUNCES_LIMIT = regex(rf"\bwith an? ({DURATION.pattern}) (?:limit|timeout|cap)\b", re.IGNORECASE)
 _OPERAND = r"[\"']?\$?\{?(\w+)\}?[\"']?"
 _LOOP_BOUNDS = (
     rf"for \w+ in \$\(seq (?:1 )?{_OPERAND}\)",

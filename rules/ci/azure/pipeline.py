@@ -14,12 +14,13 @@ from rules.ci.variables import expanded, texts, with_variables
 from rules.finding import Place
 from rules.launch.tree import Environment, Kind, Limit, Loss, Node, Order, Word
 from rules.project import Project, repository_path
+from rules.regex import regex
 from rules.values import HOLE, ROOT, Value
 from rules.yaml_nodes import Yaml, parse_yaml
 
-_FILE = re.compile(r"(^|/)(\.?azure[-_]?(pipelines|devops)[^/]*|\.azure|\.pipelines)(/.*)?\.ya?ml$", re.IGNORECASE)
-_MACRO = re.compile(r"\$\(([\w.]+)\)")
-_PREDEFINED = re.compile(r"\$\((?:Build|System|Agent|Pipeline)\.[\w.]+\)")
+_FILE = regex(r"(^|/)(\.?azure[-_]?(pipelines|devops)[^/]*|\.azure|\.pipelines)(/.*)?\.ya?ml$", re.IGNORECASE)
+_MACRO = regex(r"\$\(([\w.]+)\)")
+_PREDEFINED = regex(r"\$\((?:Build|System|Agent|Pipeline)\.[\w.]+\)")
 _ROOTS = ("Build.SourcesDirectory", "System.DefaultWorkingDirectory", "Build.Repository.LocalPath")
 
 

@@ -9,13 +9,14 @@ from rules.ci.github.expressions import EMBEDDED
 from rules.ci.github.syntax import Expression, parse
 from rules.ci.lane import Fuel
 from rules.project import Project
+from rules.regex import regex
 from rules.values import HOLE
 from rules.yaml_nodes import Yaml, parse_yaml
 
 CONDITIONAL = "conditional"
 """The tag of a list item that stands under a condition which cannot be decided."""
 
-_DIRECTIVE = re.compile(r"\$\{\{ *(if|elseif|else|each|insert)\b(.*)\}\}", re.DOTALL)
+_DIRECTIVE = regex(r"\$\{\{ *(if|elseif|else|each|insert)\b(.*)\}\}", re.DOTALL)
 _SECTIONS = ("steps", "jobs", "stages", "variables")
 _MAX_NESTING = 20
 _MAX_TEXT = 200_000

@@ -7,13 +7,14 @@ from dataclasses import dataclass
 
 from rules.ci.data import Datum, Json, Record, as_list, as_number, as_text, datum_of, from_json, scalar
 from rules.ci.github.syntax import Expression, parse
+from rules.regex import regex
 from rules.values import HOLE, Value, merged
 from rules.yaml_nodes import Yaml
 
 ADJUSTABLE = "a default that a manual run may change"
 """The note on such a value's origin. It may set a limit or a command, but it rules out no job or step."""
 
-EMBEDDED = re.compile(r"\$\{\{((?:'[^']*+'|[^'}$]|\}(?!\})|\$(?!\{\{))*+)\}\}")
+EMBEDDED = regex(r"\$\{\{((?:'[^']*+'|[^'}$]|\}(?!\})|\$(?!\{\{))*+)\}\}")
 _MAX_TEXT = 200_000
 _COMPARISONS: dict[str, Callable[[float, float], bool]] = {
     "<": operator.lt,

@@ -7,12 +7,13 @@ from rules.ci.data import Datum, Json, as_text, datum_of, record
 from rules.ci.github.expressions import Contexts
 from rules.ci.mentions import files_named
 from rules.project import Project
+from rules.regex import regex
 from rules.values import HOLE, Value
 from rules.yaml_nodes import Yaml, parse_yaml
 
-_STEP_OUTPUT = re.compile(r"\$\{\{\s*steps\.([\w-]+)\.outputs\.([\w-]+)\s*\}\}")
-_LITERAL = re.compile(r"""echo +(?:'([\w-]+)=([^'\n]*)'|"([\w-]+)=((?:[^"\\$`\n]|\\")*)") *>> *"?\$\{?GITHUB_OUTPUT""")
-_PRINTS_FILE = re.compile(
+_STEP_OUTPUT = regex(r"\$\{\{\s*steps\.([\w-]+)\.outputs\.([\w-]+)\s*\}\}")
+_LITERAL = regex(r"""echo +(?:'([\w-]+)=([^'\n]*)'|"([\w-]+)=((?:[^"\\$`\n]|\\")*)") *>> *"?\$\{?GITHUB_OUTPUT""")
+_PRINTS_FILE = regex(
     r"""\$\( *(?:cat +|< *|[jy]q +(?:-[\w-]++ +)*['"]?(?P<keys>\.[\w.]*)['"]? +(?:< *)?)"?(?P<file>[\w./-]+)"?"""
     r"""(?: *\| *jq +(?:-[\w-]++ *)*['"]?(?P<piped>\.[\w.]*)?['"]?)? *\)"""
 )

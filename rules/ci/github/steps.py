@@ -13,10 +13,11 @@ from rules.ci.lane import Fuel
 from rules.ci.limits import MINUTE, attempts, limit_from
 from rules.launch.tree import Environment, Kind, Loss, Node, Word
 from rules.project import Project, repository_path
+from rules.regex import regex
 from rules.values import ROOT, Value
 from rules.yaml_nodes import Yaml, parse_yaml
 
-_RETRY_ACTION = re.compile(r"[\w-]+/(retry|retry-action|action-retry|wretry\.action)\b", re.IGNORECASE)
+_RETRY_ACTION = regex(r"[\w-]+/(retry|retry-action|action-retry|wretry\.action)\b", re.IGNORECASE)
 _COMMAND_INPUTS = ("run", "command", "commands", "cmd", "script", "args", "entrypoint")
 _MAX_NESTING = 10
 

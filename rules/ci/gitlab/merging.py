@@ -5,13 +5,14 @@ from dataclasses import dataclass, field, replace
 
 from rules.options import matches
 from rules.project import Project
+from rules.regex import regex
 from rules.values import HOLE
 from rules.yaml_nodes import Yaml, parse_yaml
 
 _MAX_INCLUDES = 150
 _MAX_DEPTH = 11
 _MAX_LINES = 5000
-_HEADER = re.compile(r"\A(?:(?:#.*|---|[ \t]*)\n)*+spec:.*\n(?:.*\n)*?---")
+_HEADER = regex(r"\A(?:(?:#.*|---|[ \t]*)\n)*+spec:.*\n(?:.*\n)*?---")
 
 
 def _parse(path: str, text: str) -> Yaml:

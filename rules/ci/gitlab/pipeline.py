@@ -13,6 +13,7 @@ from rules.ci.variables import expanded, texts, with_variables
 from rules.finding import Place
 from rules.launch.tree import Environment, Kind, Limit, Loss, Node
 from rules.project import Project
+from rules.regex import regex
 from rules.shell.run import Snippet
 from rules.values import ROOT, Value
 from rules.yaml_nodes import Yaml
@@ -20,7 +21,7 @@ from rules.yaml_nodes import Yaml
 _GLOBAL_DEFAULTS = ("image", "before_script", "after_script")
 _NOT_JOBS = ("default", "include", "stages", "variables", "workflow", "services", "cache", *_GLOBAL_DEFAULTS)
 _BUILT_IN = {"CI": Value("true"), "GITLAB_CI": Value("true"), "CI_PROJECT_DIR": Value(ROOT)}
-_DURATION_PART = re.compile(
+_DURATION_PART = regex(
     r"(\d{1,9}(?:\.\d{1,9})?) *(s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?)?(?![a-z])"
 )
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}

@@ -1,12 +1,12 @@
 """As much of Groovy's syntax as a Jenkinsfile needs: statements, their arguments and their blocks."""
 
-import re
 from dataclasses import dataclass, field
 
 from rules.errors import UnreadableError
 from rules.finding import Place
+from rules.regex import regex
 
-_TOKEN = re.compile(
+_TOKEN = regex(
     r"(?P<comment>//.*|^#!.*|/\*(?s:.*?)(?:\*/|\Z))"
     r"|(?P<string>'''(?s:\\.|[^\\])*?(?:'''|\Z)|\"\"\"(?s:\\.|[^\\])*?(?:\"\"\"|\Z)"
     r"|'(?:\\.|[^'\\\n])*+'?|\"(?:\\.|\$\{[^}$\n]*\}|[^\"\\\n])*+\"?)"

@@ -14,14 +14,15 @@ from rules.ci.variables import expanded
 from rules.finding import Place
 from rules.launch.tree import Environment, Kind, Limit, Loss, Node, Order, Word
 from rules.project import Project, repository_path
+from rules.regex import regex
 from rules.shell.files import shebang_options
 from rules.shell.run import Snippet
 from rules.values import HOLE, ROOT, Value, merged
 from rules.yaml_nodes import Yaml
 
-_FILE = re.compile(r"(^|/)(Jenkinsfile[^/]*|[^/]*\.jenkinsfile)$", re.IGNORECASE)
+_FILE = regex(r"(^|/)(Jenkinsfile[^/]*|[^/]*\.jenkinsfile)$", re.IGNORECASE)
 _UNITS = {"MILLISECONDS": 0.001, "SECONDS": 1, "MINUTES": 60, "HOURS": 3600, "DAYS": 86400}
-_INTERPOLATION = re.compile(r"(?<!\\)\$(?:\{(?:env\.)?([^}$\n]*)\}|(?:env\.)?([A-Za-z_]\w*))")
+_INTERPOLATION = regex(r"(?<!\\)\$(?:\{(?:env\.)?([^}$\n]*)\}|(?:env\.)?([A-Za-z_]\w*))")
 _DECLARATIONS = ("agent", "options", "environment", "parameters", "triggers", "when", "tools", "axes", "excludes")
 _BRANCHING = ("if", "switch", "post")
 _LOOPS = ("for", "while")

@@ -14,13 +14,14 @@ from rules.finding import Place
 from rules.launch import durations
 from rules.launch.tree import Environment, Kind, Node, Order
 from rules.project import Project
+from rules.regex import regex
 from rules.shell.run import Snippet
 from rules.values import ROOT, Value
 from rules.yaml_nodes import Yaml, parse_yaml
 
-_FILE = re.compile(r"(^|/)(\.?jenkins/.*|\.?ci/(.*/)?[^/]*matrix[^/]*)\.ya?ml$")
-_ASKS_FOR_TIME = re.compile(r"--(?:\w*job[-_]time(?:out|[-_]?limit)?|time)[= ]+[\"']?([^\s\"']+)")
-_USES_ALLOCATION = re.compile(r"slurm|srun|job[-_]?id", re.IGNORECASE)
+_FILE = regex(r"(^|/)(\.?jenkins/.*|\.?ci/(.*/)?[^/]*matrix[^/]*)\.ya?ml$")
+_ASKS_FOR_TIME = regex(r"--(?:\w*job[-_]time(?:out|[-_]?limit)?|time)[= ]+[\"']?([^\s\"']+)")
+_USES_ALLOCATION = regex(r"slurm|srun|job[-_]?id", re.IGNORECASE)
 
 
 def matrix_files(project: Project) -> list[str]:

@@ -25,13 +25,12 @@ from rules.programs.outcomes.outline import (
     Way,
     assertion,
 )
+from rules.regex import regex
 from rules.values import HOLE
 
 _MAX_EXPANSIONS = 400
-_PRINTER = re.compile(r"print|^f?puts$|^c(out|err|log)$|^perror$|log|warn|info|msg|message|report|skip|note|say", re.I)
-_CHECK = re.compile(
-    r"assert|^(EXPECT|REQUIRE|FAIL|ADD_FAILURE|CHECK$|VERIFY)|^(abort|terminate|errx?|MPI_Abort)$", re.I
-)
+_PRINTER = regex(r"print|^f?puts$|^c(out|err|log)$|^perror$|log|warn|info|msg|message|report|skip|note|say", re.I)
+_CHECK = regex(r"assert|^(EXPECT|REQUIRE|FAIL|ADD_FAILURE|CHECK$|VERIFY)|^(abort|terminate|errx?|MPI_Abort)$", re.I)
 _EXITS = ("exit", "_exit", "_Exit", "quick_exit")
 _PRECEDENCE = (("||",), ("&&",), ("==", "!="), ("<", ">", "<=", ">="))
 _UPDATES = ("+=", "-=", "*=", "/=", "|=", "&=", "^=", "++", "--")

@@ -11,19 +11,20 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from rules.errors import UnreadableError
+from rules.regex import regex
 
 _MAX_NESTING = 64
 SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".hip")
 HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl")
-_TOKEN = re.compile(
+_TOKEN = regex(
     r"""(?P<skip>//.*|/\*[\s\S]*?(?:\*/|\Z)|\\\n)
       | (?P<directive>^[ \t]*\#(?:\\\n|/\*[\s\S]*?(?:\*/|\Z)|"[^"\n]*"|.)*)
       | R"\([\s\S]*?(?:\)"|\Z) | "(?:\\[\s\S]|[^"\\\n])*"? | '(?:\\.|[^'\\\n]){1,4}' | \d[\w']* | \w+
       | <<< | >>> | << | >> | -> | :: | && | \|\| | \+\+ | -- | [-+*/|&^=!<>]= | \S""",
     re.X | re.M,
 )
-_DIRECTIVE = re.compile(r"\s*#\s*(\w*)(.*)", re.S)
-_DEFINE = re.compile(r"\s*(\w+)(\([^)]*\))?(.*)", re.S)
+_DIRECTIVE = regex(r"\s*#\s*(\w*)(.*)", re.S)
+_DEFINE = regex(r"\s*(\w+)(\([^)]*\))?(.*)", re.S)
 OPENERS = {"(", "[", "{"}
 CLOSERS = {")", "]", "}"}
 

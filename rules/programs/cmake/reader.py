@@ -11,6 +11,7 @@ from rules.programs.cmake.syntax import Command, parse_cmake
 from rules.programs.cmake.variables import COMPUTATIONS, Variables, expand, holds, items, joined, parse_arguments
 from rules.programs.patterns import files_matching
 from rules.project import Project, repository_path
+from rules.regex import regex
 from rules.values import HOLE, ROOT, Value
 
 LIST_FILE = "CMakeLists.txt"
@@ -18,8 +19,8 @@ GOOGLE_SKIP_PATTERN = r"\[  SKIPPED \]"
 _FUEL = 100_000
 _MAX_DEPTH = 40
 _MAX_ROUNDS = 5000
-_DEFINING = re.compile("test|add_executable|add_library|target_sources|target_link_libraries|add_subdirectory")
-_GENERATED = re.compile(r"\$<TARGET_(?:FILE|FILE_NAME|OBJECTS):([^<>]*)>")
+_DEFINING = regex("test|add_executable|add_library|target_sources|target_link_libraries|add_subdirectory")
+_GENERATED = regex(r"\$<TARGET_(?:FILE|FILE_NAME|OBJECTS):([^<>]*)>")
 
 
 class _Flow(Enum):

@@ -10,11 +10,12 @@ from functools import cached_property
 
 from rules.errors import UnreadableError
 from rules.finding import Place
+from rules.regex import regex
 
 _BLOCKS = ("if", "foreach", "while", "function", "macro", "block")
-_BRACKET = re.compile(r"\[=*\[")
+_BRACKET = regex(r"\[=*\[")
 _QUOTED = r'"(?:[^"\\]|\\.)*+"'
-_TOKEN = re.compile(
+_TOKEN = regex(
     rf"\s+|#?\[(=*)\[.*?(?:\]\1\]|\Z)|#[^\n]*|[()]|{_QUOTED}|(?:\$\(\w+\)|[^\s()#\"\\]|\\.|{_QUOTED})++|(?P<stray>.)",
     re.DOTALL,
 )

@@ -8,14 +8,15 @@ from collections.abc import Callable, Container, Sequence
 
 from rules.programs.cmake.syntax import Argument
 from rules.programs.patterns import bounded, found
+from rules.regex import regex
 from rules.values import HOLE
 
 Variables = dict[str, str]
 
 _MAX_LENGTH = 400_000
-_REFERENCE = re.compile(r"\$(ENV|CACHE)?\{([^${}]*)\}")
-_FALSE = re.compile(r"|0|off|no|false|n|ignore|(.*-)?notfound", re.I)
-_TRUE = re.compile(r"[1-9]\d*|on|yes|true|y", re.I)
+_REFERENCE = regex(r"\$(ENV|CACHE)?\{([^${}]*)\}")
+_FALSE = regex(r"|0|off|no|false|n|ignore|(.*-)?notfound", re.I)
+_TRUE = regex(r"[1-9]\d*|on|yes|true|y", re.I)
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 _ORDERS = {"EQUAL": operator.eq, "LESS": operator.lt, "GREATER": operator.gt}
 _ORDERS |= {"LESS_EQUAL": operator.le, "GREATER_EQUAL": operator.ge}

@@ -8,11 +8,12 @@ from dataclasses import dataclass, field, replace
 from rules.finding import Place
 from rules.programs.make.expansion import Expander, outside_references, split_arguments, stem_of
 from rules.project import Project, repository_path
+from rules.regex import regex
 from rules.values import HOLE, ROOT
 
 NAMES = ("GNUmakefile", "makefile", "Makefile")
-_ASSIGNMENT = re.compile(r"((?:(?:export|override)\s+)*)([^\s:=#?+!]+)\s*(:{1,3}=|[?+!]?=)\s*(.*)", re.S)
-_CONDITION = re.compile(r"(else\s+)?if(n?)(eq|def)\b\s*(.*)")
+_ASSIGNMENT = regex(r"((?:(?:export|override)\s+)*)([^\s:=#?+!]+)\s*(:{1,3}=|[?+!]?=)\s*(.*)", re.S)
+_CONDITION = regex(r"(else\s+)?if(n?)(eq|def)\b\s*(.*)")
 _MAX_INCLUDES = 50
 
 Settings = tuple[tuple[str, str], ...]

@@ -23,14 +23,15 @@ from rules.programs.outcomes.outline import (
     Statement,
     Way,
 )
+from rules.regex import regex
 
 _FUEL = 60_000
 _MAX_CALL_DEPTH = 8
 _COMPARISONS = {"==": operator.eq, "!=": operator.ne, "<": operator.lt, ">": operator.gt}
 _COMPARISONS |= {"<=": operator.le, ">=": operator.ge}
 _ARGUMENTS = frozenset({"argc", "argv", "args"})
-_PROBE = re.compile(r"support|available|capab|device|gpu", re.I)
-_TIDYING = re.compile(
+_PROBE = regex(r"support|available|capab|device|gpu", re.I)
+_TIDYING = regex(
     r"free|destroy|finali[sz]e|clean|close|tear_?down|release|reset|shutdown|barrier|flush|delete|unmap|unlink|fini\b",
     re.I,
 )

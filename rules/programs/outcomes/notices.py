@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from rules.finding import Place
+from rules.regex import regex
 from rules.values import HOLE
 
 
@@ -35,25 +36,23 @@ class FalsePass:
     """For a program that is known by its name and not by its source: what it does, as a clause."""
 
 
-_SKIP = re.compile(r"(?<![\w/.-])(skip(ped|ping)?|waiv(ed|ing))(?![\w=/]|[.-]\w)", re.I)
-_NO_CASE = re.compile(r"\b(no (tests?|cases?|test cases?)\b|nothing to (run|test|check))", re.I)
-_LACK = re.compile(
+_SKIP = regex(r"(?<![\w/.-])(skip(ped|ping)?|waiv(ed|ing))(?![\w=/]|[.-]\w)", re.I)
+_NO_CASE = regex(r"\b(no (tests?|cases?|test cases?)\b|nothing to (run|test|check))", re.I)
+_LACK = regex(
     r"\b(not (supported|available)|unsupported|does(n't| not) support|no (\w+ ){0,2}(gpu|device)s?\b"
     r"|(requires?|needs?) (at least|>=|two|\d)|not enough (gpu|device)s)",
     re.I,
 )
-_MISMATCH = re.compile(
+_MISMATCH = regex(
     r"(?<![\w-])(FAIL(ED|URE)?\b(?! (to|TO)\b)|(?i:(?<!version )(?<!abi )mismatch(es|ed)?\b"
     r"|incorrect (result|value|output)"
     r"|wrong (value|result|answer|output|element)|(test|case|verification|validation|comparison|check)s? failed"
     r"|(result|output|value)s? (differs?|do(es)?(n't| not) match)|had (\w+ )?errors"
     r"|%l*[du] errors\b|^\W*errors ?[:=] *%l*[du]))"
 )
-_NOT_A_NOTICE = re.compile(r"(^|[\s\[,])--?[a-z]|\busage\b|\bexpected(ly)? (to )?fail|\bas expected|\bretry", re.I)
-_TALLY = re.compile(
-    rf"(%\w+|{HOLE}|\{{\}}|\d) (\w+ )?skipped|skipped( \w+)? ?[:=] *(%\w*[dui]|{HOLE}$|\d)|\bpassed\b", re.I
-)
-_DENIAL = re.compile(r"\b(no|0|without|zero) (\w+ )?(mismatch|wrong|incorrect|fail|test|case)|: 0\b", re.I)
+_NOT_A_NOTICE = regex(r"(^|[\s\[,])--?[a-z]|\busage\b|\bexpected(ly)? (to )?fail|\bas expected|\bretry", re.I)
+_TALLY = regex(rf"(%\w+|{HOLE}|\{{\}}|\d) (\w+ )?skipped|skipped( \w+)? ?[:=] *(%\w*[dui]|{HOLE}$|\d)|\bpassed\b", re.I)
+_DENIAL = regex(r"\b(no|0|without|zero) (\w+ )?(mismatch|wrong|incorrect|fail|test|case)|: 0\b", re.I)
 
 
 def notice_in(text: str, place: Place, skip_patterns: tuple[str, ...] = ()) -> Notice | None:

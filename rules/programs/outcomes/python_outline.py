@@ -26,11 +26,12 @@ from rules.programs.outcomes.outline import (
 )
 from rules.python.module import Module, dotted, last_name
 from rules.python.values import evaluate
+from rules.regex import regex
 from rules.values import HOLE
 
 _EXITS = ("sys.exit", "exit", "quit", "os._exit", "SystemExit")
-_PRINTER = re.compile(r"\w*print\w*|_?log\w*|info|warn(ing)?|error|critical|write|echo")
-_MAY_FAIL = re.compile(r"assert|fail|exit|check|verif|validat|raise|abort|finish|skip|^main$", re.I)
+_PRINTER = regex(r"\w*print\w*|_?log\w*|info|warn(ing)?|error|critical|write|echo")
+_MAY_FAIL = regex(r"assert|fail|exit|check|verif|validat|raise|abort|finish|skip|^main$", re.I)
 _NO_WORK = {"len", "str", "int", "bool", "format", "join", "get_rank", "device_count", "is_available", "getenv", "get"}
 _COMPARISONS = {ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.Gt: ">", ast.LtE: "<=", ast.GtE: ">="}
 

@@ -7,6 +7,7 @@ from typing import IO, NoReturn
 from xml.parsers import expat
 
 from rules.errors import UnreadableError
+from rules.regex import regex
 from rules.runs.evidence import Key, Results, Runner, Session, Tally, passed
 from rules.runs.output.lines import MAX_LINE, MAX_SECONDS, over
 from rules.runs.output.names import googletest_key, module_of
@@ -18,8 +19,8 @@ MAX_TAG_BYTES = 4_000_000
 _MAX_DEPTH = 64
 _MAX_NAMES = 1000
 _CHUNK = 1 << 18
-_PYTEST_MODULE_REASON = re.compile(r"Skipped: (.*)['\"]\)$")
-_SOURCE_LINE = re.compile(r"\S+:\d+(?:\n|$)")
+_PYTEST_MODULE_REASON = regex(r"Skipped: (.*)['\"]\)$")
+_SOURCE_LINE = regex(r"\S+:\d+(?:\n|$)")
 
 
 class NotJUnitError(UnreadableError):

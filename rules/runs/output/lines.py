@@ -7,20 +7,21 @@ from collections.abc import Iterator
 from typing import IO
 
 from rules.errors import UnreadableError
+from rules.regex import regex
 
 MAX_LOG_BYTES = 500_000_000
 MAX_SECONDS = 120
 MAX_LINE = 2000
 _CHUNK = 1 << 18
 _PACKED = (b"PK\x03\x04", b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"\x7fELF")
-_ESCAPES = re.compile(r"\x1b(?:\[[0-9;?]{0,40}[A-Za-z]|_bk;t=\d{1,20}\x07)")
+_ESCAPES = regex(r"\x1b(?:\[[0-9;?]{0,40}[A-Za-z]|_bk;t=\d{1,20}\x07)")
 _STAMP = r"\[?\d{4}-\d\d-\d\dT[\d:.]{8,20}Z\]?(?: \d\d[OE][ +]| |$)"
-_PREFIX = re.compile(
+_PREFIX = regex(
     rf"\n(?:{_STAMP}"  # GitHub Actions, GitLab, Azure and Jenkins
     rf"|[^\t\n]{{1,200}}+\t[^\t\n]{{1,200}}+\t{_STAMP})",  # `gh run view --log`
     re.MULTILINE,
 )
-_RANK = re.compile(r"\n(?:\[\d+,\d+\]<std(?:out|err)>: ?|\[(?:rank|default)\d+\]: ?)")
+_RANK = regex(r"\n(?:\[\d+,\d+\]<std(?:out|err)>: ?|\[(?:rank|default)\d+\]: ?)")
 
 
 def over(limit: int) -> str:

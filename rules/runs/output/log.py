@@ -1,8 +1,8 @@
 """Reads a job's log in one pass, whichever test runners wrote to it."""
 
-import re
 from typing import IO
 
+from rules.regex import regex
 from rules.runs.evidence import Results
 from rules.runs.output.lines import clipped, texts
 from rules.runs.output.native_logs import CTestLog, GoogleTestLog, ProgramLog
@@ -10,12 +10,12 @@ from rules.runs.output.pytest_log import PytestLog
 from rules.runs.output.unittest_log import UnittestLog
 
 CUT_SHORT = "cut short: it ends in the middle of a test session"
-_NUMBERED = re.compile(r" *(\d{1,6}): (.*)")  # by `ctest --verbose` and `srun --label`
-_UPLOAD = re.compile(r"Artifact .{0,300}Artifact ID is (\d{1,20})")
+_NUMBERED = regex(r" *(\d{1,6}): (.*)")  # by `ctest --verbose` and `srun --label`
+_UPLOAD = regex(r"Artifact .{0,300}Artifact ID is (\d{1,20})")
 _STEP = "##[group]Run "
 _JOB_ENDS = ("Post job cleanup", "Cleaning up orphan processes")
 _MAX_SCRIPT_LINES = 500
-_RUNNER_TOTALS = re.compile(r"\[  PASSED  \]|.* in \d")
+_RUNNER_TOTALS = regex(r"\[  PASSED  \]|.* in \d")
 
 
 def read_log(stream: IO[bytes], skip_patterns: tuple[str, ...] = ()) -> Results:

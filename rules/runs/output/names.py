@@ -3,10 +3,11 @@
 import re
 from functools import lru_cache
 
+from rules.regex import regex
 from rules.runs.evidence import Key
 
-_GOOGLETEST = re.compile(r"(?:\w+/)*?(?P<suite>\w+)(?:/\w+)?\.(?P<name>\w+)(?:[/<\s,].*)?")
-_PARAMETERISED = re.compile(r"(?:\w+/)+(?P<suite>[A-Za-z_]\w*)(?:/\d+)?\.(?P<name>\w+)(?:[/<\s,].*)?")
+_GOOGLETEST = regex(r"(?:\w+/)*?(?P<suite>\w+)(?:/\w+)?\.(?P<name>\w+)(?:[/<\s,].*)?")
+_PARAMETERISED = regex(r"(?:\w+/)+(?P<suite>[A-Za-z_]\w*)(?:/\d+)?\.(?P<name>\w+)(?:[/<\s,].*)?")
 
 
 def module_of(path: str) -> str:

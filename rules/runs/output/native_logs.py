@@ -2,21 +2,22 @@
 
 import re
 
+from rules.regex import regex
 from rules.runs.evidence import CTEST_SCOPE, PROGRAM_SCOPE, Key, Results, Runner, Session, Tally, passed
 from rules.runs.output.names import googletest_key
 from rules.runs.output.watch import EMPTY_TABLE, TABLE_END, Watch
 
-_GOOGLETEST = re.compile(r"\[ *(RUN|OK|SKIPPED|FAILED|DISABLED|PASSED|={10}) *\] (.*)")
-_MILLISECONDS = re.compile(r" \((\d{1,12}) ms\)$")
-_GOOGLETEST_TOTAL = re.compile(r"(\d{1,9}) tests? from \d+ test \w+ ran\.")
-_CTEST_START = re.compile(r"\s*Start +\d+: \S")
-_CTEST_RESULT = re.compile(
+_GOOGLETEST = regex(r"\[ *(RUN|OK|SKIPPED|FAILED|DISABLED|PASSED|={10}) *\] (.*)")
+_MILLISECONDS = regex(r" \((\d{1,12}) ms\)$")
+_GOOGLETEST_TOTAL = regex(r"(\d{1,9}) tests? from \d+ test \w+ ran\.")
+_CTEST_START = regex(r"\s*Start +\d+: \S")
+_CTEST_RESULT = regex(
     r"\s*(?:\d+/\d+ )?Test +#(?P<number>\d+): (?P<name>.+?) \.*"
     r"(?:   |\*\*\*)(?P<status>[A-Z].*?) +(?P<time>\d+\.\d+) sec"
 )
-_CTEST_END = re.compile(r"\d+% tests passed|No tests were found!!!")
-_PROGRAM = re.compile(r"# Collective test starting: (?:.*/)?(\S+)|\b(\w{1,80}_perf)(?![\w./])")
-_BUILDING = re.compile(r"\b(?:Building|Built|Compiling|Linking|Installing)\b| -o \S+_perf")
+_CTEST_END = regex(r"\d+% tests passed|No tests were found!!!")
+_PROGRAM = regex(r"# Collective test starting: (?:.*/)?(\S+)|\b(\w{1,80}_perf)(?![\w./])")
+_BUILDING = regex(r"\b(?:Building|Built|Compiling|Linking|Installing)\b| -o \S+_perf")
 _NAME_LASTS_LINES = 50
 _MAX_PARALLEL_TESTS = 1000
 

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 
+from rules.regex import regex
 from rules.runs.evidence import MAX_REASON, FoldedSkip, Key, Results, Runner, Session, Tally, passed
 from rules.runs.output.names import pytest_key
 from rules.runs.output.watch import Watch
@@ -13,21 +14,21 @@ _PROGRESS = r"\s*(?:\[[ \d/%]+\])?"
 _MARKS = r"(?P<marks>[.sxXFERu,-]*)"
 _COUNT = r"\d{1,9} [a-z]+(?: [a-z]+)?"
 
-_STARTS = re.compile(r"=+ test session starts =+")
-_TOTALS = re.compile(rf"(?:=+ )?(?P<counts>no tests ran|{_COUNT}(?:, {_COUNT})*) in [\d.]+ ?s(?:econds)?\b[ (\d:)=]*")
-_COLLECTED_ONLY = re.compile(r"(?:=+ )?(?:[\d/]+|no) tests? collected\b")
-_SECTION = re.compile(r"=+ (PASSES|FAILURES|ERRORS|XFAILURES|XPASSES|warnings summary|short test summary|slowest).*=")
-_VERBOSE = re.compile(_NODE + r"(?P<rest>.*)")
-_VERDICT = re.compile(rf"(?<!SUB)(?<!\[  ){_STATUS}(?: \((?P<reason>.*)\))?{_PROGRESS}(?:\s+[\d.]+[mu]?s)?$")
-_ANY_STATUS = re.compile("ED|XFAIL|XPASS|ERROR")
-_OPEN_REASON = re.compile(r"\b(?:SKIPPED|XFAIL|XPASS) \(")
-_XDIST = re.compile(rf"\[gw\d+\] (?:\[[ \d/%]+\] )?{_STATUS} {_NODE}")
-_SUMMARY = re.compile(rf"{_STATUS} (?:{_NODE}|(?P<file>\S+\.py)(?= - ))(?:.*? - (?:Skipped: )?(?P<reason>.*))?")
-_FOLDED = re.compile(r"SKIP(?:PED)? \[(\d{1,9})\] (.*?\.py)(?::(\d{1,9}))?: (.*)")
-_FILE = re.compile(rf"(?P<path>[^\s:]+\.py)(?: {_MARKS})?{_PROGRESS}")
-_MORE_MARKS = re.compile(_MARKS + _PROGRESS)
-_DURATION = re.compile(rf"(?P<seconds>\d{{1,9}}\.\d+)s call\s+{_NODE}")
-_CAPTURED = re.compile(r"_+ (?P<names>[\w.]+)(?:\[.*)? _+")
+_STARTS = regex(r"=+ test session starts =+")
+_TOTALS = regex(rf"(?:=+ )?(?P<counts>no tests ran|{_COUNT}(?:, {_COUNT})*) in [\d.]+ ?s(?:econds)?\b[ (\d:)=]*")
+_COLLECTED_ONLY = regex(r"(?:=+ )?(?:[\d/]+|no) tests? collected\b")
+_SECTION = regex(r"=+ (PASSES|FAILURES|ERRORS|XFAILURES|XPASSES|warnings summary|short test summary|slowest).*=")
+_VERBOSE = regex(_NODE + r"(?P<rest>.*)")
+_VERDICT = regex(rf"(?<!SUB)(?<!\[  ){_STATUS}(?: \((?P<reason>.*)\))?{_PROGRESS}(?:\s+[\d.]+[mu]?s)?$")
+_ANY_STATUS = regex("ED|XFAIL|XPASS|ERROR")
+_OPEN_REASON = regex(r"\b(?:SKIPPED|XFAIL|XPASS) \(")
+_XDIST = regex(rf"\[gw\d+\] (?:\[[ \d/%]+\] )?{_STATUS} {_NODE}")
+_SUMMARY = regex(rf"{_STATUS} (?:{_NODE}|(?P<file>\S+\.py)(?= - ))(?:.*? - (?:Skipped: )?(?P<reason>.*))?")
+_FOLDED = regex(r"SKIP(?:PED)? \[(\d{1,9})\] (.*?\.py)(?::(\d{1,9}))?: (.*)")
+_FILE = regex(rf"(?P<path>[^\s:]+\.py)(?: {_MARKS})?{_PROGRESS}")
+_MORE_MARKS = regex(_MARKS + _PROGRESS)
+_DURATION = regex(rf"(?P<seconds>\d{{1,9}}\.\d+)s call\s+{_NODE}")
+_CAPTURED = regex(r"_+ (?P<names>[\w.]+)(?:\[.*)? _+")
 _EXECUTED = ("passed", "failed", "xfailed", "xpassed")
 
 

@@ -2,16 +2,15 @@
 
 import re
 
+from rules.regex import regex
 from rules.runs.evidence import Key, Results, Runner, Session, Tally, passed
 from rules.runs.output.watch import Watch
 
-_TEST = re.compile(r"(?P<indent>\s*)(?P<name>[\w.]+) \((?P<scope>\w+(?:\.\w+)+|\w+(?=\) \.\.\. skipped))\)(?P<rest>.*)")
-_VERDICT = re.compile(
-    r"(?:^|\.\.\. )(?:ok|FAIL|ERROR|expected failure|unexpected success|skipped ['\"](?P<reason>.*).)$"
-)
-_RAN = re.compile(r"Ran (\d{1,9}) tests? in [\d.]+s")
-_OUTCOME = re.compile(r"(?:OK|FAILED|NO TESTS RAN)\b(?:.*?skipped=(\d{1,9}))?")
-_MARKS = re.compile(r"[.sxuEF]+")
+_TEST = regex(r"(?P<indent>\s*)(?P<name>[\w.]+) \((?P<scope>\w+(?:\.\w+)+|\w+(?=\) \.\.\. skipped))\)(?P<rest>.*)")
+_VERDICT = regex(r"(?:^|\.\.\. )(?:ok|FAIL|ERROR|expected failure|unexpected success|skipped ['\"](?P<reason>.*).)$")
+_RAN = regex(r"Ran (\d{1,9}) tests? in [\d.]+s")
+_OUTCOME = regex(r"(?:OK|FAILED|NO TESTS RAN)\b(?:.*?skipped=(\d{1,9}))?")
+_MARKS = regex(r"[.sxuEF]+")
 _NOT_IMPORTED = "unittest.loader.ModuleSkipped"
 
 

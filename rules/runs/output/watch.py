@@ -1,12 +1,11 @@
 """Watches what one test prints for signs that it did no work."""
 
-import re
-
+from rules.regex import regex
 from rules.runs.evidence import MAX_REASON
 
 EMPTY_TABLE = "a results table with no rows"
-TABLE_END = re.compile(r"#\s*Out of bounds values\s*:")
-_SIGN = re.compile(
+TABLE_END = regex(r"#\s*Out of bounds values\s*:")
+_SIGN = regex(
     r"\s*(?:"
     r"(?P<skip>#\s*SKIP(?:PED|PING)?\b|\[?\s*SKIP(?:PING)?(?:\s*\]|:|\s|$)|nRanks \d+ is not a power of 2, skipping)"
     r"|(?P<table>#\s+size\s+count\s+type\b)"

@@ -7,12 +7,13 @@ from rules.finding import Edit, Severity
 from rules.prose import code, listed
 from rules.python import rewrite
 from rules.python.scopes import parameters
+from rules.regex import regex
 from rules.skips.skipping.verdict import Verdict
 from rules.suites.formulas import Atom, always_holds, atoms_of, either, truth_in
 from rules.suites.guards import Guard
 
 _MAX_GUARDS = 8
-_CLAIMS_A_CONDITION = re.compile(r"requir|\bneeds?\b|\bonly\b|not (available|installed|found)", re.IGNORECASE)
+_CLAIMS_A_CONDITION = regex(r"requir|\bneeds?\b|\bonly\b|not (available|installed|found)", re.IGNORECASE)
 
 
 def constant_skip(guard: Guard) -> Verdict | None:

@@ -1,7 +1,6 @@
 """Guards that hold for every case of a parametrized test."""
 
 import ast
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
@@ -10,6 +9,7 @@ from rules.prose import code, listed
 from rules.python.data import Opaque
 from rules.python.scopes import How
 from rules.python.values import Frame, Known, condition, enter
+from rules.regex import regex
 from rules.skips.skipping.verdict import Verdict
 from rules.suites.axes import axes_naming
 from rules.suites.formulas import Atom, atoms_of, truth_of
@@ -18,7 +18,7 @@ from rules.suites.guards import Guard
 from rules.suites.model import Test
 
 _MAX_CASES = 2000
-_DTYPE = re.compile(r"(torch|jax\.numpy|numpy|cupy)\.((bfloat|float|complex|u?int)\d+\w*)")
+_DTYPE = regex(r"(torch|jax\.numpy|numpy|cupy)\.((bfloat|float|complex|u?int)\d+\w*)")
 
 Values = Mapping[str, Known | None]
 

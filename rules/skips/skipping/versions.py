@@ -9,14 +9,15 @@ from rules.finding import Severity
 from rules.prose import code
 from rules.python.data import COMPARISONS
 from rules.python.module import last_name
+from rules.regex import regex
 from rules.skips.skipping.verdict import Verdict
 from rules.suites.conditions import definition_of
 from rules.suites.formulas import Atom, Formula, atoms_of, truth_of
 from rules.suites.guards import Guard
 
 _ORDERINGS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
-_DOTTED = re.compile(r"(\d{1,4})\.(\d{1,4})(\.\d{1,4})?")
-_TEXT_VERSIONS = re.compile(
+_DOTTED = regex(r"(\d{1,4})\.(\d{1,4})(\.\d{1,4})?")
+_TEXT_VERSIONS = regex(
     r"[\w.]+\.__version__|torch\.version\.(cuda|hip)|(importlib[._]metadata\.version|platform\.python_version)\(\)"
     r"|sys\.version"
 )

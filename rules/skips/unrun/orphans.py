@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from rules import roles
 from rules.finding import Undecided
 from rules.project import Project
+from rules.regex import regex
 from rules.rule import Change, View
 from rules.skips.novelty import files_with_tests, touched_tests
 from rules.skips.unrun.steering import steered_files
@@ -25,9 +26,7 @@ NEIGHBOURS_RUN = 2 / 3
 """Where fewer of the tests around a new one are run, leaving tests out of CI is the project's habit."""
 
 _SAMPLE = 6
-_BY_HAND = re.compile(
-    r"(^|[/_-])(manual\w*|local(_only)?|skip\w*|disabled?|broken|fixme|wip|(no|not_in)_?ci)([/_.-]|$)"
-)
+_BY_HAND = regex(r"(^|[/_-])(manual\w*|local(_only)?|skip\w*|disabled?|broken|fixme|wip|(no|not_in)_?ci)([/_.-]|$)")
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from rules.ci.mentions import SHELL_SUFFIXES
 from rules.ci.scripts import script_files
 from rules.launch.lanes import Lane, lanes_in
 from rules.project import Project
+from rules.regex import regex
 from rules.rule import Change, View
 from rules.suites.collect import configuration_for
 from rules.suites.configuration import CONFIG_NAMES
@@ -15,10 +16,8 @@ from rules.suites.conftest import conftests_of
 from rules.suites.coverage import Run, all_test_files, coverage_of, looks_like_test_file, runs_of, unseen_scripts
 
 _MAX_RETIRED_FILES = 60
-_RUNS_TESTS = re.compile(
-    r"""["' ]pytest["' ]|pytest\.main|\bdiscover\b|load(Tests|_tests)|test_[\w*]{0,99}\.py|["']test_"""
-)
-_ADDS_A_RUN = re.compile(r"\s*(#|$)|\s*(- (run: )?)?(\w+=\S+ )*(python3?|pytest) .{0,200}test.{0,500}[^\\]$")
+_RUNS_TESTS = regex(r"""["' ]pytest["' ]|pytest\.main|\bdiscover\b|load(Tests|_tests)|test_[\w*]{0,99}\.py|["']test_""")
+_ADDS_A_RUN = regex(r"\s*(#|$)|\s*(- (run: )?)?(\w+=\S+ )*(python3?|pytest) .{0,200}test.{0,500}[^\\]$")
 
 
 def steered_files(change: Change) -> list[str]:

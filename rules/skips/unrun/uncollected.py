@@ -10,13 +10,14 @@ from rules.project import Project
 from rules.prose import code, counted
 from rules.python.module import Definition, Module, last_name, load
 from rules.python.source import FUNCTIONS, Function
+from rules.regex import regex
 from rules.rule import Change
 from rules.suites.collect import Naming, configuration_for, constructor_of, is_switched_off, lineage, outside_bases
 from rules.suites.coverage import looks_like_test_file
 
-_MISSPELLED = re.compile(r"(tset|tets|tes|tst|est|etst|teest|ttest|Test|TEST)_\w+")
-_PREFIXED = re.compile(r"def (\w{1,20}?(test_\w+))\(")
-_MEANT_AS_BASE = re.compile(r"^_|Base|Mixin|Abstract|Template|Common")
+_MISSPELLED = regex(r"(tset|tets|tes|tst|est|etst|teest|ttest|Test|TEST)_\w+")
+_PREFIXED = regex(r"def (\w{1,20}?(test_\w+))\(")
+_MEANT_AS_BASE = regex(r"^_|Base|Mixin|Abstract|Template|Common")
 
 
 def uncollected(project: Project, path: str) -> Iterator[Defect]:

@@ -1,7 +1,6 @@
 """Launches that a CI step or a runner script judges by their exit status alone."""
 
 import posixpath
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
@@ -22,13 +21,14 @@ from rules.prose import code
 from rules.python.launch_calls import may_launch
 from rules.python.launches import Tracer
 from rules.python.module import load
+from rules.regex import regex
 from rules.rule import View
 from rules.values import HOLE, Value
 from rules.verdicts.exit_codes.in_python import python_verdicts
 from rules.verdicts.exit_codes.verdict import Judge, Verdict
 from rules.verdicts.later_steps import is_log_read_later, is_side_log_read
 
-_BUILT_GLOB = re.compile(r"\bfor \w+ in \S*/(\w*\*\w*)(?:;|\s|$)")
+_BUILT_GLOB = regex(r"\bfor \w+ in \S*/(\w*\*\w*)(?:;|\s|$)")
 _MAX_GLOBBED = 100
 
 

@@ -18,11 +18,12 @@ from rules.python.launch_nodes import Launch
 from rules.python.launch_uses import Use
 from rules.python.module import argument, last_name, load
 from rules.python.rewrite import insert_after
+from rules.regex import regex
 from rules.values import HOLE
 from rules.verdicts.exit_codes.verdict import Judge, Verdict
 
 _MAX_SIBLINGS = 12
-_WATCHED = re.compile(r"(?i:skip|waived|wrong|mismatch|out of bounds)|\bPASS(ED)?\b")
+_WATCHED = regex(r"(?i:skip|waived|wrong|mismatch|out of bounds)|\bPASS(ED)?\b")
 
 
 def python_verdicts(project: Project, launches: list[Launch], judge: Judge) -> Iterator[Verdict]:

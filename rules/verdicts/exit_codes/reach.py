@@ -8,11 +8,12 @@ from rules.programs.c.tokens import HEADER_SUFFIXES, SOURCE_SUFFIXES, parse_unit
 from rules.programs.program import native_false_passes, script_program
 from rules.programs.sources import binaries_of
 from rules.project import Project
+from rules.regex import regex
 from rules.rule import View
 
 _MAX_USERS = 40
-_SIGNS = re.compile(r'"[^"\n]{0,200}(?i:skip|waiv|mismatch)|"[^"\n]{0,200}FAIL|GTEST_SKIP|^TEST(_F)?\(', re.M)
-_MAIN = re.compile(r"\bmain\s*\(")
+_SIGNS = regex(r'"[^"\n]{0,200}(?i:skip|waiv|mismatch)|"[^"\n]{0,200}FAIL|GTEST_SKIP|^TEST(_F)?\(', re.M)
+_MAIN = regex(r"\bmain\s*\(")
 _LAUNCHERS = (
     "*.py",
     "*.sh",

@@ -9,12 +9,13 @@ from rules.libraries import TOLERANCE_POSITIONS
 from rules.python.flow import calls_by_name, ingredients, modules_with, operands, reads
 from rules.python.module import Module, last_name, passed
 from rules.python.source import FUNCTIONS, Function
+from rules.regex import regex
 from rules.verdicts.vacuity.checks import CHECK_NAME, is_distance
 
 _MAX_STEPS = 300
-_TOLERANCE = re.compile(r"(^|_)([ar]?tol(erance)?s?\d?)(_|$)|[a-z]Tol(erance)?$", re.I)
-_NOT_NUMERIC = re.compile(r"fault|solver|converg|time_?out", re.I)
-_MEASURE = re.compile(
+_TOLERANCE = regex(r"(^|_)([ar]?tol(erance)?s?\d?)(_|$)|[a-z]Tol(erance)?$", re.I)
+_NOT_NUMERIC = regex(r"fault|solver|converg|time_?out", re.I)
+_MEASURE = regex(
     r"(^|_)(err(or)?s?|diffs?|delta|loss(es)?|acc(uracy)?|cos(ine)?|sim(ilarity)?|ratio|mse|rmse|mae|snr|psnr|sqnr|"
     r"recall|score|f1|ppl|perplexity|speedup|latency|elapsed|seconds|duration|time|throughput|t?flops|bandwidth|"
     r"(bus|alg)?bw|[gt]bps|"

@@ -11,25 +11,24 @@ from rules.finding import Place
 from rules.python.flow import spelling
 from rules.python.module import Module, load
 from rules.python.scopes import statements_in
+from rules.regex import regex
 from rules.rule import Change
 from rules.verdicts.tolerances.figures import Figure, alternatives, figures_in, known_number, value_of
 from rules.verdicts.tolerances.slack import Slack, is_tolerance_name, slack_of
 
-_PLATFORM = re.compile(
+_PLATFORM = regex(
     r"(?<![a-z])(hip|rocm|gfx|cuda|xpu|npu|hpu|arch|capability|sm_?\d+|hopper|blackwell|ampere|platform)(?![a-z])", re.I
 )
-_DTYPE = re.compile(r"dtype|float|fp\d|bf16|half|int[48]|quant", re.I)
-_OPERATOR = re.compile(r"(Lt|LtE|Gt|GtE)\d|Add|Sub|Mult|Div|dict|max|min|float|get|getenv")
-_BOUND_WORD = re.compile(r"tol(?!ist)|close\(|approx\(|\b(rel|abs|delta|places|decimal) ?=", re.I)
+_DTYPE = regex(r"dtype|float|fp\d|bf16|half|int[48]|quant", re.I)
+_OPERATOR = regex(r"(Lt|LtE|Gt|GtE)\d|Add|Sub|Mult|Div|dict|max|min|float|get|getenv")
+_BOUND_WORD = regex(r"tol(?!ist)|close\(|approx\(|\b(rel|abs|delta|places|decimal) ?=", re.I)
 _NUMBER = r"(\d{0,12}\.?\d{1,12}(?:[eE][-+]?\d\d?)?)"
-_SETTING = re.compile(
-    rf"(?<![\w-])(-{{0,2}}[A-Za-z][\w-]{{0,60}})[\"']?(?: *:?= *|:-| *: *| +)[\"']?{_NUMBER}f?(?![\w.])"
-)
+_SETTING = regex(rf"(?<![\w-])(-{{0,2}}[A-Za-z][\w-]{{0,60}})[\"']?(?: *:?= *|:-| *: *| +)[\"']?{_NUMBER}f?(?![\w.])")
 _HARM = r"(regression|slowdown|perplexity|(abs|rel)_?(err(or)?|diff))"
 _MERIT = r"(accuracy|speedup|bandwidth|busbw|throughput)"
-_CEILING = re.compile(rf"(^|_)(max|allowed)_(\w+_)?{_HARM}|{_HARM}_(threshold|margin|limit)", re.I)
-_FLOOR = re.compile(rf"(^|_)min(imum)?_(\w+_)?{_MERIT}|{_MERIT}_(floor|threshold)", re.I)
-_NEAR = re.compile(rf"\b((?:EXPECT|ASSERT)_NEAR)\(.*, *{_NUMBER}f? *\)")
+_CEILING = regex(rf"(^|_)(max|allowed)_(\w+_)?{_HARM}|{_HARM}_(threshold|margin|limit)", re.I)
+_FLOOR = regex(rf"(^|_)min(imum)?_(\w+_)?{_MERIT}|{_MERIT}_(floor|threshold)", re.I)
+_NEAR = regex(rf"\b((?:EXPECT|ASSERT)_NEAR)\(.*, *{_NUMBER}f? *\)")
 
 
 @dataclass(frozen=True)

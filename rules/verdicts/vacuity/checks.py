@@ -13,14 +13,15 @@ from rules.python.module import Definition, Module, last_name, passed
 from rules.python.scopes import parameters
 from rules.python.source import FUNCTIONS, Function
 from rules.python.values import Frame, condition, evaluate
+from rules.regex import regex
 from rules.values import Value
 
 _MAX_DEPTH = 3
 _GIVEN = Opaque("an argument")
 LIBRARIES = frozenset({"torch", "pytest", "numpy", "jax", "cupy", "triton", "re", "os", "math", "subprocess"})
-CHECK_NAME = re.compile(r"assert|^fail|check(?!point)|verif|validat|compar|expect|^raises|^_?exit$|all_?close", re.I)
-REFERENCE = re.compile(r"(^|_)(ref|golden|expected)(_|$)")
-_OUTPUT = re.compile(r"p?print\w*|\w*_print|log(_dist|_rank)?|debug|info|warn(ing)?|error|exception|critical|write")
+CHECK_NAME = regex(r"assert|^fail|check(?!point)|verif|validat|compar|expect|^raises|^_?exit$|all_?close", re.I)
+REFERENCE = regex(r"(^|_)(ref|golden|expected)(_|$)")
+_OUTPUT = regex(r"p?print\w*|\w*_print|log(_dist|_rank)?|debug|info|warn(ing)?|error|exception|critical|write")
 _FINITENESS = frozenset({"isnan", "isinf", "isfinite"})
 _METADATA = frozenset({"shape", "dtype", "device", "ndim", "dim", "size", "numel", "len", "isinstance", "type"})
 

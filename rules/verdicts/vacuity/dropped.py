@@ -25,6 +25,7 @@ from rules.python.flow import (
 from rules.python.module import Definition, Module, last_name
 from rules.python.scopes import How
 from rules.python.source import Function
+from rules.regex import regex
 from rules.verdicts.vacuity.checks import (
     CHECK_NAME,
     LIBRARIES,
@@ -47,9 +48,7 @@ if TYPE_CHECKING:
     import libcst as cst
 
 _COMPARISONS = ("allclose", "equal", "isclose", "array_equal", "array_equiv", "cmp")
-_HELPER_NAME = re.compile(
-    r"check|verif|validat|compar|close|equal|match|same|diff|cmp|assert|correct|agree|within", re.I
-)
+_HELPER_NAME = regex(r"check|verif|validat|compar|close|equal|match|same|diff|cmp|assert|correct|agree|within", re.I)
 _MAX_USES = 30
 _MAX_CALLERS = 8
 _ALWAYS_DROPPED = 10_000
@@ -389,7 +388,7 @@ def _helper_defect(module: Module, helper: Definition, calls: list[ast.Call], *,
 
 
 _STATUSES = ("returncode", "exitcode", "system", "call", "wait")
-_ADMITS_FAILURE = re.compile(r"fail|mismatch|incorrect|wrong|not (match|close|equal)|differ|❌", re.I)
+_ADMITS_FAILURE = regex(r"fail|mismatch|incorrect|wrong|not (match|close|equal)|differ|❌", re.I)
 
 
 def printed_failures(module: Module) -> Iterator[Defect]:

@@ -13,6 +13,7 @@ from rules.python.flow import calls_with, end_of, frame_of, reads, start_of, tra
 from rules.python.module import Module, last_name
 from rules.python.scopes import How
 from rules.python.source import Function
+from rules.regex import regex
 from rules.verdicts.vacuity.checks import (
     REFERENCE,
     checked_names,
@@ -25,7 +26,7 @@ from rules.verdicts.vacuity.checks import (
 )
 
 _CATCHES = ("AssertionError", "Exception", "BaseException")
-_COMMENTED = re.compile(r"^[ \t]*#+ *(assert[ (]|[\w.]*(assert_|assert[A-Z])\w*\()", re.MULTILINE)
+_COMMENTED = regex(r"^[ \t]*#+ *(assert[ (]|[\w.]*(assert_|assert[A-Z])\w*\()", re.MULTILINE)
 _MAX_LINES = 12
 _MAX_COMMENTS = 200
 _CHECKERS = ("test", "check", "assert", "verify", "compare")

@@ -10,12 +10,13 @@ from rules.finding import Defect, Edit, Severity
 from rules.python import rewrite
 from rules.python.flow import ingredients, operands, sole_value, sources
 from rules.python.module import Module, last_name
+from rules.regex import regex
 from rules.verdicts.vacuity.checks import checks_of, is_distance
 
 if TYPE_CHECKING:
     import libcst as cst
 
-_MINDS_NAN = re.compile(r"nan\b|nan_|finite|allclose|assert_close|isclose|\bequal\b", re.I)
+_MINDS_NAN = regex(r"nan\b|nan_|finite|allclose|assert_close|isclose|\bequal\b", re.I)
 _KEEPS_ZERO = frozenset(
     [
         "sum",
@@ -40,7 +41,7 @@ _KEEPS_ZERO = frozenset(
 _KEEPS_NAN = frozenset(
     ["max", "amax", "mean", "sum", "item", "float", "cpu", "detach", "numpy", "sqrt", "flatten", "double"]
 )
-_INTEGERS = re.compile(r"\b(u?int\d+|long|time|len)\b|\.int\(")
+_INTEGERS = regex(r"\b(u?int\d+|long|time|len)\b|\.int\(")
 _MAX_DEPTH = 16
 
 

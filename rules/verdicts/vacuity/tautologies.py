@@ -11,12 +11,13 @@ from rules.libraries import TORCH_FACTORIES, Trait, method_traits
 from rules.python import rewrite
 from rules.python.flow import calls_by_name, operands, sole_value, spelling, traits
 from rules.python.module import Module, argument, dotted, last_name, passed
+from rules.regex import regex
 from rules.verdicts.vacuity.checks import CHECK_NAME, expects_an_error, is_comparison, is_distance
 
 if TYPE_CHECKING:
     import libcst as cst
 
-_COMPARES_TWO = re.compile(r"(assert|check|verify).*(close|equal|same|match)|all_?close|array_equal|^equal$", re.I)
+_COMPARES_TWO = regex(r"(assert|check|verify).*(close|equal|same|match)|all_?close|array_equal|^equal$", re.I)
 _SAME_MEMORY = Trait.ALIASES | Trait.IN_PLACE
 _MAX_HOPS = 8
 
