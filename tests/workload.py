@@ -6,12 +6,11 @@ START = {"README.md": "A test suite.\n"}
 
 
 def flawed_test(number):
-    """A file that earns exactly one inline finding."""
+    """A file that earns exactly one inline finding, of a kind that is not folded with those of other files."""
     source = (
-        "import torch\n\n\n"
+        "import torch\n\n"
+        "TIMEOUT_SECONDS = 1800  # 10 min\n\n\n"
         f"def test_copy_of_{number}():\n"
-        "    if torch.cuda.device_count() < 2:\n"
-        "        return\n"
         f"    assert torch.ones({number}).to('cuda:1').sum() == {number}\n"
     )
     return {f"tests/test_copy_{number}.py": source}

@@ -63,6 +63,7 @@ def _run(words: Sequence[str]) -> int:
     if arguments.command != "serve":
         gc.set_threshold(200_000, 20, 20)  # syntax trees are many objects and no garbage
     status: int = arguments.run(arguments)
+    gc.freeze()  # or the interpreter walks them all once more as it exits
     return status
 
 

@@ -15,7 +15,7 @@ from rules.regex import regex
 from rules.rule import Example, Rule, View
 
 _MIN_STATEMENTS = 3
-_MIN_NODES = 32
+_MIN_NODES = 28
 _TAKES_A_MESSAGE = regex(r"print|skip|fail|info|debug|warn(ing)?|\w+Error|Exception")
 _HARNESS_WORDS = ("util", "helper", "harness", "common", "conftest", "support", "fixture", "testing", "lib", "shared")
 _TOOL_NAME = regex(r"(^|_)(runner|launch(er)?|tools?|base|refs?|references?|probes?|gpus?|devices?|checks)\.py")
