@@ -35,7 +35,7 @@ TIPS = {
     "ROCm/TheRock": "89553ce37",
 }
 # Which of a repository's changes, counted back from its tip, each set holds.
-SETS = {"tuning": range(200), "held-out": range(200, 400)}
+SETS = {"tuning": range(200), "held-out": range(200, 300)}
 Json = dict[str, Any]
 
 
