@@ -26,4 +26,12 @@ class Value(Generic[T_co]):
 
 def merged(*groups: Iterable[Place]) -> tuple[Place, ...]:
     """The origins of a value that was computed from others."""
-    return tuple(dict.fromkeys(place for group in groups for place in group))[:_MAX_ORIGINS]
+    given = [group for group in groups if group]
+    if len(given) == 1 and isinstance(given[0], tuple) and len(given[0]) == 1:
+        return given[0]
+    places: dict[Place, None] = {}
+    for group in {id(group): group for group in given}.values():  # the items of one list mostly share theirs
+        places |= dict.fromkeys(group)
+        if len(places) >= _MAX_ORIGINS:
+            break
+    return tuple(places)[:_MAX_ORIGINS]
