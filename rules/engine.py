@@ -7,6 +7,7 @@ from rules.catalog import all_rules
 from rules.finding import Defect, Finding, Identity, Severity, Undecided
 from rules.fix_trials import proven_fixes
 from rules.habits import folded, habits_among
+from rules.novelty import is_new, only_moved
 from rules.placement import place_finding
 from rules.project import Project
 from rules.report import Report, Unread
@@ -48,20 +49,13 @@ def _news(rule: Rule, view: View, change: Change) -> Sighting:
         # A defect may lie in a file that the change only leads to, and the base must be asked about that file too.
         before = look(rule, View(change.base, diff.touched | {identity.path for identity in now.defects}))
         now.crash = now.crash or before.crash
+        for identity in only_moved(now, before, change):
+            del now.defects[identity]
+            now.undecided.append(_not_absent(identity, "the base has the same lines elsewhere"))
         for identity, defect in list(now.defects.items()):
-            if not _is_new(rule, identity, defect, before, change):
+            if not is_new(rule, identity, defect, before, change):
                 del now.defects[identity]
     return now
-
-
-def _is_new(rule: Rule, identity: Identity, defect: Defect, before: Sighting, change: Change) -> bool:
-    if (old := before.defects.get(identity)) is not None:
-        graver = (defect.severity or rule.severity).rank < (old.severity or rule.severity).rank
-        return graver or defect.magnitude > old.magnitude
-    base_paths = {change.diff.base_path(place.path) for place in (defect.place, *defect.related)}
-    if not base_paths.isdisjoint(change.base.unread) or any(doubt.covers(identity) for doubt in before.undecided):
-        return change.diff.touches(defect.place)  # unknown at the base does not make old code new
-    return True
 
 
 def _report(sightings: Sightings, view: View, change: Change | None) -> Report:

@@ -261,6 +261,7 @@ def _defect(project: Project, group: list[_Lost]) -> Defect:
         place=places[0],
         symbol=first.holder.symbol,
         subject=cause,
+        kind=cause,
         message=f"{harm}: {why}.{others} {advice}",
         gist=f"a failing {code(short_form(first.test))} leaves the {whole} green",
         severity=None if lane and not first.loss.output_checked else Severity.MEDIUM,

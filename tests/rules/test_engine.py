@@ -129,3 +129,11 @@ def test_a_suggestion_keeps_the_line_ends():
 def test_a_fix_that_fails_its_trial_is_not_offered(fix):
     [finding] = check({"a.py": "BAD = 1\n"}, rule=bad_lines(fix)).findings
     assert (finding.suggestion, finding.fix) == (None, ())
+
+
+def test_a_defect_that_only_moved_is_not_new_but_its_copy_is():
+    line = "BAD_AND_LONG_ENOUGH = 1\n"
+    base = {"a.py": f"{FILLER}{line}"}
+    moved = check({"a.py": FILLER, "b.py": line}, base)
+    assert (places(moved), [doubt.path for doubt in moved.undecided]) == ([], ["b.py"])
+    assert places(check({"b.py": line}, base)) == ["b.py:1"]
