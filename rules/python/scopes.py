@@ -1,6 +1,7 @@
 """Which assignments can give a name its value at a given place."""
 
 import ast
+import builtins
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -49,6 +50,7 @@ class Scopes:
     def __init__(self, source: Source) -> None:
         self._source = source
         self._bindings: dict[ast.AST, dict[str, list[Binding]]] = {}
+        self._changed_unseen: dict[tuple[ast.AST, str], bool] = {}
         self._reaching: dict[ast.Name, list[Binding]] = {}
 
     def scope_of(self, node: ast.AST) -> ast.AST:
@@ -106,6 +108,32 @@ class Scopes:
                 return []
             runs_in_order = runs_in_order and not isinstance(scope, (*FUNCTIONS, ast.Lambda))
             scope = self.scope_of(scope)
+
+    def is_changed_unseen(self, name: str, made: ast.AST) -> bool:
+        """Whether a container may be changed by anything but its `MUTATED` bindings, as by `x[key].append(y)`."""
+        scope = self.scope_of(made)
+        if (scope, name) not in self._changed_unseen:
+            seen = {binding.node for binding in self.bindings(scope).get(name, [])}
+            uses = (use for use in self._source.within(scope, ast.Name) if use.id == name)
+            is_empty = not any(getattr(getattr(made, "value", None), part, None) for part in ("elts", "keys", "args"))
+            changed = any(self._changes(use, seen, is_empty=is_empty) for use in uses)
+            self._changed_unseen[scope, name] = changed
+        return self._changed_unseen[scope, name]
+
+    def _changes(self, use: ast.Name, seen: set[ast.AST], *, is_empty: bool) -> bool:
+        source = self._source
+        holder: ast.AST = use
+        while isinstance(outer := source.parent(holder), ast.Subscript) and outer.value is holder:
+            holder = outer
+        if isinstance(getattr(holder, "ctx", None), ast.Store | ast.Del):
+            is_deep = holder is not use and source.parent(use) is not holder
+            return is_deep or (holder is not use and source.statement_of(use) not in seen)
+        if isinstance(outer, ast.Attribute):
+            return outer.attr in _MUTATORS and source.parent(outer) not in seen
+        # An empty one that is handed on is there to be filled.
+        callee = outer.func if isinstance(outer, ast.Call) else None
+        is_builtin = isinstance(callee, ast.Name) and hasattr(builtins, callee.id)
+        return is_empty and len(seen) == 1 and isinstance(outer, ast.Call | ast.keyword) and not is_builtin
 
     def final(self, scope: ast.AST, name: str) -> list[Binding]:
         """The bindings that may be in force once a module or class has been executed."""

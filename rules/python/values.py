@@ -286,6 +286,8 @@ class _Evaluator:
         if binding.how is not How.ASSIGNED or binding.value is None:
             raise UnknownError
         value = self.item(binding.value)
+        if isinstance(value.data, list | dict) and name and self.module.scopes.is_changed_unseen(name, binding.node):
+            value = Value(_opened(value), value.origins)
         for index in binding.position:
             value = _element(value, index)
         line = self.module.source.place(binding.node)
@@ -441,6 +443,13 @@ def _element(holder: Known, key: Any) -> Known:
     if any(isinstance(item.data, Gap) for item in (items[: key + 1] if key >= 0 else items[key:])):
         raise UnknownError
     return Value(items[key].data, merged(items[key].origins, holder.origins[-1:]))
+
+
+def _opened(container: Known) -> Any:
+    """The container, with room for items that were added out of sight."""
+    if isinstance(container.data, dict):
+        return container.data | {Gap(): Opaque("")}
+    return data.sequence([*data.spread(container), Value(Gap())])
 
 
 def _as_mapping(given: object) -> dict[Any, Any]:
