@@ -214,7 +214,7 @@ def _imported_names(node: ast.Import | ast.ImportFrom) -> list[str]:
 def own_import(module: Module, name: str, at: ast.AST) -> Iterator[Attempt]:
     """The import of the project's own code, unless that only stands in for an optional package which it needs."""
     project = module.project
-    if not is_own(project, name, module.path):
+    if not is_own(project, name, module.path) or _is_imported_unguarded(module, name):
         return
     stem = name if name.endswith(".") else f"{name}."
     members = [stem + alias.name for alias in at.names] if isinstance(at, ast.ImportFrom) else []
@@ -230,6 +230,12 @@ def own_import(module: Module, name: str, at: ast.AST) -> Iterator[Attempt]:
     inner = [path for path in paths if path != find_module(project, name.partition(".")[0] or ".", module.path)]
     if not any(project.derived(_outside_needs, path, 0) - already for path in inner):
         yield Attempt(Act.IMPORT, name, module.source.place(at))
+
+
+def _is_imported_unguarded(module: Module, name: str) -> bool:
+    """Then a broken module fails the file anyway."""
+    statements = (each for each in module.source.tree.body if isinstance(each, ast.Import | ast.ImportFrom))
+    return any(name in _imported_names(statement) for statement in statements)
 
 
 def _packages_of(name: str) -> list[str]:

@@ -174,7 +174,8 @@ def _fallbacks(module: Module, block: ast.Try | ast.With, handling: list[ast.stm
     assignments = [each for each in handling if isinstance(each, ast.Assign) and _first_target(each)]
     for statement in sorted(assignments, key=lambda each: ast.unparse(each.value) == "None"):  # flags say more
         name = _first_target(statement)
-        if _is_nothing(statement.value) or "err" in name.lower():
+        keeps_the_error = "err" in name.lower() and not isinstance(statement.value, ast.Constant)
+        if _is_nothing(statement.value) or keeps_the_error:
             yield name, statement
     function = module.source.function_of(block)
     if function and not function.name.startswith("test"):

@@ -13,6 +13,7 @@ from rules.regex import regex
 from rules.verdicts.vacuity.checks import CHECK_NAME, is_distance
 
 _MAX_STEPS = 300
+_MAX_DEPTH = 50
 _TOLERANCE = regex(r"(^|_)([ar]?tol(erance)?s?\d?)(_|$)|[a-z]Tol(erance)?$", re.I)
 _NOT_NUMERIC = regex(r"fault|solver|converg|time_?out", re.I)
 _MEASURE = regex(
@@ -72,12 +73,20 @@ class _Tracer:
 
     def __init__(self) -> None:
         self._steps = _MAX_STEPS
+        self._trail: list[ast.AST] = []
 
     def of(self, module: Module, node: ast.AST, keys: tuple[object, ...]) -> Slack | None:
         self._steps -= 1
         parent = module.source.parent(node)
-        if self._steps < 0 or parent is None:
+        if self._steps < 0 or parent is None or node in self._trail or len(self._trail) > _MAX_DEPTH:
             return None
+        self._trail.append(node)
+        try:
+            return self._through(module, node, parent, keys)
+        finally:
+            self._trail.pop()
+
+    def _through(self, module: Module, node: ast.AST, parent: ast.AST, keys: tuple[object, ...]) -> Slack | None:
         match parent:
             case ast.BinOp(_, ast.Add() | ast.Sub() | ast.Mult() | ast.Div() as operator, right) if not keys:
                 slack = self.of(module, parent, keys)

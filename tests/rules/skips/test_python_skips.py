@@ -219,6 +219,22 @@ QUIET = {
             pytest.skip("no flash_attn", allow_module_level=True)
     """,
     "own module that needs an optional package": 'pytest.importorskip("kernels.fancy")',
+    "own module that is also imported without a guard": """
+        from kernels.ops import Engine
+        try:
+            from kernels.ops import gemm
+        except ImportError:
+            pytest.skip("too old", allow_module_level=True)
+    """,
+    "a constant's stand-in": """
+        try:
+            from kernels.ops import VERSION_ERROR
+        except Exception:
+            VERSION_ERROR = "matches nothing"
+        def test_a(message):
+            if VERSION_ERROR in message:
+                pytest.skip("too old")
+    """,
     "one named message": """
         import kernels
         def test_a():
