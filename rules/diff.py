@@ -7,11 +7,10 @@ from functools import cached_property
 
 from rules.finding import Place
 from rules.git import GitError, Repository
-from rules.regex import regex
 from rules.snapshot import Snapshot
 
 CONTEXT_LINES = 3
-_HEADER = regex(rb"^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
+_HEADER = re.compile(rb"^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
 _PLAIN = ("--no-ext-diff", "--no-textconv", "--no-color")
 
 

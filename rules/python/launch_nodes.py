@@ -182,7 +182,7 @@ class LaunchReader:
             return None
         given = argument(site.node, 1 if last_name(site.node) == "communicate" else 0, "timeout")
         frame = self._frames.get(site.module.source.function_of(site.node), replace(self._frame, names={}))
-        seconds = given and (evaluate(site.module, given, frame) or _UNKNOWN)
+        seconds = (evaluate(site.module, given, frame) or _UNKNOWN) if given else None
         return _limit(seconds, site.module.source.place(site.node))
 
     def _follows_stop(self, wait: Place) -> bool:

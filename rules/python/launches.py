@@ -91,7 +91,7 @@ class Tracer:
                 if parameter.arg in launching_names(self._context.project, scene.module.path):
                     nodes += self._with_fixtures(inner, fixture.function, params)
                 given, frame = _given_by(fixture), finding_programs(inner.frame, fixture.function)
-                scene = scene.binding({parameter.arg: given and evaluate(fixture.module, given, frame)})
+                scene = scene.binding({parameter.arg: evaluate(fixture.module, given, frame) if given else None})
         return nodes + self._block(function.body, scene)[0]
 
     def _block(self, block: Sequence[ast.stmt], scene: _Scene) -> tuple[list[Node], bool]:
@@ -250,6 +250,6 @@ def _callee(module: Module, name: ast.expr) -> Definition | None:
     is_parameter = isinstance(holder, ast.Name) and any(b.how is How.PARAMETER for b in module.scopes.reaching(holder))
     if is_parameter and user and (fixture := module.fixture(last_name(holder), user)):
         given = _given_by(fixture)
-        found = given and fixture.module.resolve(given)
+        found = fixture.module.resolve(given) if given else None
         return found and found.module.member(found.node, name.attr) if isinstance(name, ast.Attribute) else found
     return module.resolve(name)

@@ -79,5 +79,5 @@ def _in_python(module: Module) -> Iterator[Remark]:
         if isinstance(source.parent(node), ast.Expr):
             for line in range(node.lineno, (node.end_lineno or node.lineno) + 1):
                 yield Remark(Place.at(module.path, line), in_digits(source.lines[line - 1].strip().strip("\"'")))
-        elif len(node.value) <= _MAX_LINE:
+        elif len(node.value) <= _MAX_LINE and not COMMENT.search(node.value):  # with a comment, it is code as data
             yield Remark(Place.at(module.path, node.lineno), in_digits(node.value), trailing=True)
