@@ -66,11 +66,11 @@ def _binds(node: Node, limit: Limit) -> bool:
 
 
 def _is_restated(nesting: Nesting) -> bool:
-    """A blanket limit is judged where it is set, not at each test; and `srun` may repeat its allocation's."""
+    """A blanket limit is judged where it is set, not at each test or nested run; and `srun` may repeat its allocation's."""
     node = nesting.spot.node
     inherited = any(above.limit is nesting.inner for above in nesting.spot.above)
     same_line = written_at(nesting.inner) == written_at(nesting.outer)
-    return inherited or (same_line and node.name == "srun")
+    return inherited or (same_line and (nesting.inner.per_test or node.name == "srun"))
 
 
 def _limited_spots(forest: Forest) -> Iterator[Spot]:
