@@ -152,3 +152,7 @@ def test_a_count_that_makes_the_cases_or_feeds_no_timeout(text):
 )
 def test_a_comment_that_lists_cases(comment, flagged):
     assert len(found(PY, dedent(CASES).replace("@pytest", f"{comment}\n@pytest", 1))) == flagged
+
+
+def test_a_comment_inside_a_string_is_data():
+    assert found(PY, 'SCRIPT = "run  # 4 x 600 s + 300 s = 2100 s"\n') == []

@@ -127,3 +127,9 @@ def test_an_overrun_of_the_same_limit_is_the_only_finding():
     assert [found.rule for found in report.findings if "time" in found.rule or "clock" in found.rule] == [
         "wall-clock-overrun"
     ]
+
+
+def test_a_blanket_timeout_is_not_held_against_itself_in_a_nested_run():
+    nested = "import subprocess\ndef test_a():\n    subprocess.run(['pytest', 'tests/inner.py'], check=True)\n"
+    files = job("pytest tests") | {"pytest.ini": "[pytest]\ntimeout = 300\n", "tests/test_a.py": nested}
+    assert places(review(files | {"tests/inner.py": "def test_b(): ...\n"}, {}, RULE)) == []
