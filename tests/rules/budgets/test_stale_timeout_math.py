@@ -155,4 +155,4 @@ def test_a_comment_that_lists_cases(comment, flagged):
 
 
 def test_a_comment_inside_a_string_is_data():
-    assert found(PY, 'SCRIPT = "run  # 4 x 600 s + 300 s = 2100 s"\n') == []
+    assert found(PY, 'SCRIPT = "timeout 2100 ./all  # Budget: 4 x 600 s + 300 s = 2100 s"\n') == []
