@@ -356,7 +356,7 @@ def _failing_when(module: Module, test: ast.expr, outcome: bool) -> list[ast.exp
             return [_maker_of(module, status)] if isinstance(operator, ast.Eq) != outcome else []
         case ast.Attribute(_, "returncode") | ast.Call(ast.Attribute(_, "system" | "call")):
             return [_maker_of(module, test)] if outcome else []
-        case ast.Call(ast.Name()) if not outcome and (helper := module.resolve(test)) and helper.function:
+        case ast.Call(ast.Name()) if not outcome and (helper := in_harness(module, test)) and helper.function:
             last = helper.module.source.segment(helper.function.body[-1])
             builds = (each.act is Act.BUILD for each in attempts(module, [test]))
             return [test] if last.endswith(".returncode == 0") and any(builds) else []

@@ -50,6 +50,16 @@ def axes_naming(test: Test, names: set[str]) -> tuple[Axis, ...]:
     return tuple(project.derived(_axis_of_mark, mark) for mark in marks)
 
 
+def may_mark_cases(test: Test) -> bool:
+    """Whether some of its cases may have marks of their own. Much cheaper than working the cases out."""
+    calls = [(mark.module, mark.call) for mark in test.marks if mark.name == "parametrize"]
+    return (
+        any(call is None or _may_hide_marks(module, argument(call, 1, "argvalues") or call) for module, call in calls)
+        or any(fixture_option(fixture, "params") for fixture in test.fixtures.values())
+        or any(_generated(test))
+    )
+
+
 def _generated(test: Test) -> Iterator[Axis]:
     """What a `pytest_generate_tests` hook may add."""
     wanted = {*requested(test.function), *test.fixtures}
@@ -123,7 +133,7 @@ def _filled(axis: Axis, module: Module, values: ast.expr, ids: ast.expr | None, 
 
 def _may_hide_marks(module: Module, values: ast.expr) -> bool:
     is_imported = any(
-        module.resolve(name) and module.qualified(name) for name in module.source.within(values, ast.Name)
+        module.qualified(name) and module.resolve(name) for name in module.source.within(values, ast.Name)
     )
     return "marks" in module.source.text or is_imported
 

@@ -9,6 +9,7 @@ from rules.finding import Place
 from rules.launch.tree import Word
 from rules.prose import code
 from rules.suites.arguments import Arguments
+from rules.suites.axes import may_mark_cases
 from rules.suites.conftest import Conftest
 from rules.suites.expressions import Expression, Term, parse_expression
 from rules.suites.logic import all_of, any_of
@@ -60,9 +61,10 @@ class Filters:
         return answer
 
     def _at_a_glance(self, test: Test, node_ids: list[Target], conftests: list[Conftest]) -> Answer | None:
-        """Yes, where that needs no look at the parameters, which can be costly to work out."""
+        """The answer, where it needs no look at the parameters, which can be costly to work out."""
         possible = None if "marks" in test.module.source.text else _added_marks(test, conftests)
-        return YES if self._of_item(_Item(test, None, test.marks, possible), node_ids).selected else None
+        answer = self._of_item(_Item(test, None, test.marks, possible), node_ids)
+        return answer if answer.selected or (answer.selected is False and not may_mark_cases(test)) else None
 
     def count_of(self, test: Test, node_ids: list[Target], conftests: list[Conftest]) -> Value[int] | None:
         if test.case_count is None or self._of_item(_any_case(test, conftests), node_ids).selected:

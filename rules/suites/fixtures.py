@@ -8,9 +8,11 @@ from rules.python.module import Definition, argument
 from rules.python.scopes import parameters, statements_in
 from rules.python.source import FUNCTIONS, Function
 from rules.python.values import evaluate
+from rules.regex import regex
 from rules.suites.model import Mark, Test
 
 _SCOPES = ("session", "package", "module", "class", "function")
+_HOLDS_FIXTURES = regex(r"^\.|test|fixture|util|common|helper|plugin")
 
 
 def fixture_option(fixture: Definition, name: str) -> ast.expr | None:
@@ -33,8 +35,11 @@ def requested(function: Function) -> list[str]:
 
 def visible_scopes(test: Test) -> list[Definition]:
     """Where its fixtures and hooks are looked up, nearest first."""
-    conftests = test.scopes[-1].module.conftests()
-    return [*test.scopes, *(Definition(conftest, conftest.source.tree) for conftest in conftests)]
+    return test.module.project.derived(_with_conftests, test.scopes)
+
+
+def _with_conftests(project: Project, scopes: tuple[Definition, ...]) -> list[Definition]:
+    return [*scopes, *(Definition(conftest, conftest.source.tree) for conftest in scopes[-1].module.conftests())]
 
 
 def parametrized_names(test: Test) -> set[str]:
@@ -46,6 +51,8 @@ def parametrized_names(test: Test) -> set[str]:
 def names_of(mark: Mark) -> tuple[str, ...]:
     """The names of a `parametrize` mark; none where they are unknown."""
     given = argument(mark.call, 0, "argnames") if mark.call else None
+    if isinstance(given, ast.Constant):
+        return split_names(given.value) or ()
     value = evaluate(mark.module, given, mark.frame) if given else None
     return split_names(value.data if value else None) or ()
 
@@ -59,9 +66,7 @@ def split_names(data: object) -> tuple[str, ...] | None:
 def find_fixtures(test: Test) -> dict[str, Definition]:
     """In the order in which pytest parametrizes them."""
     project = test.module.project
-    scopes = visible_scopes(test)
-    tables = [project.derived(_defined_in, scope) for scope in scopes]
-    automatic = [name for table in tables[::-1] for name in sorted(table) if _literal_option(table[name], "autouse")]
+    automatic = project.derived(_automatic, test.scopes)
     pending = [*automatic, *_used_by_mark(test), *(() if test.is_unittest else requested(test.function))][::-1]
     seen = parametrized_names(test)
     found: dict[str, Definition] = {}
@@ -69,11 +74,21 @@ def find_fixtures(test: Test) -> dict[str, Definition]:
         if (name := pending.pop()) in seen:
             continue
         seen.add(name)
-        chances = (table.get(name) or _imported(scope, name) for scope, table in zip(scopes, tables, strict=True))
-        if (fixture := next(filter(None, chances), None)) and fixture.function:
+        if (fixture := project.derived(_fixture_named, name, test.scopes)) and fixture.function:
             found[name] = fixture
             pending += requested(fixture.function)[::-1]
     return dict(sorted(found.items(), key=lambda entry: _scope_rank(entry[1])))
+
+
+def _automatic(project: Project, scopes: tuple[Definition, ...]) -> list[str]:
+    tables = [project.derived(_defined_in, scope) for scope in project.derived(_with_conftests, scopes)]
+    return [name for table in tables[::-1] for name in sorted(table) if _literal_option(table[name], "autouse")]
+
+
+def _fixture_named(project: Project, name: str, scopes: tuple[Definition, ...]) -> Definition | None:
+    visible = project.derived(_with_conftests, scopes)
+    chances = (project.derived(_defined_in, scope).get(name) or _imported(scope, name) for scope in visible)
+    return next(filter(None, chances), None)
 
 
 def _scope_rank(fixture: Definition) -> int:
@@ -98,5 +113,10 @@ def _defined_in(project: Project, scope: Definition) -> dict[str, Definition]:
 
 
 def _imported(scope: Definition, name: str) -> Definition | None:
-    found = scope.module.member(scope.node, name) if isinstance(scope.node, ast.Module) else None
+    if not isinstance(scope.node, ast.Module):
+        return None
+    bound = scope.module.scopes.bindings(scope.node)
+    if name not in bound and not any(_HOLDS_FIXTURES.search(star.imported) for star in bound.get("*", ())):
+        return None  # spares reading the code under test
+    found = scope.module.member(scope.node, name)
     return found if found and found.function and found.module.fixture_decorator(found.function) else None

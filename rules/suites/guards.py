@@ -1,13 +1,13 @@
 """Everything that can skip a test before it has checked anything."""
 
 import ast
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from rules.finding import Place
 from rules.project import Project
 from rules.python.module import Definition, Module, argument, last_name
+from rules.python.skipping import in_harness
 from rules.python.source import FUNCTIONS
 from rules.python.values import Frame, enter, evaluate
 from rules.regex import regex
@@ -18,7 +18,8 @@ from rules.suites.model import Mark, Test
 
 _MAX_DEPTH = 8
 _MAX_HELPERS = 2
-_MAY_SKIP = regex(r"skip|require(?!s_grad)|check(?!point)|ensure|need|support", re.IGNORECASE)
+_MAY_SKIP = regex(r"skip|require(?!s_grad)|check(?!point)|ensure|need|support")
+_CALL_THAT_MAY_SKIP = regex(rf"(?:{_MAY_SKIP.pattern})\w{{0,80}}\(")  # on lowered text: IGNORECASE is much slower
 _SET_UP = ("setUp", "setUpClass", "setUpModule", "setup_method", "setup_class", "setup_module")
 
 
@@ -45,14 +46,19 @@ def guards_of(test: Test) -> list[Guard]:
 
 def _guards_of(project: Project, test: Test) -> list[Guard]:
     guards = [guard for mark in test.marks if (guard := project.derived(guard_of_mark, mark))]
-    blocks = [test.scopes[-1], *_set_ups(test), *test.fixtures.values(), Definition(test.module, test.function)]
+    guards += project.derived(_shared_guards, test.scopes)
+    blocks = [*test.fixtures.values(), Definition(test.module, test.function)]
     return guards + [guard for block in blocks for guard in project.derived(_guards_in, block)]
 
 
-def _set_ups(test: Test) -> Iterator[Definition]:
+def _shared_guards(project: Project, scopes: tuple[Definition, ...]) -> list[Guard]:
+    return [guard for block in (scopes[-1], *_set_ups(scopes)) for guard in project.derived(_guards_in, block)]
+
+
+def _set_ups(scopes: tuple[Definition, ...]) -> Iterator[Definition]:
     for name in _SET_UP:
-        for scope in test.scopes:
-            if name in scope.module.source.text and (found := scope.module.scopes.final(scope.node, name)):
+        for scope in scopes:
+            if found := scope.module.scopes.final(scope.node, name):
                 yield Definition(scope.module, found[-1].node)
                 break
 
@@ -100,7 +106,13 @@ def _guards_in(project: Project, scope: Definition) -> list[Guard]:
 def _may_skip(scope: Definition) -> bool:
     source, function = scope.module.source, scope.function
     lines = source.lines[function.body[0].lineno - 1 : function.end_lineno] if function else source.lines
-    return bool(_MAY_SKIP.search("\n".join(lines)))
+    return bool(_CALL_THAT_MAY_SKIP.search("\n".join(lines).lower()))
+
+
+def _test_helper(module: Module, call: ast.Call) -> Definition | None:
+    """What is called, unless that is the code under test, which does not skip and is costly to read."""
+    name = module.qualified(call).lower()
+    return module.resolve(call) if "test" in name or "skip" in name else in_harness(module, call)
 
 
 def _narrowed(guard: Guard, formula: Formula, text: str, place: Place | None = None) -> Guard:
@@ -157,14 +169,14 @@ class _Block:
     def _simple(self, statement: ast.stmt) -> Iterator[Guard]:
         module = self.module
         call = statement.exc if isinstance(statement, ast.Raise) else getattr(statement, "value", None)
-        if not isinstance(call, ast.Call) or not _MAY_SKIP.search(name := last_name(call)):
+        if not isinstance(call, ast.Call) or not _MAY_SKIP.search((name := last_name(call)).lower()):
             return
         place = module.source.place(statement)
         if name == "skipTest" or module.qualified(call) in ("pytest.skip", "unittest.SkipTest"):
             yield Guard(place=place, formula=ALWAYS, text="", reason=_literal(argument(call, 0, "reason")))
         elif name == "importorskip" and (first := _text(module, argument(call, 0, "modname"), self.frame)):
             yield Guard(place=place, formula=opposite(importable(module, call, first)), text=f"import {first} fails")
-        elif self.helpers < _MAX_HELPERS and (helper := module.resolve(call)) and helper.function:
+        elif self.helpers < _MAX_HELPERS and (helper := _test_helper(module, call)) and helper.function:
             if "skip" not in helper.module.source.text.lower() or not _may_skip(helper):
                 return
             inner = _Block(helper.module, enter(module, call, helper, in_tests(self.frame)), self.helpers + 1)

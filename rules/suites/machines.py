@@ -151,7 +151,12 @@ def _spelling(name: str) -> re.Pattern[str]:
 
 
 def _files_naming(project: Project, name: str) -> list[str]:
-    spelling = _spelling(name)
+    spelling, paths = _spelling(name), project.derived(_package_lists)
+    return [path for path in paths if spelling.search(project.text(path, needed=False) or "")]
+
+
+def _package_lists(project: Project) -> list[str]:
+    """The files that may say what is installed."""
     candidates = (
         path
         for path in project.paths
@@ -159,8 +164,7 @@ def _files_naming(project: Project, name: str) -> list[str]:
         or path.endswith("pyproject.toml")
         or path.startswith((".github/", "ci/", ".ci/"))
     )
-    plain = [path for path in candidates if not path.endswith((".md", ".rst", ".png", ".cpp", ".h", ".cu"))]
-    return [path for path in plain if spelling.search(project.text(path, needed=False) or "")]
+    return [path for path in candidates if not path.endswith((".md", ".rst", ".png", ".cpp", ".h", ".cu"))]
 
 
 def _installs_from(lane: Lane, path: str, name: str) -> bool:
