@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from rules.python import data
@@ -69,6 +70,25 @@ class _Budget:
     steps: int = _FUEL
     depth: int = 0
     library_calls: int = _MAX_LIBRARY_CALLS
+
+
+class _Arguments(Mapping[str, Known | None]):
+    """Each is evaluated when it is asked for, as most of a call's arguments never are."""
+
+    def __init__(self, makers: Mapping[str, Callable[[], Known]]) -> None:
+        self._makers = makers
+
+    def __getitem__(self, name: str) -> Known | None:
+        try:
+            return self._makers[name]()
+        except UnknownError:
+            return None
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._makers)
+
+    def __len__(self) -> int:
+        return len(self._makers)
 
 
 class _Evaluator:
@@ -373,18 +393,18 @@ class _Evaluator:
         signature = callee.function.args
         given = passed(call, callee.function)
         hidden = any(isinstance(each, ast.Starred) for each in call.args) or any(not k.arg for k in call.keywords)
-        names: dict[str, Known | None] = {}
+        names: dict[str, Callable[[], Known]] = {}
         for parameter, default in parameters(signature):
             if parameter.arg in given:
-                names[parameter.arg] = self.item(given[parameter.arg])
+                names[parameter.arg] = partial(self.item, given[parameter.arg])
             elif default and not hidden:
-                names[parameter.arg] = self._in(callee.module).item(default)
+                names[parameter.arg] = partial(self._in(callee.module).item, default)
         if signature.vararg:
             rest = [each for each in call.args if each not in given.values()]
-            names[signature.vararg.arg] = Value(data.sequence(self._items(rest), as_tuple=True))
+            names[signature.vararg.arg] = lambda: Value(data.sequence(self._items(rest), as_tuple=True))
         if signature.kwarg:
-            names[signature.kwarg.arg] = Value(self._keywords([k for k in call.keywords if k.arg not in given]))
-        return replace(self.frame, names=names)
+            names[signature.kwarg.arg] = lambda: Value(self._keywords([k for k in call.keywords if k.arg not in given]))
+        return replace(self.frame, names=_Arguments(names))
 
     def _result(self, function: Function) -> Known:
         source = self.module.source
