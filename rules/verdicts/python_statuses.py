@@ -4,7 +4,6 @@ import ast
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from rules import roles
 from rules.finding import Defect, Edit, Place, Severity, Undecided
@@ -15,18 +14,16 @@ from rules.launch.tree import Kind, Node
 from rules.programs.pytest_run import file_launches
 from rules.programs.python_script import is_runner, script_of, script_words
 from rules.prose import code
+from rules.python.flow import end_of
 from rules.python.launch_calls import Site, launch_calls, may_launch, tests_using
 from rules.python.launch_checks import expects_failure, inspects_afterwards, swallowing_handler
 from rules.python.launch_nodes import Launch
 from rules.python.launches import Tracer
 from rules.python.module import Module, argument, last_name, load
 from rules.python.rewrite import replace as replace_node
-from rules.python.rewrite import transform
+from rules.python.source import Source
 from rules.rule import View
 from rules.verdicts.green_exits import green_exits
-
-if TYPE_CHECKING:
-    import libcst as cst
 
 _IN_PROCESS = ("pytest.main", "unittest.main", "unittest.TextTestRunner.run")
 
@@ -248,7 +245,7 @@ def _fix(launch: Launch) -> tuple[Edit, ...]:
     if not isinstance(call, ast.Call):
         return ()
     if launch.launcher == "subprocess.run" and all(keyword.arg for keyword in call.keywords):
-        return tuple(filter(None, [transform(source, call, _with_check)]))
+        return (_with_check(source, call),) if call.args or call.keywords else ()
     statement = source.parent(call)
     holder = statement and source.parent(statement)
     is_last = (
@@ -265,18 +262,11 @@ def _fix(launch: Launch) -> tuple[Edit, ...]:
     return ()
 
 
-def _with_check(node: "cst.CSTNode") -> "cst.CSTNode":
-    import libcst as cst
-
-    call = cst.ensure_type(node, cst.Call)
-    true = cst.Name("True")
-    if any(given.keyword and given.keyword.value == "check" for given in call.args):
-        changed = [a.with_changes(value=true) if a.keyword and a.keyword.value == "check" else a for a in call.args]
-        return call.with_changes(args=changed)
-    *others, last = call.args
-    tight = cst.AssignEqual(cst.SimpleWhitespace(""), cst.SimpleWhitespace(""))
-    added = last.with_changes(value=true, keyword=cst.Name("check"), equal=tight, star="")
-    separator = others[-1].comma if others else cst.MaybeSentinel.DEFAULT
-    return call.with_changes(
-        args=[*others, last.with_changes(comma=separator, whitespace_after_arg=cst.SimpleWhitespace("")), added]
-    )
+def _with_check(source: Source, call: ast.Call) -> Edit:
+    if given := argument(call, None, "check"):
+        return replace_node(source, given, "True")
+    last = max([*call.args, *call.keywords], key=end_of)
+    indent = source.lines[last.lineno - 1][: last.col_offset]
+    has_own_line = len(call.args) + len(call.keywords) > 1 and not indent.strip()
+    separator = f",\n{indent}" if has_own_line else ", "
+    return replace_node(source, last, f"{source.segment(last)}{separator}check=True")

@@ -9,14 +9,14 @@ from rules.finding import Defect, Severity
 from rules.python.flow import each_judged
 from rules.python.module import Module, load
 from rules.rule import Example, Rule, View
-from rules.verdicts.vacuity import dropped, muted, nan, tautologies
+from rules.verdicts.vacuity import dropped, helpers, muted, nan, printed, tautologies
 
 _MAX_USERS = 4
 _FINDERS = (
     dropped.statements,
     dropped.unused_verdicts,
-    dropped.helper_results,
-    dropped.printed_failures,
+    helpers.dropped_results,
+    printed.failures,
     tautologies.always_true,
     tautologies.meant_as_equality,
     tautologies.self_comparisons,
@@ -37,12 +37,12 @@ def check(view: View) -> Iterator[Defect]:
 def _dropped_elsewhere(view: View, module: Module) -> Iterator[Defect]:
     """A helper that stops raising disarms tests that the change does not touch. The first stands for them all."""
     project = view.project
-    for helper in dropped.quiet_helpers(module):
+    for helper in helpers.quiet_helpers(module):
         paths = [
             p for p in project.search([f"{helper.name}("], "*.py") if project.is_harness(p) and not view.concerns([p])
         ]
         users = filter(None, (load(project, path, needed=False) for path in paths[:_MAX_USERS]))
-        defects = (defect for user in users for defect in dropped.helper_results(user))
+        defects = (defect for user in users for defect in helpers.dropped_results(user))
         yield from islice((defect for defect in defects if module.source.extent(helper) in defect.blame), 1)
 
 

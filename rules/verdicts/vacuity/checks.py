@@ -20,6 +20,7 @@ _MAX_DEPTH = 3
 _GIVEN = Opaque("an argument")
 LIBRARIES = frozenset({"torch", "pytest", "numpy", "jax", "cupy", "triton", "re", "os", "math", "subprocess"})
 CHECK_NAME = regex(r"assert|^fail|check(?!point)|verif|validat|compar|expect|^raises|^_?exit$|all_?close", re.I)
+HELPER_NAME = regex(r"check|verif|validat|compar|close|equal|match|same|diff|cmp|assert|correct|agree|within", re.I)
 REFERENCE = regex(r"(^|_)(ref|golden|expected)(_|$)")
 _OUTPUT = regex(r"p?print\w*|\w*_print|log(_dist|_rank)?|debug|info|warn(ing)?|error|exception|critical|write")
 _FINITENESS = frozenset({"isnan", "isinf", "isfinite"})
@@ -58,6 +59,26 @@ def is_comparison(module: Module, node: ast.AST) -> bool:
     if not isinstance(node, ast.Call) or not traits(module, node) & Trait.COMPARES:
         return False
     return bool(module.qualified(node)) or (len(operands(module, node)) == 2 and len(node.args) == 1)
+
+
+def is_verdict(module: Module, node: ast.expr) -> bool:
+    match node:
+        case ast.Compare():
+            return True
+        case ast.UnaryOp(ast.Not(), inner) | ast.Tuple([inner, ast.Constant(str()) | ast.JoinedStr()]):
+            return is_verdict(module, inner)
+        case ast.Call(ast.Name("bool"), [inner]):
+            return is_verdict(module, inner)
+        case ast.Call(ast.Attribute(inner, "all" | "item"), []) | ast.Call(_, [inner]) if last_name(node) in (
+            "all",
+            "item",
+        ):
+            return is_verdict(module, inner.elt if isinstance(inner, ast.GeneratorExp) else inner)
+    return is_comparison(module, node)
+
+
+def is_elementwise(module: Module, node: ast.expr) -> bool:
+    return last_name(node) in ("isclose", "eq") and module.qualified(node) != "math.isclose"
 
 
 def expects_an_error(module: Module, node: ast.AST) -> bool:

@@ -90,8 +90,10 @@ def test_a_main_block_matters_only_where_ci_runs_the_file():
     ],
 )
 def test_the_fix_passes_check(before, after):
-    (found,) = defects(in_test(f"cmd = {RANKS}\nsubprocess.run{before}"))
-    assert found.fix[0].text == indent(f"subprocess.run{after}\n", "    ")
+    old, new = (in_test(f"cmd = {RANKS}\nsubprocess.run{call}") for call in (before, after))
+    ((edit,),) = (found.fix for found in defects(old))
+    lines = old[edit.path].splitlines(keepends=True)
+    assert "".join([*lines[: edit.line - 1], edit.text, *lines[edit.end_line :]]) == new[edit.path]
 
 
 @pytest.mark.parametrize(

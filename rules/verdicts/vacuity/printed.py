@@ -1,0 +1,62 @@
+"""A failure that a test only prints."""
+
+import ast
+import re
+from collections.abc import Iterator
+
+from rules import prose
+from rules.finding import Defect
+from rules.python.flow import (
+    ingredients,
+)
+from rules.python.module import Module, last_name
+from rules.regex import regex
+from rules.verdicts.vacuity.checks import (
+    HELPER_NAME,
+    holds_tests,
+    is_comparison,
+    is_distance,
+    is_test,
+)
+from rules.verdicts.vacuity.fates import leads_to_a_check, only_shown, tallies
+
+_STATUSES = ("returncode", "exitcode", "system", "call", "wait")
+_ADMITS_FAILURE = regex(r"fail|mismatch|incorrect|wrong|not (match|close|equal)|differ|❌", re.I)
+
+
+def failures(module: Module) -> Iterator[Defect]:
+    """`if error > limit: print("failed")`, with nothing after it that fails."""
+    source = module.source
+    for branch in source.nodes(ast.If) if holds_tests(module) else ():
+        if tallies(module, branch) is None:
+            continue
+        said = " ".join(source.segment(statement) for statement in (*branch.body, *branch.orelse))
+        if not _ADMITS_FAILURE.search(said) or not only_shown(module, branch.test):
+            continue
+        parts = list(ingredients(module, branch.test))
+        if any(
+            is_comparison(module, part) or HELPER_NAME.search(last_name(part))
+            for part in parts
+            if isinstance(part, ast.Call)
+        ):
+            continue  # reported with that call
+        if any(last_name(part) in _STATUSES for part in parts):
+            continue  # a lost exit status
+        function = source.function_of(branch)
+        is_advice = re.search("warn", said, re.I)
+        if not any(map(is_distance, parts)) and (
+            is_advice or not is_test(module, function) or not isinstance(branch.test, ast.Compare)
+        ):
+            continue
+        if leads_to_a_check(module, branch) or (function and source.within(function, ast.Return)):
+            continue
+        yield Defect(
+            place=source.place(branch),
+            symbol=source.symbol(branch),
+            subject="printed failure",
+            kind="printed failure",
+            message=f"{prose.code(source.segment(branch.test))} decides only what is printed, so the test passes "
+            "while its log reports a failure. Assert it instead?",
+            gist="a mismatch is only printed",
+            blame=(source.extent(branch),),
+        )
