@@ -66,7 +66,7 @@ def _binds(node: Node, limit: Limit) -> bool:
 
 
 def _is_restated(nesting: Nesting) -> bool:
-    """A blanket limit is judged where it is set, not at each test or nested run; and `srun` may repeat its allocation's."""
+    """A blanket limit is judged where it is set, not at each test or nested run. `srun` may repeat its job's."""
     node = nesting.spot.node
     inherited = any(above.limit is nesting.inner for above in nesting.spot.above)
     same_line = written_at(nesting.inner) == written_at(nesting.outer)
