@@ -24,7 +24,7 @@ from rules.project import is_harness
 LABELS = Path(__file__).with_name("labels.jsonl")
 SAMPLE = 30
 TOO_FEW = 10
-TIPS = {
+STUDIED = {
     "deepspeedai/DeepSpeed": "edaa72212",
     "NVIDIA/TransformerEngine": "d0067d0da",
     "ROCm/aiter": "e4048607a5",
@@ -34,8 +34,21 @@ TIPS = {
     "volcengine/verl": "b178a3cd5",
     "ROCm/TheRock": "89553ce37",
 }
-# Which of a repository's changes, counted back from its tip, each set holds.
-SETS = {"tuning": range(200), "held-out": range(200, 300)}
+UNSEEN = {
+    "pytorch/torchtitan": "b5bcd76c6",
+    "bitsandbytes-foundation/bitsandbytes": "95f9af30",
+    "NVIDIA/Model-Optimizer": "a2fbac7ba",
+    "vllm-project/llm-compressor": "ab1ba3eff",
+    "NVIDIA/numba-cuda": "b18b944b",
+    "pytorch/FBGEMM": "71d6f8b22",
+    "rapidsai/cuml": "342457bcb8",
+}
+TIPS = STUDIED | UNSEEN
+# Which of each repository's changes, counted back from its tip, a set holds.
+SETS = {
+    "tuning": dict.fromkeys(STUDIED, range(300)),
+    "held-out": dict.fromkeys(STUDIED, range(300, 450)) | dict.fromkeys(UNSEEN, range(150)),
+}
 Json = dict[str, Any]
 
 
@@ -128,7 +141,8 @@ def main() -> None:
     if arguments.step == "replay":
         arguments.out.mkdir(parents=True, exist_ok=True)
         with ThreadPoolExecutor(2) as pool:
-            list(pool.map(lambda name: replay(name, arguments.clones, SETS[arguments.set], arguments.out), TIPS))
+            windows = SETS[arguments.set]
+            list(pool.map(lambda name: replay(name, arguments.clones, windows[name], arguments.out), windows))
     else:
         score(arguments.out)
     summarise(arguments.out)

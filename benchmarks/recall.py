@@ -1,6 +1,6 @@
 """Recall on defects that real projects later fixed.
 
-Each case of history.jsonl names a fix. Skipjack reviews that fix played backwards, and scores when a finding of the
+Each case names a fix. Skipjack reviews that fix played backwards, and scores when a finding of the
 right family points at the defect's lines (itself, or by one of its first five related places) and the fix, played
 forwards, does not get that finding too.
 """
@@ -51,8 +51,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add_clones(parser)
     parser.add_argument("--rules", metavar="RULE,...", help="only the cases of these rules")
+    parser.add_argument("cases", nargs="?", type=Path, default=CASES, help="default: history.jsonl")
     arguments = parser.parse_args()
-    cases = [json.loads(line) for line in CASES.read_text().splitlines()]
+    cases = [json.loads(line) for line in arguments.cases.read_text().splitlines()]
     cases = [case for case in cases if not arguments.rules or case["rule"] in arguments.rules.split(",")]
     found: Counter[str] = Counter()
     for case in cases:
