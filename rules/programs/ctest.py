@@ -14,6 +14,7 @@ from rules.programs.cmake.reader import build_around
 from rules.programs.cmake.variables import items
 from rules.programs.patterns import found
 from rules.project import Project
+from rules.regex import regex
 from rules.values import HOLE, Value
 
 NAME_FILTERS = ("-R", "--tests-regex")
@@ -22,6 +23,8 @@ _NAME_EXCLUDES = ("-E", "--exclude-regex")
 _LABEL_EXCLUDES = ("-LE", "--label-exclude")
 _VALUED: tuple[str, ...] = (*NAME_FILTERS, *LABEL_FILTERS, *_NAME_EXCLUDES, *_LABEL_EXCLUDES)
 _VALUED += ("--timeout", "--test-dir", "--repeat", "--preset", "-j", "--parallel", "-C", "-I", "-T", "--output-junit")
+_INSTALLED = regex(r"/(bin|share|libexec)/")
+"""An installed package brings its own list of tests."""
 _MAX_TESTS = 1500
 
 
@@ -40,6 +43,8 @@ def build_of(project: Project, flags: Flags, context: Context) -> Build | None:
     given = flags.get("--test-dir")
     folder = context.folder(given.data) if given else context.cwd
     if folder is None or not (folder in project.snapshot.folders or "build" in folder.lower()):
+        return None
+    if _INSTALLED.search(folder) and folder not in project.snapshot.folders:
         return None
     return build_around(project, f"{folder}/build".lstrip("/"))
 
@@ -61,7 +66,7 @@ def is_selected(test: CTest, flags: Flags) -> bool | None:
 
 def expand(node: Node, context: Context) -> None:
     flags = ctest_flags(node.argv)
-    if flags.has("-N", "--show-only", "--version", "--help"):
+    if flags.has("-N", "--show-only", "--print-labels", "--version", "--help"):
         return
     if limit := limit_from(flags.get("--timeout"), node.place, "--timeout"):
         node.limit = replace(limit, per_test=True)
