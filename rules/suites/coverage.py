@@ -62,8 +62,8 @@ def _runs_of(project: Project, lane: Lane) -> LaneRuns:
 
 def unseen_scripts(project: Project, lanes: list[Lane], scripts: Iterable[str]) -> list[Lane]:
     """Test scripts that CI names, but launches in a way that cannot be followed. Each counts as a lane."""
-    seen = {path for lane in lanes for path in lane.files}
-    unseen = [path for path in scripts if path not in seen and "pytest" in (project.text(path, needed=False) or "")]
+    runners = (path for path in scripts if "pytest" in (project.text(path, needed=False) or ""))
+    unseen = [path for path in runners if not any(path in lane.files for lane in lanes)]
     return [project.derived(script_lane, path) for path in unseen]
 
 
