@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 
 from rules.ci.data import Datum, as_text
 from rules.launch.context import FUEL, Context, Trace
-from rules.launch.tree import Environment, Kind, Node, Word
+from rules.launch.tree import Environment, Kind, Node, Word, shareable
 from rules.project import Project
 from rules.regex import regex
 from rules.shell.files import shell_flags
 from rules.shell.run import Outcome, Snippet, run_inline
-from rules.values import HOLE, Value
+from rules.values import HOLE
 from rules.yaml_nodes import Yaml
 
 Shell = frozenset[str]
@@ -22,7 +22,6 @@ ERREXIT: Shell = frozenset(["errexit"])
 STRICT: Shell = frozenset(["errexit", "pipefail"])
 
 _PROJECT_FUEL = 20 * FUEL
-_FIGURE = regex(r"\d[\d:.-]*[smhd]?")
 _MAY_RUN_TESTS = regex(rf"test|tox|nox|make|\.(py|sh|ps1|bat|cmd)\b|{HOLE}", re.IGNORECASE)
 
 
@@ -54,17 +53,12 @@ class Blocks:
         """Runs the pieces in one shell. None stands for another language, such as PowerShell."""
         if shell is None:
             return _in_other_language(pieces[0], self.job)
-        variables = tuple((name, _shareable(word)) for name, word in env.items())
+        variables = tuple((name, shareable(word)) for name, word in env.items())
         block = _Block(tuple(pieces), variables, cwd, shell, self.job, tuple(self._containers.items()))
         outcome, containers = self.project.derived(_interpret, block)
         self.exported |= outcome.github_env
         self._containers |= containers
         return outcome.node
-
-
-def _shareable(word: Word) -> Word:
-    """Callers pass the same text on by different lines. Only for a figure are those lines evidence."""
-    return word if _FIGURE.fullmatch(word.data) else Value(word.data, () if HOLE in word.data else word.origins[:1])
 
 
 def _in_other_language(piece: Snippet, job: str) -> Node:

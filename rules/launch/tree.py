@@ -5,11 +5,20 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from rules.finding import Place
-from rules.values import Value
+from rules.regex import regex
+from rules.values import HOLE, Value
 
 Word = Value[str]
 """One argument of a command. Unknown stretches are `HOLE`."""
 Environment = Mapping[str, Word]
+
+_FIGURE = regex(r"\d[\d:.-]*[smhd]?")
+
+
+def shareable(word: Word) -> Word:
+    """Callers pass the same text on by different lines. Only for a figure are those lines evidence."""
+    kept = 0 if HOLE in word.data else 1
+    return word if len(word.origins) <= kept or _FIGURE.fullmatch(word.data) else Value(word.data, word.origins[:kept])
 
 
 class Kind(Enum):

@@ -9,7 +9,7 @@ from rules.launch.context import Context
 from rules.launch.tree import Kind, Node, Word
 from rules.python.imports import find_module
 from rules.python.launch_calls import may_launch
-from rules.python.launches import Tracer
+from rules.python.launches import script_nodes
 from rules.python.module import load
 from rules.values import HOLE
 
@@ -62,7 +62,7 @@ def expand(node: Node, context: Context) -> None:
     module = load(context.project, path) if inner else None
     if module is None or inner is None:
         node.opaque = "the script cannot be followed"
-    elif children := Tracer(inner).script(module, arguments):
+    elif children := script_nodes(module, arguments, inner):
         node.children.append(Node(kind=Kind.SCRIPT, name=path, place=Place.at(path, 1), children=children))
         _fill_in_wrapped(node, arguments, context)
 

@@ -3,12 +3,12 @@
 import ast
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from rules.launch.context import Context
-from rules.launch.tree import Word
+from rules.launch.tree import Environment, Word, shareable
 from rules.programs.patterns import files_matching
 from rules.python import data
 from rules.python.module import Module, argument, last_name
@@ -28,6 +28,28 @@ _LOADERS = ("json.load", "json.loads", "yaml.safe_load", "yaml.load")
 _NOTABLE_CALLS = ("glob", "rglob", "iglob", "listdir", "load", "loads", "safe_load")
 
 
+class _Watched(Mapping[str, Word]):
+    """An environment that remembers which variables were asked for."""
+
+    def __init__(self, env: Environment) -> None:
+        self._env = env
+        self._asked: set[str] = set()
+
+    def __getitem__(self, name: str) -> Word:
+        self._asked.add(name)
+        return self._env[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._env)
+
+    def __len__(self) -> int:
+        return len(self._env)
+
+    def answers_like(self, other: Environment) -> bool:
+        pairs = ((self._env.get(name), other.get(name)) for name in self._asked)
+        return all((ours and shareable(ours)) == (theirs and shareable(theirs)) for ours, theirs in pairs)
+
+
 class Inputs:
     """Its `assume` goes into a `Frame`."""
 
@@ -41,7 +63,22 @@ class Inputs:
         self._arguments = arguments
         self._nesting = 0
         self._answers: dict[ast.expr, Known | None] = {}
-        self.frame = Frame(env=context.env, assume=self.assume)
+        self._env = _Watched(context.env)
+        self._flags_read: set[str] = set()
+        self._reads_argv = False
+        self.frame = Frame(env=self._env, assume=self.assume)
+
+    def would_be_same(self, env: Environment, arguments: Sequence[Word] | None) -> bool:
+        """Whether all that the script has read so far is the same in another run."""
+        return self._env.answers_like(env) and self._read_from(arguments) == self._read_from(self._arguments)
+
+    def _read_from(self, words: Sequence[Word] | None) -> object:
+        if words is None or self._reads_argv:
+            return words and [shareable(word) for word in words]
+        if self._flags_read and any(word.data == HOLE for word in words):
+            return HOLE
+        positions = (at for at, word in enumerate(words) if word.data.partition("=")[0] in self._flags_read)
+        return [[shareable(word) for word in words[at : at + 1 + ("=" not in words[at].data)]] for at in positions]
 
     def assume(self, module: Module, node: ast.expr) -> Known | None:
         self.fuel -= 1
@@ -63,6 +100,7 @@ class Inputs:
             case ast.Name(name) if "timeout" in name.lower():
                 return self._longest(module, node)
             case ast.Attribute(ast.Name("sys"), "argv") if self._arguments is not None:
+                self._reads_argv = True
                 return Value(data.sequence([Value(self._script), *self._arguments]))
             case ast.Attribute(ast.Name("args" | "opts" | "options" | "ns"), name) if module.path == self._script:
                 return self._option(module, name)
@@ -72,7 +110,7 @@ class Inputs:
             ):
                 # A setting with no fallback is expected to come from somewhere.
                 is_optional = isinstance(module.source.parent(node), ast.BoolOp | ast.If | ast.Compare | ast.UnaryOp)
-                return None if is_optional or name in self._context.env else Value(HOLE)
+                return None if is_optional or name in self._env else Value(HOLE)
             case ast.Call() if last_name(node) in _NOTABLE_CALLS:
                 is_data = module.qualified(node) in _LOADERS
                 return self._data_file(module, node) if is_data else self._listing(module, node)
@@ -89,6 +127,7 @@ class Inputs:
 
     def _option(self, module: Module, name: str) -> Known | None:
         """The value that argparse gives to a plain option."""
+        self._flags_read.add(f"--{name}")
         if self._arguments is None or any(word.data == HOLE for word in self._arguments):
             return None
         for call in module.source.nodes(ast.Call):
@@ -96,6 +135,7 @@ class Inputs:
             if last_name(call) == "add_argument" and f"--{name}" in (
                 f.replace("-", "_").replace("__", "--") for f in flags
             ):
+                self._flags_read.update(flags)
                 return self._option_value(module, call, flags, self._arguments)
         return None
 

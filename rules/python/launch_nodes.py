@@ -51,25 +51,25 @@ def _uses(project: object, chain: tuple[Site, ...], style: Style) -> Uses:
 class LaunchReader:
     """`frames` holds the arguments of each function that is running."""
 
-    def __init__(
-        self, call: ast.Call, chain: tuple[Site, ...], frames: Mapping[Function | None, Frame], context: Context
-    ) -> None:
+    def __init__(self, call: ast.Call, chain: tuple[Site, ...], frames: Mapping[Function | None, Frame]) -> None:
         self._call = call
         self._chain = chain
         self._module = chain[-1].module
         self._frames = frames
         self._frame = frames[self._module.source.function_of(call)]
         self._place = self._module.source.place(call)
-        self._context = context.within(symbol=self._module.source.symbol(call))
+        self._symbol = self._module.source.symbol(call)
+        self._settings: dict[str, Known | None] = {}
 
-    def read(self) -> Launch:
+    def read(self, context: Context) -> Launch:
+        """May be asked again with another context. The call's arguments are evaluated once."""
         name = launcher_name(self._module, self._call) or ""
         style = STYLES[name]
         check = self._setting("exit" if name == "unittest.main" else "check")
         raises = bool(check.data) if check and data.is_known(check.data) else None if check else name == "unittest.main"
         if style in (Style.RAISES, Style.RAISES_OR_OUTPUT):
             raises = True
-        found = Launch(name, self._chain, self._node(name), raises, self._frames)
+        found = Launch(name, self._chain, self._node(name, context.within(symbol=self._symbol)), raises, self._frames)
         if style is Style.HANDLE:
             found.node = self._limited(found.node, self._wait_limit(found.uses))
             found.node.detached = not (found.uses.waits or found.uses.status or found.uses.output or found.uses.escapes)
@@ -83,6 +83,11 @@ class LaunchReader:
 
     def _setting(self, name: str, position: int | None = None) -> Known | None:
         """A keyword's value, also from `**kwargs`. None where it is not given."""
+        if name not in self._settings:
+            self._settings[name] = self._evaluated(name, position)
+        return self._settings[name]
+
+    def _evaluated(self, name: str, position: int | None) -> Known | None:
         if given := argument(self._call, position, name):
             function = self._module.source.function_of(self._call)
             frame = finding_programs(self._frame, function) if name == "args" else self._frame
@@ -100,10 +105,9 @@ class LaunchReader:
         calls = [(site.module, site.node) for site in self._chain if isinstance(site.node, ast.Call)]
         return [module.source.place(given) for module, call in calls if (given := argument(call, None, name))]
 
-    def _node(self, name: str) -> Node:
+    def _node(self, name: str, context: Context) -> Node:
         if name.startswith(("multiprocessing", "torch")):
-            return self._workers(name)
-        context = self._context
+            return self._workers(name, context)
         if name == "pytest.main":
             given = self._setting("args", 0)
             return launch([Value("pytest"), *map(_word, data.spread(given or _UNKNOWN))], self._place, context)
@@ -114,7 +118,7 @@ class LaunchReader:
             return launch(words, self._place, context)
         if name.startswith("unittest"):
             return Node(kind=Kind.GROUP, name="unittest", place=self._place, symbol=context.symbol)
-        context = self._child_context()
+        context = self._child_context(context)
         command = self._setting("args", 0) or _UNKNOWN
         if name in _ALWAYS_SHELL or ((shell := self._setting("shell")) and shell.data is True):
             node = Node(kind=Kind.GROUP, name="shell", place=self._place, symbol=context.symbol)
@@ -122,8 +126,8 @@ class LaunchReader:
             return node
         return launch(_words(command), self._place, context)
 
-    def _child_context(self) -> Context:
-        context = self._context.within(env=self._exported())
+    def _child_context(self, outer: Context) -> Context:
+        context = outer.within(env=self._exported)
         if (folder := self._setting("cwd")) and folder.data is not None:
             context = context.within(cwd=context.folder(_word(folder).data))
         env = self._setting("env")
@@ -132,6 +136,7 @@ class LaunchReader:
             context = context.within(env={name: word for name, word in given.items() if isinstance(name, str)})
         return context
 
+    @cached_property
     def _exported(self) -> dict[str, Word]:
         """What the file has put into `os.environ` before the call."""
         source, exported = self._module.source, {}
@@ -145,9 +150,9 @@ class LaunchReader:
                         )
         return exported
 
-    def _workers(self, name: str) -> Node:
+    def _workers(self, name: str, context: Context) -> Node:
         source = self._module.source
-        node = Node(kind=Kind.COMMAND, name=name, place=self._place, symbol=self._context.symbol, env=self._context.env)
+        node = Node(kind=Kind.COMMAND, name=name, place=self._place, symbol=context.symbol, env=context.env)
         if name == "multiprocessing.Process":
             loop = source.enclosing(self._call, ast.For) or source.enclosing(self._call, ast.ListComp)
             node.multi_rank = loop is not None and bool(_RANKS.search(source.segment(loop)))

@@ -26,6 +26,7 @@ _FILE_FUEL = 30_000
 _MAX_ROUNDS = 400
 _MAX_CALL_DEPTH = 6
 _MAX_LAUNCHES = 2000
+_MAX_TRACINGS = 200
 _POOL_METHODS = ("submit", "map", "imap", "imap_unordered", "starmap", "apply_async")
 
 
@@ -55,9 +56,13 @@ class Tracer:
         self.launches: list[Launch] = []
         self._context = context
         self._fuel = _FILE_FUEL
+        self._readers: dict[Node, LaunchReader] = {}
 
     def script(self, module: Module, arguments: Sequence[Word] | None) -> list[Node]:
         """The file run as `__main__`. `arguments` is None where they are unknown."""
+        return self.tracing(module, arguments).nodes
+
+    def tracing(self, module: Module, arguments: Sequence[Word] | None) -> "_Tracing":
         spent = self._context.project.derived(_fuel_spent)
         allowed = _SCRIPT_FUEL if spent[module.path] < _SCRIPT_FUEL else _FUNCTION_FUEL // 4
         inputs = Inputs(self._context, allowed, module.path, arguments)
@@ -65,7 +70,7 @@ class Tracer:
         if (used := allowed - max(inputs.fuel, 0)) >= _FUNCTION_FUEL // 4:
             spent[module.path] += used
             self._context.spend(used // 4)
-        return nodes
+        return _Tracing(inputs, nodes, self._readers)
 
     def function(self, module: Module, function: Function, names: Names, params: Names | None = None) -> list[Node]:
         """A function with these arguments; its other parameters are fixtures, or unknown.
@@ -199,7 +204,9 @@ class Tracer:
         if len(self.launches) > _MAX_LAUNCHES or len(chain) > _MAX_CALL_DEPTH or not self._context.spend(3):
             return [Node(kind=Kind.GROUP, name="call", place=module.source.place(call), opaque="too much to follow")]
         if call in launch_calls(self._context.project, module.path):
-            launch = LaunchReader(call, chain, scene.frames, self._context).read()
+            reader = LaunchReader(call, chain, scene.frames)
+            launch = reader.read(self._context)
+            self._readers[launch.node] = reader
             launch.node.reasons = scene.reasons
             self.launches.append(launch)
             return [launch.node]
@@ -216,6 +223,39 @@ class Tracer:
         inner = _Scene(callee.module, callee.function, {**scene.frames, callee.function: frame}, chain, reasons)
         nodes = self._block(callee.function.body, inner)[0]
         return self._group(call, scene, nodes, known=False) if pooled else nodes
+
+
+@dataclass(frozen=True)
+class _Tracing:
+    """One run of a script, which stands for every other that differs only in what the script does not read."""
+
+    inputs: Inputs
+    nodes: list[Node]
+    readers: Mapping[Node, LaunchReader]
+
+    def repeated(self, node: Node, context: Context) -> Node:
+        """What is launched inherits the whole environment, so it is followed anew."""
+        if node not in self.readers:
+            return replace(node, children=[self.repeated(child, context) for child in node.children])
+        again = self.readers[node].read(context).node
+        again.reasons = node.reasons
+        return again
+
+
+def script_nodes(module: Module, arguments: Sequence[Word] | None, context: Context) -> list[Node]:
+    """As `Tracer.script`, but the rows of a matrix share the work."""
+    earlier = context.project.derived(_tracings, module.path, context.cwd, context.mounts)
+    for tracing in earlier:
+        if tracing.inputs.would_be_same(context.env, arguments):
+            return [tracing.repeated(node, context) for node in tracing.nodes]
+    tracing = Tracer(context).tracing(module, arguments)
+    if context.spend(0) and len(earlier) < _MAX_TRACINGS:
+        earlier.append(tracing)
+    return tracing.nodes
+
+
+def _tracings(project: Project, *script: object) -> list[_Tracing]:
+    return []
 
 
 def _fuel_spent(project: Project) -> Counter[str]:

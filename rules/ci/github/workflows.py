@@ -11,13 +11,16 @@ from rules.ci.github.jobs import Job, lay_out
 from rules.ci.github.matrix import rows_of
 from rules.ci.github.outputs import needs_context
 from rules.ci.lane import Fuel, Lane, Trigger, unreadable_lane
+from rules.ci.mentions import text_of
 from rules.ci.variables import texts
 from rules.project import Project
+from rules.regex import regex
 from rules.values import HOLE, ROOT, Value
 from rules.yaml_nodes import Yaml, parse_yaml
 
 FOLDER = ".github/workflows/"
 _MAX_NESTING = 10
+_INPUT = regex(r"\binputs(?:\.([\w-]+)|[\[)])")
 
 
 def workflow_files(project: Project) -> list[str]:
@@ -101,7 +104,7 @@ def _lanes_of_row(job: Job, row: Record, caller: _Call) -> Iterator[Lane]:
 def _lane(job: Job, row: Record, call: _Call) -> Lane:
     spec, read = job.spec, job.contexts.read
     container = spec["container"]["image"] or spec["container"]
-    passed = leaves([Value(row), *(call.given or {}).values(), job.contexts.known["inputs"]])
+    passed = leaves([Value(row), *_inputs_read(job)])
     tables = {origin.path for datum in passed if datum for origin in datum.origins}
     return Lane(
         project=job.project,
@@ -122,6 +125,23 @@ def _lane(job: Job, row: Record, call: _Call) -> Lane:
         declared_in=frozenset((*call.files, *tables)),
         sources=(job.workflow["env"], job.workflow["defaults"], "\n".join(map(as_text, passed))),
     )
+
+
+def _inputs_read(job: Job) -> list[Datum]:
+    """An input that the job does not name cannot change what it does."""
+    inputs = job.contexts.known["inputs"]
+    names = job.project.derived(_input_names, job.workflow, job.spec)
+    if names is None or inputs is None or not isinstance(inputs.data, Record):
+        return [inputs]
+    return [inputs.data[name] for name in names]
+
+
+def _input_names(project: Project, workflow: Yaml, spec: Yaml) -> list[str] | None:
+    """None where the inputs are used as a whole."""
+    outputs = (job["outputs"] for job in workflow["jobs"].fields.values() if "needs." in text_of(project, spec))
+    parts = (spec, workflow["env"], workflow["defaults"], *outputs)
+    names = {name.lower() for part in parts for name in _INPUT.findall(text_of(project, part))}
+    return None if "" in names else sorted(names)
 
 
 def _title(job: Job, row: Record, shown: Mapping[str, str]) -> str:

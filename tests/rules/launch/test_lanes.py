@@ -1,6 +1,6 @@
 import pytest
 
-from rules.launch.lanes import all_lanes, lanes_in
+from rules.launch.lanes import all_lanes, ci_lanes, lanes_in
 from rules.options import Options, OutsideLimit
 from rules.rule import View
 from tests.lanes import WORKFLOW, job, limit_of, workflow
@@ -66,3 +66,32 @@ def test_library_code_and_docs_cost_no_read():
 def test_a_limit_from_the_options_holds_where_it_is_tighter(pattern, minutes, limit):
     with project_of(job("pytest", minutes=minutes), Options(limits=(OutsideLimit(pattern, 900, 3),))) as project:
         assert limit_of(all_lanes(project)[0].root) == limit
+
+
+def test_a_new_input_concerns_only_the_jobs_that_read_it():
+    called = "on: workflow_call\njobs: {a: {steps: [run: 'echo ${{ inputs.tag }}']}, b: {steps: [run: pytest]}}"
+    caller = "call: {uses: ./.github/workflows/called.yml, with: {tag: old}}"
+    base = {WORKFLOW: workflow(caller), ".github/workflows/called.yml": called}
+    with change_of({WORKFLOW: workflow(caller.replace("old", "new"))}, base) as change:
+        lanes = lanes_in(View(change.head, change.diff.touched, base=change.base))
+        assert [lane.id for lane in lanes] == ["call / a"]
+
+
+def test_rows_that_share_a_python_script_keep_their_own_values():
+    script = """
+        import argparse, os, subprocess
+        parser = argparse.ArgumentParser()
+        parser.add_argument("--cap", type=int)
+        args = parser.parse_args()
+        subprocess.run([os.environ["TOOL"]], timeout=args.cap)
+        """
+    rows = """
+        suite:
+          strategy: {matrix: {tool: [a, b], cap: [10, 20], card: [x, y]}}
+          env: {TOOL: "${{ matrix.tool }}", CARD: "${{ matrix.card }}"}
+          steps: [run: "python ci/run.py --cap ${{ matrix.cap }}"]
+        """
+    with project_of({WORKFLOW: workflow(rows), "ci/run.py": script}) as project:
+        for lane in ci_lanes(project):
+            *_, (tool, above) = lane.root.walk()
+            assert (tool.name, f"{limit_of(above[-1]):g}", tool.env["CARD"].data) == tuple(lane.matrix.values())
