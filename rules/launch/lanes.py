@@ -15,6 +15,7 @@ from rules.ci.mentions import reached_from
 from rules.launch.tree import Kind
 from rules.options import CONFIG_PATH
 from rules.project import Project
+from rules.regex import regex
 from rules.rule import View
 
 __all__ = ["Lane", "Trigger", "all_lanes", "ci_lanes", "lanes_in"]
@@ -29,6 +30,7 @@ _NEVER_LAUNCHED = (
     *(".md", ".rst", ".html", ".css", ".png", ".jpg", ".svg", ".ipynb", ".lock", ".pyi"),
     *(".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".hpp", ".hip", ".inc", ".rs", ".go", ".java", ".jinja"),
 )
+_REQUIREMENTS = regex(r"(requirements|constraints)[^.]*\.txt$")
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,7 @@ def _may_be_launched(project: Project, path: str) -> bool:
     if path.endswith(".py"):
         in_package = f"{path.rpartition('/')[0]}/__init__.py" in project
         return project.is_harness(path) or not in_package or path.startswith(("scripts/", "tools/", "build_tools/"))
-    return not path.lower().endswith(_NEVER_LAUNCHED)
+    return not (path.lower().endswith(_NEVER_LAUNCHED) or _REQUIREMENTS.search(path))
 
 
 def _steers_tests(path: str) -> bool:

@@ -20,7 +20,7 @@ from rules.yaml_nodes import Yaml, parse_yaml
 
 FOLDER = ".github/workflows/"
 _MAX_NESTING = 10
-_INPUT = regex(r"\binputs(?:\.([\w-]+)|[\[)])")
+_INPUT = regex(r"\binputs(?:\.([\w-]+)|\[)")
 
 
 def workflow_files(project: Project) -> list[str]:
@@ -137,7 +137,7 @@ def _inputs_read(job: Job) -> list[Datum]:
 
 
 def _input_names(project: Project, workflow: Yaml, spec: Yaml) -> list[str] | None:
-    """None where the inputs are used as a whole."""
+    """None where a name is computed."""
     outputs = (job["outputs"] for job in workflow["jobs"].fields.values() if "needs." in text_of(project, spec))
     parts = (spec, workflow["env"], workflow["defaults"], *outputs)
     names = {name.lower() for part in parts for name in _INPUT.findall(text_of(project, part))}
