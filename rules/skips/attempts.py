@@ -2,28 +2,29 @@
 
 import ast
 import re
-import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 
 from rules.finding import Place
-from rules.project import Project
 from rules.python.flow import ingredients, sources
-from rules.python.imports import find_module, is_own
+from rules.python.imports import is_own
 from rules.python.module import Module, dotted, last_name
 from rules.python.scopes import How
 from rules.python.skipping import in_harness
 from rules.python.values import evaluate
 from rules.regex import regex
+from rules.skips.own_imports import imported_names, packages_imported, unexcused_needs
 from rules.values import HOLE
 
 PROBES = ("nvidia-smi", "rocminfo", "rocm-smi", "amd-smi", "rocm_agent_enumerator", "xpu-smi", "hl-smi", "npu-smi")
+# A healthy card that lacks the feature answers these with an error too.
+FEATURE_QUERIES = frozenset({"nvlink", "topo", "mig", "c2c", "vgpu", "conf-compute", "xgmi"})
 _COUNTING_CALLS = regex(r"(cuda|hip|cu|nvml)?(get)?_?device_?(get)?_?count(_v2)?|amdsmi_get_processor_handles", re.I)
 _COUNTING_NAME = regex(r"(count|num|number_of)_?(\w+_)?(gpu|device|card)s|(gpu|device|card)s?_count", re.I)
 _CAPABILITY_NAME = regex(
     r"^_*(is|has|have|can|supports?|detect|check|probe|query|require|current|find)(_|$)|availab|support|capab|version"
-    r"|^_*get(_|$)(?!\w*(module|handle|kernel|extension)$)",
+    r"|^_*determine_|_is_|^check(?-i:[A-Z])|^_*get(_|$)(?!\w*(module|handle|kernel|extension)$)",
     re.I,
 )
 _BUILD_TOOLS = frozenset(
@@ -36,8 +37,6 @@ _STARTS_RANKS = regex(r"torch\.(distributed\.init_process_group|multiprocessing\
 _COMPILES = regex(r"torch\.utils\.cpp_extension\.load\w*|triton\.compile|cupy\.Raw(Module|Kernel)")
 _TRANSFORMS = ("jax.jit", "jax.grad", "jax.vmap", "jax.pmap", "torch.compile", "functools.partial")
 _LOADS_LIBRARY = ("ctypes.CDLL", "ctypes.cdll.LoadLibrary", "torch.ops.load_library")
-_ALWAYS_INSTALLED = frozenset({"torch", "jax", "numpy", "pytest", "triton", "packaging", "typing_extensions", "einops"})
-_TOP_LEVEL_IMPORT = regex(r"^(?:try:\n +)?(?:from|import) +([\w.]+)", re.MULTILINE)
 _MAX_HOPS = 2
 
 
@@ -55,8 +54,10 @@ class Attempt:
     act: Act
     name: str
     place: Place
+    spelled: str = ""
+    """The name with its owner, as the test writes it."""
     raises_honestly: bool = False
-    """One of its errors just means that the machine has no GPU, so only a handler of all errors hides a failure."""
+    """One of its errors just means that the machine lacks a GPU or a package, so only a catch-all hides a failure."""
 
 
 def attempts(module: Module, nodes: Sequence[ast.AST]) -> list[Attempt]:
@@ -72,7 +73,7 @@ def _attempts(module: Module, node: ast.AST, hops: int) -> Iterator[Attempt]:
         elif isinstance(each, ast.Call):
             yield from _call_attempts(module, each, hops)
         elif hops == 0 and isinstance(each, ast.Import | ast.ImportFrom):
-            for name in _imported_names(each):
+            for name in imported_names(each):
                 yield from own_import(module, name, each)
 
 
@@ -112,9 +113,10 @@ def _call_attempts(module: Module, call: ast.Call, hops: int) -> Iterator[Attemp
             yield Attempt(Act.IMPORT, library.rpartition("/")[2], place)
     elif (callee := in_harness(module, call)) and callee.function and module.project.is_harness(callee.module.path):
         if hops < _MAX_HOPS:
-            yield from (Attempt(each.act, each.name, place) for each in _attempts(callee.module, callee.node, hops + 1))
+            yield from (replace(each, place=place) for each in _attempts(callee.module, callee.node, hops + 1))
     elif name and not _CAPABILITY_NAME.search(name) and is_product(module, callable_):
-        yield Attempt(Act.BUILD if re.search("build|compile|jit", name, re.I) else Act.CALL, name, place)
+        act = Act.BUILD if re.search("build|compile|jit", name, re.I) else Act.CALL
+        yield Attempt(act, name, place, spelled=".".join(dotted(callable_).split(".")[-2:]))
 
 
 def is_product(module: Module, node: ast.expr, hops: int = 0) -> bool:
@@ -174,7 +176,7 @@ def command_attempt(module: Module, call: ast.Call, *, starts_process: bool = Fa
     if starts_process and HOLE in program:
         program = next((name for name in _names_near(module, call) if name in (*probes, *_BUILD_TOOLS)), program)
     if program in probes:
-        return Attempt(Act.PROBE, program, place)
+        return Attempt(Act.PROBE, program, place) if FEATURE_QUERIES.isdisjoint(line.split()) else None
     if starts_process and (
         count := re.search(r" -c .{0,200}print.{0,80}(device_count|getDeviceCount)", line, re.DOTALL)
     ):
@@ -205,51 +207,9 @@ def _names_near(module: Module, call: ast.Call) -> Iterator[str]:
             yield part.value.partition(" ")[0].rpartition("/")[2]
 
 
-def _imported_names(node: ast.Import | ast.ImportFrom) -> list[str]:
-    if isinstance(node, ast.Import):
-        return [alias.name for alias in node.names]
-    return ["." * node.level + (node.module or "")]
-
-
 def own_import(module: Module, name: str, at: ast.AST) -> Iterator[Attempt]:
-    """The import of the project's own code, unless that only stands in for an optional package which it needs."""
-    project = module.project
-    if not is_own(project, name, module.path) or _is_imported_unguarded(module, name):
-        return
-    stem = name if name.endswith(".") else f"{name}."
-    members = [stem + alias.name for alias in at.names] if isinstance(at, ast.ImportFrom) else []
-    paths = [
-        path for each in (name, *members, *_packages_of(name)) if (path := find_module(project, each, module.path))
-    ]
-    already = {
-        imported.partition(".")[0]
-        for earlier in module.source.nodes(ast.Import, ast.ImportFrom)
-        if isinstance(earlier, ast.Import | ast.ImportFrom) and earlier.lineno < getattr(at, "lineno", 0)
-        for imported in _imported_names(earlier)
-    }
-    inner = [path for path in paths if path != find_module(project, name.partition(".")[0] or ".", module.path)]
-    if not any(project.derived(_outside_needs, path, 0) - already for path in inner):
-        yield Attempt(Act.IMPORT, name, module.source.place(at))
-
-
-def _is_imported_unguarded(module: Module, name: str) -> bool:
-    """Then a broken module fails the file anyway."""
-    statements = (each for each in module.source.tree.body if isinstance(each, ast.Import | ast.ImportFrom))
-    return any(name in _imported_names(statement) for statement in statements)
-
-
-def _packages_of(name: str) -> list[str]:
-    parts = name.split(".")
-    return [".".join(parts[:length]) for length in range(2, len(parts)) if parts[0]]
-
-
-def _outside_needs(project: Project, path: str, hops: int) -> frozenset[str]:
-    """The third-party packages that importing a file imports, as far as the files of its own folder tell."""
-    folder = path.rpartition("/")[0]
-    needs: set[str] = set()
-    for name in _TOP_LEVEL_IMPORT.findall(project.text(path, needed=False) or ""):  # cheaper than a parse of a kernel
-        if not is_own(project, name, path):
-            needs |= {name.partition(".")[0]} - _ALWAYS_INSTALLED - sys.stdlib_module_names
-        elif hops < _MAX_HOPS and (inner := find_module(project, name, path)) and inner.startswith(folder):
-            needs |= project.derived(_outside_needs, inner, hops + 1)
-    return frozenset(needs)
+    """The import of the project's own code, where a guard around it would hide that the code is broken."""
+    if is_own(module.project, name, module.path) and (needs := unexcused_needs(module, name, at)) is not None:
+        attempt = module.source.enclosing(at, ast.Try)
+        beside = packages_imported(module.source.within(attempt, ast.Import, ast.ImportFrom)) if attempt else set()
+        yield Attempt(Act.IMPORT, name, module.source.place(at), raises_honestly=bool(needs & beside))

@@ -1,21 +1,25 @@
 """The Python half of `silent-skip`: failures that are caught, or tested for, and end in a skip."""
 
 import ast
+import posixpath
 import re
 from collections.abc import Iterator
 
+from rules import roles
 from rules.finding import Defect, Place
 from rules.project import Project
-from rules.prose import code
+from rules.prose import code, listed
 from rules.python.flow import end_of, sources, start_of
 from rules.python.imports import find_module
 from rules.python.module import Module, argument, dotted, last_name, load
-from rules.python.scopes import How, statements_in
-from rules.python.skipping import Gate, exits_green, fails, gate_fed_by, in_harness, is_notice, is_skip, skips_in
+from rules.python.scopes import statements_in
+from rules.python.skipping import exits_green, fails, in_harness, is_notice, is_skip, skips_in
 from rules.regex import regex
 from rules.rule import View
 from rules.skips.attempts import PROBES, Act, Attempt, attempts, command_attempt, command_line, own_import
+from rules.skips.fallbacks import Fallback, Gate, fallbacks_of, gate_fed_by, is_nothing
 from rules.skips.servers import unstarted_server
+from rules.suites.coverage import is_run_by_hand, looks_like_test_file
 
 _ANY = frozenset({"Exception", "BaseException"})
 _PROCESS_ERRORS = frozenset({"CalledProcessError", "SubprocessError", "TimeoutExpired", "TimeoutError", "OSError"})
@@ -54,7 +58,7 @@ _ADVICE = {
     Act.CALL: _NAME_THE_ERROR,
     Act.WRAPPED: _NAME_THE_ERROR,
     Act.IMPORT: "A change that breaks that module then stays green. "
-    "Guard only the optional dependency, and import this outside the guard?",
+    "Import it plainly, and guard only what is really optional?",
 }
 _WORTH_READING = regex(
     rf"except|suppress|importorskip|subprocess|Popen|Process\(|os\.system|[sS]erve|{'|'.join(PROBES)}"
@@ -63,7 +67,11 @@ _WORTH_READING = regex(
 
 def python_skips(view: View) -> Iterator[Defect]:
     for path in _files(view):
-        if _WORTH_READING.search(view.project.text(path) or "") and (module := load(view.project, path)):
+        if (
+            not is_run_by_hand(posixpath.dirname(path))
+            and _WORTH_READING.search(view.project.text(path) or "")
+            and (module := load(view.project, path))
+        ):
             yield from (caught := list(_caught(module)))
             yield from _tested(module, caught)
             yield from _quiet_counts(module)
@@ -90,14 +98,14 @@ def _caught(module: Module) -> Iterator[Defect]:
             if fails(module, handler) or _hands_error_on(module, handler):
                 continue
             ending = _green_ending(module, handler)
-            fallbacks = [] if ending else list(_fallbacks(module, block, handler.body))
+            fallbacks = [] if ending else list(fallbacks_of(module, block, handler.body))
             attempt = _swallowed(module, block.body, [handler.type]) if ending or fallbacks else None
             if attempt and (attempt.act is not Act.WRAPPED or (ending and is_skip(module, ending[0]))):
                 yield from _outcome(module, attempt, handler, ending, fallbacks)
     for call in module.calls("contextlib.suppress"):
         guard = module.source.statement_of(call)
         if isinstance(guard, ast.With) and (attempt := _swallowed(module, guard.body, list(call.args))):
-            yield from _outcome(module, attempt, guard, None, list(_fallbacks(module, guard, [])))
+            yield from _outcome(module, attempt, guard, None, list(fallbacks_of(module, guard, [])))
 
 
 def _hands_error_on(module: Module, handler: ast.ExceptHandler) -> bool:
@@ -110,10 +118,13 @@ def _hands_error_on(module: Module, handler: ast.ExceptHandler) -> bool:
     return False
 
 
+def _error_names(types: list[ast.expr | None]) -> frozenset[str]:
+    kinds = (each for kind in types for each in (kind.elts if isinstance(kind, ast.Tuple) else [kind]))
+    return frozenset(last_name(each) if each else "Exception" for each in kinds)
+
+
 def _swallowed(module: Module, body: list[ast.stmt], types: list[ast.expr | None]) -> Attempt | None:
-    listed = (each for kind in types for each in (kind.elts if isinstance(kind, ast.Tuple) else [kind]))
-    caught = {last_name(each) if each else "Exception" for each in listed}
-    found = attempts(module, body)
+    caught, found = _error_names(types), attempts(module, body)
     return next((each for each in found if caught & (_ANY if each.raises_honestly else _BROAD[each.act])), None)
 
 
@@ -139,7 +150,18 @@ def _green_ending(module: Module, handler: ast.ExceptHandler) -> tuple[ast.stmt,
             )
             if any(later):
                 return statement, "the test returns and passes"
-    return None
+    return (handler.body[-1], "a skip is printed and the run stays green") if _only_says_skip(module, handler) else None
+
+
+def _only_says_skip(module: Module, handler: ast.ExceptHandler) -> bool:
+    """Whether a test or a test script reports the failure as a skip of its own making, and goes on."""
+    path, function = module.path, module.source.function_of(handler)
+    if not all(map(is_notice, handler.body)) or not looks_like_test_file(path) or roles.is_benchmark(path):
+        return False
+    tried = getattr(module.source.parent(handler), "body", [])
+    is_test = function is None or function.name.startswith("test") or function.name == "main"
+    only_prepares = all(isinstance(each, ast.Import | ast.ImportFrom | ast.Assign) for each in tried)
+    return is_test and not only_prepares and "skip" in " ".join(map(ast.unparse, handler.body)).lower()
 
 
 def _drops_its_checks(module: Module, handler: ast.ExceptHandler) -> bool:
@@ -162,49 +184,12 @@ def _on_every_path(module: Module, statement: ast.stmt, handler: ast.ExceptHandl
     )
 
 
-def _is_nothing(node: ast.expr | None) -> bool:
-    if isinstance(node, ast.Tuple) and node.elts:  # a result, and why there is none
-        node = node.elts[0]
-    empty = node is not None and ast.unparse(node) in ("[]", "()", "{}", "set()", "-1")
-    return node is None or empty or (isinstance(node, ast.Constant) and node.value in (0, None, "", "unknown"))
-
-
-def _fallbacks(module: Module, block: ast.Try | ast.With, handling: list[ast.stmt]) -> Iterator[tuple[str, ast.AST]]:
-    """The variables and the function that come out empty after a failure, each with the node that defines it."""
-    assignments = [each for each in handling if isinstance(each, ast.Assign) and _first_target(each)]
-    for statement in sorted(assignments, key=lambda each: ast.unparse(each.value) == "None"):  # flags say more
-        name = _first_target(statement)
-        keeps_the_error = "err" in name.lower() and not isinstance(statement.value, ast.Constant)
-        if _is_nothing(statement.value) or keeps_the_error:
-            yield name, statement
-    function = module.source.function_of(block)
-    if function and not function.name.startswith("test"):
-        last = next((each for each in (*handling, function.body[-1]) if isinstance(each, ast.Return)), None)
-        if last and _is_nothing(last.value):
-            yield function.name, function
-    if not any(isinstance(statement, ast.Return) for statement in handling):
-        yield from _left_at_default(module, block)
-
-
-def _first_target(statement: ast.Assign) -> str:
-    target = statement.targets[0]
-    return last_name(target.elts[0] if isinstance(target, ast.Tuple) and target.elts else target)
-
-
-def _left_at_default(module: Module, block: ast.Try | ast.With) -> Iterator[tuple[str, ast.AST]]:
-    for name, (start, *later) in module.scopes.bindings(module.scopes.scope_of(block)).items():
-        tried = [each for each in later if any(module.source.contains(part, each.node) for part in block.body)]
-        has_default = start.how is How.ASSIGNED and getattr(start.node, "lineno", 0) < block.lineno
-        if tried and has_default and (_is_nothing(start.value) or tried[0].how is How.MUTATED):
-            yield name, tried[0].node
-
-
 def _outcome(
     module: Module,
     attempt: Attempt,
     handler: ast.ExceptHandler | ast.With,
     ending: tuple[ast.stmt, str] | None,
-    fallbacks: list[tuple[str, ast.AST]],
+    fallbacks: list[Fallback],
 ) -> Iterator[Defect]:
     header = module.source.place(handler)
     if ending:
@@ -212,10 +197,13 @@ def _outcome(
         place = Place(module.path, header.line, last) if last - header.line < 6 else header
         yield _defect(module, handler, attempt, place, ending[1])
         return
-    for name, origin in fallbacks:
-        if gate := gate_fed_by(module, name, origin):
+    if attempt.act is Act.CALL and any(fallback.is_answer for fallback in fallbacks):
+        return  # it asks the project what the machine can do
+    tried = "\n".join(module.source.lines[attempt.place.line - 1 : attempt.place.end_line])
+    for fallback in sorted(fallbacks, key=lambda each: attempt.act is Act.IMPORT and each.name not in tried):
+        if gate := gate_fed_by(module, fallback):
             place = Place(module.path, header.line, min(handler.body[-1].lineno, header.line + 2))
-            yield _defect(module, handler, attempt, place, _consequence(name, gate), gate)
+            yield _defect(module, handler, attempt, place, _consequence(fallback.name, gate), gate)
             return
 
 
@@ -228,7 +216,7 @@ def _consequence(name: str, gate: Gate) -> str:
 def _defect(
     module: Module, node: ast.AST, attempt: Attempt, place: Place, outcome: str, gate: Gate | None = None
 ) -> Defect:
-    what = _NOUNS[attempt.act].format(code(attempt.name))
+    what = _NOUNS[attempt.act].format(code(attempt.spelled or attempt.name))
     advice, related = _ADVICE[attempt.act], [attempt.place.noted("what may fail")]
     related += [gate.place.noted("the skip" if not gate.selects_cases else "the parameters")] if gate else []
     if attempt.act is Act.PROBE and (helper := _strict_probe(module, node)):
@@ -241,11 +229,18 @@ def _defect(
         symbol=module.source.symbol(node),
         subject=attempt.act.value if attempt.act is Act.PROBE else f"{attempt.act.value} {attempt.name}",
         kind=attempt.act.value,
-        message=f"If {what} fails, for any reason, {outcome}. {advice}",
+        message=f"If {what} {_failure(node, attempt)}, {outcome}. {advice}",
         gist=f"a failure of {what} ends green",
         related=tuple(related),
         blame=(attempt.place, *([gate.place] if gate else [])),
     )
+
+
+def _failure(node: ast.AST, attempt: Attempt) -> str:
+    caught = _error_names([node.type]) if isinstance(node, ast.ExceptHandler) else _ANY
+    if caught & _ANY or not (broad := sorted(caught & _BROAD[attempt.act])):
+        return "fails" if isinstance(node, ast.Call) else "fails, for any reason"
+    return f"raises any {listed([code(name) for name in broad], conjunction='or')}"
 
 
 def _strict_probe(module: Module, offender: ast.AST) -> Place | None:
@@ -284,7 +279,7 @@ def _is_quiet(module: Module, call: ast.Call) -> bool:
     line, checks = command_line(module, call), argument(call, None, "check")
     if re.search(r"\|\s*(wc|awk|sed|head|tail|true)\b|\|\|", line) and "pipefail" not in line:
         return True
-    unchecked = last_name(call) == "run" and (checks is None or _is_nothing(checks))
+    unchecked = last_name(call) == "run" and (checks is None or is_nothing(checks))
     return unchecked or last_name(call) in ("popen", "getoutput", "getstatusoutput", "system", "call")
 
 
@@ -306,7 +301,7 @@ def _quiet_counts(module: Module) -> Iterator[Defect]:
         if isinstance(statement, ast.Assign):
             origins.append((last_name(statement.targets[0]), statement))
         for name, origin in origins:
-            if gate := gate_fed_by(module, name, origin):
+            if gate := gate_fed_by(module, Fallback(name, origin)):
                 outcome = f"nothing raises, {_consequence(name, gate)}"
                 yield _defect(module, call, attempt, attempt.place, outcome, gate)
                 break

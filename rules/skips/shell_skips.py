@@ -25,7 +25,7 @@ from rules.shell.run import Inline, Snippet
 from rules.shell.sources import blocks_in, scripts_affected
 from rules.shell.survey import Survey, survey, what_if
 from rules.shell.syntax import Function
-from rules.skips.attempts import PROBES
+from rules.skips.attempts import FEATURE_QUERIES, PROBES
 from rules.values import HOLE
 from rules.yaml_nodes import Yaml
 
@@ -38,6 +38,7 @@ _MAY_SKIP = (
     r"|\bif .{0,80}\b(make|ninja|cmake|install|import)\b.{0,200}; *then"
 )
 _BACKGROUND_LAUNCH = regex(r"(python|uvicorn|\./|\bserve\b).{0,200}[^&]&$", re.MULTILINE)
+_ASKS_FOR_NO_GPU = FEATURE_QUERIES | {"--version", "--help", "-h"}
 _MAX_TRIALS = 12
 _MAX_HELPER_FILES = 20
 
@@ -99,7 +100,7 @@ def _examine(project: Project, source: str | Inline, lane: Lane | None) -> Itera
 def _kind_of(project: Project, run: Run) -> _Kind | None:
     below = [node for node, _ in run.node.walk()] if run.node else []
     if any(node.name in (*PROBES, *project.options.probes) and node.place == run.place for node in below):
-        return None if {"--version", "--help", "-h"} & {word.data for word in run.argv} else _Kind.PROBE
+        return None if _ASKS_FOR_NO_GPU & {word.data for word in run.argv} else _Kind.PROBE
     if run.name == "python" and len(run.argv) > 1 and run.argv[1].data in ("-c", "-"):
         program = run.argv[2].data if run.argv[2:] and run.argv[1].data == "-c" else run.stdin
         if _PYTHON_PROBE.search(program):
@@ -185,9 +186,13 @@ def _skip_in(
         if kind is _Kind.TEST:
             if taken.leaves == "exit" and cause in twin.status.marks and cause.output not in twin.status.marks:
                 return _Skip(kind, cause, twin, taken, left_out)
-        elif left_out and not _only_picks_model(project, kind, cause, twin, failing):
+        elif any(map(_can_fail, left_out)) and not _only_picks_model(project, kind, cause, twin, failing):
             return _Skip(kind, cause, twin, taken, left_out)
     return None
+
+
+def _can_fail(run: Run) -> bool:
+    return not (run.node and run.node.loss and run.node.loss.cause == "or-true")
 
 
 def _left_out(twin: Branch, decided: Branch, taken: Arm, usual: Survey, failing: Survey) -> list[Run]:
@@ -230,7 +235,7 @@ def _defect(project: Project, skip: _Skip) -> Defect:
     if kind is _Kind.TEST:
         outcome = f"the script exits with 0 at {code(leaving)}, so the failure counts as a pass"
     else:
-        reading = f"{code(branch.condition)} takes that for a machine that lacks the GPUs, and " if by_output else ""
+        reading = f"{code(branch.condition)} takes that for a machine without the right GPUs, and " if by_output else ""
         reading = reading if kind in (_Kind.PROBE, _Kind.PYTHON_PROBE) else ""
         outcome = f"{reading}the script ends green without running {_test_named(skip.left_out[0])}"
     if kind in (_Kind.PROBE, _Kind.PYTHON_PROBE):
@@ -303,7 +308,7 @@ def _advice(project: Project, own_function: str) -> str:
     for name, place in project.derived(_strict_probes):
         if name != own_function:
             return f"{code(name)} in {code(place)} fails instead: use it here?"
-    return "Can the probe's failure fail the job, so that only a real count skips?"
+    return "Can the probe's failure fail the job, so that only a real answer skips?"
 
 
 def _strict_probes(project: Project) -> list[tuple[str, Place]]:

@@ -23,7 +23,7 @@ RULE = Rule(
 
         - a broad `except` that skips, returns or exits with 0 around a GPU probe, a build, a launch, a call of the
           project's code or an import of it, also in a decorator or context manager;
-        - `pytest.importorskip` of the project's own module;
+        - `pytest.importorskip` of the project's own compiled extension, or of a module that is gone;
         - a GPU count or flag that falls back to 0 on failure, also through a pipeline, and feeds a skip;
         - a fixture that skips when the project's own server does not start, and a skip on any bad exit status;
         - `probe || exit 0` and its relatives in shell.
@@ -35,6 +35,13 @@ RULE = Rule(
         - An honest capability test, such as `torch.cuda.device_count() < 2`.
         - An optional third-party import, however broadly it is caught. The import of one of the project's modules
           counts as one where that module needs a package which the test has not already imported.
+        - A guarded import of the project's own code that another test makes with no guard, since that one fails; or
+          of a part that is optional: the build has a switch for it, it is installed apart, it has an `is_available`
+          of its own, or a comment or the reason blames a dependency or the machine.
+        - `pytest.importorskip` of a Python module that the project has: that is the idiom for what the module needs.
+        - A question to the project about the machine whose error counts as "no", and a fallback on which tests run.
+        - `nvidia-smi nvlink` and other queries that fail on a healthy card without the feature.
+        - Tests in a folder such as `manual` or `local_tests`.
         - A handler that skips on one named error, code or message and re-raises the rest.
         - JAX's `RuntimeError` for a missing backend, and a fallback inside the library under test.
         - A benchmark's shell script that no CI file names: whoever starts it reads that it skipped.

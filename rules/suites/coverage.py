@@ -9,11 +9,13 @@ from rules.ci.scripts import script_files, script_lane
 from rules.launch.lanes import Lane, all_lanes, ci_lanes
 from rules.launch.tree import Kind, Node
 from rules.project import Project
+from rules.regex import regex
 from rules.suites.leads import is_unread, may_lead_to, points_at
 from rules.suites.runners import selection_of
 from rules.suites.selection import Answer, Obstacle, Selection
 
 _PYTHON_WORDS = ("python", "PYTHON", ".py", "pytest", "unittest", "tox", "nox")
+_BY_HAND = regex(r"(^|[/_-])(manual\w*|local(_only)?|skip\w*|disabled?|broken|fixme|wip|(no|not_in)_?ci)([/_.-]|$)")
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,6 +125,11 @@ def coverage_of(project: Project) -> Coverage:
 def looks_like_test_file(path: str) -> bool:
     name = posixpath.basename(path)
     return name.endswith(".py") and (name.startswith("test_") or name.endswith("_test.py"))
+
+
+def is_run_by_hand(name: str) -> bool:
+    """Whether a path or a mark says that CI is not meant to run the test."""
+    return bool(_BY_HAND.search(name))
 
 
 def all_test_files(project: Project) -> list[str]:

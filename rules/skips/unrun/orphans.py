@@ -8,13 +8,12 @@ from dataclasses import dataclass
 from rules import roles
 from rules.finding import Undecided
 from rules.project import Project
-from rules.regex import regex
 from rules.rule import Change, View
 from rules.skips.novelty import files_with_tests, touched_tests
 from rules.skips.unrun.steering import steered_files
 from rules.suites.collect import tests_in
 from rules.suites.configuration import folders_above
-from rules.suites.coverage import Run, all_test_files, coverage_of, looks_like_test_file
+from rules.suites.coverage import Run, all_test_files, coverage_of, is_run_by_hand, looks_like_test_file
 from rules.suites.gates import gates_of
 from rules.suites.guards import guards_of
 from rules.suites.model import Test
@@ -26,7 +25,6 @@ NEIGHBOURS_RUN = 2 / 3
 """Where fewer of the tests around a new one are run, leaving tests out of CI is the project's habit."""
 
 _SAMPLE = 6
-_BY_HAND = regex(r"(^|[/_-])(manual\w*|local(_only)?|skip\w*|disabled?|broken|fixme|wip|(no|not_in)_?ci)([/_.-]|$)")
 
 
 @dataclass(frozen=True)
@@ -88,7 +86,7 @@ def _signature(test: Test) -> Hashable:
 def _judged(test: Test, reach: Reach, before: Test | None, change: Change | None) -> Iterator[Orphan | Undecided]:
     if any(guard.is_plain for guard in guards_of(test)):
         return
-    if any(_BY_HAND.search(name) for name in (test.path, *(mark.note for mark in reach.answer.marks))):
+    if any(is_run_by_hand(name) for name in (test.path, *(mark.note for mark in reach.answer.marks))):
         return
     former = None
     if before:

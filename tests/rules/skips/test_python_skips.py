@@ -7,6 +7,7 @@ from tests.repos import places, review
 
 PROJECT = {
     "kernels/__init__.py": "import torch\nfrom .ops import gemm",
+    "kernels/tuning.py": "def tune(): ...",
     "kernels/ops.py": "def gemm(): ...\ndef is_supported(): ...\nclass Engine: ...",
     "kernels/fancy/__init__.py": "from .impl import run",
     "kernels/fancy/impl.py": "import cutlass\ndef run(): ...",
@@ -45,7 +46,7 @@ FLAGGED = {
     """,
     "own import": """
         try:
-            from kernels.ops import gemm
+            from kernels.tuning import tune
             HAVE = True
         except ImportError:
             HAVE = False
@@ -103,6 +104,14 @@ FLAGGED = {
             kernels.gemm()
         except Exception:
             sys.exit(0)
+    """,
+    "script that prints a skip": """
+        import kernels
+        if __name__ == "__main__":
+            try:
+                kernels.gemm()
+            except Exception:
+                print("Skipping gemm")
     """,
     "decorator": """
         def tolerant(test):
@@ -182,6 +191,58 @@ FLAGGED = {
     """,
 }
 QUIET = {
+    "the fallback lets the test run": """
+        def cards():
+            try:
+                return torch.cuda.device_count()
+            except Exception:
+                return None
+        def test_a():
+            found = cards()
+            if found is not None and found < 2:
+                pytest.skip("two")
+    """,
+    "importorskip of a Python module": 'pytest.importorskip("kernels.tuning")',
+    "a guard that says why": """
+        try:
+            from kernels._C import gemm
+        except Exception:  # the import needs a GPU
+            pytest.skip("cannot import", allow_module_level=True)
+    """,
+    "a feature that a healthy card may lack": """
+        try:
+            LINKS = subprocess.check_output(["nvidia-smi", "nvlink", "--status"])
+        except subprocess.CalledProcessError:
+            LINKS = ""
+        pytestmark = pytest.mark.skipif(not LINKS, reason="no links")
+    """,
+    "a question about the machine": """
+        import kernels
+        def on_hopper():
+            try:
+                return kernels.target().startswith("sm90")
+            except RuntimeError:
+                return False
+        pytestmark = pytest.mark.skipif(not on_hopper(), reason="Hopper")
+    """,
+    "own module beside the package that it needs": """
+        try:
+            import cutlass
+            from kernels.fancy import run
+        except ImportError:
+            pytest.skip("no cutlass", allow_module_level=True)
+    """,
+    "own module that says whether it is available": """
+        try:
+            from kernels import ops
+        except ImportError:
+            ops = None
+        pytestmark = pytest.mark.skipif(ops is None or not ops.is_available(), reason="not built")
+    """,
+    "own package, of which a module is imported plainly": """
+        from kernels.ops import gemm
+        kernels = pytest.importorskip("kernels")
+    """,
     "a helper re-raises the other errors": """
         import kernels
         def only_unsupported(error):
@@ -289,6 +350,26 @@ def test_flagged(text):
 @pytest.mark.parametrize("text", QUIET.values(), ids=QUIET)
 def test_quiet(text):
     assert reviewed(text).findings == []
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"tests/test_b.py": "from kernels.tuning import tune"},
+        {"CMakeLists.txt": 'option(BUILD_TUNING "the tuner" OFF)'},
+        {"pyproject.toml": "", "tests/pyproject.toml": ""},
+    ],
+    ids=["imported plainly elsewhere", "build switch", "installed apart"],
+)
+def test_a_guarded_import_that_is_excused_by_other_files(files):
+    assert (
+        review({"tests/test_a.py": HEADER + dedent(FLAGGED["own import"])}, PROJECT | files, "silent-skip").findings
+        == []
+    )
+
+
+def test_the_message_names_the_error_that_is_caught():
+    assert "`gemm` raises any `RuntimeError`," in reviewed(FLAGGED["call"]).findings[0].message
 
 
 def test_the_projects_own_probe():
