@@ -90,6 +90,8 @@ class Defect:
     """Other lines whose change can bring the defect in, likeliest first. Used when `place` did not change."""
     kind: str = ""
     """Three or more new defects of one kind in one file are a habit, and are reported as one."""
+    habit_from: int = 3
+    """Fewer, where even a second comment would only repeat the first."""
     magnitude: float = 0
     """A defect that the base has too is reported when this, or its severity, has grown."""
     fix: tuple[Edit, ...] = ()

@@ -247,6 +247,7 @@ def _defect(project: Project, skip: _Skip) -> Defect:
         symbol=cause.symbol,
         subject=f"shell {kind.value} {cause.name}",
         kind=f"shell {kind.value}",
+        habit_from=2,
         message=f"If {_shown(cause)} {when}, {outcome}. {advice}",
         gist=f"a failed {kind.value} ends the script green",
         related=(leaving.noted("the skip"), *(run.place.noted("left out") for run in skip.left_out[:1])),
