@@ -32,9 +32,12 @@ class Nesting:
 
     @property
     def is_inverted(self) -> bool:
-        """Writing out the platform's default is no mistake, and nor is giving a download the job's own limit."""
+        """Writing out the platform's default is no mistake, and nor is giving a download the job's own limit.
+
+        A runner's limit for each test names the test that hung as well as an equal one inside would.
+        """
         if self.ratio == 1:
-            return not (self.outer.platform_default or only_fetches(self.spot.node))
+            return not (self.outer.platform_default or self.outer.per_test or only_fetches(self.spot.node))
         return self.ratio is not None and self.ratio > 1
 
     @property

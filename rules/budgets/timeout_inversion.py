@@ -1,5 +1,6 @@
 """A timeout that cannot fire because the one over it comes first, or whose unit is mistaken."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterator
 
 from rules.budgets.causes import one_for_each_cause
@@ -33,9 +34,13 @@ def check(view: View) -> Iterator[Defect | Undecided]:
     if change and inverted:
         inverted = _new_or_worse(inverted, change)
     defects = [defect for nesting in inverted if _is_touched(defect := _defect(view.project, nesting), change)]
-    yield from one_for_each_cause(
-        defects, lambda defect: _cause(defect, change), lambda other: (other.place, *other.related[:1])
-    )
+    causes = Counter(_cause(defect, change) for defect in defects)
+
+    def shared(defect: Defect) -> Hashable:
+        """One line that inverts several pairs, or else one outer limit that is too short for several."""
+        return cause if causes[cause := _cause(defect, change)] > 1 else (defect.related[0], "outer")
+
+    yield from one_for_each_cause(defects, shared, lambda other: (other.place, *other.related[:1]))
 
 
 def _is_touched(defect: Defect, change: Change | None) -> bool:
@@ -102,13 +107,15 @@ def _defect(project: Project, nesting: Nesting) -> Defect:
     subject = f"each test of {holder(node)}" if inner.per_test and node.kind is not Kind.TEST else holder(node)
     stops = f"{'the same ' if nesting.ratio == 1 else ''}{short}"
     source = "by default" if outer.platform_default else f"({code(written_at(outer))})"
+    harm = "a hang ends as a kill from outside that does not say what hung"
+    if nesting.holder.kind is Kind.TEST:
+        harm = "the test is cut short before what handles it can run"
     return Defect(
         place=written_at(inner).noted("the inner limit"),
         symbol=nesting.names[0],
         subject=nesting.names[1],
         message=f"{code(written_at(inner))} allows {subject} {long}, but {over} around it is stopped after {stops} "
-        f"{source}. So the inner {code(inner.name)} can never fire, and a hang ends as a kill from outside that does "
-        f"not say what hung. {_question(project, nesting)}",
+        f"{source}. So the inner {code(inner.name)} can never fire, and {harm}. {_question(project, nesting)}",
         gist=f"a {long} timeout cannot fire inside a limit of {short}",
         evidence=f"inner: {_in_both_units(inner.seconds.data)}\nouter: {_in_both_units(outer.seconds.data)}",
         severity=Severity.LOW if nesting.ratio == 1 and node.kind is Kind.STEP else None,
@@ -161,15 +168,16 @@ An inner timeout exists to say what hung, collect its logs and let the rest run.
 over it, the outer one always comes first, and all that is left is a cancelled job.
 
 The rule compares each limit with the tightest one over it, across files: CI jobs and steps, SLURM allocations,
-`timeout`, `mpirun --timeout`, pytest's and CTest's limits, subprocess timeouts, and the `timeout` that a launched
-script gives its process group. It also reports a figure whose name states one unit while it is read in another, such
-as `timeout "$LIMIT_MINUTES"`, a `timeout-minutes` that is plainly seconds, and `timedelta(300)`, which is days.
+`timeout`, `mpirun --timeout`, pytest's and CTest's limits, subprocess timeouts, a function that `modal run` starts, and
+the `timeout` that a launched script gives its process group. It also reports a figure whose name states one unit while
+it is read in another, such as `timeout "$LIMIT_MINUTES"`, a `timeout-minutes` that is plainly seconds, and
+`timedelta(300)`, which is days.
 
 Leave the outer limit room for set-up and for the inner one to fire. A step whose limit equals its job's is low.""",
     stays_quiet="""\
 A library's default that nobody set. A test's own timeout that overrides the runner's blanket one. Work that the outer
 job does not wait for, such as `sbatch` without `--wait`. A limit that cannot be worked out. A step that only
-downloads, and has the same limit as its job.""",
+downloads, and has the same limit as its job. A timeout inside a test that equals the runner's blanket one.""",
     flagged=Example(base={_PATH: _WORKFLOW.format("20m")}, files={_PATH: _WORKFLOW.format("45m")}, at=f"{_PATH}:7"),
     quiet=Example(base={_PATH: _WORKFLOW.format("20m")}, files={_PATH: _WORKFLOW.format("25m")}),
     check=check,

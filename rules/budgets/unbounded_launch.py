@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from os.path import commonprefix
 
 from rules import roles
 from rules.budgets.causes import one_for_each_cause
@@ -10,6 +11,7 @@ from rules.budgets.limits import first_changed, holder, label, moved
 from rules.finding import Defect, Place, Severity, Undecided
 from rules.launch.lanes import Lane
 from rules.launch.tree import Kind, Node
+from rules.project import Project
 from rules.prose import code, duration
 from rules.regex import regex
 from rules.rule import Change, Example, Rule, View
@@ -18,6 +20,11 @@ _WAIT_LINES = 25
 """How far below a launch in Python the wait for it, with its deadline, usually stands."""
 _HEADER_LINES = 40
 _ONE_GPU = regex(r"(?i)\b(1[-_]?x?[-_]?gpu|gpus?[-_]?x?1|single[-_]gpu|x1)\b(?![.-]\d)")
+_NO_CUDA = regex(r"(?i)^(ubuntu|macos|windows)-(latest|[\d.]+)$|(?<![a-z])(cpu|xpu|pvc|hpu|gaudi|npu|tpu)(?![a-z])")
+_ASKS_FOR_CUDA = regex(r"cuda\.(device_count|is_available)\(|[\"']nccl[\"']")
+_GROUP_TIMEOUT = regex(r"init_process_group\((?:[^()]|\([^()]*\)){0,600}?\btimeout *=")
+_STARTS_RANKS = ("spawn(", "start_processes(", "torchrun", "mpirun", "torch.distributed.run")
+_MAX_NEIGHBOURS = 8
 _LIMIT_KEYS = {
     "github": "timeout-minutes",
     "buildkite": "timeout_in_minutes",
@@ -53,14 +60,23 @@ def check(view: View) -> Iterator[Defect | Undecided]:
 def _unbounded(forest: Forest) -> Iterator[_Launch]:
     for spot in forest.spots:
         if starts_ranks(spot.node) and spot.lane and _is_defined_here(spot.lane) and not _is_bounded(spot):
-            yield from () if _lacks_the_gpus(spot, spot.lane) else [_Launch(spot, spot.lane)]
+            is_safe = _lacks_the_gpus(spot, spot.lane) or _times_its_collectives(forest.project, spot.node)
+            yield from () if is_safe else [_Launch(spot, spot.lane)]
 
 
 def _lacks_the_gpus(spot: Spot, lane: Lane) -> bool:
-    """A test that counts the devices first does not start its ranks on a runner with one."""
+    """A test that counts the devices first does not start its ranks on a runner with one, or with another kind."""
     tests = (node.place.path for node in spot.above if node.kind is Kind.TEST)
-    has_one = any(map(_ONE_GPU.search, lane.runner))
-    return has_one and any("device_count(" in (lane.project.text(path, needed=False) or "") for path in tests)
+    text = "".join(lane.project.text(path, needed=False) or "" for path in tests)
+    if any(map(_NO_CUDA.search, lane.runner)) and _ASKS_FOR_CUDA.search(text):
+        return True
+    return any(map(_ONE_GPU.search, lane.runner)) and "device_count(" in text
+
+
+def _times_its_collectives(project: Project, node: Node) -> bool:
+    """Whether the workers are written beside their launch, and give their process group a timeout."""
+    is_own = node.name.startswith(("torch.multiprocessing", "multiprocessing"))
+    return is_own and bool(_GROUP_TIMEOUT.search(project.text(node.place.path, needed=False) or ""))
 
 
 def _is_defined_here(lane: Lane) -> bool:
@@ -81,14 +97,21 @@ def _is_bounded(spot: Spot) -> bool:
 
 
 def _new(launches: list[_Launch], change: Change) -> list[_Launch]:
+    """A job that already ran ranks with no limit is no worse off with one more launch."""
     diff = change.diff
     files = {diff.base_path(launch.spot.node.place.path) for launch in launches}
+    files |= {diff.base_path(launch.lane.path) for launch in launches}
+    if tests := [launch.spot.node.place.path for launch in launches if roles.is_test(launch.spot.node.place.path)]:
+        others = change.base.search(_STARTS_RANKS, "*test*.py")
+        files.update(sorted(others, key=lambda path: -len(commonprefix([path, tests[0]])))[:_MAX_NEIGHBOURS])
     before = list(_unbounded(forest_of(View(change.base, diff.touched | files))))
     names = {(diff.head_path(old.spot.node.place.path), old.names) for old in before}
     lines = {moved(diff, old.spot.node.place) for old in before}
+    jobs = {(diff.head_path(old.lane.path), old.lane.job) for old in before}
     return [
         launch
         for launch in launches
+        if (launch.lane.path, launch.lane.job) not in jobs
         if ((place := launch.spot.node.place).path, launch.names) not in names and (place.path, place.line) not in lines
     ]
 
@@ -113,7 +136,7 @@ def _defect(launch: _Launch) -> Defect:
         symbol=launch.names[0],
         subject=launch.names[1],
         message=f"{code(node.name)} at {code(node.place)} starts {ranks} with no time limit on it or on anything above "
-        f"it, up to {holder(lane.root)} ({code(lane.place)}). If a rank hangs or a collective deadlocks, they all "
+        f"it, up to {holder(lane.root)} ({code(lane.place)}). If the ranks hang, they can "
         f"hold their GPUs {held}. Give the launch a timeout, or the job "
         f"{code(_LIMIT_KEYS.get(lane.system, 'timeout'))}?",
         gist=f"nothing limits the {code(node.name)} launch if a rank hangs",
@@ -147,9 +170,10 @@ The rule reports a launch by `mpirun`, `srun`, `torchrun`, `deepspeed`, `acceler
 change adds to such a lane, or whose last limit it removes. Put `timeout` around the launch, or a limit on the job.""",
     stays_quiet="""\
 Any explicit limit above the launch or inside it, even one whose value is unknown, and a pytest timeout for each test. A
-single rank. A launch that was already unbounded. A script or a test that no lane of this repository runs, since
-whatever runs it may set a limit; state such limits under `limits` in the configuration. A test that counts the GPUs
-first, on a runner whose label says that it has one.""",
+single rank. A launch that was already unbounded, and one more in a job that had such a launch. Spawned workers that
+give their process group a timeout. A script or a test that no lane of this repository runs, since whatever runs it may
+set a limit; state such limits under `limits` in the configuration. A test that counts the GPUs first, on a runner whose
+label says that it has one, or a test for CUDA on a runner that has none.""",
     flagged=Example(base=_BASE, files={_PATH: _WORKFLOW.format(_LAUNCH)}, at=f"{_PATH}:6"),
     quiet=Example(base=_BASE, files={_PATH: _WORKFLOW.format(f"timeout 10m {_LAUNCH}")}),
     check=check,

@@ -48,6 +48,21 @@ def _command_steps(steps: Yaml) -> Iterator[Yaml]:
             yield from _command_steps(step["steps"])
         elif step["command"] or step["commands"] or step["plugins"]:
             yield step
+            yield from _watched_steps(step)
+
+
+def _watched_steps(step: Yaml) -> Iterator[Yaml]:
+    """The steps that the monorepo-diff plugin starts when their paths change."""
+    plugins = (each for listed in step["plugins"] for name, each in listed.fields.items() if "monorepo-diff" in name)
+    for watch in (watch for plugin in plugins for watch in plugin["watch"]):
+        yield from map(_with_env_as_mapping, _command_steps(watch["config"]))
+
+
+def _with_env_as_mapping(step: Yaml) -> Yaml:
+    """That plugin takes a list of `NAME=value`."""
+    pairs = ((item, *(item.text or "").partition("=")) for item in step["env"].items)
+    env = {name: replace(item, text=value) for item, name, equals, value in pairs if equals}
+    return replace(step, fields=step.fields | {"env": Yaml(step["env"].place, fields=env)}) if env else step
 
 
 def _rows(matrix: Yaml) -> list[dict[str, Word]]:

@@ -23,7 +23,7 @@ _SETS_UP = regex(r"init|setup|set_up")
 _DEVICE_FROM_RANK = regex(r"\bdevice *= *[\w.]*rank\b")
 _SPAWNS = regex(r"\bspawn\w*\(|\bProcess\(|\bPool\(|start_processes|MultiProc|DistributedTest|ray\.remote")
 _ONE_NODE = regex(
-    r"--standalone|--nnodes[= ]1\b|tcp://(localhost|127\.0\.0\.1)|file://|FileStore|single[- ]node"
+    r"--standalone|--nnodes[= ]1\b|tcp://(localhost|127\.0\.0\.1)|file://|FileStore|(single|on one|same)[- ](node|host|machine)"
     r"|MASTER_ADDR.\] *= *.(localhost|127\.0\.0\.1)|world_size(\(\))? *(<=|==|>) *[\w.]*device_count\(",
     re.I,
 )
@@ -213,7 +213,8 @@ RULE = Rule(
     "examples. Shell scripts, CI files and MPI programs in C count where their launch asks for several nodes."
     "\n\nUse the local rank.",
     stays_quiet="The local rank; the rank modulo the device count; a rank within a subgroup; workers that the file "
-    "or its base class spawns; a rendezvous on localhost; a test or benchmark whose only known launch is on one node.",
+    "or its base class spawns; a rendezvous on localhost; a file that says it is for one node; a test or benchmark "
+    "whose only known launch is on one node.",
     flagged=Example(files={"tests/run_ring.py": _TEST.format("dist.get_rank()")}, at="tests/run_ring.py:7"),
     quiet=Example(files={"tests/run_ring.py": _TEST.format('int(os.environ["LOCAL_RANK"])')}),
     check=check,

@@ -126,10 +126,16 @@ def _start_before(module: Module, node: ast.AST, search: Search, depth: int = 0)
     ]
     if (trail := search.among(module, earlier)) or not isinstance(frame, FUNCTIONS):
         return trail
-    if calls := callers(module, frame)[:4]:
+    if (calls := callers(module, frame)[:4]) and not _is_a_worker(module, frame):
         trails = (_start_before(module, call, search, depth + 1) for call in calls if depth < _MAX_CALLERS)
         return next(filter(None, trails), ())
     return search.in_frame(module, module.source.tree)
+
+
+def _is_a_worker(module: Module, function: Function) -> bool:
+    """It is meant for a process of its own, whatever a direct call for a single worker may have run before."""
+    starts = calls_with(module, ("spawn", "start_processes", "Process"))
+    return any(last_name(given) == function.name for call in starts if (given := argument(call, 0, "target")))
 
 
 def _start_in_conftests(module: Module, search: Search) -> Trail:

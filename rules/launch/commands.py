@@ -35,6 +35,7 @@ _WRAPPER_GROUPS = {
     "wrappers:remote": "ssh",
     "containers:docker": "docker podman nvidia-docker",
     "containers:apptainer": "apptainer singularity",
+    "modal:modal": "modal",
     "slurm:sbatch": "sbatch",
     "slurm:srun": "srun salloc",
     "ranks:mpirun": "mpirun mpiexec mpiexec.hydra orterun horovodrun oshrun",
@@ -44,7 +45,7 @@ _WRAPPER_GROUPS = {
 }
 _WRAPPERS = {name: f"rules.launch.{target}" for target, names in _WRAPPER_GROUPS.items() for name in names.split()}
 _ALIASES = {"py.test": "pytest", "gmake": "make", "pip3": "pip", "coverage3": "coverage"}
-_MODULE_PROGRAMS = {name: name for name in ("pytest", "pip", "tox", "coverage", "uv")} | {
+_MODULE_PROGRAMS = {name: name for name in ("pytest", "pip", "tox", "coverage", "uv", "modal")} | {
     "torch.distributed.run": "torchrun",
     "torch.distributed.launch": "torchrun",
     "deepspeed.launcher.runner": "deepspeed",

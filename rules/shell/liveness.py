@@ -1,6 +1,6 @@
 """Finds the assignments whose value no path reads. Any mention of a name that could be a read counts as one."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from rules.regex import regex
@@ -52,6 +52,11 @@ class Liveness:
             own = _locals(function)
             self._scope = _Scope(name, own, anywhere - own)
             self._before(function.body, self._scope.at_end)
+        # A value is not lost to a later one if nothing reads that either.
+        self.dead = [
+            dead if (dead.function, dead.assign.name) in self.live else replace(dead, overwritten_by=None)
+            for dead in self.dead
+        ]
 
     def _mentions(self, root: sh.Syntax) -> Names:
         names: set[str] = set()

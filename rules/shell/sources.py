@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from rules.ci.mentions import text_of
 from rules.launch.lanes import Lane, lanes_in
 from rules.regex import regex
 from rules.rule import View
@@ -37,11 +38,18 @@ def blocks_in(view: View, wanted: re.Pattern[str]) -> Iterator[tuple[Inline, Lan
     files = (path for path in view.files if _CI_FILES.search(path) and project.is_harness(path))
     paths = frozenset(path for path in files if wanted.search(project.text(path, needed=False) or ""))
     seen = set()
-    for lane in lanes_in(View(project, paths)) if paths else ():
-        if lane.system == "script":
+    for lane in lanes_in(View(project, paths, base=view.base)) if paths else ():
+        if lane.system == "script" or not _may_hold(lane, wanted, paths):
             continue
         for node, _ in lane.root.walk():
             if isinstance(node, InlineNode) and node.place.path in paths and node.place not in seen:
                 seen.add(node.place)
                 if any(wanted.search(piece.text) for piece in node.source.pieces):
                     yield node.source, lane
+
+
+def _may_hold(lane: Lane, wanted: re.Pattern[str], paths: frozenset[str]) -> bool:
+    """A GitHub job's blocks are written in the job, passed to it, or in the actions that it uses."""
+    if lane.system != "github" or not paths.isdisjoint(lane.reach - lane.declared_in - {lane.path}):
+        return True
+    return any(wanted.search(text_of(lane.project, source)) for source in (lane.spec, *lane.sources))

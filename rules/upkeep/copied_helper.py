@@ -17,8 +17,9 @@ from rules.rule import Example, Rule, View
 _MIN_STATEMENTS = 3
 _MIN_NODES = 28
 _TAKES_A_MESSAGE = regex(r"print|skip|fail|info|debug|warn(ing)?|\w+Error|Exception")
-_HARNESS_WORDS = ("util", "helper", "harness", "common", "conftest", "support", "fixture", "testing", "lib", "shared")
-_TOOL_NAME = regex(r"(^|_)(runner|launch(er)?|tools?|base|refs?|references?|probes?|gpus?|devices?|checks)\.py")
+_HARNESS_WORDS = ("util", "helper", "harness", "common", "conftest", "support", "fixture", "testing", "shared")
+_FRAMEWORK = regex(r"(?m)^(?:import|from) +(torch|jax|tensorflow|paddle|mlx)\b")
+_TOOL_NAME = regex(r"(^|_)(\w*lib|runner|launch(er)?|tools?|base|refs?|references?|probes?|gpus?|devices?|checks)\.py")
 
 
 def _copies(view: View) -> Iterator[Defect]:
@@ -61,8 +62,15 @@ def _lookalikes(module: Module, function: Function) -> Iterator[tuple[Module, Fu
         # Of two harness modules, only the later is the copy.
         if path != module.path and (not _is_shared(module.path) or (len(path), path) < (len(module.path), module.path)):
             for other, original in module.project.derived(_by_outline, path).get(_outline(function), ()):
-                if not path.endswith("conftest.py") or other.fixture_decorator(original):
+                is_offered = not path.endswith("conftest.py") or other.fixture_decorator(original)
+                if is_offered and not _brings_a_rival(other, module):
                     yield other, original
+
+
+def _brings_a_rival(harness: Module, user: Module) -> bool:
+    """A test of one framework often runs where the other is not installed."""
+    theirs, ours = (set(_FRAMEWORK.findall(each.source.text)) for each in (harness, user))
+    return bool(ours and theirs - ours)
 
 
 def _is_shared(path: str) -> bool:
@@ -179,6 +187,7 @@ RULE = Rule(
         - Bodies of fewer than three statements, or of a few short ones.
         - Moved code, and a helper that was there before the harness gained its twin.
         - Test functions, and plain functions of a `conftest.py`, which are not meant to be imported.
+        - A harness module that imports another framework than the test does, such as torch for a test of JAX.
     """,
     flagged=Example(
         base={"tests/harness.py": _HELPER.format(name="int_setting")},

@@ -17,7 +17,7 @@ from rules.rule import Change, Example, Rule, View
 _LIST_SUFFIXES = (".json", ".jsonl", ".yaml", ".yml", ".toml", ".txt", ".csv", ".tsv", ".list")
 _NOT_LISTS = regex(
     r"\.github/(workflows|actions|ISSUE_TEMPLATE)/|(^|/)(CMakeLists\.txt|pyproject\.toml|package\.json|\.[^/]*)$"
-    r"|requirements|constraints|schema|(^|/)(fixtures?|test_?data|data|golden|expected)/"
+    r"|requirements|constraints|schema|(^|/)(fixtures?|\w*data(sets?)?|\w*samples?|golden\w*|expected|assets|resources)/"
 )
 _USERS = ("*.py", "*.sh", "*.yml", "*.yaml", "*.sbatch", "*.slurm", "*[Mm]akefile", "*Jenkinsfile*")
 _SCRATCH = regex(r"te?mp|mkdtemp|write_text|patch", re.I)
@@ -207,8 +207,8 @@ RULE = Rule(
     ),
     stays_quiet=(
         "The parser has no tests at all, or a test loads the shipped file: by name, by a listing of its folder, or "
-        "through the parser's own default. The change only removes entries, or edits comments or layout. Only "
-        "parsers written in Python are found."
+        "through the parser's own default. The change only removes entries, or edits comments or layout. Test data "
+        "and samples are no lists. Only parsers written in Python are found."
     ),
     flagged=Example(base=_BASE, files=_EDIT, at="ci/suite.json:2"),
     quiet=Example(base=_BASE, files={**_EDIT, "ci/test_shipped.py": _LOADING_TEST}),
