@@ -1,25 +1,19 @@
 """The change widens a tolerance or a margin, or lowers a floor."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from math import inf
 
 from rules import prose
-from rules.finding import Defect, Place, Severity
-from rules.regex import regex
-from rules.rule import Change, Example, Rule, View
+from rules.finding import Defect, Severity
+from rules.rule import Example, Rule, View
+from rules.verdicts.tolerances.weight import can_hardly_fail, factor, is_worth_asking
 from rules.verdicts.tolerances.widenings import Widening, in_python, in_settings
 
 _OTHER_SUFFIXES = (".yml", ".yaml", ".json", ".toml", ".ini", ".cfg", ".sh")
 _NATIVE_SUFFIXES = (".c", ".cc", ".cpp", ".cu", ".hip", ".h", ".hpp", ".cuh")
 _MAX_ROWS = 12
-_NUDGE = 1.01
 _SWEEP = 3
-_MODEST = 10
-_COMMENT_REACH = 8
-_ACCOUNT_WORDS = 18
-_PUTS_OFF = regex(r"todo|fixme|temporar|for now|flak", re.I)
 
 _Key = tuple[str, str, str]
 """A file, a function in it, and outside functions a bound's name."""
@@ -33,11 +27,11 @@ def check(view: View) -> Iterator[Defect]:
     for path in view.harness_files(".py", *_OTHER_SUFFIXES, *_NATIVE_SUFFIXES):
         read = in_python if path.endswith(".py") else in_settings
         for widening in read(change, path) if path not in change.diff.added else ():
-            if _factor(widening) >= _NUDGE and not _is_accounted_for(change, widening):
+            if is_worth_asking(change, widening):
                 groups[path, widening.symbol, "" if widening.symbol else widening.label].append(widening)
     for cause in _causes(groups):
-        _, symbol, subject = cause[0]
-        yield _defect(symbol, subject, [widening for key in cause for widening in groups[key]])
+        home = next((key for key in cause if any(map(can_hardly_fail, groups[key]))), cause[0])
+        yield _defect(home, [widening for key in cause for widening in groups[key]])
 
 
 def _causes(groups: dict[_Key, list[Widening]]) -> list[list[_Key]]:
@@ -47,9 +41,8 @@ def _causes(groups: dict[_Key, list[Widening]]) -> list[list[_Key]]:
     causes: list[tuple[set[object], list[_Key]]] = []
     for key, group in groups.items():
         path = key[0]
-        reach = path if any(map(_can_hardly_fail, group)) else ""  # the grave ones stay in sight
-        ties: set[object] = {(reach, each.label, each.old, each.new) for each in group}
-        ties |= {(reach, each.label) for each in group if each.label and with_label[each.label] >= _SWEEP}
+        ties: set[object] = {(each.label, each.old, each.new) for each in group}
+        ties |= {(each.label,) for each in group if each.label and with_label[each.label] >= _SWEEP}
         ties |= {path} if in_file[path] > _SWEEP else set()
         joined = [cause for cause in causes if cause[0] & ties]
         causes = [cause for cause in causes if not cause[0] & ties]
@@ -58,59 +51,32 @@ def _causes(groups: dict[_Key, list[Widening]]) -> list[list[_Key]]:
     return [keys for _, keys in causes]
 
 
-def _is_accounted_for(change: Change, widening: Widening) -> bool:
-    """A modest step, under a new comment that gives figures, and either a measurement or its reasons at length."""
-    if _factor(widening) > _MODEST or _can_hardly_fail(widening):
-        return False
-    path, line = widening.place.path, widening.place.line
-    lines = change.head.lines(path)
-    near = [n for n in range(max(line - _COMMENT_REACH, 1), line + 1) if change.diff.touches(Place.at(path, n))]
-    said = " ".join(match[1] for n in near if (match := re.search(r"(?:^|\s)(?:#|//) (.*)", lines[n - 1])))
-    is_account = len(said.split()) >= _ACCOUNT_WORDS or bool(re.search("observe|measured", said, re.I))
-    return is_account and bool(re.search(r"\b\d", said)) and not _PUTS_OFF.search(said)
-
-
-def _factor(widening: Widening) -> float:
-    """How many times as much error it lets through."""
-    old, new = abs(widening.old), abs(widening.new)
-    if widening.slack.counts_digits:
-        return float(10 ** min(widening.old - widening.new, 30))
-    if widening.slack.sign < 0:
-        old, new = (1 - old, 1 - new) if 0.5 <= widening.old <= 1 and widening.new >= 0 else sorted((new, old))
-    return new / old if old else inf
-
-
-def _can_hardly_fail(widening: Widening) -> bool:
-    if widening.unit:
-        return False
-    if widening.slack.sign < 0:
-        return widening.new <= 0 < widening.old or (widening.old > 0.9 and widening.new < widening.old / 2)
-    relative = any(word in widening.slack.name.lower() for word in ("rtol", "rel"))
-    return (relative and widening.new >= 1 > widening.old) or (widening.new >= 0.5 and _factor(widening) >= 100)
-
-
 def _name(widening: Widening) -> str:
     return widening.label or f"bound on {' '.join(widening.slack.name.split())[:60]}"
 
 
 def _change(widening: Widening) -> str:
-    factor = _factor(widening)
+    step = factor(widening)
     figures = f"from {prose.figure(widening.old)} to {prose.figure(widening.new)}"
     if widening.unit:
         return f"to {prose.figure(widening.new)} times what it was"
-    if factor == inf:
+    if step == inf:
         return figures
     what = "the shortfall" if widening.slack.sign < 0 and 0.5 <= widening.old <= 1 else "as loose"
-    return f"{figures}, {prose.figure(float(f'{factor:.3g}'))} times {what}"
+    return f"{figures}, {_rounded(step)} times {what}"
+
+
+def _rounded(step: float) -> str:
+    return prose.figure(float(f"{step:.3g}"))
 
 
 def _whereabouts(widening: Widening, home: str) -> str:
     return f"line {widening.place.line}" if widening.place.path == home else str(widening.place)
 
 
-def _defect(symbol: str, subject: str, widenings: list[Widening]) -> Defect:
-    path = widenings[0].place.path
-    ranked = sorted(widenings, key=lambda widening: (_can_hardly_fail(widening), _factor(widening)), reverse=True)
+def _defect(home: _Key, widenings: list[Widening]) -> Defect:
+    path, symbol, subject = home
+    ranked = sorted(widenings, key=lambda widening: (can_hardly_fail(widening), factor(widening)), reverse=True)
     worst = next(widening for widening in ranked if widening.place.path == path)
     widenings = list(
         {(_whereabouts(each, path), _name(each), _change(each)): each for each in (*ranked, worst)}.values()
@@ -119,8 +85,10 @@ def _defect(symbol: str, subject: str, widenings: list[Widening]) -> Defect:
     name = prose.code(worst.label) if worst.label else f"The bound on {prose.code(worst.slack.name)}"
     where = f" where {prose.code(worst.condition)}" if worst.condition else ""
     more = f", and {prose.counted(len(others), 'more bound')} with it" if others else ""
-    toothless = _can_hardly_fail(worst)
-    harm = "The check can hardly fail any more." if toothless else "Results that failed before now pass."
+    if factor(worst) < (most := max(map(factor, widenings))) < inf:
+        more += f", by up to {_rounded(most)} times"
+    toothless = can_hardly_fail(worst)
+    harm = "The check can hardly fail any more." if toothless else "Results that it used to reject now pass."
     rows = [f"{_whereabouts(each, path)}: {_name(each)} {_change(each)}" for each in widenings[:_MAX_ROWS]]
     return Defect(
         place=worst.place,
@@ -154,9 +122,15 @@ RULE = Rule(
     "helpers to the check that uses it, and gives the old value, the new one and the factor. In C++, shell and data "
     "files it goes by the name. Medium where the check can hardly fail any more.\n\nSay why the deviation grew, or "
     "widen the bound only for the case that needs it.",
-    stays_quiet="Tightening; a nudge of under 1%; new tests and new cases; a new dtype's own tolerance; "
-    "a step of up to ten times that a new comment accounts for with figures; "
-    "counts, sizes and timeouts; values that are unknown. `scan` sees no change, and so reports nothing.",
+    stays_quiet="""
+        - Tightening; new tests and new cases; a new dtype's own tolerance.
+        - A numerical tolerance that at most doubles, or that grows less than a hundredfold and stays within 1e-5.
+        - A performance margin or an accuracy floor that moves by under 2%.
+        - `atol` traded for `rtol`, or an `rtol` that is added beside an `atol` at least as large.
+        - A step that a new comment gives a reason for, or that the pull request's text announces, unless the check can
+          hardly fail any more.
+        - Counts, sizes and timeouts; values that are unknown. `scan` sees no change, and so reports nothing.
+    """,
     flagged=Example(files={"tests/test_softmax.py": _TEST.format("1e-2")}, base=_BASE, at="tests/test_softmax.py:7"),
     quiet=Example(files={"tests/test_softmax.py": _TEST.format("1e-5")}, base=_BASE),
     check=check,

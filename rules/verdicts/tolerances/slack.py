@@ -42,6 +42,10 @@ class Slack:
     def counts_digits(self) -> bool:
         return self.name in _DIGITS
 
+    @property
+    def is_relative(self) -> bool:
+        return any(word in self.name.lower() for word in ("rtol", "rel"))
+
 
 def is_tolerance_name(name: str) -> bool:
     return bool(_TOLERANCE.search(name)) and not _NOT_NUMERIC.search(name)

@@ -2,14 +2,14 @@
 
 import ast
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rules.diff import Replacement
 from rules.finding import Place
 from rules.python.flow import spelling
-from rules.python.module import Module, load
+from rules.python.module import Module, argument, load
 from rules.python.scopes import statements_in
 from rules.regex import regex
 from rules.rule import Change
@@ -34,7 +34,6 @@ _NEAR = regex(rf"\b((?:EXPECT|ASSERT)_NEAR)\(.*, *{_NUMBER}f? *\)")
 @dataclass(frozen=True)
 class Widening:
     symbol: str
-    subject: str
     place: Place
     label: str
     slack: Slack
@@ -44,6 +43,8 @@ class Widening:
     """The new branch in which it holds."""
     unit: str = ""
     """An unknown value, of which `old` and `new` are multiples."""
+    is_traded: bool = False
+    """It is the `atol` or the `rtol` of a check, and the other was tightened."""
 
 
 def in_python(change: Change, path: str) -> Iterator[Widening]:
@@ -54,6 +55,8 @@ def in_python(change: Change, path: str) -> Iterator[Widening]:
         return
     before = _figures_near(base, [edit.old for edit in edits])
     after = _figures_near(head, [edit.new for edit in edits])
+    widened: list[tuple[Figure, Widening]] = []
+    tightened = set()
     for old, new in _pairs(before, after, edits):
         if old.text == new.text or _both_formulas(base, old, head, new):
             continue  # a change in a constant or in a term is reported there
@@ -63,9 +66,26 @@ def in_python(change: Change, path: str) -> Iterator[Widening]:
         if not slack:
             continue
         now, branch = max(values) if slack.sign > 0 else min(values)
-        if (now - was) * slack.sign > 0:
-            subject = f"{'.'.join(new.slot)} {new.context}".strip()
-            yield Widening(new.symbol, subject, new.place, _label(new, slack), slack, was, now, branch, unit)
+        if (now - was) * slack.sign < 0:
+            tightened.add((_check_of(new), slack.name.replace("atol", "rtol"), slack.is_relative))
+        elif old.default is None or not _only_scales_atol(head, new, now):
+            widened.append((new, Widening(new.symbol, new.place, _label(new, slack), slack, was, now, branch, unit)))
+    for figure, widening in widened:
+        slack = widening.slack
+        is_traded = (_check_of(figure), slack.name.replace("atol", "rtol"), not slack.is_relative) in tightened
+        yield replace(widening, is_traded=is_traded)
+
+
+def _check_of(figure: Figure) -> Hashable:
+    """The same for the `atol` and the `rtol` of one call, row or branch."""
+    return figure.symbol, figure.conditions, figure.context
+
+
+def _only_scales_atol(module: Module, figure: Figure, value: float) -> bool:
+    """An `rtol` that joins an `atol` at least as large: its factor over the default says little."""
+    call = module.source.enclosing(figure.node, ast.Call)
+    atol = known_number(module, argument(call, None, "atol")) if call and figure.slot == ("rtol",) else None
+    return atol is not None and value <= atol
 
 
 def _may_move_a_bound(change: Change, path: str, edits: list[Replacement]) -> bool:
@@ -212,7 +232,6 @@ def in_settings(change: Change, path: str) -> Iterator[Widening]:
     ):
         return
     before, after = change.base.lines(change.diff.base_path(path), needed=False), change.head.lines(path, needed=False)
-    seen: Counter[str] = Counter()
     for edit in change.diff.replacements(path):
         pairs = zip(edit.old, edit.new, strict=True) if len(edit.old) == len(edit.new) else ()
         for old, new, number in (
@@ -222,9 +241,7 @@ def in_settings(change: Change, path: str) -> Iterator[Widening]:
                 continue
             for (name, was), (_, now) in zip(_settings(old), _settings(new), strict=False):
                 if (now - was) * _direction(name) > 0:
-                    seen[name] += 1
-                    slack = Slack(_direction(name), name)
-                    yield Widening("", f"{name} {seen[name]}", Place.at(path, number), name, slack, was, now)
+                    yield Widening("", Place.at(path, number), name, Slack(_direction(name), name), was, now)
 
 
 def _skeleton(line: str) -> str:

@@ -16,22 +16,22 @@ LOOSENED = {
     "added keyword": (in_test("assert torch.allclose(x, y<|, rtol=1e-2>)"), "from 1e-05 to 0.01, 1000 times"),
     "scaled": (in_test("assert torch.allclose(x, y, atol=1e-3<| * 5>)"), "5 times"),
     "other constant": ("A, B = 0.01, 0.1\n" + in_test("assert np.allclose(x, y, atol=<A|B>)"), "10 times"),
-    "constant": ("EPS = <0.01|0.02>\n" + in_test("assert (x - y).abs().max() < EPS"), "`EPS` goes"),
+    "constant": ("EPS = <0.01|0.03>\n" + in_test("assert (x - y).abs().max() < EPS"), "`EPS` goes"),
     "branch": (in_test("if x:\n    tol = 0.1\nelse:\n    tol = <0.01|0.03>\nassert np.allclose(x, y, tol)"), "3 times"),
-    "unpacked": (in_test("a, r = 0.1, <0.01|0.02>\nassert np.allclose(x, y, r, a)"), "2 times"),
+    "unpacked": (in_test("a, r = 0.1, <0.01|0.03>\nassert np.allclose(x, y, r, a)"), "3 times"),
     "table": (
-        "T = {torch.half: (0.1, <0.1|0.2>)}\n" + in_test("a, r = T[x]\nassert np.allclose(x, y, r, a)"),
-        "2 times",
+        "T = {torch.half: (0.1, <0.1|0.3>)}\n" + in_test("a, r = T[x]\nassert np.allclose(x, y, r, a)"),
+        "3 times",
     ),
     "keywords in a table": (in_test("kw = dict(atol=<0.1|0.3>)\nassert np.allclose(x, y, **kw)"), "3 times"),
-    "row": (ROWS.format("(8, 0.1, 0.1), pytest.param(16, <0.1|0.2>, <0.1|0.4>)"), "4 times as loose, and 1 more"),
+    "row": (ROWS.format("(8, 0.1, 0.1), pytest.param(16, <0.1|0.3>, <0.1|0.4>)"), "4 times as loose, and 1 more"),
     "default": ("def near(a, b, slop=<0.01|0.05>):\n    assert abs(a - b) < slop\n", "5 times"),
     "helper": (
         "def near(a, b, ratio):\n    error = abs(a - b)\n    assert error < ratio\n"
-        + in_test("near(x, y, <0.01|0.02>)"),
-        "2 times",
+        + in_test("near(x, y, <0.01|0.03>)"),
+        "3 times",
     ),
-    "bare bound": (in_test("assert x[0] < <0.25|0.5>"), "The bound on `x[0]`"),
+    "bare bound": (in_test("assert x[0] < <0.1|0.4>"), "The bound on `x[0]`"),
     "a dtype that ran before": (
         "@pytest.mark.parametrize('x', [torch.half])\n"
         + in_test("assert np.allclose(x, y, atol=<|0.1 if x == torch.half else >1e-3)"),
@@ -43,7 +43,7 @@ LOOSENED = {
         "100 times",
     ),
     "multiple of an unknown": (in_test("assert np.allclose(x, y, atol=<|8 * >fn.atol)"), "to 8 times what it was"),
-    "term": (in_test("assert abs(x - y) < <2|3> * fn.error + 1e-5"), "1.5 times as loose. "),
+    "term": (in_test("assert abs(x - y) < <2|5> * fn.error + 1e-5"), "2.5 times as loose. "),
     "approx": (in_test("assert x == pytest.approx(y, rel=<0.01|0.1>)"), "10 times"),
     "places": (in_test("fn.assertAlmostEqual(x, y, places=<5|3>)"), "100 times"),
     "floor": (in_test("assert x.accuracy >= <0.99|0.95>"), "5 times the shortfall"),
@@ -66,16 +66,22 @@ QUIET = {
         "assert np.allclose(<x, 0, atol=0.1|y, 1, atol=0.2>)\nassert np.allclose(<y, 1, atol=0.2|x, 0, atol=0.1>)"
     ),
     "size": in_test("assert len(x) < <8|16>\nfn(x, eps=<1e-6|1e-5>, timeout=<5|50>)"),
+    "doubled": in_test("assert np.allclose(x, y, atol=<0.01|0.02>)"),
+    "still strict": in_test("assert np.allclose(x, y, atol=<1e-8|1e-7>)"),
+    "traded": in_test("assert np.allclose(x, y, atol=<0.1|0.001>, rtol=<0.001|0.1>)"),
+    "traded in a row": "@pytest.mark.parametrize('atol, rtol', [(<1.0|0.01>, <1e-4|0.01>)])\n"
+    "def test_it(x, atol, rtol):\n    assert np.allclose(x, 0, atol=atol, rtol=rtol)\n",
+    "an rtol beside as large an atol": in_test("assert torch.allclose(x, y, atol=1e-2<|, rtol=1e-2>)"),
     "solver": in_test("assert fn(x, tol=<1e-6|1e-3>)"),
     "named": "TOL = 0.1\n" + in_test("assert np.allclose(x, y, atol=<0.1|TOL>)"),
     "unknown": in_test("assert np.allclose(x, y, atol=<0.1|fn()>)"),
 }
 
 
-def findings(template, path="tests/test_it.py", *, backwards=False):
+def findings(template, path="tests/test_it.py", *, backwards=False, description=""):
     old, new = (re.sub(r"<((?! )[^<>|\n]*)\|([^<>\n]*)>", side, template) for side in (r"\1", r"\2"))
     old, new = (new, old) if backwards else (old, new)
-    return review({path: new}, {path: old}, RULE).findings
+    return review({path: new}, {path: old}, RULE, description=description).findings
 
 
 @pytest.mark.parametrize(("code", "says"), LOOSENED.values(), ids=LOOSENED)
@@ -97,7 +103,7 @@ def test_a_check_that_can_hardly_fail_is_medium():
 
 
 def test_a_sweep_through_a_file_is_one_finding():
-    tests = "".join(f"def test_{n}(x):\n    assert np.allclose(x, {n}, atol=<0.01|0.02>)\n" for n in range(6))
+    tests = "".join(f"def test_{n}(x):\n    assert np.allclose(x, {n}, atol=<0.01|0.03>)\n" for n in range(6))
     (finding,) = findings(module(tests))
     assert len(finding.related) == 5
 
@@ -134,14 +140,15 @@ ACCOUNT = "the kernel now sums 4096 terms in another order than the reference do
 @pytest.mark.parametrize(
     ("comment", "new", "count"),
     [
-        (ACCOUNT, "2e-3", 0),
-        ("measured 0.0017", "2e-3", 0),
-        (ACCOUNT, "1e-1", 1),
-        (f"TODO: {ACCOUNT}", "2e-3", 1),
-        ("needed on gfx 942", "2e-3", 1),
+        (ACCOUNT, "5e-3", 0),
+        ("measured 0.0017", "5e-3", 0),
+        (ACCOUNT, "0.9", 1),
+        ("the new kernel accumulates in half precision", "5e-3", 0),
+        ("TODO: find out why this is flaky", "5e-3", 1),
+        ("needed on gfx 942", "5e-3", 1),
     ],
 )
-def test_a_modest_step_that_is_accounted_for(comment, new, count):
+def test_a_step_that_has_its_reason(comment, new, count):
     assert len(findings(module(in_test(f"<|# {comment}>\nassert torch.allclose(x, y, atol=<1e-3|{new}>)")))) == count
 
 
@@ -153,7 +160,7 @@ def test_floors_and_margins_in_data_files(setting):
 
 def test_a_sweep_through_several_files_is_one_finding():
     test = module(in_test("assert torch.allclose(x, y, atol={})"))
-    paths = {"tests/test_a.py": 0.002, "tests/test_b.py": 0.003, "tests/test_c.py": 0.004}
+    paths = {"tests/test_a.py": 0.005, "tests/test_b.py": 0.003, "tests/test_c.py": 0.004}
     head = {path: test.format(bound) for path, bound in paths.items()}
     (finding,) = review(head, dict.fromkeys(paths, test.format(0.001)), RULE).findings
     assert sorted(place.path for place in (finding.place, *finding.related)) == [*paths]
@@ -163,3 +170,20 @@ def test_three_unrelated_bounds_are_three_findings():
     checks = ("assert np.allclose(x, y, atol=<0.01|0.1>)", "assert x.score > <0.9|0.8>", "assert x < y * <1.1|1.5>")
     tests = "".join(in_test(check).replace("test_it", f"test_{n}") for n, check in enumerate(checks))
     assert len(findings(module(tests))) == 3
+
+
+@pytest.mark.parametrize(
+    ("description", "count"),
+    [("Relax the fp16 tolerance for the new runtime", 0), ("atol is bumped", 0), ("Faster softmax", 1)],
+)
+def test_a_step_that_the_description_announces(description, count):
+    test = module(in_test("assert torch.allclose(x, y, atol=<1e-3|1e-2>)"))
+    assert len(findings(test, description=description)) == count
+
+
+def test_the_gravest_of_a_sweep_speaks_for_it():
+    test = module(in_test("assert torch.allclose(x, y, atol={})"))
+    paths = {"tests/test_a.py": 0.01, "tests/test_b.py": 2.0, "tests/test_c.py": 0.02}
+    head = {path: test.format(bound) for path, bound in paths.items()}
+    (finding,) = review(head, dict.fromkeys(paths, test.format(0.001)), RULE).findings
+    assert (finding.place.path, finding.severity) == ("tests/test_b.py", Severity.MEDIUM)
