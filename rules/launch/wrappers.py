@@ -143,10 +143,23 @@ def run_text(
     if inner is None:
         node.opaque = "nested too deeply"
         return
-    first = max(node.place.line, node.place.end_line - text.data.count("\n"))
+    written = context.project.lines(node.place.path, needed=False)[node.place.line - 1 : node.place.end_line]
+    aligned = _with_continued_lines(text.data, written)
+    first = max(node.place.line, node.place.end_line - aligned.count("\n"))
     place = replace(node.place, line=first)
     outside = tuple(origin for origin in text.origins if not origin.overlaps(node.place))
-    node.children.append(run_inline([Snippet(text.data, place, outside)], inner, options, args).node)
+    node.children.append(run_inline([Snippet(aligned, place, outside)], inner, options, args).node)
+
+
+def _with_continued_lines(text: str, written: list[str]) -> str:
+    """Quoting has joined the lines that end in a backslash. Blank lines make up for them, so that none shifts."""
+    first, *rest = text.split("\n")
+    if "\\\n" in text or not rest:
+        return text
+    wholes = "\n".join(written).replace("\\\n", "\0").split("\n")[-len(rest) :]
+    if len(wholes) < len(rest):
+        return text
+    return "\n".join([first, *(line + "\n" * whole.count("\0") for line, whole in zip(rest, wholes, strict=True))])
 
 
 def remote(node: Node, context: Context) -> None:
