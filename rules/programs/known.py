@@ -18,6 +18,7 @@ from rules.values import HOLE
 _COLLECTIVE_TESTS = regex(
     r"(all_reduce|all_gather|alltoallv?|broadcast|gather|hypercube|reduce|reduce_scatter|scatter|sendrecv)_perf(_mpi)?"
 )
+_DIAGNOSTIC = regex(r"info|query|topo|version|probe|detect|smi", re.I)
 _SANITIZERS = ("compute-sanitizer", "cuda-memcheck", "valgrind")
 _GOOGLE_SKIP = "[  SKIPPED ]"
 
@@ -32,6 +33,11 @@ def _option(words: Sequence[str], *names: str) -> str | None:
         if name in names:
             return value if equals else following
     return None
+
+
+def is_diagnostic(name: str) -> bool:
+    """Whether it is named as a program that describes the machine."""
+    return bool(_DIAGNOSTIC.search(name))
 
 
 def checks_collectives(node: Node) -> bool:

@@ -52,11 +52,13 @@ RULE = Rule(
     stays_quiet="""
         - Clean-up, diagnostics, and whatever runs only after another test has failed.
         - A status that is saved and returned later, written to a file, or judged by a later step.
+        - A process that the script kills before it waits for it.
         - A test that is retried, or that is expected to fail.
         - A failure that is tolerated on purpose where the log or report decides instead, where an expression chooses
           it row by row, or where the job's or step's name says so ("experimental", "optional", "flaky").
         - A gate that accepts skipped jobs, which is how path filters work, unless a failed build can cause the skip.
         - A plain list of test programs that no CI file launches: a person reads its output.
+        - One more test in a script that already loses its tests' statuses for want of `set -e` or `pipefail`.
         - A script that sources a file which cannot be read, since that may turn on `set -e`.
     """,
     flagged=Example(files={".github/workflows/gpu.yml": _WORKFLOW}, at=".github/workflows/gpu.yml:9"),

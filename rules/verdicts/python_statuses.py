@@ -42,7 +42,11 @@ def python_statuses(view: View) -> Iterator[Defect | Undecided]:
             tracer.script(module, script_words(node.argv)[1] if node else None)
             for found in _judge(tracer.launches, in_test=False):
                 started = (node.place, *node.reasons, *node.argv[-1].origins) if node else ()
-                yield replace(found, blame=(*found.blame, *started)) if isinstance(found, Defect) else found
+                if isinstance(found, Defect):
+                    severity = found.severity if node else Severity.MEDIUM
+                    yield replace(found, blame=(*found.blame, *started), severity=severity)
+                else:
+                    yield found
 
 
 def _scripts(view: View, in_focus: list[str]) -> Iterator[tuple[str, Node | None, Context]]:

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from rules import roles
 from rules.finding import Defect, Edit, Place, Severity, Undecided
 from rules.launch.context import Context
-from rules.launch.kinds import is_chore, is_test, is_workload, only_lists, short_form
+from rules.launch.kinds import is_chore, is_named_as_test, is_test, is_workload, only_lists, runs_tests, short_form
 from rules.launch.lanes import Lane, lanes_in
 from rules.launch.tree import Kind, Loss, Node
 from rules.placement import MAX_LINES
-from rules.programs.known import checks_collectives
+from rules.programs.known import checks_collectives, is_diagnostic
 from rules.programs.python_script import script_of
 from rules.programs.sources import sources_of
 from rules.project import Project
@@ -67,13 +67,15 @@ _SETTINGS = {
 }
 _SERVES_CI = regex(r"(^|[/_.-])(ci|qa|nightly|github|gitlab|buildkite|jenkins|sbatch|run[-_]\w*tests?)([/_.-]|$)")
 _DELIBERATE = ("or-true", "continue-on-error", "condition", "substitution", "unread-status")
+_KILL_REACH = 5
+_OF_THE_SHELL = ("pipe", "later-command", "and-list", "bare-wait", "background")
+"""Faults in how a whole script is written. One more test there follows its custom, and is no news."""
 _ADVISORY = regex(
     r"experimental|optional|non[-_ ]?(blocking|gating|voting)|informational|advisory|allow(ed)?[-_ ](to[-_ ])?fail"
     r"|flaky|quarantin|xfail|known[-_ ]fail|unstable|best[-_ ]effort|warm[-_ ]?up|debug|diagnos|coverage|durations",
     re.IGNORECASE,
 )
 _CHECKS = regex(r"^\s*assert\b|\bassert_\w*(close|equal)\(", re.M)
-_DIAGNOSTIC = regex(r"info|query|topo|version|probe|detect|smi", re.I)
 _TEST_STEP = regex(r"(?<![a-z])(tests?|smoke|verify|validat\w+|correctness)(?![a-z])", re.I)
 _REPORT_FILE = regex(r"(?:junit-?xml|json-report-file|output-junit|report-log|gtest_output)[= ]+\"?(?:xml:)?([^\s\"]+)")
 _REPORT_READERS = regex(
@@ -107,10 +109,15 @@ def shell_statuses(view: View) -> Iterator[Defect | Undecided]:
             key = (lost.loss.place.path, lost.holder.symbol, lost.loss.cause)
             groups.setdefault(key, {}).setdefault(lost.holder.place, lost)
         for node, _ in root.walk():
-            if node.opaque and node.kind is not Kind.STEP and not node.argv[1:]:
+            if node.opaque and node.kind is not Kind.STEP and not node.argv[1:] and _may_hold_a_test(project, node):
                 yield Undecided(path=node.place.path, symbol=node.symbol or None, reason=node.opaque)
     for group in groups.values():
         yield _defect(project, [group[place] for place in sorted(group)])
+
+
+def _may_hold_a_test(project: Project, node: Node) -> bool:
+    """A step that installs something casts no doubt on the other steps of its job."""
+    return not isinstance(node, InlineNode) or runs_tests(node) or "test" in written(project, node.place).lower()
 
 
 def _stands_alone(project: Project, path: str) -> bool:
@@ -157,15 +164,11 @@ def _is_judged(project: Project, chain: tuple[Node, ...], loss: Loss, lane: Lane
     if is_test(node):
         # A list of programs that no CI runs is mostly for a person, who watches the output.
         is_suite = node.name in ("pytest", "ctest") or any(word.data == "unittest" for word in node.argv)
-        return (
-            lane is not None
-            or is_suite
-            or loss.cause != "later-command"
-            or _SERVES_CI.search(node.place.path) is not None
-        )
+        is_list = loss.cause == "later-command" or (loss.cause == "pipe" and not is_named_as_test(node.place.path))
+        return lane is not None or is_suite or not is_list or _SERVES_CI.search(node.place.path) is not None
     if lane is None:
         return False
-    if _is_checking_program(project, chain, loss):
+    if _is_checking_program(project, chain, loss, lane):
         return True
     if loss.cause in _DELIBERATE or not roles.is_test(node.place.path):
         return False
@@ -173,7 +176,7 @@ def _is_judged(project: Project, chain: tuple[Node, ...], loss: Loss, lane: Lane
     return is_workload(node) or (runs_module and loss.cause == "pipe")
 
 
-def _is_checking_program(project: Project, chain: tuple[Node, ...], loss: Loss) -> bool:
+def _is_checking_program(project: Project, chain: tuple[Node, ...], loss: Loss, lane: Lane) -> bool:
     """A test by what it does: it checks results and lives among tests, or is built here and started by a test step."""
     node, step = chain[-1], step_around(chain)
     if node.children or not node.argv or only_lists(node) or is_chore(short_form(node).rpartition(" ")[2]):
@@ -183,10 +186,11 @@ def _is_checking_program(project: Project, chain: tuple[Node, ...], loss: Loss) 
         return bool(path and roles.is_test(path) and _CHECKS.search(project.text(path, needed=False) or ""))
     if checks_collectives(node):
         return True
-    if "/" not in node.argv[0].data or HOLE in node.name or _DIAGNOSTIC.search(node.name):
+    if "/" not in node.argv[0].data or HOLE in node.name or is_diagnostic(node.name):
         return False
-    in_test_step = step is not None and bool(_TEST_STEP.search(step.name)) and loss.cause not in _DELIBERATE
-    is_meant_as_test = in_test_step or roles.is_test(node.argv[0].data)
+    has_ranks = any(outer.multi_rank for outer in chain) and not roles.is_benchmark(node.argv[0].data)
+    names = f"{step.name if step else ''} {lane.job if has_ranks else ''}"
+    is_meant_as_test = (_TEST_STEP.search(names) and loss.cause not in _DELIBERATE) or roles.is_test(node.argv[0].data)
     return is_meant_as_test and bool(project.derived(sources_of, node.name, node.place.path))
 
 
@@ -204,6 +208,8 @@ def _is_excused(project: Project, lost: _Lost) -> bool:
         return True
     if loss.cause == "pipe" and loss.output_checked and "tee" not in written(project, loss.place):
         return True  # the pipe's last command is the verdict
+    if _is_killed(project, loss.place):
+        return True
     if lane is None:
         return False
     steps = [node for node in (*lost.above, lost.holder) if node.kind is Kind.STEP]
@@ -217,6 +223,13 @@ def _is_excused(project: Project, lost: _Lost) -> bool:
     if loss.cause == "continue-on-error" and re.search(r"\$\{\{", written(project, loss.place)):
         return True  # chosen row by row, or by whoever calls the workflow
     return _is_judged_later(project, lost, lane)
+
+
+def _is_killed(project: Project, place: Place) -> bool:
+    """The status is that of a `wait` for a process which the script has just stopped, as one does a server."""
+    waited = re.search(r"\bwait +\"?\$\{?(\w+)", written(project, place))
+    before = "\n".join(project.lines(place.path, needed=False)[max(place.line - _KILL_REACH, 0) : place.line])
+    return bool(waited and re.search(rf"\bkill (?!-0).*\$\{{?{waited[1]}\b", before))
 
 
 def _misses_a_crash(project: Project, lost: _Lost) -> bool:
@@ -253,6 +266,7 @@ def _defect(project: Project, group: list[_Lost]) -> Defect:
     why = why.replace("{setting}", _SETTINGS.get(lane.system if lane else "", "`continue-on-error`"))
     places = [_place(lost) for lost in group]
     others = f" The same goes for {counted(len(group) - 1, 'other command')} here." if len(group) > 1 else ""
+    shells = {shell and shell.place for shell in map(_shell_of, group)}
     whole = "job" if lane else "script"
     harm = f"A failure of {code(short_form(first.test))} cannot fail the {whole}"
     if first.loss.output_checked:
@@ -267,7 +281,7 @@ def _defect(project: Project, group: list[_Lost]) -> Defect:
         severity=None if lane and not first.loss.output_checked else Severity.MEDIUM,
         related=(*(place.noted("likewise") for place in places[1:]), *_cause_places(first)),
         blame=(*places[1:], *(lost.loss.place for lost in group), *_surroundings(project, first)),
-        magnitude=len(group),
+        magnitude=len(shells if cause in _OF_THE_SHELL else group),
         fix=_pipefail(project, first) if cause == "pipe" else (),
     )
 
@@ -284,10 +298,13 @@ def _cause_places(lost: _Lost) -> list[Place]:
     return [place.noted(note) for place, note in notes if not place.overlaps(_place(lost))]
 
 
+def _shell_of(lost: _Lost) -> Node | None:
+    return next((n for n in reversed(lost.above) if n.kind is Kind.SCRIPT or isinstance(n, InlineNode)), None)
+
+
 def _surroundings(project: Project, lost: _Lost) -> Iterator[Place]:
     """A changed `set` line, or a command added after the test, can be what loses its status."""
-    shell = next((n for n in reversed(lost.above) if n.kind is Kind.SCRIPT or isinstance(n, InlineNode)), None)
-    if shell is not None:
+    if (shell := _shell_of(lost)) is not None:
         path, lines = shell.place.path, project.lines(shell.place.path, needed=False)
         last = len(lines) if shell.kind is Kind.SCRIPT else shell.place.end_line
         numbers = range(shell.place.line, min(last, len(lines)) + 1)

@@ -15,7 +15,6 @@ _MAX_USERS = 4
 _FINDERS = (
     dropped.statements,
     dropped.unused_verdicts,
-    helpers.dropped_results,
     printed.failures,
     tautologies.always_true,
     tautologies.meant_as_equality,
@@ -29,7 +28,7 @@ _FINDERS = (
 def check(view: View) -> Iterator[Defect]:
     for path in view.harness_files(".py"):
         if module := load(view.project, path):
-            yield from each_judged([module], _defects)
+            yield from each_judged([module], partial(_defects, view))
             if view.base is not None:
                 yield from each_judged([module], partial(_dropped_elsewhere, view))
 
@@ -46,8 +45,15 @@ def _dropped_elsewhere(view: View, module: Module) -> Iterator[Defect]:
         yield from islice((defect for defect in defects if module.source.extent(helper) in defect.blame), 1)
 
 
-def _defects(module: Module) -> Iterator[Defect]:
-    return _one_for_each_function([defect for finder in _FINDERS for defect in finder(module)])
+def _defects(view: View, module: Module) -> Iterator[Defect]:
+    by_helpers = list(helpers.dropped_results(module, view.base))
+    others = (defect for finder in _FINDERS for defect in finder(module))
+    calls = [place for defect in by_helpers for place in (defect.place, *defect.related)]
+    extents = {module.source.symbol(each): module.source.extent(each) for each in module.source.functions if calls}
+    covered = {symbol for symbol, extent in extents.items() if any(map(extent.overlaps, calls))}
+    # An assertion that gave way to a helper which only prints is one cause with it.
+    kept = (each for each in others if each.subject != "commented-out assertion" or each.symbol not in covered)
+    return _one_for_each_function([*by_helpers, *kept])
 
 
 def _one_for_each_function(defects: list[Defect]) -> Iterator[Defect]:
@@ -96,7 +102,8 @@ RULE = Rule(
     "Assert the comparison, or use one that raises, such as `torch.testing.assert_close`.",
     stays_quiet="Functions that raise; statements inside `pytest.raises`; diagnostics printed beside a real check; "
     "retries; `x == x` as a test for NaN; benchmarks that print their error. A file that already drops every result "
-    "of a helper is not told so again for one more call.",
+    "of a helper is not told so again for one more call, nor a new file where five others do the same. A "
+    "commented-out assertion under a comment that says why it is off.",
     flagged=Example(files={"tests/test_softmax.py": _TEST.format("")}, at="tests/test_softmax.py:7"),
     quiet=Example(files={"tests/test_softmax.py": _TEST.format("assert ")}),
     check=check,

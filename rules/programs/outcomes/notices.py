@@ -52,6 +52,7 @@ _MISMATCH = regex(
 )
 _NOT_A_NOTICE = regex(r"(^|[\s\[,])--?[a-z]|\busage\b|\bexpected(ly)? (to )?fail|\bas expected|\bretry", re.I)
 _TALLY = regex(rf"(%\w+|{HOLE}|\{{\}}|\d) (\w+ )?skipped|skipped( \w+)? ?[:=] *(%\w*[dui]|{HOLE}$|\d)|\bpassed\b", re.I)
+_ASIDE = regex(r"\((?:[^()\s]+ ){4}[^()]*\)")
 _DENIAL = regex(r"\b(no|0|without|zero) (\w+ )?(mismatch|wrong|incorrect|fail|test|case)|: 0\b", re.I)
 
 
@@ -65,7 +66,7 @@ def notice_in(text: str, place: Place, skip_patterns: tuple[str, ...] = ()) -> N
         return None
     if (match := _SKIP.search(text)) and not _TALLY.search(text):
         return Notice(Topic.SKIP, text, match[0], place)
-    if (match := _MISMATCH.search(text)) and not _DENIAL.search(text):
+    if (match := _MISMATCH.search(_ASIDE.sub("", text))) and not _DENIAL.search(text):
         return Notice(Topic.MISMATCH, text, match[0], place)
     for topic, wording in ((Topic.NO_CASE, _NO_CASE), (Topic.SKIP, _LACK)):
         if (match := wording.search(text)) and "fail" not in text.lower():

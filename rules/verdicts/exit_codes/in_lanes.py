@@ -1,6 +1,7 @@
 """Launches that a CI step or a runner script judges by their exit status alone."""
 
 import posixpath
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
@@ -13,6 +14,7 @@ from rules.launch.lanes import lanes_in
 from rules.launch.tree import Kind, Node, Word
 from rules.programs.c.tokens import SOURCE_SUFFIXES
 from rules.programs.ctest import LABEL_FILTERS, NAME_FILTERS, build_of, ctest_flags, is_selected
+from rules.programs.known import is_diagnostic
 from rules.programs.outcomes.notices import FalsePass, Notice, Topic
 from rules.programs.program import Program, program_of, script_program
 from rules.programs.python_script import is_runner, script_of, script_words
@@ -28,7 +30,8 @@ from rules.verdicts.exit_codes.in_python import python_verdicts
 from rules.verdicts.exit_codes.verdict import Judge, Verdict
 from rules.verdicts.later_steps import is_log_read_later, is_side_log_read
 
-_BUILT_GLOB = regex(r"\bfor \w+ in \S*/(\w*\*\w*)(?:;|\s|$)")
+_BUILT_GLOB = regex(r"\bfor \w+ in (\S*)/(\w*\*\w*)(?:;|\s|$)")
+_LEFT_OUT = regex(r"^[ \t]*(\w[\w| ]*)\)\s*continue\b", re.M)
 _MAX_GLOBBED = 100
 
 
@@ -93,10 +96,16 @@ def _globbed(project: Project, node: Node, above: Sequence[Node]) -> list[tuple[
     """The programs, with their sources, that a loop such as `for t in build/test_*` will find once they are built."""
     headers = (*node.reasons, *(outer.place for outer in above[-3:] if outer.kind is Kind.GROUP))
     text = "\n".join(line for place in headers for line in project.lines(place.path)[place.line - 1 : place.line])
-    globs = [glob for glob in _BUILT_GLOB.findall(text) if len(glob) > 3]
+    folder, glob = next(((folder, glob) for folder, glob in _BUILT_GLOB.findall(text) if len(glob) > 3), ("", ""))
+    if not glob:
+        return []
     sources = (path for path in project.paths if path.endswith(SOURCE_SUFFIXES) and project.is_harness(path))
-    named = ((posixpath.splitext(posixpath.basename(path))[0], path) for path in sources) if globs else ()
-    return [(name, path) for name, path in named if fnmatchcase(name, globs[0])][:_MAX_GLOBBED]
+    named = ((posixpath.splitext(posixpath.basename(path))[0], path) for path in sources)
+    fitting = [(name, path) for name, path in named if fnmatchcase(name, glob)]
+    # A build tree mostly mirrors the source tree.
+    mirrored = [(name, path) for name, path in fitting if f"/{folder}".endswith(f"/{posixpath.dirname(path)}")]
+    left_out = set(re.findall(r"\w+", " ".join(_LEFT_OUT.findall(project.text(node.place.path) or ""))))
+    return [(name, path) for name, path in mirrored or fitting if name not in left_out][:_MAX_GLOBBED]
 
 
 def is_wanted(project: Project, program: Program, false_pass: FalsePass, place: Place) -> bool:
@@ -104,6 +113,8 @@ def is_wanted(project: Project, program: Program, false_pass: FalsePass, place: 
     notice = false_pass.notice
     is_test = is_named_as_test(program.name) or any(map(roles.is_test, program.sources[:1]))
     if not program.is_script:
+        if not is_test and is_diagnostic(program.name):
+            return False
         return notice.outright or (is_test and not false_pass.known_as)
     if not is_named_as_test(program.name):
         return False

@@ -8,7 +8,7 @@ from rules.regex import regex
 from rules.rule import Change
 from rules.verdicts.tolerances.widenings import Widening
 
-_NUDGE = 1.02
+_NUDGE = 1.1
 _ROUNDING = 2.001
 """Another order of summation alone can double a rounding error."""
 _STRICT = 1e-5
@@ -21,7 +21,7 @@ _PERFORMANCE = regex(
     r"|margin|baseline|memory|accura|score|recall|reward|perplex",
     re.I,
 )
-_NUMERICAL = regex(r"tol|err|diff|delta|eps|ratio|\brel|abs|norm|mse|cos|sim|corr|mismatch|near|thresh", re.I)
+_NUMERICAL = regex(r"tol|err|diff|delta|eps|ratio|\brel|abs|norm|mse|loss|cos|sim|corr|mismatch|near|thresh", re.I)
 _COMMENT = regex(r"(?:^|\s)(?:#|//) (.*)")
 _PUTS_OFF = regex(r"todo|fixme|temporar|for now|flak", re.I)
 _LOOSER = r"(relax|loos|widen|wider|increas|bump|rais|larger|higher|adjust|updat)\w*"
@@ -61,7 +61,8 @@ def _is_slight(widening: Widening) -> bool:
     step, slack = factor(widening), widening.slack
     names = f"{widening.label} {slack.name}"
     if _PERFORMANCE.search(names) or not _NUMERICAL.search(names):
-        return step < _NUDGE
+        is_multiplier = slack.sign > 0 and 1 < widening.old < 1.5  # of a baseline, so that the rest is the margin
+        return ((widening.new - 1) / (widening.old - 1) if is_multiplier else step) < _NUDGE
     stays_strict = slack.sign > 0 and not widening.unit and widening.new <= _STRICT
     return step < _ROUNDING or (stays_strict and step < _VAST)
 

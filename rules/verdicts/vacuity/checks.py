@@ -29,8 +29,10 @@ _METADATA = frozenset({"shape", "dtype", "device", "ndim", "dim", "size", "numel
 
 def holds_tests(module: Module) -> bool:
     """A benchmark may print how far off its results are and go on; a test may not."""
-    name = module.path.rpartition("/")[2]
-    return name.startswith("test_") or not (roles.is_benchmark(module.path) or roles.is_ci(module.path))
+    is_named_as_test = module.path.rpartition("/")[2].startswith("test_")
+    if roles.is_benchmark(module.path):
+        return is_named_as_test and "argparse" not in module.source.text
+    return is_named_as_test or not roles.is_ci(module.path)
 
 
 def is_test(module: Module, function: ast.AST | None) -> bool:

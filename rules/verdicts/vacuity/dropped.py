@@ -24,7 +24,7 @@ from rules.verdicts.vacuity.checks import (
     is_test,
     is_verdict,
 )
-from rules.verdicts.vacuity.fates import leads_to_a_check, only_shown
+from rules.verdicts.vacuity.fates import leads_to_a_check, only_shown, returns_a_value
 
 if TYPE_CHECKING:
     import libcst as cst
@@ -90,7 +90,7 @@ def unused_verdicts(module: Module) -> Iterator[Defect]:
             (isinstance(statement, ast.Expr) and not is_output(statement.value))
             or not only_shown(module, call)
             or leads_to_a_check(module, call)
-            or (function and source.within(function, ast.Return))
+            or returns_a_value(module, function)
         ):
             continue
         else:

@@ -55,6 +55,8 @@ def tallies(module: Module, branch: ast.If) -> list[ast.Name] | None:
                 continue
             case ast.Expr(value) if is_output(value):
                 continue
+            case _ if is_local_to(module, branch, statement):
+                continue
             case _:
                 return None
         made = module.scopes.bindings(function).get(name) if function else None
@@ -65,6 +67,19 @@ def tallies(module: Module, branch: ast.If) -> list[ast.Name] | None:
         mentions = (each for each in source.within(function, ast.Name) if each.id == name)
         found += [each for each in mentions if isinstance(each.ctx, ast.Load) and not source.contains(branch, each)]
     return found
+
+
+def is_local_to(module: Module, block: ast.AST, statement: ast.stmt) -> bool:
+    """An assignment that only its own block reads, such as that of a message."""
+    match statement:
+        case ast.Assign([ast.Name(name)]):
+            uses = reads(module, name, statement)
+            return bool(uses) and all(module.source.contains(block, use) for use in uses)
+    return False
+
+
+def returns_a_value(module: Module, function: ast.AST | None) -> bool:
+    return function is not None and any(done.value for done in module.source.within(function, ast.Return))
 
 
 def leads_to_a_check(module: Module, node: ast.AST, depth: int = 0) -> bool:

@@ -40,6 +40,9 @@ from rules.verdicts.vacuity.fates import leads_to_a_check, only_shown
 
 _ALWAYS_DROPPED = 10_000
 """The magnitude in a file that never uses the result. One more call there follows its custom, and is no news."""
+_CUSTOM = 5
+"""With as many files that drop its result, a helper is the project's way of logging a comparison."""
+_MAX_USERS = 30
 
 
 def _returned(helper: Definition) -> list[ast.expr]:
@@ -135,7 +138,7 @@ def _may_be_dropped(module: Module, call: ast.Call) -> bool:
     return only_shown(module, call) or module.project.derived(_cannot_fail, module)
 
 
-def dropped_results(module: Module) -> Iterator[Defect]:
+def dropped_results(module: Module, base: Project | None = None) -> Iterator[Defect]:
     """Calls of a helper that returns or prints a mismatch: one finding for each helper, however many calls."""
     if not holds_tests(module):
         return
@@ -146,9 +149,20 @@ def dropped_results(module: Module) -> Iterator[Defect]:
                 found[helper].append(call)
     for helper, calls in found.items():
         if dropped := [call for call in calls if _is_dropped(module, call, helper)]:
-            uses = calls_by_name(module)[last_name(dropped[0])]
-            always = all(call in dropped or only_shown(module, call) for call in uses)
-            yield _helper_defect(module, helper, dropped, always=always)
+            name = last_name(dropped[0])
+            is_custom = helper.module is not module and (base or module.project).derived(_is_custom, name)
+            if is_custom and base and f"{name}(" not in (base.text(module.path, needed=False) or ""):
+                continue
+            always = all(call in dropped or only_shown(module, call) for call in calls_by_name(module)[name])
+            magnitude = _ALWAYS_DROPPED if always else 1 if is_custom else len(dropped)
+            yield _helper_defect(module, helper, dropped, magnitude)
+
+
+def _is_custom(project: Project, name: str) -> bool:
+    """Whether many files call it as a statement."""
+    alone = re.compile(rf"^\s*(\w+\.)*{re.escape(name)}\(", re.M)
+    users = project.search([f"{name}("], "*.py")[:_MAX_USERS]
+    return sum(bool(alone.search(project.text(path, needed=False) or "")) for path in users) >= _CUSTOM
 
 
 def _says_equal(module: Module, value: ast.expr) -> bool:
@@ -172,7 +186,7 @@ def _is_true_on_a_match(helper: Definition) -> bool:
     return False
 
 
-def _helper_defect(module: Module, helper: Definition, calls: list[ast.Call], *, always: bool) -> Defect:
+def _helper_defect(module: Module, helper: Definition, calls: list[ast.Call], magnitude: int) -> Defect:
     source, name, returned = module.source, prose.code(last_name(calls[0])), _returned(helper)
     others = tuple(source.place(call, "likewise") for call in calls[1:])
     where = f"{len(calls)} calls in this file" if others else "this call"
@@ -186,12 +200,13 @@ def _helper_defect(module: Module, helper: Definition, calls: list[ast.Call], *,
         place=source.place(calls[0]),
         symbol="",
         subject=f"result of {last_name(calls[0])}",
+        kind=f"result of {helper.place.path} {last_name(calls[0])}",
         severity=Severity.MEDIUM,
         message=f"{name} ({prose.code(helper.place)}) {problem}. Wrong values pass. "
         + ("Assert on the result?" if returned else "Assert that they are close?"),
         gist=f"{name} does not raise, and a mismatch passes",
         related=(*others[:4], helper.place.noted("does not raise"), *others[4:]),
         blame=(*others, helper.module.source.extent(helper.node)),
-        magnitude=_ALWAYS_DROPPED if always else len(calls),
+        magnitude=magnitude,
         fix=tuple(edit for statement in alone for edit in asserted(module, statement)) if fixable else (),
     )

@@ -4,12 +4,12 @@ import ast
 import re
 import warnings
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, takewhile
 
 from rules import prose
 from rules.finding import Defect, Place, Severity
 from rules.libraries import Trait
-from rules.python.flow import calls_with, end_of, frame_of, reads, start_of, traits
+from rules.python.flow import calls_with, end_of, frame_of, start_of, traits
 from rules.python.module import Module, last_name
 from rules.python.scopes import How
 from rules.python.source import Function
@@ -24,9 +24,17 @@ from rules.verdicts.vacuity.checks import (
     is_output,
     is_test,
 )
+from rules.verdicts.vacuity.fates import is_local_to, returns_a_value, tallies
 
 _CATCHES = ("AssertionError", "Exception", "BaseException")
 _COMMENTED = regex(r"^[ \t]*#+ *(assert[ (]|[\w.]*(assert_|assert[A-Z])\w*\()", re.MULTILINE)
+_CODE = regex(r"^#+ *(assert\b|[\w.]+(\(| = ))")
+_TURNS_OFF = regex(
+    r"\b(skip|disabl|comment(ed|ing)? out|turn(ed)? off|fails|failing|flak|broken"
+    r"|(not|n't|cannot) (be )?(check|compar|assert|match|hold)|no longer)",
+    re.I,
+)
+_REASON_WORDS = 8
 _MAX_LINES = 12
 _MAX_COMMENTS = 200
 _CHECKERS = ("test", "check", "assert", "verify", "compare")
@@ -43,7 +51,7 @@ def _assertions(module: Module, block: list[ast.stmt]) -> list[ast.AST]:
             if isinstance(node, ast.Assert)
             or last_name(node).startswith("assert")
             or traits(module, node) & Trait.RAISES
-            if frame_of(source, node) is frame_of(source, statement)
+            if frame_of(source, node) is frame_of(source, statement) and last_name(node) != "assertLogs"
         ]
     return found
 
@@ -62,7 +70,7 @@ def _goes_on(module: Module, handler: ast.ExceptHandler) -> bool:
             isinstance(statement, ast.Expr)
             and (is_output(statement.value) or isinstance(statement.value, ast.Constant))
         )
-        or (_is_local_to(module, handler, statement) and statement is not handler.body[-1])
+        or (is_local_to(module, handler, statement) and statement is not handler.body[-1])
         or (
             last_name(getattr(statement, "value", handler)) == "xfail"
             and last_name(handler.type or handler) == "AssertionError"
@@ -70,15 +78,6 @@ def _goes_on(module: Module, handler: ast.ExceptHandler) -> bool:
         or (isinstance(statement, ast.Return) and (unread or (statement.value is None and is_test(module, function))))
         for statement in handler.body
     )
-
-
-def _is_local_to(module: Module, handler: ast.ExceptHandler, statement: ast.stmt) -> bool:
-    """An assignment that only the handler reads, such as that of a message."""
-    match statement:
-        case ast.Assign([ast.Name(name)]):
-            uses = reads(module, name, statement)
-            return bool(uses) and all(module.source.contains(handler, use) for use in uses)
-    return False
 
 
 def _has_a_second_chance(module: Module, attempt: ast.Try | ast.With) -> bool:
@@ -154,7 +153,9 @@ def _commented_statement(module: Module, line: int) -> tuple[ast.stmt, int] | No
 def _results_in(module: Module, statement: ast.stmt, function: Function, line: int) -> list[str]:
     """The function's own results that the commented assertion was about."""
     test = statement.test if isinstance(statement, ast.Assert) else statement
-    if isinstance(test, ast.Name) or (isinstance(test, ast.expr) and is_about_metadata(test)):
+    if isinstance(test, ast.Constant):
+        test = _condition_around(module, function, line) or test
+    elif isinstance(test, ast.Name) or (isinstance(test, ast.expr) and is_about_metadata(test)):
         return []
     bindings = module.scopes.bindings(function)
     skipped = {
@@ -167,6 +168,21 @@ def _results_in(module: Module, statement: ast.stmt, function: Function, line: i
         for name in names
         if any(binding.how is How.ASSIGNED and _is_computed(binding.value, line) for binding in bindings.get(name, ()))
     ]
+
+
+def _condition_around(module: Module, function: Function, line: int) -> ast.expr | None:
+    """The test of a branch that does nothing but print, now that its `assert False` is a comment."""
+    branches = module.source.within(function, ast.If)
+    around = [branch for branch in branches if branch.lineno < line <= (branch.end_lineno or 0)]
+    return around[-1].test if around and tallies(module, around[-1]) == [] else None
+
+
+def _has_its_reason(module: Module, line: int) -> bool:
+    """The comments above it say that the check is off, and why."""
+    above = takewhile(bool, (module.source.lines[n].strip() for n in range(line - 2, max(line - _MAX_LINES, 0), -1)))
+    comments = takewhile(lambda text: text.startswith("#"), above)
+    said = " ".join(text for text in comments if not _CODE.search(text))
+    return bool(_TURNS_OFF.search(said)) and len(said.replace("#", "").split()) >= _REASON_WORDS
 
 
 def _is_computed(value: ast.expr | None, before: int) -> bool:
@@ -192,16 +208,16 @@ def commented_out(module: Module) -> Iterator[Defect]:
     for match in islice(_COMMENTED.finditer(source.text), _MAX_COMMENTS) if holds_tests(module) else ():
         line = source.text.count("\n", 0, match.start()) + 1
         function = _function_at(module, line)
-        if not function or not (parsed := _commented_statement(module, line)):
+        if not function or not (parsed := _commented_statement(module, line)) or _has_its_reason(module, line):
             continue
-        computes = any(done.value for done in source.within(function, ast.Return)) or "/test_" not in f"/{module.path}"
+        computes = returns_a_value(module, function) or "/test_" not in f"/{module.path}"
         if computes and not is_test(module, function) and not function.name.lstrip("_").startswith(_CHECKERS):
             continue  # it computes something, and the assertion was a precondition
         results = _results_in(module, parsed[0], function, line)
         checked = checked_names(module, function)
         unchecked = [name for name in results if name not in checked]
         others = bool(checks_of(module, function))
-        if not others and not results and is_test(module, function) and _compares_calls(parsed[0]):
+        if not others and not results and is_test(module, function) and _compares(parsed[0]):
             names = "that result"
         elif all(map(REFERENCE.search, unchecked)) or (
             len(unchecked) < len(results) and not _is_unread(module, function, unchecked, line)
@@ -222,14 +238,14 @@ def commented_out(module: Module) -> Iterator[Defect]:
         )
 
 
-def _compares_calls(statement: ast.stmt) -> bool:
-    """`assert_close(kernel(x), reference(x))`, where no variable holds the result."""
-    return any(
-        isinstance(given, ast.Call)
-        for call in ast.walk(statement)
-        if isinstance(call, ast.Call) and re.search("close|equal", last_name(call), re.I)
-        for given in call.args[:2]
-    )
+def _compares(statement: ast.stmt) -> bool:
+    """As against a precondition, such as `assert has_gpu()` or `assert world_size == 2`."""
+    for node in ast.walk(statement):
+        if isinstance(node, ast.Call) and re.search("close|equal", last_name(node), re.I):
+            return True
+        if isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.Eq) and last_name(node.left) == "shape":
+            return True
+    return False
 
 
 def _is_unread(module: Module, function: Function, names: list[str], line: int) -> bool:

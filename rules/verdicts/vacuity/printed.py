@@ -18,10 +18,16 @@ from rules.verdicts.vacuity.checks import (
     is_distance,
     is_test,
 )
-from rules.verdicts.vacuity.fates import leads_to_a_check, only_shown, tallies
+from rules.verdicts.vacuity.fates import leads_to_a_check, only_shown, returns_a_value, tallies
 
 _STATUSES = ("returncode", "exitcode", "system", "call", "wait")
+_SETTING = regex(r"rank|verbos|debug|environ|getenv|__name__|world_size|device_count|%", re.I)
 _ADMITS_FAILURE = regex(r"fail|mismatch|incorrect|wrong|not (match|close|equal)|differ|❌", re.I)
+
+
+def _is_about_a_result(module: Module, test: ast.expr) -> bool:
+    """As against a test of who prints, or of how much."""
+    return isinstance(test, ast.Compare) and not _SETTING.search(module.source.segment(test))
 
 
 def failures(module: Module) -> Iterator[Defect]:
@@ -45,10 +51,10 @@ def failures(module: Module) -> Iterator[Defect]:
         function = source.function_of(branch)
         is_advice = re.search("warn", said, re.I)
         if not any(map(is_distance, parts)) and (
-            is_advice or not is_test(module, function) or not isinstance(branch.test, ast.Compare)
+            is_advice or not is_test(module, function) or not _is_about_a_result(module, branch.test)
         ):
             continue
-        if leads_to_a_check(module, branch) or (function and source.within(function, ast.Return)):
+        if leads_to_a_check(module, branch) or returns_a_value(module, function):
             continue
         yield Defect(
             place=source.place(branch),

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     import libcst as cst
 
 _COMPARES_TWO = regex(r"(assert|check|verify).*(close|equal|same|match)|all_?close|array_equal|^equal$", re.I)
+_READS_TWICE = regex(r"cach|memoi|determinis|stable|idempot|once|twice|repeat|lazy|lazily|calls|count\b", re.I)
+"""Two reads of a property, to show that it is kept or comes out the same."""
 _SAME_MEMORY = Trait.ALIASES | Trait.IN_PLACE
 _MAX_HOPS = 8
 
@@ -201,6 +203,9 @@ def _sameness(module: Module, check: ast.expr, left: ast.expr, right: ast.expr) 
     by_operator = isinstance(check, ast.Compare) or last_name(check) == "assertEqual"
     if type(left) is type(right) and spelling(source, left) == spelling(source, right):
         plain = _unconverted(module, left)
+        match plain:
+            case ast.Call(ast.Attribute(holder, "data_ptr" | "numel" | "stride" | "dim"), []):
+                plain, by_operator = holder, False
         if source.segment(left).split() != source.segment(right).split() or source.within(plain, ast.Call):
             return None
         if not source.within(plain, ast.Name) or "equal_nan" in source.segment(check):
@@ -209,6 +214,8 @@ def _sameness(module: Module, check: ast.expr, left: ast.expr, right: ast.expr) 
             plain.attr in calls_by_name(module) or f"is not {source.segment(plain)}" in _context(module, check)
         ):
             return None  # each access makes a new bound method
+        if isinstance(plain, ast.Attribute) and _READS_TWICE.search(_context(module, check, after=1)):
+            return None
         # `x == x` is also the way to rule out NaN, and to test `__eq__`.
         if by_operator and (isinstance(plain, ast.Name) or re.search("nan|eq\\b|__eq", _context(module, check), re.I)):
             return None
@@ -222,10 +229,10 @@ def _sameness(module: Module, check: ast.expr, left: ast.expr, right: ast.expr) 
     return None
 
 
-def _context(module: Module, node: ast.expr) -> str:
+def _context(module: Module, node: ast.expr, after: int = 0) -> str:
     source = module.source
     statement = source.statement_of(node)
-    lines = source.lines[max(statement.lineno - 2, 0) : statement.end_lineno]
+    lines = source.lines[max(statement.lineno - 2, 0) : (statement.end_lineno or 0) + after]
     return " ".join((source.symbol(node), *lines))
 
 

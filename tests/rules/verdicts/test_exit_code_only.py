@@ -320,3 +320,19 @@ def test_the_launch_turns_the_skip_into_a_failure(setting, count):
 def test_ctest_shows_a_passing_programs_output_only_when_verbose(flag, count):
     base = {"a.cu": SKIPS, **workflow(f"ctest {flag} > log; ! grep SKIP log")}
     assert len(check({"CMakeLists.txt": "add_executable(ring a.cu)\nadd_test(r ring)\n"}, base).findings) == count
+
+
+def test_a_glob_finds_the_programs_of_its_own_folder_that_the_loop_does_not_leave_out():
+    loop = 'for t in build/tests/net/test_*; do\n  case "$(basename "$t")" in\n    test_a|test_b) continue ;;\n  esac\n'
+    base = {**workflow("bash ci/run.sh"), "ci/run.sh": f'set -e\n{loop}  "$t"\ndone\n', "tests/net/test_c.cu": PLAIN}
+    assert places(check({"tests/io/test_ring.cu": SKIPS, "tests/net/test_b.cu": SKIPS}, base)) == []
+    assert places(check({"tests/net/test_ring.cu": SKIPS}, base)) == ["tests/net/test_ring.cu:3"]
+
+
+def test_a_program_that_describes_the_machine_has_no_verdict():
+    assert places(check(workflow("build/device_query"), {"device_query.cu": SKIPS})) == []
+
+
+def test_an_aside_is_no_verdict():
+    source = SKIPS.replace("SKIP: no peers", "links: 4 (older cards answer FAILED to this question)")
+    assert places(check(workflow("build/ring"), {"ring.cu": source})) == []

@@ -217,3 +217,38 @@ def test_a_log_of_unknown_ranks_decides_unless_a_crash_passes(otherwise, count):
         f"if grep -q FAILED rank_0.log; then bad=1; elif ! grep -q PASSED rank_0.log; then {otherwise}; fi\nexit $bad"
     )
     assert ["A crash" in finding.message for finding in on_script(script).findings] == [True] * count
+
+
+def test_one_more_test_in_a_script_that_loses_statuses_is_no_news():
+    base = {"ci/test.sh": "#!/bin/bash\npytest a\necho done\n"}
+    assert not on_script("pytest a\npytest b\necho done", base).findings
+    base = {"ci/test.sh": "#!/bin/bash\nset -e\npytest a || true\npytest b\n"}
+    assert on_script("set -e\npytest a || true\npytest b || true", base).findings
+
+
+def test_a_server_that_is_killed_has_no_verdict():
+    step = (
+        "- run: |\n    python tests/rpc_test.py serve &\n    PID=$!\n    pytest\n    kill $PID\n    wait $PID || true"
+    )
+    assert not review(workflow(step), None, RULE).findings
+
+
+def test_a_script_that_collects_figures_is_for_a_person():
+    assert not review({"tests/make_table.sh": "python speed_test.py | tee table.txt\n"}, None, RULE).findings
+
+
+def test_a_continued_line_in_a_quoted_script_shifts_no_other():
+    script = 'set -e\ndocker run image bash -c "\n  pytest a\n  X=1 \\\n    pytest b\n"'
+    assert places(on_script(script)) == ["ci/test.sh:4"]
+
+
+def test_ranks_that_a_test_job_starts_are_tests():
+    step = "- run: bash -c 'mpirun -np 2 build/ring; echo done'"
+    base = {"src/ring.cu": "int main() { return run(); }\n"}
+    assert review(workflow(step, job="node-test"), base, RULE).findings
+    assert not review(workflow(step, job="demo"), base, RULE).findings
+
+
+def test_an_unread_set_up_step_does_not_hide_a_later_one():
+    steps = "- run: source ./tools.sh\n- run: |\n    {}\n    echo start\n    pytest | tee log"
+    assert review(workflow(steps.format("set -u")), workflow(steps.format("set -o pipefail")), RULE).findings

@@ -180,3 +180,42 @@ def test_a_result_that_is_asserted_against_another_reference():
     body = "out, ref_fp8 = fn(x), fn(y)\ncheck_close(ref_fp8, out)\ntorch.testing.assert_close(out, y)"
     code = module("from helpers import *\n" + in_test(body))
     assert not judged(RULE, {"tests/test_it.py": code}, {"tests/helpers.py": HELPERS})
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "assert x.weight.data_ptr() == x.weight.data_ptr()  #!",
+        "assert x.digest == x.digest\nassert fn.calls == 1",
+        "if x.rank == 0:\n    print(f'done, {len(y)} rounds failed')",
+        "if not fn:\n    return\nif torch.allclose(x, y):  #!\n    print('ok')\nelse:\n    gap = x - y\n    print(gap)",
+        "ok = torch.equal(x, y)\nif not ok:\n    # assert False  #!\n    pass\nassert fn()",
+        "print(fn(x))\n# for a, b in zip(x, y):\n#     assert torch.equal(a, b)  #!",
+        "out = fn(x)\n# Sampling differs between cards, so we skip the comparison here.\n# assert torch.equal(out, y)",
+        "out = fn(x)\n# The kernel should agree with the reference within rounding.\n# assert torch.equal(out, y)  #!",
+        "try:\n    with x.assertLogs():\n        fn()\nexcept AssertionError:\n    pass",
+    ],
+)
+def test_what_is_meant_and_what_is_not(body):
+    assert len(judged(RULE, {"tests/test_it.py": module(in_test(body))})) == body.count("#!")
+
+
+def using_helpers(body):
+    return module("from helpers import *\n" + in_test(body))
+
+
+def test_an_assertion_that_gave_way_to_a_print_is_one_finding():
+    code = using_helpers("out = fn(x)\nshow_diff(out, y)\n# assert torch.equal(out, y)")
+    assert len(review({"tests/test_it.py": code}, {"tests/helpers.py": HELPERS}, RULE).findings) == 1
+
+
+def test_a_projects_custom_is_no_news_but_giving_up_a_check_is():
+    dropped, asserted = using_helpers("check_close(x, y)"), using_helpers("assert check_close(x, y) == 0")
+    base = {"tests/helpers.py": HELPERS} | {f"tests/test_{n}.py": dropped for n in range(5)}
+    assert not review({"tests/test_it.py": dropped}, base, RULE).findings
+    assert review({"tests/test_it.py": dropped}, base | {"tests/test_it.py": asserted}, RULE).findings
+
+
+def test_a_command_line_tool_among_benchmarks_may_print_its_error():
+    code = "import argparse\n" + using_helpers("show_diff(x, y)")
+    assert not review({"benchmarks/test_it.py": code}, {"benchmarks/helpers.py": HELPERS}, RULE).findings
