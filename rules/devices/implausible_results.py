@@ -21,6 +21,8 @@ _MAX_SERIES = 40
 _MAX_TEXT_LINES = 10_000
 _SEPARATORS = {"md": None, "markdown": None, "mdx": None, "rst": None, "txt": None, "csv": ",", "tsv": "\t"}
 _WORTH_READING = regex(r"time|timing|latenc|speed.?up|duration|elapsed|[\d(_ ][mun\u00b5\u03bc]s\b", re.I)
+_QUOTED_MARKDOWN = regex(r"^(`{3,9})(?:markdown|md)\s*$.*?(?:^\1|\Z)", re.I | re.M | re.S)
+"""In a document, this shows how something is written, and reports no result."""
 _SUMMARY_ROW = regex(r"mean|average|avg|median|total|overall", re.I)
 _FROM_PERCENT: tuple[Callable[[float], float], ...] = (
     lambda percent: 1 + percent / 100,
@@ -50,6 +52,8 @@ def _defects(path: str, text: str) -> Iterator[Defect]:
     is_corpus = path.endswith(".txt") and text.count("\n") > _MAX_TEXT_LINES
     if is_corpus or not _WORTH_READING.search(text):
         return
+    if path != DESCRIPTION_PATH:
+        text = _QUOTED_MARKDOWN.sub(lambda block: "\n" * block[0].count("\n"), text)
     for table in tables_in(text, _SEPARATORS.get(path.rpartition(".")[2].lower())):
         columns = columns_of(table)
         if defect := _falling_time(path, table, columns):
@@ -193,7 +197,7 @@ RULE = Rule(
     "Measure again, or correct the figure.",
     stays_quiet="Throughput and per-item columns; noise at small sizes, under 50 µs or in one early row; "
     "more GPUs, threads or other settings that are no size; a fixed job in larger batches; a speedup over a baseline "
-    "that the table does not show.",
+    "that the table does not show; a table that a document quotes as Markdown source.",
     flagged=Example(files={"benchmarks/RESULTS.md": _TABLE.format(9.4, 4.1, 0.8)}, at="benchmarks/RESULTS.md:7"),
     quiet=Example(files={"benchmarks/RESULTS.md": _TABLE.format(0.02, 0.11, 0.84)}),
     check=check,

@@ -14,6 +14,7 @@ def markdown(*rows, title="Results"):
 FALLING = markdown("tokens;time (ms)", "128;9.0", "1024;8.1", "8192;0.6")
 FLAGGED = {
     "unit in the title": (FALLING, 7),
+    "after quoted source": (f"```md\n# A title\n```\n{FALLING}", 10),
     "windows line ends": ("\ufeff" + FALLING.replace("\n", "\r\n"), 7),
     "units in the cells": (markdown("size;ours", "4KB;2.5 ms", "1MB;**310 us**"), 6),
     "unit in the heading": (markdown("N;fused", "64;7.5", "4,096;1.5", title="Latency in ms"), 6),
@@ -30,6 +31,7 @@ FLAGGED = {
     "one row of many": (markdown("op;a ms;b ms;speedup", "p;4.0;2.0;2.0", "q;9.0;3.0;3.0", "r;8.0;4.0;5.0"), 7),
 }
 QUIET = {
+    "quoted as source": f"Write it so:\n\n```markdown\n{FALLING}```\n",
     "throughput": markdown("M;TFLOPS;GB/s", "64;90.0;700.5", "4096;9.0;70.5", title="Time"),
     "throughput in the heading": markdown("M;ours", "64;90.0", "4096;9.0", title="Runtime throughput"),
     "per token": markdown("tokens;ms per token", "1;9.0", "512;0.1"),
