@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from rules.catalog import RULE_IDS
 from rules.options import Thresholds
 
+_DEFAULTS = Thresholds()
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _TERM = r"(\d+(?:\.\d+)?) *(s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?) *"
 _SWITCHES = {"true": "on", "yes": "on", "false": "off", "no": "off"}
@@ -70,15 +71,15 @@ class Paths(_Section):
 
 
 class ThresholdSettings(_Section):
-    compile_share: Share = Thresholds.compile_share
+    compile_share: Share = _DEFAULTS.compile_share
     """The share of a job's limit that caps may fill while a compile with no cap shares the job."""
-    hang_guard_factor: Annotated[float, Field(ge=1)] = Thresholds.hang_guard_factor
+    hang_guard_factor: Annotated[float, Field(ge=1)] = _DEFAULTS.hang_guard_factor
     """Caps whose sum was already this many times the limit are hang guards, not a budget."""
-    duration_tolerance: Annotated[float, Field(ge=0, le=1)] = Thresholds.duration_tolerance
+    duration_tolerance: Annotated[float, Field(ge=0, le=1)] = _DEFAULTS.duration_tolerance
     """How far a stated duration may be from the real one."""
-    case_count_change: Annotated[float, Field(gt=0)] = Thresholds.case_count_change
+    case_count_change: Annotated[float, Field(gt=0)] = _DEFAULTS.case_count_change
     """The change in a selection's case count that outdates its documented duration."""
-    near_timeout: Share = Thresholds.near_timeout
+    near_timeout: Share = _DEFAULTS.near_timeout
     """The share of its limit that a job or test may use in a CI run."""
     gpu_memory_gb: Annotated[float, Field(gt=0)] | None = None
     """The memory of one card, in GB."""

@@ -2,8 +2,9 @@
 
 import os
 import re
-from dataclasses import dataclass
 from functools import cached_property
+
+from msgspec import Struct
 
 from rules.finding import Place
 from rules.git import GitError, Repository
@@ -14,16 +15,14 @@ _HEADER = re.compile(rb"^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@", re.MULTILI
 _PLAIN = ("--no-ext-diff", "--no-textconv", "--no-color")
 
 
-@dataclass(frozen=True)
-class Replacement:
+class Replacement(Struct, frozen=True):
     """Lines of the base and the lines of the head that took their place. Either range may be empty."""
 
     old: range
     new: range
 
 
-@dataclass(frozen=True)
-class FileChange:
+class FileChange(Struct, frozen=True):
     old_path: str | None
     path: str | None
     old_blob: str

@@ -1,7 +1,8 @@
 """Runs the rules on a change or on one tree."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from rules.catalog import all_rules
 from rules.finding import Defect, Finding, Identity, Severity, Undecided

@@ -1,8 +1,9 @@
 """What rules report, and what the engine makes of it."""
 
 import hashlib
-from dataclasses import dataclass, field
 from enum import StrEnum
+
+from msgspec import Struct
 
 
 class Severity(StrEnum):
@@ -20,14 +21,28 @@ class Severity(StrEnum):
         return self.rank <= threshold.rank
 
 
-@dataclass(frozen=True, slots=True, order=True)
-class Place:
+class Place(Struct, frozen=True, order=True):
     """Lines of a file, 1-based and inclusive."""
 
     path: str
     line: int
     end_line: int
-    note: str = field(default="", compare=False)
+    note: str = ""
+    """A remark for the reader. It does not make two places differ."""
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Place)
+            and self.line == other.line
+            and self.end_line == other.end_line
+            and self.path == other.path
+        )
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash((self.path, self.line, self.end_line))
 
     @classmethod
     def at(cls, path: str, line: int, note: str = "") -> "Place":
@@ -43,8 +58,7 @@ class Place:
         return f"{self.path}:{self.line}"
 
 
-@dataclass(frozen=True, slots=True)
-class Edit:
+class Edit(Struct, frozen=True):
     """Whole lines to replace. Each line of `text` ends with a line end; empty text deletes them."""
 
     path: str
@@ -53,8 +67,7 @@ class Edit:
     text: str
 
 
-@dataclass(frozen=True, slots=True, order=True)
-class Identity:
+class Identity(Struct, frozen=True, order=True):
     """Names a finding's cause without line numbers. `path` is the file's name at the merge base, if it had one."""
 
     rule: str
@@ -68,8 +81,7 @@ class Identity:
         return hashlib.sha256(parts.encode(errors="backslashreplace")).hexdigest()[:12]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Defect:
+class Defect(Struct, frozen=True, kw_only=True):
     """What a rule sees in one tree. Texts are Markdown in which reviewed code appears only through `prose.code`."""
 
     place: Place
@@ -90,8 +102,6 @@ class Defect:
     """Other lines whose change can bring the defect in, likeliest first. Used when `place` did not change."""
     kind: str = ""
     """Three or more new defects of one kind in one file are a habit, and are reported as one."""
-    habit_from: int = 3
-    """Fewer, where even a second comment would only repeat the first."""
     magnitude: float = 0
     """A defect that the base has too is reported when this, or its severity, has grown."""
     fix: tuple[Edit, ...] = ()
@@ -102,8 +112,7 @@ class Defect:
     """Titles and addresses of the CI jobs that are the evidence."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Undecided:
+class Undecided(Struct, frozen=True, kw_only=True):
     """A rule cannot tell whether there is a defect here. A part left as None stands for any."""
 
     path: str | None = None
@@ -122,8 +131,7 @@ class Undecided:
         )
 
 
-@dataclass(frozen=True, kw_only=True)
-class Finding:
+class Finding(Struct, frozen=True, kw_only=True):
     """A defect as it is reported: placed on the line to comment on."""
 
     identity: Identity

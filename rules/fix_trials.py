@@ -5,7 +5,8 @@ import builtins
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import astuple
+
+from msgspec.structs import astuple
 
 from rules import edits
 from rules.finding import Defect, Identity

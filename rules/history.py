@@ -2,15 +2,15 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rules.git import Repository
 
 _PAGE = 200
 
 
-@dataclass(frozen=True)
-class MergedChange:
+class MergedChange(Struct, frozen=True):
     """A merge or a squashed commit, against the branch as it was just before."""
 
     commit: str

@@ -1,16 +1,16 @@
 """A repository's options, as rules see them. `rules.config` reads them from `.github/skipjack.yml`."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from functools import lru_cache
+
+from msgspec import Struct, field
 
 from rules.finding import Severity
 
 CONFIG_PATH = ".github/skipjack.yml"
 
 
-@dataclass(frozen=True)
-class Thresholds:
+class Thresholds(Struct, frozen=True):
     compile_share: float = 0.8
     """The share of a job's limit that caps may fill while a compile with no cap shares the job."""
     hang_guard_factor: float = 2.0
@@ -25,8 +25,7 @@ class Thresholds:
     """The memory of one card."""
 
 
-@dataclass(frozen=True)
-class LaunchWrapper:
+class LaunchWrapper(Struct, frozen=True):
     """One of the project's own programs that runs the rest of its arguments as a command."""
 
     name: str
@@ -37,8 +36,7 @@ class LaunchWrapper:
     multi_rank: bool = False
 
 
-@dataclass(frozen=True)
-class OutsideLimit:
+class OutsideLimit(Struct, frozen=True):
     """A time limit that the repository does not state, such as a partition's."""
 
     lane: str
@@ -48,8 +46,7 @@ class OutsideLimit:
     """Its line in the configuration file."""
 
 
-@dataclass(frozen=True)
-class Options:
+class Options(Struct, frozen=True):
     enabled: Mapping[str, bool] = field(default_factory=dict)
     severities: Mapping[str, Severity] = field(default_factory=dict)
     fail_on: Severity | None = None

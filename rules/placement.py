@@ -1,6 +1,6 @@
 """Chooses the lines that a finding is shown on, and how its fix is offered."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from rules import edits
 from rules.diff import Diff

@@ -1,27 +1,25 @@
 """The result of one analysis."""
 
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct, field
 
 from rules.finding import Finding, Identity, Place, Severity, Undecided
 from rules.runs.evidence import TouchedRow
 
 
-@dataclass(frozen=True, order=True)
-class Unread:
+class Unread(Struct, frozen=True, order=True):
     path: str
     reason: str
 
 
-@dataclass(frozen=True)
-class Crash:
+class Crash(Struct, frozen=True):
     rule: str
     path: str | None
     error: str
 
 
-@dataclass(frozen=True)
-class Suppression:
+class Suppression(Struct, frozen=True):
     """A `skipjack: ignore[rule] reason` comment that the change adds."""
 
     identity: Identity
@@ -30,8 +28,7 @@ class Suppression:
     inline: bool
 
 
-@dataclass(frozen=True)
-class ConfigProblem:
+class ConfigProblem(Struct, frozen=True):
     path: str
     line: int
     message: str
@@ -40,8 +37,7 @@ class ConfigProblem:
         return f"{self.path}:{self.line}: {self.message}"
 
 
-@dataclass
-class Report:
+class Report(Struct):
     findings: list[Finding] = field(default_factory=list)
     """Worst first."""
     unread: list[Unread] = field(default_factory=list)

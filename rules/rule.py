@@ -1,8 +1,9 @@
 """What a rule is, and what it is shown."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
 from functools import cached_property
+
+from msgspec import Struct, field
 
 from rules.diff import Diff
 from rules.finding import Defect, Severity, Undecided
@@ -13,8 +14,7 @@ DESCRIPTION_PATH = "(pull request description)"
 """The path of a place in the pull request's own text."""
 
 
-@dataclass(frozen=True)
-class Change:
+class Change(Struct, frozen=True):
     base: Project
     head: Project
     diff: Diff
@@ -23,8 +23,7 @@ class Change:
     """What the head's finished CI runs showed."""
 
 
-@dataclass(frozen=True)
-class View:
+class View(Struct, frozen=True, dict=True):
     """One tree to look at, and the part of it that matters."""
 
     project: Project
@@ -52,8 +51,7 @@ class View:
         return self.focus is None or not self.focus.isdisjoint(paths)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Example:
+class Example(Struct, frozen=True, kw_only=True):
     """A small pull request. It runs as a test, and appears on the rule's page."""
 
     files: Mapping[str, str]
@@ -66,8 +64,7 @@ class Example:
     """For a flagged example, the `path:line` of its one finding."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Rule:
+class Rule(Struct, frozen=True, kw_only=True):
     id: str
     severity: Severity
     summary: str

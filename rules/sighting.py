@@ -1,15 +1,16 @@
 """Runs one rule on one tree."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from rules.finding import Defect, Identity, Undecided
 from rules.report import Crash
 from rules.rule import Rule, View
 
 
-@dataclass
-class Sighting:
+class Sighting(Struct):
     """What one rule made of one tree."""
 
     defects: dict[Identity, Defect] = field(default_factory=dict)

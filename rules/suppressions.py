@@ -3,7 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rules.finding import Identity, Place
 from rules.project import Project
@@ -15,8 +16,7 @@ from rules.rule import Change
 _COMMENT = regex(r"(#|//|/\*|<!--)\s*skipjack\s*:\s*ignore\s*\[([^\]\n]{1,300})\](.*)", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
-class Ignore:
+class Ignore(Struct, frozen=True):
     rule: str
     reason: str
     line: int

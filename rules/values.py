@@ -1,8 +1,9 @@
 """Abstract values: known ones remember the lines that they came from, and an unknown one is None."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Generic, TypeVar
+
+from msgspec import Struct
 
 from rules.finding import Place
 
@@ -17,8 +18,7 @@ ROOT = "/\ue001"
 _MAX_ORIGINS = 64
 
 
-@dataclass(frozen=True, slots=True)
-class Value(Generic[T_co]):
+class Value(Struct, Generic[T_co], frozen=True):
     data: T_co
     origins: tuple[Place, ...] = ()
     """The literal's own line first, then the lines that it passed through."""

@@ -3,9 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 
 import yaml
+from msgspec import Struct, field
 
 from rules.errors import UnreadableError
 from rules.finding import Place
@@ -15,8 +15,7 @@ MAX_NODES = 300_000
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
-@dataclass(frozen=True, eq=False)
-class Yaml:
+class Yaml(Struct, frozen=True, eq=False):
     """A scalar, a sequence or a mapping. Asking for what is not there gives a node that is false, never an error."""
 
     place: Place

@@ -3,7 +3,8 @@
 import argparse
 import json
 import sys
-from dataclasses import asdict
+
+from msgspec import to_builtins
 
 from bot.cli import revisions
 from rules.budgets.overview import overview
@@ -24,7 +25,7 @@ def run(arguments: argparse.Namespace) -> int:
             raise InputError(f"no lane's name or file holds {' or '.join(map(repr, arguments.lanes))}")
         unread = [{"path": path, "reason": reason} for path, reason in sorted(project.unread.items())]
         if arguments.format == "json":
-            print(json.dumps({"lanes": [asdict(lane) for lane in lanes], "unread": unread}, indent=2))
+            print(json.dumps({"lanes": to_builtins(lanes), "unread": unread}, indent=2))
         else:
             from bot.formats.timeline import print_budgets
 

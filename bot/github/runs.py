@@ -5,9 +5,10 @@ import re
 import tempfile
 from collections import OrderedDict, defaultdict
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Generic, TypeVar
+
+from msgspec.structs import replace
 
 from bot.github.clones import DOWNLOAD_SUFFIX
 from bot.github.errors import GitHubError, NotFoundError, RateLimitedError, TooLargeError, dispensable

@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
 
+from msgspec import structs
+
 from bot.github.errors import dispensable
 from bot.github.models import WorkflowRun
 from bot.github.repo import RepoClient
@@ -34,7 +36,7 @@ async def analyse_with_runs(client: RepoClient, analyser: Analyser, request: Ana
     suspects = [run for run in runs if any(f"{url}/".startswith(f"{run.html_url}/") for url in links)]
     if suspects and (before := await _runs_without_change(client, suspects, request.merge_base)):
         earlier = await RunReader(client, analyser.read_output, options.skip_patterns, scratch).evidence(before)
-        report = await analyser(replace(request, runs=replace(evidence, earlier=earlier.jobs)))
+        report = await analyser(replace(request, runs=structs.replace(evidence, earlier=earlier.jobs)))
     return report
 
 

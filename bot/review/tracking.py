@@ -1,8 +1,10 @@
 """Tells whether each finding that was posted earlier is present, absent or unknown at a commit."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import Enum, auto
+
+from msgspec.structs import replace
 
 from bot.review.markdown import plain
 from bot.review.markers import Record, stored, tag

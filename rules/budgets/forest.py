@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
+
+from msgspec import Struct
 
 from rules import roles
 from rules.finding import Undecided
@@ -26,8 +27,7 @@ _MAX_USERS = 30
 _MAX_SUMMED_FILES = 10
 
 
-@dataclass(frozen=True)
-class Spot:
+class Spot(Struct, frozen=True):
     """A node, and the way to it."""
 
     node: Node

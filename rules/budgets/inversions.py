@@ -2,7 +2,8 @@
 
 import ast
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rules.budgets.forest import Forest, Spot
 from rules.budgets.limits import identity_of, only_fetches, written_at
@@ -19,8 +20,7 @@ _GROUP_MAKERS = ("init_process_group", "new_group", "init_distributed", "InitPro
 _TIMEDELTA_UNITS = {"days": 86400, "seconds": 1, "milliseconds": 0.001, "minutes": 60, "hours": 3600}
 
 
-@dataclass(frozen=True, eq=False)
-class Nesting:
+class Nesting(Struct, frozen=True, eq=False):
     spot: Spot
     inner: Limit
     holder: Node

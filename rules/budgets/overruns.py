@@ -1,8 +1,9 @@
 """Weighs the caps under each limit against that limit, and against what the base had."""
 
 from collections import defaultdict
-from dataclasses import dataclass
 from functools import cached_property
+
+from msgspec import Struct
 
 from rules.budgets.forest import Forest, Spot
 from rules.budgets.limits import identity_of, moved, only_fetches
@@ -13,8 +14,7 @@ from rules.launch.tree import Kind, Limit, Node
 from rules.options import Thresholds
 
 
-@dataclass(frozen=True, eq=False)
-class Scope:
+class Scope(Struct, frozen=True, eq=False, dict=True):
     """A limit, and the worst case of what runs under it."""
 
     spot: Spot

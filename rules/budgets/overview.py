@@ -1,7 +1,8 @@
 """Every lane's limits and the caps under them, for a person or a program to read."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rules.budgets.forest import Forest
 from rules.budgets.limits import label, written_at
@@ -14,8 +15,7 @@ from rules.project import Project
 from rules.prose import printable
 
 
-@dataclass(frozen=True)
-class Cap:
+class Cap(Struct, frozen=True):
     name: str
     path: str
     line: int
@@ -24,8 +24,7 @@ class Cap:
     start: float
 
 
-@dataclass(frozen=True)
-class Timeline:
+class Timeline(Struct, frozen=True):
     """One limit, and the worst case under it."""
 
     name: str
@@ -41,8 +40,7 @@ class Timeline:
     uncapped_builds_at: list[str]
 
 
-@dataclass(frozen=True)
-class LaneBudget:
+class LaneBudget(Struct, frozen=True):
     system: str
     path: str
     line: int

@@ -1,7 +1,8 @@
 import posixpath
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rules.finding import Defect, Place, Severity, Undecided
 from rules.project import Project
@@ -30,8 +31,7 @@ _NOT_A_RUN_TIME = regex(
 _MAX_LINE = 600
 
 
-@dataclass(frozen=True)
-class _Claim:
+class _Claim(Struct, frozen=True):
     command: str
     command_line: int
     figure: str

@@ -3,7 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from rules.budgets.limits import label
 from rules.finding import Place
@@ -45,8 +47,7 @@ def arithmetic(rows: Mapping[str, Budget]) -> str:
     )
 
 
-@dataclass(frozen=True)
-class Stretch:
+class Stretch(Struct, frozen=True):
     """Neighbouring runs of one cap."""
 
     name: str

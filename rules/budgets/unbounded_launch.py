@@ -1,8 +1,9 @@
 """A launch of several ranks that no limit covers."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from os.path import commonprefix
+from posixpath import commonpath
+
+from msgspec import Struct
 
 from rules import roles
 from rules.budgets.causes import one_for_each_cause
@@ -33,8 +34,7 @@ _LIMIT_KEYS = {
 }
 
 
-@dataclass(frozen=True)
-class _Launch:
+class _Launch(Struct, frozen=True):
     spot: Spot
     lane: Lane
 
@@ -103,7 +103,7 @@ def _new(launches: list[_Launch], change: Change) -> list[_Launch]:
     files |= {diff.base_path(launch.lane.path) for launch in launches}
     if tests := [launch.spot.node.place.path for launch in launches if roles.is_test(launch.spot.node.place.path)]:
         others = change.base.search(_STARTS_RANKS, "*test*.py")
-        files.update(sorted(others, key=lambda path: -len(commonprefix([path, tests[0]])))[:_MAX_NEIGHBOURS])
+        files.update(sorted(others, key=lambda path: -len(commonpath([path, tests[0]])))[:_MAX_NEIGHBOURS])
     before = list(_unbounded(forest_of(View(change.base, diff.touched | files))))
     names = {(diff.head_path(old.spot.node.place.path), old.names) for old in before}
     lines = {moved(diff, old.spot.node.place) for old in before}

@@ -3,7 +3,8 @@
 import ast
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rules.budgets.figures.timed_lines import python_times
 from rules.budgets.limits import line_at, variable_at
@@ -28,8 +29,7 @@ _TOO_MANY_DAYS = 10
 _HALF_HOURS_IN_SECONDS = (1800, 3600, 5400)
 
 
-@dataclass(frozen=True)
-class Mistake:
+class Mistake(Struct, frozen=True):
     place: Place
     name: str
     why: str

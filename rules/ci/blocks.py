@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from rules.ci.data import Datum, as_text
 from rules.launch.context import FUEL, Context, Trace
@@ -39,8 +40,7 @@ def shell_from(template: str) -> Shell | None:
     return shell_flags(flags)[0] if program.rpartition("/")[2] in ("bash", "sh", "zsh", "dash") else None
 
 
-@dataclass
-class Blocks:
+class Blocks(Struct):
     """Runs the blocks of one lane, and carries over what outlasts a block."""
 
     project: Project
@@ -66,13 +66,11 @@ def _in_other_language(piece: Snippet, job: str) -> Node:
     return Node(kind=Kind.COMMAND, name="script", place=piece.place, symbol=job, opaque=opaque)
 
 
-@dataclass(frozen=True, eq=False)
-class _Container:
+class _Container(Struct, frozen=True, eq=False):
     context: Context
 
 
-@dataclass(frozen=True)
-class _Block:
+class _Block(Struct, frozen=True):
     pieces: tuple[Snippet, ...]
     env: tuple[tuple[str, Word], ...]
     cwd: str | None
@@ -81,8 +79,7 @@ class _Block:
     containers: tuple[tuple[str, _Container], ...]
 
 
-@dataclass
-class _Tank:
+class _Tank(Struct):
     fuel: int
 
 

@@ -3,9 +3,10 @@
 import re
 import shlex
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from itertools import islice, product
+
+from msgspec.structs import replace
 
 from rules.ci.blocks import ERREXIT, Blocks, snippet
 from rules.ci.lane import MAX_ROWS, Lane, Trigger, unreadable_lane

@@ -1,8 +1,9 @@
 """The values of CI files: what matrices, inputs and parameters hold, and what expressions yield."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
 from functools import partial
+
+from msgspec import Struct
 
 from rules.errors import UnreadableError
 from rules.finding import Place
@@ -39,8 +40,7 @@ class Record:
         return [(key, self[key]) for key in self.keys]
 
 
-@dataclass(frozen=True)
-class Json:
+class Json(Struct, frozen=True):
     """Text that is known only as the data that it parses to."""
 
     parsed: Datum

@@ -1,8 +1,10 @@
 """A lane: one job of a CI system, for one matrix row."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
 from functools import cached_property
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from rules.ci.mentions import files_reached, outline, text_of
 from rules.finding import Place
@@ -17,8 +19,7 @@ MAX_ROWS = 256
 MAX_PARTS = 10_000
 
 
-@dataclass
-class Fuel:
+class Fuel(Struct):
     """Bounds the jobs or steps that one file expands to, since matrices and templates multiply."""
 
     project: Project
@@ -32,8 +33,7 @@ class Fuel:
         return self.left >= 0
 
 
-@dataclass(frozen=True)
-class Trigger:
+class Trigger(Struct, frozen=True):
     """The path filters of an event that starts a lane."""
 
     paths: tuple[str, ...] = ()
@@ -43,8 +43,7 @@ class Trigger:
         return (not self.paths or matches(path, self.paths)) and not matches(path, self.paths_ignore)
 
 
-@dataclass(eq=False, kw_only=True)
-class Lane:
+class Lane(Struct, eq=False, kw_only=True, dict=True):
     project: Project
     system: str
     """"github", "buildkite", "gitlab", "azure", "jenkins", "other", or "script" for what nothing launches."""

@@ -4,7 +4,9 @@ import ast
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from rules.finding import Place
 from rules.project import Project
@@ -39,8 +41,7 @@ _MAX_FILES = 6
 _MAX_LINE = 1000
 
 
-@dataclass(frozen=True)
-class Claim:
+class Claim(Struct, frozen=True):
     bytes: float
     text: str
     place: Place
@@ -105,8 +106,7 @@ def _claims_above(test: Test) -> Iterator[Claim | None]:
             yield None if comment.trailing else _claim_in(comment.text, Place.at(source.path, table.lineno - 1))
 
 
-@dataclass(frozen=True)
-class _Mention:
+class _Mention(Struct, frozen=True):
     """A claim made away from the tests that it is about."""
 
     claim: Claim

@@ -1,8 +1,9 @@
 """What the columns of a results table mean, judged by their titles, their cells and the table's caption."""
 
 import re
-from dataclasses import dataclass
 from enum import Enum, auto
+
+from msgspec import Struct
 
 from rules.devices.tables import Figure, Table, figure_in
 from rules.regex import regex
@@ -34,8 +35,7 @@ class Role(Enum):
     SETTING = auto()
 
 
-@dataclass(frozen=True)
-class Column:
+class Column(Struct, frozen=True):
     title: str
     role: Role
     cells: tuple[str, ...]

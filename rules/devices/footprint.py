@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import product
 from math import prod
+
+from msgspec import Struct
 
 from rules.devices.liveness import OutOfFuelError, Run, Term
 from rules.finding import Place
@@ -19,8 +20,7 @@ _MAX_ROWS = 200
 _MAX_TERMS = 8
 
 
-@dataclass(frozen=True)
-class Footprint:
+class Footprint(Struct, frozen=True):
     """A lower bound: what kernels allocate inside, and what autograd keeps, is not seen."""
 
     bytes: int

@@ -23,7 +23,8 @@ _SETS_UP = regex(r"init|setup|set_up")
 _DEVICE_FROM_RANK = regex(r"\bdevice *= *[\w.]*rank\b")
 _SPAWNS = regex(r"\bspawn\w*\(|\bProcess\(|\bPool\(|start_processes|MultiProc|DistributedTest|ray\.remote")
 _ONE_NODE = regex(
-    r"--standalone|--nnodes[= ]1\b|tcp://(localhost|127\.0\.0\.1)|file://|FileStore|(single|on one|same)[- ](node|host|machine)"
+    r"--standalone|--nnodes[= ]1\b|tcp://(localhost|127\.0\.0\.1)|file://|FileStore"
+    r"|(single|on one|same)[- ](node|host|machine)"
     r"|MASTER_ADDR.\] *= *.(localhost|127\.0\.0\.1)|world_size(\(\))? *(<=|==|>) *[\w.]*device_count\(",
     re.I,
 )

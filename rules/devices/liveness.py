@@ -2,8 +2,9 @@
 
 import ast
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct, field
 
 from rules.devices import tensors
 from rules.devices.residence import gpu_is_default
@@ -25,15 +26,13 @@ _DEFAULT_DTYPES = {"torch": DType("float32"), "jax": DType("float32"), "cupy": D
 _HOST = regex(r"cpu|meta")
 
 
-@dataclass(frozen=True)
-class Term:
+class Term(Struct, frozen=True):
     name: str
     tensor: Tensor
     place: Place
 
 
-@dataclass
-class _Call:
+class _Call(Struct):
     module: Module
     names: dict[str, Any]
     """Tensors, dtypes, plain data and sequences of them. An unknown value is None."""
@@ -51,8 +50,7 @@ class OutOfFuelError(Exception):
     pass
 
 
-@dataclass
-class Run:
+class Run(Struct):
     fuel: int
     peak: int = 0
     terms: tuple[Term, ...] = ()

@@ -3,7 +3,8 @@
 import ast
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rules.devices.residence import brings_back, gpu_is_default, on_gpu, puts_on_gpu
 from rules.devices.timers import bodies_run_by
@@ -32,8 +33,7 @@ _COPIES = ("copy_", "to", "cuda")
 _LIBRARIES = ("torch.", "jax.", "cupy.", "triton.", "math.", "time.")
 
 
-@dataclass
-class Work:
+class Work(Struct):
     queued: ast.expr | None = None
     library: str = "torch"
     waits: bool = False

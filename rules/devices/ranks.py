@@ -3,7 +3,8 @@
 import ast
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rules.libraries import GLOBAL_RANK_VARIABLES, Trait
 from rules.python.flow import calls_with, run_by, sources, traits
@@ -15,8 +16,7 @@ _MAX_VALUES = 40
 _NODE_INDEX = regex(r"node_?(rank|id|index|idx)|machine_rank|^nr$", re.I)
 
 
-@dataclass(frozen=True)
-class Rank:
+class Rank(Struct, frozen=True):
     module: Module
     origin: ast.expr
     variable: str = ""

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rules.libraries import GLOBAL_RANK_VARIABLES, LOCAL_RANK_VARIABLES, VISIBILITY_VARIABLE
 from rules.regex import regex
@@ -18,8 +19,7 @@ _WORLD_RANK = regex(r"MPI_Comm_rank\s*\(\s*MPI_COMM_WORLD\s*,\s*&\s*(\w+)\s*\)")
 _SET_DEVICE = regex(r"\b(?:cuda|hip)SetDevice\s*\(\s*(\w+)\s*\)")
 
 
-@dataclass(frozen=True)
-class Use:
+class Use(Struct, frozen=True):
     line: int
     rank: str
     mended: str = ""

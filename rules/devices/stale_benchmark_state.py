@@ -3,7 +3,8 @@
 import ast
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rules import prose
 from rules.devices.residence import puts_on_gpu
@@ -44,8 +45,7 @@ _MAX_OTHER_FILES = 30
 _RESETS = last_names(Trait.RESETS)
 
 
-@dataclass(frozen=True)
-class _Repeated:
+class _Repeated(Struct, frozen=True):
     """Code that is run over and over while it is timed."""
 
     module: Module

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import groupby
+
+from msgspec import Struct
 
 from rules.regex import regex
 
@@ -16,22 +17,19 @@ _GAP = regex(r"\s{2,}|\t")
 _NUMBER = regex(r"[~≈]?([-+]?(?:\d{1,3}(?:,\d{3}){1,5}|\d{1,15})(?:\.(\d{1,20}))?)(e[-+]?\d\d?)? ?([^\W\d]*|%|×)")
 
 
-@dataclass(frozen=True)
-class Figure:
+class Figure(Struct, frozen=True):
     value: float
     rounding: float
     """Half of its last digit."""
     unit: str
 
 
-@dataclass(frozen=True)
-class Row:
+class Row(Struct, frozen=True):
     line: int
     cells: tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class Table:
+class Table(Struct, frozen=True):
     heading: str
     caption: str
     """The heading and the lines just above the table."""

@@ -1,10 +1,12 @@
 """Shapes and dtypes: what an array operation returns, and whether it takes new memory."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 from math import prod
 from typing import Any
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from rules.libraries import DTYPE_BYTES
 
@@ -57,8 +59,7 @@ _CASTS = {"float": "float32", "half": "float16", "double": "float64", "long": "i
 _CASTS |= {"bfloat16": "bfloat16", "bool": "bool"}
 
 
-@dataclass(frozen=True)
-class DType:
+class DType(Struct, frozen=True):
     name: str
 
     @property
@@ -70,8 +71,7 @@ class DType:
         return "float" in self.name or self.name in ("half", "double")
 
 
-@dataclass(frozen=True, eq=False)
-class Tensor:
+class Tensor(Struct, frozen=True, eq=False):
     shape: Shape
     dtype: DType
     on_gpu: bool
@@ -89,8 +89,7 @@ class Tensor:
         return Tensor(self.shape if shape is None else checked(shape), dtype or self.dtype, self.on_gpu)
 
 
-@dataclass(frozen=True)
-class Arguments:
+class Arguments(Struct, frozen=True):
     """Of one call. An unknown value is None."""
 
     given: Sequence[Any]

@@ -3,7 +3,8 @@
 import ast
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rules.libraries import Trait, last_names
 from rules.python.flow import calls_with, end_of, frame_of, run_by, sole_value, sources, start_of, traits
@@ -16,8 +17,7 @@ _CLOCKS = last_names(Trait.CLOCK)
 _TIMERS = last_names(Trait.TIMES)
 
 
-@dataclass(frozen=True)
-class Interval:
+class Interval(Struct, frozen=True):
     """Two readings of a clock in one function."""
 
     start: ast.Call

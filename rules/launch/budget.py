@@ -1,8 +1,10 @@
 """The worst-case time of a node: what its caps add up to when every one of them is used in full."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from rules.finding import Place
 from rules.launch.tree import Kind, Node, Order
@@ -14,8 +16,7 @@ _QUERIES = (
 )
 
 
-@dataclass(frozen=True)
-class Term:
+class Term(Struct, frozen=True):
     """One cap, and how often it is spent."""
 
     node: Node
@@ -31,8 +32,7 @@ class Term:
         return self.count * self.cap.data
 
 
-@dataclass(frozen=True)
-class Budget:
+class Budget(Struct, frozen=True, dict=True):
     terms: tuple[Term, ...] = ()
     """In the order in which they run, along the longest path."""
     unknown: tuple[Place, ...] = ()

@@ -1,7 +1,8 @@
 """Commands that run in a container."""
 
 import re
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from rules.launch.commands import run_below
 from rules.launch.context import Context

@@ -1,7 +1,9 @@
 """What a command inherits from whatever starts it."""
 
-from dataclasses import dataclass, field, replace
 from typing import Any
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from rules.launch.tree import Environment
 from rules.project import Project, repository_path
@@ -11,8 +13,7 @@ MAX_DEPTH = 12
 FUEL = 60_000
 
 
-@dataclass
-class Trace:
+class Trace(Struct):
     """Shared by everything below one root."""
 
     files: set[str] = field(default_factory=set)
@@ -21,8 +22,7 @@ class Trace:
     """How each named container was started, for a later `docker exec`."""
 
 
-@dataclass(frozen=True)
-class Context:
+class Context(Struct, frozen=True):
     project: Project
     cwd: str | None = ""
     """A folder of the repository; None where it is unknown or lies outside."""

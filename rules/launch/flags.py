@@ -1,14 +1,14 @@
 """Splits a wrapper's own options from the command that follows them."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from rules.launch.tree import Word
 from rules.values import HOLE, Value
 
 
-@dataclass
-class Flags:
+class Flags(Struct):
     given: list[tuple[str, Word]] = field(default_factory=list)
     rest: tuple[Word, ...] = ()
     incomplete: bool = False

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rules import roles
 from rules.ci import buildkite, lists, scripts
@@ -33,8 +34,7 @@ _NEVER_LAUNCHED = (
 _REQUIREMENTS = regex(r"(requirements|constraints)[^.]*\.txt$")
 
 
-@dataclass(frozen=True)
-class _System:
+class _System(Struct, frozen=True):
     files: Callable[[Project], Iterable[str]]
     read: Callable[[Project, str], list[Lane]]
     names_its_files: bool = True

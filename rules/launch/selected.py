@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from rules.launch.tree import Environment, Kind, Limit, Node, Order
 from rules.programs.pytest_run import file_launches

@@ -1,8 +1,9 @@
 """The launch tree's nodes: lane, step, script, command, test, subprocess."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
 from enum import Enum, auto
+
+from msgspec import Struct, field
 
 from rules.finding import Place
 from rules.regex import regex
@@ -42,8 +43,7 @@ class Order(Enum):
     ALTERNATIVES = auto()
 
 
-@dataclass(frozen=True)
-class Limit:
+class Limit(Struct, frozen=True):
     seconds: Value[float] | None
     """None where a limit is set and its value is unknown."""
     place: Place
@@ -55,8 +55,7 @@ class Limit:
     """It holds for each test below the node, not for the node as a whole."""
 
 
-@dataclass(frozen=True)
-class Loss:
+class Loss(Struct, frozen=True):
     """Why a node's failure does not fail its parent."""
 
     cause: str
@@ -66,8 +65,7 @@ class Loss:
     """What the node printed can still fail its parent."""
 
 
-@dataclass(eq=False, kw_only=True)
-class Node:
+class Node(Struct, eq=False, kw_only=True):
     kind: Kind
     name: str
     """Stable from commit to commit: a job's id, a file's path, a program's name."""

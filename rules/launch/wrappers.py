@@ -1,8 +1,9 @@
 """Everyday programs that run the rest of their arguments as a command."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import takewhile
+
+from msgspec.structs import replace
 
 from rules.launch.commands import run_below
 from rules.launch.context import Context

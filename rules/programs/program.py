@@ -3,7 +3,9 @@
 import ast
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from rules.finding import Place
 from rules.launch.context import Context
@@ -35,8 +37,7 @@ _SET_UPS = ("setUp", "setUpClass", "setUpModule")
 _SYSTEM_FOLDERS = ("/bin/", "/usr/bin/", "/sbin/", "/usr/sbin/")
 
 
-@dataclass(frozen=True)
-class Program:
+class Program(Struct, frozen=True):
     name: str
     sources: tuple[str, ...]
     """Empty where they are not known."""

@@ -2,7 +2,8 @@
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rules.finding import Place
 from rules.launch.context import Context
@@ -22,8 +23,7 @@ _MAX_CASES = 48
 _SET_UP = regex(r"\.(setUp|setUpClass|setup_class|setup_method)$")
 
 
-@dataclass(frozen=True)
-class FileLaunches:
+class FileLaunches(Struct, frozen=True):
     node: Node
     """A TEST node for each test that has a cap or launches something, then a GROUP for each helper no test calls."""
     launches: list[Launch]

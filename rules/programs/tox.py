@@ -5,7 +5,8 @@ import posixpath
 import re
 import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rules.finding import Place
 from rules.launch.commands import launch
@@ -20,8 +21,7 @@ _CONDITION = regex(r"([\w!,.{}-]+):\s+(.*)")
 _SUBSTITUTION = regex(r"\{([^{}]*)\}")
 
 
-@dataclass(frozen=True)
-class _Line:
+class _Line(Struct, frozen=True):
     text: str
     place: Place
 

@@ -8,8 +8,9 @@ import posixpath
 import re
 import shlex
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from rules.finding import Place
 from rules.values import HOLE, Value, merged
@@ -22,16 +23,14 @@ class UnknownError(Exception):
     """The value cannot be known. It never leaves the evaluator."""
 
 
-@dataclass(frozen=True)
-class Opaque:
+class Opaque(Struct, frozen=True):
     """An item of a container whose value is unknown, such as `torch.float16` in a list of parameters."""
 
     text: str
     """Its qualified name if it has one, or else its source."""
 
 
-@dataclass(frozen=True)
-class Gap:
+class Gap(Struct, frozen=True):
     """Stands in a list for any number of unknown items, and as a dictionary's key for any number of unknown keys."""
 
 

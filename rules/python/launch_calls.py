@@ -3,8 +3,9 @@
 import ast
 import itertools
 import re
-from dataclasses import dataclass
 from enum import Enum, auto
+
+from msgspec import Struct
 
 from rules.project import Project
 from rules.python.imports import find_module
@@ -27,8 +28,7 @@ class Style(Enum):
     """A `Popen` or a `Process`, which has yet to be waited for."""
 
 
-@dataclass(frozen=True)
-class Site:
+class Site(Struct, frozen=True):
     """A call on the way to a launch, or the parameter through which a test asks for a fixture."""
 
     module: Module

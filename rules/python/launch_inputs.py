@@ -4,8 +4,9 @@ import ast
 import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
 
 from rules.launch.context import Context
 from rules.launch.tree import Environment, Word, shareable

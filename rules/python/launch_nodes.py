@@ -3,8 +3,10 @@
 import ast
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
 from functools import cached_property
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from rules.finding import Place
 from rules.launch.commands import launch
@@ -27,8 +29,7 @@ _RANKS = regex(r"rank|world_size|n_?procs|num_procs|n(um)?_?gpus", re.I)
 _CLOCKS = regex(r"time\.(time|monotonic|perf_counter)\(|deadline|timeout", re.I)
 
 
-@dataclass(eq=False)
-class Launch:
+class Launch(Struct, eq=False, dict=True):
     launcher: str
     """A key of `STYLES`."""
     chain: tuple[Site, ...]

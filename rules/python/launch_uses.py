@@ -1,8 +1,9 @@
 """Follows what a launch gives back, through variables, helpers and returns, to the places that judge it."""
 
 import ast
-from dataclasses import dataclass, field
 from enum import Enum, auto
+
+from msgspec import Struct, field
 
 from rules.python.launch_calls import Site, Style
 from rules.python.module import Module, last_name, passed
@@ -42,15 +43,13 @@ _SHAPES: dict[Style, Shape] = {
 }
 
 
-@dataclass(frozen=True)
-class Use:
+class Use(Struct, frozen=True):
     module: Module
     node: ast.AST
     """The statement, or the call, that draws a verdict."""
 
 
-@dataclass
-class Uses:
+class Uses(Struct):
     status: list[Use] = field(default_factory=list)
     output: list[Use] = field(default_factory=list)
     waits: list[Site] = field(default_factory=list)

@@ -3,7 +3,9 @@
 import ast
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from rules.finding import Place
 from rules.launch.context import Context
@@ -30,8 +32,7 @@ _MAX_TRACINGS = 200
 _POOL_METHODS = ("submit", "map", "imap", "imap_unordered", "starmap", "apply_async")
 
 
-@dataclass(frozen=True)
-class _Scene:
+class _Scene(Struct, frozen=True):
     """Where the tracer stands."""
 
     module: Module
@@ -225,8 +226,7 @@ class Tracer:
         return self._group(call, scene, nodes, known=False) if pooled else nodes
 
 
-@dataclass(frozen=True)
-class _Tracing:
+class _Tracing(Struct, frozen=True):
     """One run of a script, which stands for every other that differs only in what the script does not read."""
 
     inputs: Inputs

@@ -4,7 +4,8 @@ import ast
 import builtins
 import posixpath
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rules.finding import Place
 from rules.project import Project
@@ -15,8 +16,7 @@ from rules.python.source import FUNCTIONS, Function, Source
 _MAX_HOPS = 8
 
 
-@dataclass(frozen=True)
-class Definition:
+class Definition(Struct, frozen=True):
     """Where a name of the repository is made: a `def`, a class, a variable, or a whole module."""
 
     module: "Module"

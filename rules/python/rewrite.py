@@ -19,7 +19,7 @@ def indent_of(source: Source, statement: ast.stmt) -> str:
     return line[: len(line) - len(line.lstrip())]
 
 
-def replace(source: Source, node: ast.expr | ast.stmt, text: str) -> Edit:
+def replace(source: Source, node: ast.expr | ast.stmt | ast.keyword, text: str) -> Edit:
     """Puts `text` where the node stands, and keeps the rest of its lines."""
     last = node.end_lineno or node.lineno
     before = source.lines[node.lineno - 1].encode()[: node.col_offset].decode(errors="replace")

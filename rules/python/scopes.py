@@ -4,8 +4,9 @@ import ast
 import builtins
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 from enum import Enum, auto
+
+from msgspec import Struct
 
 from rules.python.source import FUNCTIONS, Source
 
@@ -32,8 +33,7 @@ class How(Enum):
     OTHER = auto()
 
 
-@dataclass(frozen=True, eq=False)
-class Binding:
+class Binding(Struct, frozen=True, eq=False):
     how: How
     node: ast.AST
     """The statement, definition or parameter."""

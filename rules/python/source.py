@@ -8,10 +8,11 @@ import warnings
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar, cast
+
+from msgspec import Struct
 
 from rules.errors import UnreadableError
 from rules.finding import Place
@@ -31,8 +32,7 @@ _STRING_OR_COMMENT = regex(
 _child_fields: dict[type, tuple[str, ...]] = {ast.Constant: ()}
 
 
-@dataclass(frozen=True)
-class Comment:
+class Comment(Struct, frozen=True):
     line: int
     text: str
     """What follows the `#`."""
@@ -40,8 +40,7 @@ class Comment:
     """Code stands before it on its line."""
 
 
-@dataclass(frozen=True)
-class _Index:
+class _Index(Struct, frozen=True):
     by_type: dict[type, list[ast.AST]]
     parents: dict[ast.AST, ast.AST]
     order: dict[ast.AST, int]
@@ -150,7 +149,7 @@ class Source:
         first = min(getattr(part, "lineno", 1) for part in (node, *getattr(node, "decorator_list", ())))
         return Place(self.path, first, getattr(node, "end_lineno", None) or first, note)
 
-    def segment(self, node: ast.expr | ast.stmt) -> str:
+    def segment(self, node: ast.expr | ast.stmt | ast.keyword) -> str:
         """The node as its author wrote it."""
         rows = [line.encode() for line in self.lines[node.lineno - 1 : node.end_lineno]]
         rows[-1] = rows[-1][: node.end_col_offset]

@@ -2,9 +2,11 @@
 
 import ast
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from rules.python import data
 from rules.python.data import Gap, Opaque, UnknownError
@@ -22,8 +24,7 @@ _TRANSPARENT = ("cache", "lru_cache", "staticmethod", "classmethod", "fixture", 
 Known = Value[Any]
 
 
-@dataclass(frozen=True)
-class Frame:
+class Frame(Struct, frozen=True):
     """What the caller knows that the text does not say."""
 
     names: Mapping[str, Known | None] = field(default_factory=dict)
@@ -63,8 +64,7 @@ def enter(module: Module, call: ast.Call, callee: Definition, frame: Frame | Non
     return _Evaluator(module, frame or Frame(), _Budget()).frame_for(call, callee)
 
 
-@dataclass
-class _Budget:
+class _Budget(Struct):
     """Shared by an evaluator and those that it starts."""
 
     steps: int = _FUEL

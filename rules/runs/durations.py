@@ -1,7 +1,8 @@
 """Compares what jobs and tests took with their limits, for `near-timeout`."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rules.finding import Defect, Place, Undecided
 from rules.launch.lanes import Lane, ci_lanes
@@ -19,8 +20,7 @@ from rules.suites.runners import selection_for
 from rules.values import Value
 
 
-@dataclass(frozen=True)
-class _Use:
+class _Use(Struct, frozen=True):
     seconds: float
     allowed: float
     limit: Limit

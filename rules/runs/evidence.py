@@ -1,9 +1,10 @@
 """What finished CI jobs showed. It is plain data, which a server hands to its analysis workers."""
 
 import sys
-from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from rules.errors import UnreadableError
 from rules.finding import Place
@@ -33,8 +34,7 @@ class Key(NamedTuple):
     """Empty where the whole scope was skipped at once."""
 
 
-@dataclass(slots=True)
-class Tally:
+class Tally(Struct):
     """How the cases of one test, or of one file, ended."""
 
     executed: int = 0
@@ -69,8 +69,7 @@ class FoldedSkip(NamedTuple):
     reason: str
 
 
-@dataclass(slots=True)
-class Session:
+class Session(Struct):
     """One run of a test runner."""
 
     runner: Runner
@@ -86,8 +85,7 @@ class Session:
     """Kept beside unnamed passes, to show that none of those can be this test's."""
 
 
-@dataclass
-class Results:
+class Results(Struct):
     """What one log or one JUnit file says. Its size is bounded, however long that is."""
 
     tests: dict[Key, Tally] = field(default_factory=dict)
@@ -124,8 +122,7 @@ class Results:
         self.sessions += other.sessions
 
 
-@dataclass(frozen=True, kw_only=True)
-class JobRun:
+class JobRun(Struct, frozen=True, kw_only=True):
     """One attempt of one job."""
 
     name: str
@@ -148,8 +145,7 @@ class JobRun:
         return (self.log, *self.reports)
 
 
-@dataclass(frozen=True, kw_only=True)
-class RunEvidence:
+class RunEvidence(Struct, frozen=True, kw_only=True):
     jobs: tuple[JobRun, ...] = ()
     """Oldest attempt first."""
     pending: bool = False
@@ -170,8 +166,7 @@ class Status(StrEnum):
     NOT_SEEN = "not seen"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Appearance:
+class Appearance(Struct, frozen=True, kw_only=True):
     """What became of one test in one job, over all of the job's attempts."""
 
     job: str
@@ -186,8 +181,7 @@ class Appearance:
     seconds: float | None = None
 
 
-@dataclass(frozen=True)
-class TouchedRow:
+class TouchedRow(Struct, frozen=True):
     """A test that the change adds or edits."""
 
     name: str

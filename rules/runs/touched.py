@@ -4,7 +4,8 @@ import ast
 import posixpath
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rules import roles
 from rules.finding import Place
@@ -22,8 +23,7 @@ from rules.values import HOLE, Value
 _GOOGLE_TESTS = ("TEST", "TEST_F", "TEST_P", "TYPED_TEST", "TYPED_TEST_P", "GTEST_TEST")
 
 
-@dataclass(frozen=True, eq=False)
-class Touched:
+class Touched(Struct, frozen=True, eq=False):
     name: str
     place: Place
     """Where it is declared."""

@@ -1,8 +1,9 @@
 """`name=value`, arrays, and `local`, `export` and `declare`."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from rules.shell import expansion, parameters
 from rules.shell import syntax as sh

@@ -1,8 +1,9 @@
 """Simple commands: assignments, calls of functions, builtins and programs."""
 
 import re
-from dataclasses import replace
 from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from rules.finding import Place
 from rules.launch.commands import launch, program_name

@@ -8,7 +8,9 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from rules.finding import Place
 from rules.launch.context import Context
@@ -54,8 +56,7 @@ class OutOfFuelError(Exception):
     """The script is too long, or nested too deeply, to follow."""
 
 
-@dataclass
-class Process:
+class Process(Struct):
     """One shell or subshell."""
 
     exits: list[State] = field(default_factory=list)
@@ -64,8 +65,7 @@ class Process:
     traps: dict[str, sh.Statement] = field(default_factory=dict)
 
 
-@dataclass
-class Frame:
+class Frame(Struct):
     """A call of a function, or a sourced file."""
 
     returns: list[State] = field(default_factory=list)

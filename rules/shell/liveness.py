@@ -1,7 +1,9 @@
 """Finds the assignments whose value no path reads. Any mention of a name that could be a read counts as one."""
 
-from dataclasses import dataclass, field, replace
 from functools import lru_cache
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from rules.regex import regex
 from rules.shell import syntax as sh
@@ -16,8 +18,7 @@ EVERYTHING = "<everything>"
 """Among the live names, it says that a sourced file or an `eval` may read any of them."""
 
 
-@dataclass(frozen=True)
-class Dead:
+class Dead(Struct, frozen=True):
     assign: sh.Assign
     function: str
     is_local: bool
@@ -25,8 +26,7 @@ class Dead:
     """None where nothing reads the variable again."""
 
 
-@dataclass
-class _Scope:
+class _Scope(Struct):
     function: str
     locals: Names
     at_end: Names

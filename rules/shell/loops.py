@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct, field
 
 from rules.finding import Place
 from rules.launch.tree import Node
@@ -28,8 +29,7 @@ _STEPS_OF_SWEEP = 600
 _STEPPED = regex(r"([A-Za-z_]\w*)\s*(?:\+\+|--|[-+*/|]?=(?!=))|(?:\+\+|--)\s*([A-Za-z_]\w*)")
 
 
-@dataclass
-class Jumps:
+class Jumps(Struct):
     fuel: int
     """What was left when the loop began."""
     breaks: list[State] = field(default_factory=list)

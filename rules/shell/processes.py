@@ -1,8 +1,10 @@
 """Subshells, pipelines, redirections and background jobs."""
 
 import re
-from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from rules.finding import Place
 from rules.launch.flags import assignments
@@ -146,8 +148,7 @@ def _are_unread_outputs(shell: "Shell", lines: Lines) -> bool:
     return not any(f"outputs.{name}" in text for name in names)
 
 
-@dataclass(eq=False)
-class Job(Mark):
+class Job(Mark, eq=False):
     """As a mark, its process id."""
 
     node: Node
@@ -157,8 +158,7 @@ class Job(Mark):
     """How many children each group around it had when it started."""
 
 
-@dataclass
-class Jobs:
+class Jobs(Struct):
     running: list[Job] = field(default_factory=list)
     count: int = 0
 

@@ -1,6 +1,8 @@
 """What the interpreter saw on its way through a script. Rules ask their questions of this."""
 
-from dataclasses import dataclass, field
+from functools import cached_property
+
+from msgspec import Struct, field
 
 from rules.finding import Place
 from rules.launch.tree import Loss, Node
@@ -12,8 +14,7 @@ from rules.values import Value
 _ONLOOKERS = regex(r"(sleep|pgrep|nvidia-smi|rocm-smi|amd-smi|dmesg|docker (logs|rm|stop|kill|ps)|ray stop|scancel)\b")
 
 
-@dataclass(eq=False)
-class Run(Mark):
+class Run(Mark, eq=False, dict=True):
     """One execution of a program. As a mark, its failure."""
 
     name: str
@@ -27,10 +28,10 @@ class Run(Mark):
     """None for `echo`, `grep` and other commands that launch nothing."""
     dropped: Loss | None = None
     """The last thing that stood between its failure and the script's exit status."""
-    output: "Output" = field(init=False)
 
-    def __post_init__(self) -> None:
-        self.output = Output(self)
+    @cached_property
+    def output(self) -> "Output":
+        return Output(self)
 
     @property
     def line(self) -> str:
@@ -42,15 +43,13 @@ class Run(Mark):
         return bool(_ONLOOKERS.match(self.line))
 
 
-@dataclass(eq=False)
-class Output(Mark):
+class Output(Mark, eq=False):
     """What a program printed."""
 
-    run: Run = field(repr=False)
+    run: Run
 
 
-@dataclass(eq=False)
-class Assignment:
+class Assignment(Struct, eq=False):
     name: str
     place: Place
     symbol: str
@@ -63,8 +62,7 @@ class Assignment:
     marks: Marks = NO_MARKS
 
 
-@dataclass(eq=False)
-class Calculation(Mark):
+class Calculation(Mark, eq=False):
     place: Place
     symbol: str
     expression: str
@@ -76,8 +74,7 @@ class Calculation(Mark):
     feeds_timeout: bool = False
 
 
-@dataclass(eq=False)
-class Loop:
+class Loop(Struct, eq=False):
     place: Place
     symbol: str
     items: tuple[Value[str], ...] | None
@@ -88,8 +85,7 @@ class Loop:
     """The commands of all its rounds."""
 
 
-@dataclass(frozen=True)
-class Arm:
+class Arm(Struct, frozen=True):
     runs: tuple[Run, ...]
     leaves: str | None
     """How every path leaves it early: "exit", "return", "continue" or "break"."""
@@ -97,8 +93,7 @@ class Arm:
     status: Status
 
 
-@dataclass(eq=False)
-class Branch:
+class Branch(Struct, eq=False):
     """An `if`, an `&&` or `||`, or an arm of a `case`."""
 
     syntax: object
@@ -111,8 +106,7 @@ class Branch:
     """How many runs the record held when the arms began."""
 
 
-@dataclass
-class Record:
+class Record(Struct):
     runs: list[Run] = field(default_factory=list)
     assignments: list[Assignment] = field(default_factory=list)
     calculations: list[Calculation] = field(default_factory=list)

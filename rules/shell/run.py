@@ -1,7 +1,9 @@
 """The entry points: what a script, or shell text inside another file, would run."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from rules.finding import Place
 from rules.launch.context import Context
@@ -22,8 +24,7 @@ from rules.shell.values import MANY, Marks, Text
 from rules.values import HOLE
 
 
-@dataclass(frozen=True)
-class Snippet:
+class Snippet(Struct, frozen=True):
     """Shell text inside another file. Its first line is `place.line`, and none lies beyond `place.end_line`."""
 
     text: str
@@ -32,8 +33,7 @@ class Snippet:
     """The lines of values that were pasted into the text."""
 
 
-@dataclass(frozen=True)
-class Inline:
+class Inline(Struct, frozen=True):
     """Shell text inside another file, with what it starts from."""
 
     pieces: tuple[Snippet, ...]
@@ -43,13 +43,11 @@ class Inline:
     cwd: str | None = ""
 
 
-@dataclass(eq=False, kw_only=True)
-class InlineNode(Node):
+class InlineNode(Node, eq=False, kw_only=True):
     source: Inline
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(Struct, frozen=True):
     node: Node
     env: Environment
     """What is exported when the shell ends."""

@@ -1,7 +1,8 @@
 """The shell's state on one path through a script, and how two paths meet."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from rules.launch.tree import Node
 from rules.shell.values import (
@@ -21,8 +22,7 @@ FILE = "file:"
 _FROM_OUTSIDE = Variable({"0": UNKNOWN})
 
 
-@dataclass(slots=True)
-class State:
+class State(Struct):
     sink: tuple[Node, ...]
     """The group that new commands are added to, after the groups that hold it."""
     variables: dict[str, Variable] = field(default_factory=dict)

@@ -1,7 +1,8 @@
 """A script looked at by itself: with unknown arguments, every branch that someone could choose, and all functions."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rules.finding import Place
 from rules.launch.context import Context
@@ -16,8 +17,7 @@ from rules.shell.run import Inline, follow, reaching_exit, start_inline, start_s
 from rules.shell.values import NO_MARKS, Marks, Status
 
 
-@dataclass(frozen=True)
-class Survey:
+class Survey(Struct, frozen=True):
     node: Node
     record: Record
     comments: Sequence[tuple[Place, str]]

@@ -1,19 +1,18 @@
 """The syntax tree of a shell script. Nodes compare by identity."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
+
+from msgspec import Struct
 
 from rules.finding import Place
 
 
-@dataclass(eq=False, slots=True)
-class Literal:
+class Literal(Struct, eq=False):
     text: str
     quoted: bool
 
 
-@dataclass(eq=False, slots=True)
-class Parameter:
+class Parameter(Struct, eq=False):
     """`$name`, or `${<prefix>name[index]<operator><operand>}`."""
 
     name: str
@@ -24,8 +23,7 @@ class Parameter:
     operand: "Phrase | None" = None
 
 
-@dataclass(eq=False, slots=True)
-class Substitution:
+class Substitution(Struct, eq=False):
     """`$(body)`, or `<(body)` when it `is_file`."""
 
     body: "Statement"
@@ -33,21 +31,18 @@ class Substitution:
     is_file: bool = False
 
 
-@dataclass(eq=False, slots=True)
-class Arithmetic:
+class Arithmetic(Struct, eq=False):
     expression: "Phrase"
 
 
-@dataclass(eq=False, slots=True)
-class ArrayLiteral:
+class ArrayLiteral(Struct, eq=False):
     items: tuple["Phrase", ...]
 
 
 Part = Literal | Parameter | Substitution | Arithmetic | ArrayLiteral
 
 
-@dataclass(eq=False, slots=True)
-class Phrase:
+class Phrase(Struct, eq=False):
     """A word as it is written, before expansion."""
 
     parts: tuple[Part, ...]
@@ -55,8 +50,7 @@ class Phrase:
     place: Place
 
 
-@dataclass(eq=False, slots=True)
-class Assign:
+class Assign(Struct, eq=False):
     name: str
     index: Phrase | None
     appends: bool
@@ -64,16 +58,14 @@ class Assign:
     place: Place
 
 
-@dataclass(eq=False, slots=True)
-class Redirect:
+class Redirect(Struct, eq=False):
     descriptor: str
     operator: str
     target: Phrase
     """For a here-document, its body."""
 
 
-@dataclass(eq=False, slots=True)
-class Simple:
+class Simple(Struct, eq=False):
     place: Place
     assignments: tuple[Assign, ...]
     words: tuple[Phrase | Assign, ...]
@@ -84,61 +76,52 @@ class Simple:
         return self.words[0].text if self.words and isinstance(self.words[0], Phrase) else ""
 
 
-@dataclass(eq=False, slots=True)
-class Redirected:
+class Redirected(Struct, eq=False):
     place: Place
     body: "Statement"
     redirects: tuple[Redirect, ...]
 
 
-@dataclass(eq=False, slots=True)
-class Pipeline:
+class Pipeline(Struct, eq=False):
     place: Place
     stages: tuple["Statement", ...]
 
 
-@dataclass(eq=False, slots=True)
-class Not:
+class Not(Struct, eq=False):
     place: Place
     body: "Statement"
 
 
-@dataclass(eq=False, slots=True)
-class AndOr:
+class AndOr(Struct, eq=False):
     place: Place
     left: "Statement"
     operator: str
     right: "Statement"
 
 
-@dataclass(eq=False, slots=True)
-class Block:
+class Block(Struct, eq=False):
     place: Place
     items: tuple["Statement", ...]
 
 
-@dataclass(eq=False, slots=True)
-class Background:
+class Background(Struct, eq=False):
     place: Place
     body: "Statement"
 
 
-@dataclass(eq=False, slots=True)
-class Subshell:
+class Subshell(Struct, eq=False):
     place: Place
     body: "Statement"
 
 
-@dataclass(eq=False, slots=True)
-class If:
+class If(Struct, eq=False):
     place: Place
     condition: "Statement"
     then: "Statement"
     otherwise: "Statement | None"
 
 
-@dataclass(eq=False, slots=True)
-class For:
+class For(Struct, eq=False):
     place: Place
     """Its header."""
     name: str
@@ -146,8 +129,7 @@ class For:
     body: "Statement"
 
 
-@dataclass(eq=False, slots=True)
-class While:
+class While(Struct, eq=False):
     """Also `until`, and a C-style `for`, which has a `step`."""
 
     place: Place
@@ -158,46 +140,40 @@ class While:
     step: "Statement | None" = None
 
 
-@dataclass(eq=False, slots=True)
-class CaseArm:
+class CaseArm(Struct, eq=False):
     place: Place
     patterns: tuple[Phrase, ...]
     body: "Statement"
     falls_through: bool
 
 
-@dataclass(eq=False, slots=True)
-class Case:
+class Case(Struct, eq=False):
     place: Place
     word: Phrase
     arms: tuple[CaseArm, ...]
 
 
-@dataclass(eq=False, slots=True)
-class Function:
+class Function(Struct, eq=False):
     place: Place
     name: str
     body: "Statement"
 
 
-@dataclass(eq=False, slots=True)
-class Calculate:
+class Calculate(Struct, eq=False):
     """`(( expression ))`"""
 
     place: Place
     expression: Phrase
 
 
-@dataclass(eq=False, slots=True)
-class Conditional:
+class Conditional(Struct, eq=False):
     """`[[ words ]]`"""
 
     place: Place
     words: tuple[Phrase, ...]
 
 
-@dataclass(eq=False, slots=True)
-class Unparsed:
+class Unparsed(Struct, eq=False):
     place: Place
 
 
@@ -222,8 +198,7 @@ Statement = (
 Syntax = Statement | Part | Phrase | Assign | Redirect | CaseArm
 
 
-@dataclass(frozen=True)
-class Script:
+class Script(Struct, frozen=True):
     body: Block
     comments: tuple[tuple[Place, str], ...]
 
@@ -238,7 +213,8 @@ def walk(root: Syntax) -> Iterator[Syntax]:
         node = pending.pop()
         yield node
         if type(node) not in _FIELDS:
-            _FIELDS[type(node)] = tuple(f.name for f in reversed(fields(node)) if f.type not in (str, bool, Place))
+            declared = reversed(type(node).__annotations__.items())
+            _FIELDS[type(node)] = tuple(name for name, kind in declared if kind not in (str, bool, Place))
         for name in _FIELDS[type(node)]:
             value = getattr(node, name)
             if isinstance(value, tuple):

@@ -1,7 +1,9 @@
 """The interpreter's values: texts, exit statuses and variables. Each carries marks that say what it depends on."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from rules.finding import Place
 from rules.values import HOLE, Value, merged
@@ -9,7 +11,7 @@ from rules.values import HOLE, Value, merged
 MAX_TEXT = 50_000
 
 
-class Mark:
+class Mark(Struct, eq=False):
     """Something that a value depends on. Marks follow values through variables, pipes, files and branches."""
 
 
@@ -23,8 +25,7 @@ MANY = Mark()
 """It stands for an unknown number of words."""
 
 
-@dataclass(frozen=True, slots=True)
-class Text:
+class Text(Struct, frozen=True):
     data: str
     origins: tuple[Place, ...] = ()
     marks: Marks = NO_MARKS
@@ -114,8 +115,7 @@ def _shared(first: list[str], second: list[str]) -> int:
     return next((index for index, (a, b) in pairs if a != b), min(len(first), len(second)))
 
 
-@dataclass(frozen=True, slots=True)
-class Status:
+class Status(Struct, frozen=True):
     """An exit status. With neither outcome possible, the command never returns."""
 
     may_pass: bool = True
@@ -168,8 +168,7 @@ FAILED = Status.of(False)
 NEVER = Status(may_pass=False, may_fail=False)
 
 
-@dataclass(frozen=True, slots=True)
-class Variable:
+class Variable(Struct, frozen=True):
     """A scalar is the item "0", as in bash. One that is unset has no items."""
 
     items: Mapping[str, Text] = field(default_factory=dict)

@@ -2,7 +2,8 @@ import ast
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from rules.finding import Defect, Place, Severity, Undecided
 from rules.project import Project

@@ -3,8 +3,10 @@
 import ast
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from enum import Enum
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from rules.finding import Place
 from rules.python.flow import ingredients, sources
@@ -49,8 +51,7 @@ class Act(Enum):
     IMPORT = "import"
 
 
-@dataclass(frozen=True)
-class Attempt:
+class Attempt(Struct, frozen=True):
     act: Act
     name: str
     place: Place

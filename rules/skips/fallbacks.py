@@ -2,7 +2,8 @@
 
 import ast
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rules.finding import Place
 from rules.project import Project
@@ -19,8 +20,7 @@ _MAX_HOPS = 3
 _MAX_USERS = 12
 
 
-@dataclass(frozen=True)
-class Fallback:
+class Fallback(Struct, frozen=True):
     name: str
     origin: ast.AST
     """The statement or function that defines it."""
@@ -79,8 +79,7 @@ def _left_at_default(module: Module, block: ast.Try | ast.With) -> Iterator[Fall
             yield _fallback(module, name, tried[0].node, start.value, [each.value for each in tried if each.value])
 
 
-@dataclass(frozen=True)
-class Gate:
+class Gate(Struct, frozen=True):
     """An expression that decides whether tests run."""
 
     module: Module

@@ -28,7 +28,6 @@ def unstarted_server(module: Module, skip: ast.stmt, place: Place) -> Defect | N
         symbol=module.source.symbol(skip),
         subject="server",
         kind="server",
-        habit_from=2,
         message=f"If the server that {code(server)} starts does not come up, its tests are skipped. "
         "A change that breaks start-up then stays green. Fail here, with the server's output?",
         gist="a server that does not start skips its tests green",

@@ -6,8 +6,9 @@ which tests are left out and the script can still end with 0, is a silent skip.
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from enum import Enum
+
+from msgspec import Struct
 
 from rules import roles
 from rules.finding import Defect, Place, Undecided
@@ -52,8 +53,7 @@ class _Kind(Enum):
     TEST = "test"
 
 
-@dataclass(frozen=True)
-class _Skip:
+class _Skip(Struct, frozen=True):
     kind: _Kind
     cause: Run
     branch: Branch
@@ -247,7 +247,6 @@ def _defect(project: Project, skip: _Skip) -> Defect:
         symbol=cause.symbol,
         subject=f"shell {kind.value} {cause.name}",
         kind=f"shell {kind.value}",
-        habit_from=2,
         message=f"If {_shown(cause)} {when}, {outcome}. {advice}",
         gist=f"a failed {kind.value} ends the script green",
         related=(leaving.noted("the skip"), *(run.place.noted("left out") for run in skip.left_out[:1])),

@@ -87,7 +87,6 @@ def _early_exits(test: Test, function: Function) -> Iterator[Defect]:
         symbol=source.symbol(function),
         subject="return",
         kind="return",
-        habit_from=2,
         message=f"{when}, {code(test.name)} returns before any check and is counted as passed. "
         f"Use {code(_skip_call(test))}, so that the report shows what did not run.",
         gist=f"{code(test.name)} passes without running",
@@ -184,7 +183,6 @@ def _wholly_conditional(test: Test) -> Iterator[Defect]:
             symbol=module.source.symbol(function),
             subject="return",
             kind="return",
-            habit_from=2,
             message=f"Unless {code(condition)}, {code(test.name)} checks nothing and is counted as passed. "
             f"Use {code(_skip_call(test))}, so that the report shows what did not run.",
             gist=f"{code(test.name)} passes without running",

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from rules.launch.tree import Word
 from rules.values import HOLE, Value
@@ -33,8 +34,7 @@ _MAY_TAKE_VALUE = {f"--{name}" for name in _WITH_OPTIONAL_VALUE.split()}
 _TAKES_NONE = {f"--{name}" for name in _SWITCHES.split()}
 
 
-@dataclass
-class Arguments:
+class Arguments(Struct):
     options: dict[str, list[Word]] = field(default_factory=lambda: defaultdict(list))
     """The values of each option, in order. A switch has its own word."""
     targets: list[Word] = field(default_factory=list)

@@ -4,7 +4,9 @@ import ast
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from rules.finding import Place
 from rules.project import Project
@@ -98,8 +100,7 @@ def _axis_of_fixture(project: Project, name: str, module: Module, params: ast.ex
     return _filled(axis, module, params, ids, Frame(), is_bare=True)
 
 
-@dataclass(frozen=True)
-class _Entry:
+class _Entry(Struct, frozen=True):
     """An item of the list of parameters."""
 
     value: Known

@@ -3,8 +3,9 @@
 import ast
 import posixpath
 from collections.abc import Iterator
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
+
+from msgspec import Struct
 
 from rules.project import Project
 from rules.python.module import Definition, Module, last_name, load
@@ -21,8 +22,7 @@ _MAX_BASES = 32
 _PLAIN_BASES = ("object", "abc.ABC", "unittest.TestCase", "unittest.IsolatedAsyncioTestCase")
 
 
-@dataclass(frozen=True)
-class Naming:
+class Naming(Struct, frozen=True):
     """pytest's `python_classes` and `python_functions`."""
 
     classes: tuple[str, ...] = ("Test",)

@@ -2,7 +2,8 @@
 
 import ast
 from collections.abc import Hashable
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from rules.python import data
 from rules.python.imports import is_own

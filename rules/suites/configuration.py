@@ -4,8 +4,9 @@ import posixpath
 import re
 import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct, field
 
 from rules.errors import UnreadableError
 from rules.finding import Place
@@ -26,8 +27,7 @@ _DEFAULTS = {
 Settings = Mapping[str, Value[tuple[str, ...]]]
 
 
-@dataclass(frozen=True)
-class Configuration:
+class Configuration(Struct, frozen=True):
     root: str = ""
     """pytest's rootdir."""
     settings: Settings = field(default_factory=dict)
@@ -99,8 +99,7 @@ def _load(project: Project, path: str) -> Configuration | None:
     return Configuration(folder, parsed.settings or {})
 
 
-@dataclass(frozen=True)
-class _ConfigFile:
+class _ConfigFile(Struct, frozen=True):
     settings: Settings | None
     """None where the file has no section for pytest."""
 

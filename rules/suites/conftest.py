@@ -2,7 +2,8 @@
 
 import ast
 import posixpath
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from rules.finding import Place
 from rules.project import Project, repository_path
@@ -19,14 +20,12 @@ _SETUP_HOOKS = ("pytest_configure", "pytest_cmdline_main", "pytest_sessionstart"
 _SELECTING_OPTIONS = ("markexpr", "keyword", "deselect", "ignore", "ignore_glob", "args")
 
 
-@dataclass(frozen=True)
-class Ignores:
+class Ignores(Struct, frozen=True):
     paths: tuple[str, ...] | None
     place: Place
 
 
-@dataclass
-class Conftest:
+class Conftest(Struct):
     ignores: dict[str, Ignores] = field(default_factory=dict)
     """`collect_ignore` and `collect_ignore_glob`."""
     picks_files: Place | None = None

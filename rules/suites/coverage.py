@@ -2,8 +2,9 @@
 
 import posixpath
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from functools import cached_property
+
+from msgspec import Struct, field
 
 from rules.ci.scripts import script_files, script_lane
 from rules.launch.lanes import Lane, all_lanes, ci_lanes
@@ -18,8 +19,7 @@ _PYTHON_WORDS = ("python", "PYTHON", ".py", "pytest", "unittest", "tox", "nox")
 _BY_HAND = regex(r"(^|[/_-])(manual\w*|local(_only)?|skip\w*|disabled?|broken|fixme|wip|(no|not_in)_?ci)([/_.-]|$)")
 
 
-@dataclass(frozen=True, eq=False)
-class Run:
+class Run(Struct, frozen=True, eq=False):
     """A command of a lane that runs Python tests."""
 
     lane: Lane
@@ -35,8 +35,7 @@ class Run:
         return answer
 
 
-@dataclass
-class LaneRuns:
+class LaneRuns(Struct):
     runs: list[Run] = field(default_factory=list)
     unread: list[Node] = field(default_factory=list)
 

@@ -1,7 +1,8 @@
 """The expressions of pytest's `-m` and `-k`."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rules.regex import regex
 from rules.suites.logic import all_of, any_of, negated
@@ -13,15 +14,13 @@ _MAX_TOKENS = 4000
 _MAX_DEPTH = 40
 
 
-@dataclass(frozen=True)
-class Term:
+class Term(Struct, frozen=True):
     name: str
     arguments: tuple[tuple[str, object], ...] = ()
     """As in `-m "gpus(count=2)"`."""
 
 
-@dataclass(frozen=True)
-class Expression:
+class Expression(Struct, frozen=True):
     operator: str
     operands: tuple["Expression | Term", ...]
 

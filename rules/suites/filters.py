@@ -3,7 +3,8 @@
 import ast
 import posixpath
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rules.finding import Place
 from rules.launch.tree import Word
@@ -22,8 +23,7 @@ MAX_CASES = 5000
 """Filters are tried on this many cases of one test at most."""
 
 
-@dataclass(frozen=True)
-class _Item:
+class _Item(Struct, frozen=True):
     """One case of a test, or any of them."""
 
     test: Test

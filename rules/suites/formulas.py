@@ -4,8 +4,9 @@ import ast
 import itertools
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct, field
 
 from rules.finding import Place
 from rules.python.data import COMPARISONS
@@ -20,15 +21,13 @@ World = Mapping[Hashable, Any]
 """A value for some of the subjects."""
 
 
-@dataclass(frozen=True)
-class Package:
+class Package(Struct, frozen=True):
     """The subject "this can be imported"."""
 
     name: str
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Atom:
+class Atom(Struct, frozen=True, eq=False, kw_only=True):
     """A condition that is not taken apart any further."""
 
     module: Module
@@ -60,8 +59,7 @@ class Atom:
             return None
 
 
-@dataclass(frozen=True, eq=False)
-class Junction:
+class Junction(Struct, frozen=True, eq=False):
     operator: str
     parts: tuple["Formula", ...]
 

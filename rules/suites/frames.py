@@ -1,7 +1,8 @@
 """Bounds how far evaluation goes into the library under test."""
 
 import ast
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from rules.project import Project
 from rules.python.data import UnknownError

@@ -4,7 +4,9 @@ import ast
 import posixpath
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from rules.finding import Place
 from rules.launch.tree import Environment
@@ -26,8 +28,7 @@ _AMBIENT = regex(
 )
 
 
-@dataclass(frozen=True)
-class Gate:
+class Gate(Struct, frozen=True):
     switch: str
     """An environment variable's name, or an option with its dashes."""
     place: Place

@@ -2,7 +2,9 @@
 
 import ast
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from rules.finding import Place
 from rules.project import Project
@@ -23,8 +25,7 @@ _CALL_THAT_MAY_SKIP = regex(rf"(?:{_MAY_SKIP.pattern})\w{{0,80}}\(")  # on lower
 _SET_UP = ("setUp", "setUpClass", "setUpModule", "setup_method", "setup_class", "setup_module")
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Guard:
+class Guard(Struct, frozen=True, eq=False, kw_only=True):
     place: Place
     """The mark or statement that applies it to the test."""
     formula: Formula
@@ -125,8 +126,7 @@ def _narrowed(guard: Guard, formula: Formula, text: str, place: Place | None = N
     )
 
 
-@dataclass(frozen=True)
-class _Block:
+class _Block(Struct, frozen=True):
     module: Module
     frame: Frame
     helpers: int

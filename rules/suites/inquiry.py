@@ -1,7 +1,8 @@
 """Finds the tests that a person means, and gathers what is known about each."""
 
 import posixpath
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rules.launch.lanes import Lane
 from rules.launch.tree import Kind, Limit, Node
@@ -13,8 +14,7 @@ from rules.suites.reach import answer_of
 from rules.suites.selection import Answer, Obstacle
 
 
-@dataclass(frozen=True)
-class LaneAnswer:
+class LaneAnswer(Struct, frozen=True):
     lane: Lane
     answer: Answer
     run: Run | None = None

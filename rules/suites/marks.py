@@ -2,7 +2,8 @@
 
 import ast
 import re
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from rules.finding import Place
 from rules.python.module import Definition, Module, last_name
@@ -21,8 +22,7 @@ _ADDS_NO_MARK = regex(
 )
 
 
-@dataclass
-class Marks:
+class Marks(Struct):
     known: list[Mark] = field(default_factory=list)
     unknown: list[Place] = field(default_factory=list)
     """What may add others, noted with its name."""

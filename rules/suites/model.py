@@ -4,8 +4,9 @@ import ast
 import itertools
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from functools import cached_property
+
+from msgspec import Struct, field
 
 from rules.finding import Place
 from rules.launch.tree import Limit
@@ -15,8 +16,7 @@ from rules.python.values import Frame, Known, number
 from rules.values import Value, merged
 
 
-@dataclass(frozen=True, eq=False)
-class Mark:
+class Mark(Struct, frozen=True, eq=False):
     name: str
     """As after `pytest.mark.`; unittest's decorators are "skip", "skipif" and "skipunless"."""
     place: Place
@@ -29,8 +29,7 @@ class Mark:
     """The arguments of the helper that made it."""
 
 
-@dataclass(frozen=True)
-class Row:
+class Row(Struct, frozen=True):
     values: tuple[Known | None, ...]
     """One for each name of the axis."""
     place: Place
@@ -38,8 +37,7 @@ class Row:
     marks: tuple[Mark, ...] = ()
 
 
-@dataclass(frozen=True)
-class Axis:
+class Axis(Struct, frozen=True):
     """One `parametrize` mark, or one fixture with `params`."""
 
     names: tuple[str, ...]
@@ -53,16 +51,14 @@ class Axis:
     """The values go to fixtures, so the test's own arguments may differ from them."""
 
 
-@dataclass(frozen=True)
-class Case:
+class Case(Struct, frozen=True):
     id: str | None
     """What stands between the brackets of its node id; None where that is unknown."""
     values: dict[str, Known | None]
     marks: tuple[Mark, ...]
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Test:
+class Test(Struct, frozen=True, eq=False, kw_only=True, dict=True):
     __test__ = False  # for pytest, when Skipjack's own tests import this name
 
     path: str
@@ -81,8 +77,8 @@ class Test:
     """Nearest first."""
     unknown_decorators: tuple[Place, ...]
     """Decorators and base classes that may give it more marks, each noted with its name."""
-    find_fixtures: Callable[["Test"], dict[str, Definition]] = field(repr=False)
-    find_axes: Callable[["Test"], tuple[Axis, ...]] = field(repr=False)
+    find_fixtures: Callable[["Test"], dict[str, Definition]]
+    find_axes: Callable[["Test"], tuple[Axis, ...]]
 
     @property
     def symbol(self) -> str:

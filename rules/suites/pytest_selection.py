@@ -2,9 +2,10 @@
 
 import posixpath
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import cached_property
+
+from msgspec.structs import replace
 
 from rules.finding import Place
 from rules.launch.tree import Environment, Limit, Word

@@ -3,7 +3,8 @@
 import posixpath
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rules.finding import Place
 from rules.project import Project
@@ -21,8 +22,7 @@ _PROSE = (".md", ".rst", ".html", ".ipynb", ".log", ".mdc", ".svg", "CODEOWNERS"
 _LEAVES_OUT = regex(r"ignore|exclude|deselect", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
-class Reach:
+class Reach(Struct, frozen=True):
     answer: Answer
     run: Run | None = None
     """The command that the answer is about."""

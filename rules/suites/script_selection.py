@@ -3,7 +3,8 @@
 import ast
 import re
 from collections.abc import Hashable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rules.finding import Place
 from rules.launch.tree import Word
@@ -20,8 +21,7 @@ _REFLECTION = frozenset({"globals", "locals", "vars", "dir", "getmembers", "eval
 _RUNNER = regex(r"main|run_?(all_?)?tests?\w*|\w*Runner|\w*Loader|Fire", re.I)
 
 
-@dataclass(frozen=True)
-class Script:
+class Script(Struct, frozen=True):
     """What running a file sets going."""
 
     reached: frozenset[str]

@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
 from enum import Enum, auto
+
+from msgspec import Struct
 
 from rules.finding import Place
 from rules.launch.tree import Limit, Word
@@ -28,8 +29,7 @@ class Obstacle(Enum):
     GATE = auto()
 
 
-@dataclass(frozen=True)
-class Answer:
+class Answer(Struct, frozen=True):
     selected: bool | None
     """None where it cannot be known."""
     reason: str = ""

@@ -2,8 +2,9 @@
 
 import posixpath
 import re
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
+
+from msgspec import Struct
 
 from rules.finding import Place
 from rules.launch.tree import Word
@@ -14,8 +15,7 @@ from rules.values import HOLE, ROOT
 _WILDCARD = regex(r"[*?\[]")
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(Struct, frozen=True):
     path: str
     """A file or a folder; where it is not `certain`, a pattern for one."""
     place: Place | None = None

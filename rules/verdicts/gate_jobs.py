@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rules.ci.blocks import ERREXIT
 from rules.ci.data import as_text, record
@@ -40,8 +41,7 @@ def gate_jobs(view: View) -> Iterator[Defect]:
                     yield from _examine(_Gate(project, jobs, key))
 
 
-@dataclass(frozen=True)
-class _Gate:
+class _Gate(Struct, frozen=True):
     project: Project
     jobs: Yaml
     key: str

@@ -3,7 +3,8 @@
 import ast
 import re
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from rules import roles
 from rules.finding import Defect, Edit, Place, Severity, Undecided
@@ -269,8 +270,9 @@ def _fix(launch: Launch) -> tuple[Edit, ...]:
 def _with_check(source: Source, call: ast.Call) -> Edit:
     if given := argument(call, None, "check"):
         return replace_node(source, given, "True")
-    last = max([*call.args, *call.keywords], key=end_of)
+    arguments: list[ast.expr | ast.keyword] = [*call.args, *call.keywords]
+    last = max(arguments, key=end_of)
     indent = source.lines[last.lineno - 1][: last.col_offset]
-    has_own_line = len(call.args) + len(call.keywords) > 1 and not indent.strip()
+    has_own_line = len(arguments) > 1 and not indent.strip()
     separator = f",\n{indent}" if has_own_line else ", "
     return replace_node(source, last, f"{source.segment(last)}{separator}check=True")

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rules import roles
 from rules.finding import Defect, Edit, Place, Severity, Undecided
@@ -83,8 +84,7 @@ _REPORT_READERS = regex(
 )
 
 
-@dataclass(frozen=True)
-class _Lost:
+class _Lost(Struct, frozen=True):
     loss: Loss
     test: Node
     holder: Node

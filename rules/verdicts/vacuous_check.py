@@ -1,9 +1,10 @@
 """A check that cannot fail."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from itertools import islice
+
+from msgspec.structs import replace
 
 from rules.finding import Defect, Severity
 from rules.python.flow import each_judged

@@ -1,8 +1,7 @@
 """The engine, driven by a rule of the test's own: every line that starts with BAD is a defect."""
 
-from dataclasses import replace
-
 import pytest
+from msgspec.structs import replace
 
 from rules import engine
 from rules.catalog import rule_named

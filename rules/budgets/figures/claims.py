@@ -3,8 +3,9 @@
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import lru_cache
+
+from msgspec import Struct
 
 from rules.finding import Place
 from rules.prose import figure
@@ -61,8 +62,7 @@ _TIME_ENDINGS = ("cap", "budget", "time", "limit", "wait", "watchdog", "s", "ms"
 _TAIL = regex(r"\b(per|for|each|to|before|so|because|since|on|until|when|if|in|as)\b.*", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
-class Remark:
+class Remark(Struct, frozen=True):
     """One line of a comment, a docstring or a message."""
 
     place: Place
@@ -70,8 +70,7 @@ class Remark:
     trailing: bool = False
 
 
-@dataclass(frozen=True)
-class Claim:
+class Claim(Struct, frozen=True):
     """A duration that a remark gives for the code beside it."""
 
     remark: Remark
@@ -83,8 +82,7 @@ class Claim:
     """The remark speaks of a margin on top."""
 
 
-@dataclass(frozen=True)
-class Sum:
+class Sum(Struct, frozen=True):
     remark: Remark
     text: str
     total: float

@@ -6,8 +6,10 @@ One tree seldom shows what a figure in a sentence stands for. That it was right 
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from rules.budgets.figures.claims import (
     LIMIT_WORDS,
@@ -40,8 +42,7 @@ Revision = tuple[TimedLine, float | None]
 """A time that a file sets, with the seconds that it had before."""
 
 
-@dataclass(frozen=True)
-class Revised:
+class Revised(Struct, frozen=True, dict=True):
     """One file, before and after."""
 
     base: Project

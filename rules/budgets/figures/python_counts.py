@@ -4,7 +4,8 @@ import ast
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from rules.budgets.figures.remarks import python_remarks
 from rules.budgets.figures.tallies import (

@@ -4,7 +4,8 @@ import ast
 import posixpath
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rules.budgets.figures.tallies import Tally, case_tallies, listed_tally
 from rules.finding import Place
@@ -24,8 +25,7 @@ _CAPPED_LOOP = regex(r"(?s)\bfor \w+ in .{0,400}?\bdo\b.{0,400}?\btimeout [-\d\"
 _LISTS = regex(r"\b(for|while)\b|\w=\(")
 
 
-@dataclass(frozen=True)
-class Size:
+class Size(Struct, frozen=True):
     key: tuple[str, str]
     """Finds it again in another commit."""
     names: tuple[str, ...]

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rules.budgets.figures.claims import DURATION, ELSEWHERE, is_time_name, words_of
 from rules.budgets.figures.remarks import timed_passages
@@ -30,8 +31,7 @@ _BUDGETED = regex(
 )
 
 
-@dataclass(frozen=True)
-class Count:
+class Count(Struct, frozen=True):
     name: str
     number: int
     place: Place
@@ -42,8 +42,7 @@ class Count:
     in_comment: bool = False
 
 
-@dataclass(frozen=True)
-class Tally:
+class Tally(Struct, frozen=True):
     """How many there really are. None where that is unknown."""
 
     number: int | None

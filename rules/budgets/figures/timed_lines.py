@@ -4,7 +4,8 @@ import ast
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rules.budgets.figures.claims import (
     DURATION,
@@ -44,8 +45,7 @@ _FLAG = regex(r"\b(?:pytest|ctest)\b.* --timeout[= ](\d{1,9})\s")
 _CHRONO = regex(r"(\w+) *[=({] *(?:std::)?chrono::(milliseconds|seconds|minutes|hours)[({](\d{1,9})[)}]")
 
 
-@dataclass(frozen=True)
-class TimedLine:
+class TimedLine(Struct, frozen=True):
     place: Place
     name: str
     symbol: str

@@ -3,8 +3,10 @@
 import posixpath
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from itertools import groupby, islice
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from rules.ci.azure.templates import CONDITIONAL, Expander, declared_parameters
 from rules.ci.blocks import BARE, Blocks, snippet
@@ -72,8 +74,7 @@ def _jobs(project: Project, pipeline: Yaml) -> Iterator["_Job"]:
                 yield _Job(project, pipeline, stage, spec, name, label, variables)
 
 
-@dataclass(frozen=True)
-class _Job:
+class _Job(Struct, frozen=True):
     project: Project
     pipeline: Yaml
     stage: Yaml

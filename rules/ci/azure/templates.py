@@ -3,7 +3,9 @@
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from rules.ci.github.expressions import EMBEDDED
 from rules.ci.github.syntax import Expression, parse
@@ -29,8 +31,7 @@ def declared_parameters(template: Yaml) -> dict[str, Yaml]:
     return declared.fields or listed
 
 
-@dataclass(frozen=True)
-class Expander:
+class Expander(Struct, frozen=True):
     project: Project
     fuel: Fuel
     names: Mapping[str, Yaml]

@@ -3,7 +3,8 @@
 import operator
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rules.ci.data import Datum, Json, Record, as_list, as_number, as_text, datum_of, from_json, scalar
 from rules.ci.github.syntax import Expression, parse
@@ -29,8 +30,7 @@ _TEXT_TESTS: dict[str, Callable[[str, str], bool]] = {
 }
 
 
-@dataclass(frozen=True)
-class Contexts:
+class Contexts(Struct, frozen=True):
     """What `matrix`, `inputs`, `env` and the like stand for at one point of a workflow."""
 
     known: Mapping[str, Datum]

@@ -1,6 +1,6 @@
 """Lays out one job of a workflow as a launch tree."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from rules.ci.blocks import STRICT, Blocks, snippet
 from rules.ci.data import as_list, as_text, leaves
@@ -19,8 +19,7 @@ _TIMEOUT_IN_MINUTES = ("pytorch/test-infra/",)
 """Shared workflows whose `timeout` input is known to be minutes."""
 
 
-@dataclass(frozen=True)
-class Job:
+class Job(Struct, frozen=True):
     """A job, for one row of its matrix."""
 
     project: Project

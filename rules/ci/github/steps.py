@@ -3,7 +3,9 @@
 import posixpath
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from rules.ci.blocks import BARE, ERREXIT, STRICT, Blocks, Shell, shell_from, snippet
 from rules.ci.data import Record, as_text, as_word, record
@@ -36,8 +38,7 @@ def tolerated(contexts: Contexts, spec: Yaml, key: str = "continue-on-error") ->
     return Loss("continue-on-error", spec[key].place) if as_text(contexts.read(spec[key])) == "true" else None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Steps:
+class Steps(Struct, frozen=True, kw_only=True):
     """What the steps of one job, or of one composite action, share."""
 
     project: Project

@@ -1,8 +1,9 @@
 """Parses the language inside `${{ }}`."""
 
 import re
-from dataclasses import dataclass
 from functools import lru_cache
+
+from msgspec import Struct
 
 from rules.regex import regex
 
@@ -13,8 +14,7 @@ _MAX_TOKENS = 600
 _MAX_DEPTH = 25
 
 
-@dataclass(frozen=True)
-class Expression:
+class Expression(Struct, frozen=True):
     operator: str
     """An operator, or "literal", "name", "index", "call" or "unreadable"."""
     operands: tuple["Expression", ...] = ()

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
 from functools import partial
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from rules.ci.data import Datum, Record, as_text, leaves, record
 from rules.ci.github.expressions import ADJUSTABLE, Contexts, condition_of
@@ -28,8 +30,7 @@ def workflow_files(project: Project) -> list[str]:
     return [path for path in inside if path.lower().endswith((".yml", ".yaml"))]
 
 
-@dataclass(frozen=True)
-class _Call:
+class _Call(Struct, frozen=True):
     """How a workflow came to run: by an event, or called by the jobs of other workflows."""
 
     entry: str

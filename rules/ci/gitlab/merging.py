@@ -1,7 +1,9 @@
 """Puts a GitLab configuration together: `include`, `extends` and `!reference`."""
 
 import re
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from rules.options import matches
 from rules.project import Project
@@ -29,8 +31,7 @@ def overlaid(under: Yaml, over: Yaml) -> Yaml:
     return replace(over, fields=under.fields | both, keys=under.keys | over.keys)
 
 
-@dataclass
-class Configuration:
+class Configuration(Struct):
     project: Project
     files: list[str] = field(default_factory=list)
     missing: list[Yaml] = field(default_factory=list)

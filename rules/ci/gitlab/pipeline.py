@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from itertools import islice, product
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from rules.ci.blocks import STRICT, Blocks
 from rules.ci.gitlab.merging import Configuration, overlaid
@@ -85,8 +87,7 @@ def _rows(spec: Yaml) -> list[dict[str, Yaml]]:
     return list(islice(rows, MAX_ROWS)) or [{}]
 
 
-@dataclass(frozen=True)
-class _Job:
+class _Job(Struct, frozen=True):
     configuration: Configuration
     whole: Yaml
     name: str

@@ -1,6 +1,6 @@
 """As much of Groovy's syntax as a Jenkinsfile needs: statements, their arguments and their blocks."""
 
-from dataclasses import dataclass, field
+from msgspec import Struct, field
 
 from rules.errors import UnreadableError
 from rules.finding import Place
@@ -15,8 +15,7 @@ _TOKEN = regex(
 _MAX_DEPTH = 60
 
 
-@dataclass(frozen=True)
-class Token:
+class Token(Struct, frozen=True):
     text: str
     place: Place
 
@@ -30,8 +29,7 @@ class Token:
         return self.text.removeprefix(self.quote).removesuffix(self.quote)
 
 
-@dataclass
-class Statement:
+class Statement(Struct):
     tokens: list[Token] = field(default_factory=list)
     """Without its blocks and its parentheses."""
     blocks: list[list["Statement"]] = field(default_factory=list)

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
 from functools import partial
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from rules import roles
 from rules.ci.blocks import ERREXIT, Blocks
@@ -75,8 +77,7 @@ def _defines_function(statement: Statement) -> bool:
     return len(texts) > 1 and texts[0] in ("def", "void") and "=" not in texts[:3] and bool(statement.blocks)
 
 
-@dataclass(frozen=True)
-class _Reader:
+class _Reader(Struct, frozen=True):
     blocks: Blocks
     fuel: Fuel
     functions: Mapping[str, Statement]

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from itertools import groupby, islice, product
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from rules.ci.blocks import STRICT, Blocks
 from rules.ci.lane import MAX_ROWS, Lane
@@ -39,8 +41,7 @@ def read_matrix(project: Project, path: str) -> list[Lane]:
     return [_Job(project, spec, row).lane() for row in islice(rows, MAX_ROWS)]
 
 
-@dataclass(frozen=True)
-class _Job:
+class _Job(Struct, frozen=True):
     project: Project
     spec: Yaml
     row: dict[str, Yaml]

@@ -7,8 +7,9 @@ enough to follow messages and exits.
 import itertools
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from rules.errors import UnreadableError
 from rules.regex import regex
@@ -38,21 +39,18 @@ class Token(NamedTuple):
 Tokens = Sequence[Token]
 
 
-@dataclass(frozen=True)
-class Macro:
+class Macro(Struct, frozen=True):
     parameters: tuple[str, ...] | None
     body: Tokens
 
 
-@dataclass(frozen=True)
-class Definition:
+class Definition(Struct, frozen=True):
     name: Token
     parameters: list[Tokens]
     body: Tokens
 
 
-@dataclass
-class Unit:
+class Unit(Struct):
     includes: list[str] = field(default_factory=list)
     macros: dict[str, Macro] = field(default_factory=dict)
     constants: dict[str, Tokens] = field(default_factory=dict)

@@ -1,14 +1,14 @@
 """What configuring a CMake project would define."""
 
 import posixpath
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from rules.finding import Place
 from rules.values import Value
 
 
-@dataclass
-class Target:
+class Target(Struct):
     name: str
     is_executable: bool
     sources: list[str] = field(default_factory=list)
@@ -16,8 +16,7 @@ class Target:
     output_name: str | None = None
 
 
-@dataclass
-class CTest:
+class CTest(Struct):
     name: str
     command: list[str]
     place: Place
@@ -33,8 +32,7 @@ class CTest:
     """Properties that could not be followed may be set on it."""
 
 
-@dataclass
-class Build:
+class Build(Struct):
     targets: dict[str, Target] = field(default_factory=dict)
     tests: list[CTest] = field(default_factory=list)
     files: set[str] = field(default_factory=set)

@@ -5,8 +5,10 @@ The language is a list of calls, and is scanned here: its tree-sitter grammar ne
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from functools import cached_property
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from rules.errors import UnreadableError
 from rules.finding import Place
@@ -21,16 +23,14 @@ _TOKEN = regex(
 )
 
 
-@dataclass(frozen=True)
-class Argument:
+class Argument(Struct, frozen=True):
     text: str
     quoted: bool = False
     literal: bool = False
     """Written in brackets, so that nothing in it is expanded."""
 
 
-@dataclass(frozen=True)
-class Command:
+class Command(Struct, frozen=True, dict=True):
     name: str
     arguments: tuple[Argument, ...]
     place: Place

@@ -3,7 +3,9 @@
 import posixpath
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from rules.finding import Place
 from rules.programs.make.expansion import Expander, outside_references, split_arguments, stem_of
@@ -19,14 +21,12 @@ _MAX_INCLUDES = 50
 Settings = tuple[tuple[str, str], ...]
 
 
-@dataclass(frozen=True)
-class RecipeLine:
+class RecipeLine(Struct, frozen=True):
     text: str
     place: Place
 
 
-@dataclass
-class MakeRule:
+class MakeRule(Struct):
     target: str
     place: Place
     prerequisites: list[str] = field(default_factory=list)

@@ -3,7 +3,9 @@
 import operator
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from rules.finding import Place
 from rules.programs.outcomes.notices import FalsePass, Notice, Topic
@@ -41,8 +43,7 @@ class _OutOfFuelError(Exception):
     pass
 
 
-@dataclass(frozen=True)
-class _Path:
+class _Path(Struct, frozen=True):
     notice: Notice | None = None
     values: Mapping[str, int] = field(default_factory=dict)
     tested: bool = False
@@ -51,8 +52,7 @@ class _Path:
     """It is between a notice and the `return` that closes the same block."""
 
 
-@dataclass
-class _Frame:
+class _Frame(Struct):
     """One function's run, and afterwards its summary."""
 
     returns: list[tuple[Notice | None, int | None, Place | None]] = field(default_factory=list)

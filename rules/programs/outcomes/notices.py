@@ -1,8 +1,9 @@
 """What a program prints when it has not passed."""
 
 import re
-from dataclasses import dataclass
 from enum import StrEnum
+
+from msgspec import Struct
 
 from rules.finding import Place
 from rules.regex import regex
@@ -15,8 +16,7 @@ class Topic(StrEnum):
     NO_CASE = "no-case"
 
 
-@dataclass(frozen=True)
-class Notice:
+class Notice(Struct, frozen=True):
     topic: Topic
     text: str
     marker: str
@@ -26,8 +26,7 @@ class Notice:
     """It says "skip" or "fail" in so many words, as "needs two GPUs" does not."""
 
 
-@dataclass(frozen=True)
-class FalsePass:
+class FalsePass(Struct, frozen=True):
     """A program exits 0 after this notice."""
 
     notice: Notice

@@ -1,26 +1,24 @@
 """A program cut down to what it prints and how it ends. Each language's reader produces this form."""
 
-from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Protocol
+
+from msgspec import Struct
 
 from rules.finding import Place
 from rules.programs.outcomes.notices import Notice
 
 
-@dataclass(frozen=True)
-class Name:
+class Name(Struct, frozen=True):
     name: str
 
 
-@dataclass(frozen=True)
-class Call:
+class Call(Struct, frozen=True):
     name: str
     arguments: tuple["Expression", ...] = ()
 
 
-@dataclass(frozen=True)
-class Operation:
+class Operation(Struct, frozen=True):
     operator: str
     """`!`, `&&`, `||`, `?:`, a comparison, or empty for one whose result is unknown."""
     operands: tuple["Expression", ...] = ()
@@ -30,34 +28,29 @@ Expression = int | Name | Call | Operation
 UNKNOWN = Operation("")
 
 
-@dataclass(frozen=True)
-class Say:
+class Say(Struct, frozen=True):
     notice: Notice
     values: tuple[Expression, ...] = ()
     """What is printed with it."""
 
 
-@dataclass(frozen=True)
-class Assign:
+class Assign(Struct, frozen=True):
     name: str | None
     """None where the value is dropped."""
     value: Expression
 
 
-@dataclass(frozen=True)
-class If:
+class If(Struct, frozen=True):
     test: Expression
     then: "Block"
     otherwise: "Block" = ()
 
 
-@dataclass(frozen=True)
-class Loop:
+class Loop(Struct, frozen=True):
     body: "Block"
 
 
-@dataclass(frozen=True)
-class Label:
+class Label(Struct, frozen=True):
     name: str
 
 
@@ -69,8 +62,7 @@ class Way(Enum):
     """`break` or `continue`."""
 
 
-@dataclass(frozen=True)
-class Leave:
+class Leave(Struct, frozen=True):
     way: Way
     value: Expression = UNKNOWN
     place: Place | None = None
@@ -85,8 +77,7 @@ def assertion(test: Expression) -> If:
     return If(Operation("", (test,)), (FAIL,))
 
 
-@dataclass(frozen=True)
-class Function:
+class Function(Struct, frozen=True):
     parameters: tuple[str, ...]
     body: Block
 

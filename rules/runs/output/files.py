@@ -1,8 +1,9 @@
 """A log or an artifact on disk, which can be handed to another process to read."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
+
+from msgspec import Struct
 
 from rules.runs.evidence import Results
 from rules.runs.output.archive import read_artifact
@@ -11,8 +12,7 @@ from rules.runs.output.log import read_log
 OutputKind = Literal["log", "artifact"]
 
 
-@dataclass(frozen=True)
-class Output:
+class Output(Struct, frozen=True):
     kind: OutputKind
     file: Path
     skip_patterns: tuple[str, ...]

@@ -1,12 +1,11 @@
 """Why a test is skipped, before tests with one cause are gathered into a defect."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from rules.finding import Edit, Place, Severity
 
 
-@dataclass(frozen=True, kw_only=True)
-class Verdict:
+class Verdict(Struct, frozen=True, kw_only=True):
     subject: str
     place: Place
     cause: str

@@ -3,7 +3,8 @@
 import posixpath
 import re
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rules import roles
 from rules.finding import Undecided
@@ -27,8 +28,7 @@ NEIGHBOURS_RUN = 2 / 3
 _SAMPLE = 6
 
 
-@dataclass(frozen=True)
-class Orphan:
+class Orphan(Struct, frozen=True):
     test: Test
     reach: Reach
     former: Run | None = None

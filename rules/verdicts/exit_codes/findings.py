@@ -3,7 +3,8 @@
 import posixpath
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from rules.finding import Defect, Place, Undecided
 from rules.programs.outcomes.notices import Topic

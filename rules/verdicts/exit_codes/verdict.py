@@ -1,7 +1,8 @@
 """A launch that is judged by its exit status, although its program can exit 0 without having passed."""
 
-from dataclasses import dataclass
 from enum import Enum, auto
+
+from msgspec import Struct
 
 from rules.finding import Edit, Place
 from rules.programs.outcomes.notices import FalsePass
@@ -17,8 +18,7 @@ class Judge(Enum):
     """Any runner that knows the project's skip code, which the program fails to return."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Verdict:
+class Verdict(Struct, frozen=True, kw_only=True):
     judge: Judge
     program: Program
     false_pass: FalsePass

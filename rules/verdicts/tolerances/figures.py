@@ -3,7 +3,8 @@
 import ast
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rules.finding import Place
 from rules.libraries import DEFAULT_TOLERANCES
@@ -20,8 +21,7 @@ _MAX_VALUE = 1e30
 _WRAPPERS = ("dict", "max", "min", "float", "get", "getenv")
 
 
-@dataclass(frozen=True, eq=False)
-class Figure:
+class Figure(Struct, frozen=True, eq=False):
     symbol: str
     conditions: tuple[str, ...]
     """The branches that it is in."""

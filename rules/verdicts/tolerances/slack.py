@@ -3,7 +3,8 @@
 import ast
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rules.libraries import TOLERANCE_POSITIONS
 from rules.python.flow import calls_by_name, ingredients, modules_with, operands, reads
@@ -28,8 +29,7 @@ _ORDERINGS = {"assertLess": 1, "assertLessEqual": 1, "assertGreater": -1, "asser
 _DIGITS = ("places", "decimal", "significant")
 
 
-@dataclass(frozen=True)
-class Slack:
+class Slack(Struct, frozen=True):
     sign: int
     """1 where a larger number passes more results, -1 where a smaller one does."""
     name: str

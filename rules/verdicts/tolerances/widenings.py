@@ -4,7 +4,9 @@ import ast
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from rules.diff import Replacement
 from rules.finding import Place
@@ -31,8 +33,7 @@ _FLOOR = regex(rf"(^|_)min(imum)?_(\w+_)?{_MERIT}|{_MERIT}_(floor|threshold)", r
 _NEAR = regex(rf"\b((?:EXPECT|ASSERT)_NEAR)\(.*, *{_NUMBER}f? *\)")
 
 
-@dataclass(frozen=True)
-class Widening:
+class Widening(Struct, frozen=True):
     symbol: str
     place: Place
     label: str

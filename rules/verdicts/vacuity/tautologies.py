@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     import libcst as cst
 
 _COMPARES_TWO = regex(r"(assert|check|verify).*(close|equal|same|match)|all_?close|array_equal|^equal$", re.I)
-_READS_TWICE = regex(r"cach|memoi|determinis|stable|idempot|once|twice|repeat|lazy|lazily|calls|count\b", re.I)
+_READS_TWICE = regex(r"cach|memoi|determinis|stable|idempot|once|twice|repeat|lazy|lazily|calls|call_count", re.I)
 """Two reads of a property, to show that it is kept or comes out the same."""
 _SAME_MEMORY = Trait.ALIASES | Trait.IN_PLACE
 _MAX_HOPS = 8

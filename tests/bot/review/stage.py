@@ -4,10 +4,11 @@ In any file, the line `flaw NAME FIGURE [SEVERITY]` is a defect, and `maybe NAME
 `flaw-at PATH NAME` is a defect on the first line of another file. `habit NAME` is one of a kind that folds.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from markdown_it import MarkdownIt
+from msgspec.structs import replace
 
 from bot.github.app import GitHubApp
 from bot.github.clones import Clones

@@ -1,6 +1,7 @@
 import itertools
 
 import pytest
+from msgspec.structs import replace
 
 from bot.github.errors import UnavailableError
 from tests.bot.review.stage import FILE, answers, replies, script, text
@@ -62,8 +63,7 @@ async def test_a_review_whose_reply_was_lost_is_not_posted_again(stage, fault):
 
 async def test_one_refused_anchor_costs_only_its_own_file_the_thread(stage):
     def claim_inline(report):
-        for finding in report.findings:
-            object.__setattr__(finding, "inline", True)
+        report.findings = [replace(finding, inline=True) for finding in report.findings]
 
     stage.retouch = claim_inline
     pull = await stage.open("flaw near 1", "flaw-at README.md far")

@@ -1,6 +1,6 @@
 """Three or more findings of one kind in a file share one thread, for as long as any of them is left."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from rules.habits import folded
 from tests.bot.review.stage import FILE, RULE_ID, replies, script, text

@@ -1,6 +1,5 @@
-from dataclasses import replace
-
 import pytest
+from msgspec.structs import replace
 
 from bot.formats.markdown import as_markdown
 from bot.review.markdown import Links, plain

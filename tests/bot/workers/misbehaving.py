@@ -8,7 +8,7 @@ import time
 from bot.workers.process import main
 from rules import watch
 from rules.errors import InputError, UnreadableError
-from rules.report import Report
+from tests.bot.workers.witness import Witness
 
 
 def analyse(request):
@@ -33,9 +33,8 @@ def analyse(request):
                 raise KeyError(path)
         print("this must not garble the reply")
         read.append(path)
-    report = Report(rules=read)
-    report.surroundings = {"pid": os.getpid(), "environment": dict(os.environ), "path": sys.path, "cwd": os.getcwd()}  # noqa: PTH109
-    return report
+    seen = {"pid": os.getpid(), "environment": dict(os.environ), "path": sys.path, "cwd": os.getcwd()}  # noqa: PTH109
+    return Witness(rules=read, surroundings=seen)
 
 
 if __name__ == "__main__":

@@ -4,8 +4,9 @@ import io
 import os
 import subprocess
 import sys
-from dataclasses import replace
 from textwrap import dedent
+
+from msgspec.structs import replace
 
 from rules.analysis import review_change
 from rules.catalog import FAMILIES, rule_named

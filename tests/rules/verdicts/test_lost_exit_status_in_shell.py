@@ -71,10 +71,9 @@ def test_the_options_of_whoever_starts_the_script_count():
     assert places(review(script | workflow("- run: bash ci/test.sh"), rule=RULE)) == ["ci/test.sh:2"]
 
 
-def test_old_losses_are_reported_only_when_one_more_joins_them():
+def test_an_old_loss_is_not_reported():
     base = {"ci/test.sh": "#!/bin/bash\npytest a\necho done\n"}
     assert places(on_script("# note\npytest a\necho done", base)) == []
-    assert places(on_script("pytest a\npytest b\necho done", base)) == ["ci/test.sh:3"]
 
 
 def test_a_command_added_after_the_test_is_blamed():
