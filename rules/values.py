@@ -1,6 +1,7 @@
 """Abstract values: known ones remember the lines that they came from, and an unknown one is None."""
 
 from collections.abc import Iterable
+from operator import attrgetter
 from typing import Generic, TypeVar
 
 from msgspec import Struct
@@ -16,6 +17,8 @@ ROOT = "/\ue001"
 """The absolute path of the repository's root, which `__file__`, `$0` and `$GITHUB_WORKSPACE` start with."""
 
 _MAX_ORIGINS = 64
+_LINES = attrgetter("path", "line", "end_line")
+"""What makes places equal, at a fraction of the cost of hashing them."""
 
 
 class Value(Struct, Generic[T_co], frozen=True):
@@ -29,9 +32,12 @@ def merged(*groups: Iterable[Place]) -> tuple[Place, ...]:
     given = [group for group in groups if group]
     if len(given) == 1 and isinstance(given[0], tuple) and len(given[0]) == 1:
         return given[0]
-    places: dict[Place, None] = {}
+    if given and isinstance(given[0], tuple) and len(given[0]) == _MAX_ORIGINS:
+        return given[0]
+    places: dict[object, Place] = {}
     for group in {id(group): group for group in given}.values():  # the items of one list mostly share theirs
-        places |= dict.fromkeys(group)
+        for place in group:
+            places.setdefault(_LINES(place), place)
         if len(places) >= _MAX_ORIGINS:
             break
-    return tuple(places)[:_MAX_ORIGINS]
+    return tuple(places.values())[:_MAX_ORIGINS]

@@ -54,9 +54,19 @@ def _command_steps(steps: Yaml) -> Iterator[Yaml]:
 
 def _watched_steps(step: Yaml) -> Iterator[Yaml]:
     """The steps that the monorepo-diff plugin starts when their paths change."""
-    plugins = (each for listed in step["plugins"] for name, each in listed.fields.items() if "monorepo-diff" in name)
-    for watch in (watch for plugin in plugins for watch in plugin["watch"]):
+    for watch in _watches(step):
         yield from map(_with_env_as_mapping, _command_steps(watch["config"]))
+
+
+def _watches(step: Yaml) -> list[Yaml]:
+    plugins = (each for listed in step["plugins"] for name, each in listed.fields.items() if "monorepo-diff" in name)
+    return [watch for plugin in plugins for watch in plugin["watch"]]
+
+
+def _only_starts_steps(step: Yaml) -> bool:
+    """Whether all that its plugin starts are lanes of their own."""
+    watches = _watches(step)
+    return bool(watches) and all(any(_command_steps(watch["config"])) for watch in watches)
 
 
 def _with_env_as_mapping(step: Yaml) -> Yaml:
@@ -143,7 +153,7 @@ def _lay_out(project: Project, job: str, pipeline: Yaml, step: Yaml, row: Enviro
     if not pieces and (argv := [*container["command"], *container["args"]]):
         pieces = [_unescaped(Snippet(shlex.join(filled(word).text or "" for word in argv), argv[-1].place))]
     if not pieces:
-        root.opaque = "a plugin decides what it runs"
+        root.opaque = None if _only_starts_steps(step) else "a plugin decides what it runs"
         return root
     cwd = Context(project).folder(step["working_dir"].text or ".")
     root.children = [Blocks(project, job).run(pieces, env, cwd, ERREXIT)]

@@ -7,6 +7,7 @@ import posixpath
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import islice, takewhile
 
 from rules.project import Project
@@ -104,13 +105,20 @@ def files_named(project: Project, text: str, folder: str = "") -> Iterator[str]:
     return (path for path in _files_in_words(project, text, folder) if not path.startswith(_WORKFLOWS))
 
 
+@lru_cache(maxsize=1024)
+def _names_in(text: str) -> list[tuple[str, str]]:
+    """The words that could be paths or tools, each with the `$` or `*` by which it goes on."""
+    found = set(_NAME.findall(" ".join(set(_COMMENT_LINE.sub("", text).split()))))
+    return [(word, goes_on) for word, goes_on in found if "." in word or "/" in word or word in _TOOL_FILES]
+
+
 def _files_in_words(project: Project, text: str, folder: str) -> Iterator[str]:
-    for word, goes_on in set(_NAME.findall(_COMMENT_LINE.sub("", text))):
+    for word, goes_on in _names_in(text):
         if word in _TOOL_FILES:
             yield from (path for name in _TOOL_FILES[word] for path in project.named(name)[:_MAX_ALIKE])
         elif goes_on and "/" in word.strip("./"):
             yield from _scripts_starting(project, word.lstrip("./") if word.startswith(("/", "./")) else word)
-        elif "." in word or "/" in word:
+        else:
             yield from _files_ending(project, word.rstrip("./"), folder)
 
 

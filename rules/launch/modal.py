@@ -2,28 +2,54 @@
 
 import ast
 
+from msgspec.structs import replace
+
 from rules.launch.context import Context
 from rules.launch.flags import split_flags
-from rules.launch.tree import Kind, Limit, Node
-from rules.python.module import argument, last_name, load
+from rules.launch.tree import Kind, Limit, Node, Order
+from rules.python.imports import find_module
+from rules.python.launches import Tracer
+from rules.python.module import Module, argument, last_name, load
+from rules.python.source import Function
 from rules.python.values import Frame, number
 from rules.values import Value
 
 
 def modal(node: Node, context: Context) -> None:
-    """Only the function's limit is read. What it runs depends on its image."""
-    if [word.data for word in node.argv[1:2]] != ["run"]:
+    if context.shallow or [word.data for word in node.argv[1:2]] != ["run"]:
         return
     flags = split_flags(node.argv[2:], valued=("-e", "--env", "-w", "--write-result"))
-    file, _, name = flags.rest[0].data.partition("::") if flags.rest else ("", "", "")
-    path = context.locate(file) if name and not context.shallow and not flags.has("-d", "--detach") else None
+    target, _, name = flags.rest[0].data.partition("::") if flags.rest else ("", "", "")
+    path = context.locate(target) if target.endswith(".py") else find_module(context.project, target, "")
     module = load(context.project, path, needed=False) if path else None
-    if module is None:
+    inner = context.entering(path) if path else None
+    if module is None or inner is None:
+        node.opaque = "the app is not in the repository"
         return
-    functions = (each for each in module.source.functions if each.name == name.rpartition(".")[2])
-    for mark in (mark for function in functions for mark in function.decorator_list):
-        given = argument(mark, None, "timeout") if isinstance(mark, ast.Call) else None
-        if given and last_name(mark) == "function":
-            seconds, place = number(module, given, Frame(env=context.env)), module.source.place(given)
-            limit = Limit(seconds and Value(float(seconds.data), seconds.origins), place, "timeout")
-            node.children.append(Node(kind=Kind.COMMAND, name=name, place=place, symbol=name, limit=limit))
+    context.note(module.path)
+    remote = {function: mark for function in module.source.functions if (mark := _remote_mark(function))}
+    named = [function for function in remote if function.name == name.rpartition(".")[2]]
+    # A local entry point may start any of the app's functions.
+    node.order = Order.ALTERNATIVES
+    node.children += [_call(module, function, remote[function], inner) for function in named or remote]
+    node.detached = flags.has("-d", "--detach")
+
+
+def _remote_mark(function: Function) -> ast.Call | None:
+    marks = (mark for mark in function.decorator_list if isinstance(mark, ast.Call))
+    return next((mark for mark in marks if last_name(mark) == "function"), None)
+
+
+def _call(module: Module, function: Function, mark: ast.Call, context: Context) -> Node:
+    limit = None
+    if given := argument(mark, None, "timeout"):
+        seconds = number(module, given, Frame(env=context.env))
+        limit = Limit(seconds and Value(float(seconds.data), seconds.origins), module.source.place(given), "timeout")
+    return Node(
+        kind=Kind.SCRIPT,
+        name=function.name,
+        place=limit.place if limit else module.source.place(function),
+        symbol=function.name,
+        limit=limit,
+        children=Tracer(replace(context, cwd=None, env={})).function(module, function, {}),
+    )

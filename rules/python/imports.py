@@ -60,9 +60,10 @@ def _package_roots(project: Project) -> dict[str, list[str]]:
 
 def is_own(project: Project, dotted: str, importer: str) -> bool:
     """Whether the name lies in one of the repository's own packages, be it Python or a compiled extension."""
-    return dotted.startswith(".") or any(
-        find_module(project, name, importer) is not None for name in (dotted.partition(".")[0], dotted)
-    )
+    parts = dotted.split(".")
+    # The first parts may be a namespace, which has no file.
+    starts = (".".join(parts[:length]) for length in range(1, len(parts) + 1))
+    return dotted.startswith(".") or any(find_module(project, name, importer) is not None for name in starts)
 
 
 def module_name(path: str) -> str:

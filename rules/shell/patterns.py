@@ -7,6 +7,7 @@ from functools import lru_cache
 from math import comb
 
 from rules.launch.context import Context
+from rules.project import Project
 from rules.values import HOLE
 
 _CLASSES = {
@@ -70,8 +71,11 @@ def listing(folder: str, context: Context) -> list[tuple[str, bool]]:
     """Everything below a folder, relative to it, each with whether it is a folder."""
     prefix = f"{folder}/" if folder else ""
     context.note(prefix or "/")
-    project = context.project
-    context.spend(len(project.paths) // 1000)
+    context.spend(len(context.project.paths) // 1000)
+    return context.project.derived(_listing, prefix)
+
+
+def _listing(project: Project, prefix: str) -> list[tuple[str, bool]]:
     files = [(path[len(prefix) :], False) for path in project.paths if path.startswith(prefix)]
     folders = [(path[len(prefix) :], True) for path in project.snapshot.folders if path.startswith(prefix) and path]
     return sorted(files + folders)

@@ -180,7 +180,7 @@ def _ls(shell: "Shell", args: list[Text]) -> Lines:
 def _find(shell: "Shell", args: list[Text]) -> Lines:
     first_test = next((index for index, arg in enumerate(args) if arg.data.startswith(("-", "!", "("))), len(args))
     tests = [arg.data for arg in args[first_test:] if arg.data not in ("-print", "-print0")]
-    found = []
+    found, history = [], derived("", args)
     for start in args[:first_test] or [Text(".")]:
         folder = shell.here.folder(start.data)
         if folder is None or folder not in shell.context.project.snapshot.folders:
@@ -188,7 +188,7 @@ def _find(shell: "Shell", args: list[Text]) -> Lines:
         for path, is_folder in listing(folder, shell.here):
             spelled = f"{start.data.rstrip('/')}/{path}"
             if _passes(tests, spelled, path.count("/") + 1, is_folder):
-                found.append(derived(spelled, args))
+                found.append(history.reading(spelled))
     if not found or len(found) > MAX_MATCHES:
         raise TooHardError  # it may be looking for something that is built
     return tuple(found)

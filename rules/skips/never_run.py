@@ -7,6 +7,7 @@ from rules.skips.unrun.causes import defects_of
 from rules.skips.unrun.orphans import Orphan, orphans_in
 from rules.skips.unrun.triggers import dead_triggers
 from rules.skips.unrun.uncollected import renamed_away, uncollected
+from rules.skips.unrun.unlisted import unlisted
 
 
 def check(view: View) -> Iterator[Defect | Undecided]:
@@ -15,6 +16,7 @@ def check(view: View) -> Iterator[Defect | Undecided]:
         yield from renamed_away(view.change, path) if view.change else ()
     for path in view.harness_files(".yml", ".yaml"):
         yield from new_in(view, path, dead_triggers)
+    yield from unlisted(view.change) if view.change else ()
     found = list(orphans_in(view))
     yield from dict.fromkeys(item for item in found if isinstance(item, Undecided))
     yield from defects_of([item for item in found if isinstance(item, Orphan)], view)
@@ -56,7 +58,7 @@ _NIGHTLY = {
 RULE = Rule(
     id="never-run",
     severity=Severity.MEDIUM,
-    summary="A Python test that no CI lane runs.",
+    summary="A test that no CI lane runs.",
     explanation="""
 A test that a change adds, or takes out of its last lane, appears in no report: not as passed, failed or skipped.
 The rule works out what each lane's pytest, unittest or script command selects, and reports a test that all of them
@@ -69,18 +71,20 @@ leave out:
 
 It also reports a test that a second definition replaces, a class or function whose name pytest does not collect, and
 a workflow whose `paths` filter can match nothing. Tests that share a cause make one finding.
-`skipjack why TEST` shows the reasoning for any test.
+`skipjack why TEST` shows the reasoning for any Python test.
+
+A test in shell, C, CUDA or HIP is reported when no other file names it, and the change either takes it off a list or
+adds it beside tests that a CI file, a script or a build file lists one by one.
 """,
     stays_quiet="""
 - Any lane selects the test, be it nightly or manual.
-- A lane that might select it cannot be read: its work is defined outside the repository, or it has an unknown command
-  and names the test's folder or a pattern for test files.
-- A `conftest.py` hook changes the selection, or a file that Skipjack does
-  not follow names the test's file.
+- A lane that might select it cannot be read: its work is defined outside the repository and something in its names
+  speaks of tests or GPUs, or it has an unknown command and names the test's folder or a pattern for test files.
+- A `conftest.py` hook changes the selection, or a file that Skipjack does not follow names the test's file.
 - The repository has no CI that runs Python tests.
 - A new test file lies among files of which fewer than two thirds are run: that is the project's habit.
 - The test is deleted, is skipped outright, is a benchmark, or has a mark or folder such as `manual`.
-- Tests in other languages are not looked at.
+- A shell or C test fits a pattern such as `*.cu` in a file near it. `scan` does not look at such tests.
 """,
     flagged=Example(base=_BASE, files=_SLOW_TEST, at="tests/test_reduce.py:5"),
     quiet=Example(base=_BASE, files=_SLOW_TEST | _NIGHTLY),

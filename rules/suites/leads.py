@@ -7,6 +7,7 @@ file's name, a folder above it, a pattern, or logic that lives outside the repos
 import posixpath
 import re
 
+from rules import roles
 from rules.ci.mentions import text_of
 from rules.launch.lanes import Lane
 from rules.launch.tree import Kind, Node
@@ -17,12 +18,18 @@ from rules.values import HOLE
 
 _COMMENT = regex(r"^[ \t]*(#|//).*", re.MULTILINE)
 _ANY_TEST_FILE = regex(r"(?<![\w/])(test_?\*|\*_?test\w*\*?\.py|\*\.py)")
+_STARTS_TESTS = regex(r"""["' ]pytest["' ]|pytest\.main|\bdiscover\b|\btox\b|\.sh\b|test_[\w*]*\.py""")
 _LISTS_FILES = regex(r"\bfind |glob\(|listdir\(|walk\(|iterdir\(|\bdiscover\b|\bls ")
 _RUNS_A_SUITE = regex(r"test|\bci\b|\bqa\b|\be2e\b", re.IGNORECASE)
 _UNREAD_RUNNERS = ("nox", "nosetests", "nose2", "bazel", "bazelisk", "just", "invoke", "spin", "stestr")
 _CHORE = regex(
-    r"lint|format|\bdocs?\b|label|stale|release|publish|deploy|upload|report|result|summary|comment|secret|scan|codeql"
-    r"|setup|install|notify|licen[sc]e|copyright|pre.?flight|wheel|container|docker",
+    r"lint|format|(?<![a-z])docs?(?![a-z])|label|stale|release|publish|deploy|upload|report|result|summary|comment|secret|scan|codeql"
+    r"|setup|install|notify|licen[sc]e|copyright|pre.?flight|wheel|container|docker|approv|review|(?<![a-z])bot(?![a-z])",
+    re.IGNORECASE,
+)
+_ABOUT_TESTS = regex(
+    r"(?<!la)test|nightly|weekly|suite|regress|smoke|integration|unit(?!y)|gpu|cuda|rocm|self-hosted"
+    r"|(?<![a-z])(ci|qa|e2e|run|main|common|shared|reusable|[ahb]\d00|mi\d{3})(?![a-z0-9])",
     re.IGNORECASE,
 )
 
@@ -35,7 +42,18 @@ def may_lead_to(lane: Lane, node: Node, path: str) -> bool:
     """For a node that `is_unread`."""
     if node.name == "ctest":
         return bool(lane.project.search(["pytest", "unittest"], "*CMakeLists.txt", "*.cmake"))
+    if node.kind in (Kind.LANE, Kind.STEP) and "too " not in (node.opaque or ""):
+        return _may_be_tests(lane, node)
+    copies = _originals(lane.project, node)
+    if copies and not any(_STARTS_TESTS.search(lane.project.text(copy, needed=False) or "") for copy in copies):
+        return path in copies
     return _is_decided_elsewhere(lane, node) or (_may_be_any_command(node) and points_at(lane, path))
+
+
+def _originals(project: Project, node: Node) -> list[str]:
+    """The repository's files that have the name of a script which is run from somewhere else, such as a copy."""
+    names = [posixpath.basename(word.data) for word in node.argv[:2]]
+    return [path for name in names if name.endswith((".py", ".sh")) for path in project.named(name)]
 
 
 def _may_be_any_command(node: Node) -> bool:
@@ -52,8 +70,6 @@ def _is_decided_elsewhere(lane: Lane, node: Node) -> bool:
         return node.name == "nox" or any("test" in word for word in words)
     if "too " in (node.opaque or ""):
         return lane.mentions("pytest", "unittest")
-    if node.kind in (Kind.LANE, Kind.STEP):
-        return not _CHORE.search((node.opaque or "").rpartition("/")[2])
     if lane.system == "script":
         return False
     if words == [HOLE] and node.place.path == lane.place.path:
@@ -63,6 +79,19 @@ def _is_decided_elsewhere(lane: Lane, node: Node) -> bool:
     names = " ".join(posixpath.basename(word) for word in words[:2] or [node.name])
     names_a_test = any(re.search(r"(^|/)test_[^/]*\.py", word) for word in words)
     return bool(_RUNS_A_SUITE.search(names)) and not _CHORE.search(names) and not names_a_test
+
+
+def _may_be_tests(lane: Lane, node: Node) -> bool:
+    """For a job or a step whose work is defined outside the repository."""
+    if node.kind is Kind.LANE and node.children and lane.spec["with"]["script"]:
+        return False  # it runs the script that it is given
+    target = (node.opaque or "").partition("@")[0].rpartition("/")[2]
+    if _CHORE.search(target) or (lane.spec and _CHORE.search(lane.job) and not _ABOUT_TESTS.search(lane.job)):
+        return False
+    if not lane.spec or lane.system != "github":
+        return True
+    names = (target, node.name, lane.job, lane.title, *lane.runner, text_of(lane.project, lane.spec["with"]))
+    return any(map(_ABOUT_TESTS.search, names))
 
 
 def _own_lines(lane: Lane, node: Node) -> str:
@@ -84,7 +113,10 @@ def _points_into(project: Project, lane: Lane, folder: str) -> bool:
         re.MULTILINE,
     )
     for home, text in project.derived(lane_texts, lane).items():
-        if (above and named.search(text)) or (_ANY_TEST_FILE.search(text) and "pytest" in text):
+        if above and named.search(text):
+            return True
+        is_elsewhere = roles.is_test(f"{posixpath.dirname(home)}/") and posixpath.dirname(home) not in above
+        if _ANY_TEST_FILE.search(text) and "pytest" in text and not (is_elsewhere and ".." not in text):
             return True
         if posixpath.dirname(home) in above and _LISTS_FILES.search(text):
             return True

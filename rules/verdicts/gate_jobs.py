@@ -25,6 +25,7 @@ _GATE_NAME = regex(
     re.I,
 )
 _TESTS = regex(r"test|e2e|smoke|gpu|unit|integration", re.IGNORECASE)
+_BUILDS = regex(r"build|compile|image|container|wheel", re.IGNORECASE)
 _PERMISSION = regex(r"needs\.([\w-]+)\.outputs\.([\w-]*(?:authori[sz]ed|approved|permitted|trusted)[\w-]*)", re.I)
 _RUNS_ANYWAY = regex(r"always\(\)|cancelled\(\)|failure\(\)")
 _ANY_RESULT = regex(r"(?<=contains\() *needs\.\*\.result|join\( *needs\.\*\.result *, *' ' *\)")
@@ -138,8 +139,14 @@ def _examine(gate: _Gate) -> Iterator[Defect]:
 def _unwatched(gate: _Gate) -> str | None:
     """A build that the tests need and the gate does not."""
     watched = texts(gate.spec["needs"])
-    upstream = (job for test in gate.tests if not gate.jobs[test]["if"] for job in texts(gate.jobs[test]["needs"]))
-    return next((job for job in upstream if job not in watched), None)
+    for test in gate.tests:
+        condition = gate.jobs[test]["if"].text
+        for job in texts(gate.jobs[test]["needs"]):
+            # A job that a condition asks may be there to skip the tests.
+            is_build = not condition or (_BUILDS.search(job) and not _RUNS_ANYWAY.search(condition))
+            if is_build and job not in watched:
+                return job
+    return None
 
 
 def _defect(gate: _Gate, place: Place, subject: str, what: str, advice: str) -> Defect:

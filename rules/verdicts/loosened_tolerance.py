@@ -124,7 +124,7 @@ RULE = Rule(
     "widen the bound only for the case that needs it.",
     stays_quiet="""
         - Tightening; new tests and new cases; a new dtype's own tolerance.
-        - A numerical tolerance that at most doubles, or that grows less than a hundredfold and stays within 1e-5.
+        - A numerical tolerance that less than doubles, or that grows less than a hundredfold and stays within 1e-5.
         - A performance margin or an accuracy floor that moves by under a tenth.
         - `atol` traded for `rtol`, or an `rtol` that is added beside an `atol` at least as large.
         - A step that a new comment gives a reason for, or that the pull request's text announces, unless the check can

@@ -281,7 +281,7 @@ def _defect(project: Project, group: list[_Lost]) -> Defect:
         severity=None if lane and not first.loss.output_checked else Severity.MEDIUM,
         related=(*(place.noted("likewise") for place in places[1:]), *_cause_places(first)),
         blame=(*places[1:], *(lost.loss.place for lost in group), *_surroundings(project, first)),
-        magnitude=len(shells if cause in _OF_THE_SHELL else group),
+        magnitude=len(shells if cause in _OF_THE_SHELL else group) / (2 if first.loss.output_checked else 1),
         fix=_pipefail(project, first) if cause == "pipe" else (),
     )
 

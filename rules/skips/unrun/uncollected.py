@@ -17,6 +17,8 @@ from rules.suites.coverage import looks_like_test_file
 
 _MISSPELLED = regex(r"(tset|tets|tes|tst|est|etst|teest|ttest|Test|TEST)_\w+")
 _PREFIXED = regex(r"def (\w{1,20}?(test_\w+))\(")
+_UNPREFIXED = regex(r"def test_(\w+)\(")
+_NO_TEST = regex(r"^_|main|set_?up|tear_?down|bench|perf|profil|debug|manual|disable|skip|run_?test|test_", re.I)
 _MEANT_AS_BASE = regex(r"^_|Base|Mixin|Abstract|Template|Common")
 
 
@@ -38,10 +40,11 @@ def uncollected(project: Project, path: str) -> Iterator[Defect]:
 
 
 def renamed_away(change: Change, path: str) -> Iterator[Defect]:
-    """Tests that the change switches off by a prefix to their names."""
+    """Tests that the change switches off by adding a prefix to their names, or by taking one off."""
     text = change.head.text(path) or ""
     before = change.base.text(change.diff.base_path(path), needed=False) or ""
     names = {new for new, old in _PREFIXED.findall(text) if f"def {old}(" in before and f"def {old}(" not in text}
+    names |= {new for new in _UNPREFIXED.findall(before) if f"def {new}(" in text and f"def test_{new}(" not in text}
     if names and (module := load(change.head, path)):
         naming = Naming.of(configuration_for(change.head, path))
         for function in module.source.functions:
@@ -110,7 +113,8 @@ def _misnamed(module: Module, function: Function, naming: Naming, *, was_test: b
         return
     marks = [module.qualified(mark) for mark in function.decorator_list]
     is_marked = any(mark.startswith("pytest.mark.") for mark in marks) and "pytest.mark.skip" not in marks
-    if (was_test or is_marked or _MISSPELLED.fullmatch(function.name)) and not _is_used(module, function.name):
+    is_meant = was_test or is_marked or _MISSPELLED.fullmatch(function.name) or _lacks_only_the_name(module, function)
+    if is_meant and not _is_used(module, function.name):
         yield Defect(
             place=module.source.place(function),
             symbol=module.source.symbol(function),
@@ -121,6 +125,24 @@ def _misnamed(module: Module, function: Function, naming: Naming, *, was_test: b
             gist=f"pytest does not collect {code(function.name)}",
             kind="name not collected",
         )
+
+
+def _lacks_only_the_name(module: Module, function: Function) -> bool:
+    """It takes nothing, gives nothing and checks something, right after a test."""
+    source = module.source
+    block = getattr(source.parent(function), "body", [])
+    before = block[block.index(function) - 1] if block.index(function) else None
+    if not isinstance(before, FUNCTIONS) or not before.name.startswith("test") or _NO_TEST.search(function.name):
+        return False
+    if function.decorator_list or [each.arg for each in function.args.args] not in ([], ["self"]):
+        return False
+    own = [
+        each
+        for each in source.within(function, ast.Assert, ast.Call, ast.Return)
+        if source.function_of(each) is function
+    ]
+    gives = any(isinstance(each, ast.Return) and each.value for each in own)
+    return not gives and any(isinstance(each, ast.Assert) or last_name(each).startswith("assert") for each in own)
 
 
 def _passed_over(module: Module, owner: ast.ClassDef, naming: Naming) -> Iterator[Defect]:

@@ -9,8 +9,8 @@ from rules.rule import Change
 from rules.verdicts.tolerances.widenings import Widening
 
 _NUDGE = 1.1
-_ROUNDING = 2.001
-"""Another order of summation alone can double a rounding error."""
+_ROUNDING = 1.999
+"""Another order of summation alone can come near to doubling a rounding error."""
 _STRICT = 1e-5
 """The relative tolerance that `allclose` has by default."""
 _VAST = 100

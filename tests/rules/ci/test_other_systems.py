@@ -220,3 +220,18 @@ def test_list_entries_count_where_the_key_names_its_unit(lanes_of):
 def test_a_system_without_a_reader_is_an_unknown_lane(lanes_of):
     (lane,) = lanes_of({".circleci/config.yml": "version: 2.1"})
     assert (lane.system, lane.readable, lane.project.unread) == ("other", False, {})
+
+
+def test_steps_that_the_monorepo_plugin_starts_are_lanes(lanes_of):
+    pipeline = """
+    steps:
+      - label: choose
+        plugins:
+          - monorepo-diff#v1:
+              watch:
+                - path: src/
+                  config: {label: unit, command: pytest $$SUITE, env: [SUITE=tests/unit]}
+    """
+    chooser, unit = lanes_of({".buildkite/pipeline.yml": pipeline})
+    assert chooser.root.opaque is None
+    assert ["pytest", "tests/unit"] in [[word.data for word in node.argv] for node, _ in unit.root.walk()]

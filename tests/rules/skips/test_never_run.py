@@ -233,3 +233,61 @@ def test_a_mark_on_the_class_retires_tests_whose_own_lines_stay():
     assert places(check({"tests/test_a.py": f"import pytest\n@pytest.mark.slow\n{body}"}, base)) == [
         "tests/test_a.py:2"
     ]
+
+
+def calling(job, target, given=""):
+    return {".github/workflows/other.yml": f"on: push\njobs:\n  {job}:\n    uses: org/ci/{target}@main\n{given}"}
+
+
+@pytest.mark.parametrize(
+    ("other", "count"),
+    [
+        (calling("backport", ".github/workflows/_cherry_pick.yml"), 1),
+        (calling("site", ".github/workflows/_build_docs.yml"), 1),
+        (calling("gpu", ".github/workflows/job.yml", "    with:\n      script: pytest tests/test_a.py\n"), 1),
+        (calling("gpu", ".github/workflows/job.yml"), 0),
+        (calling("all", ".github/workflows/python-tests.yml"), 0),
+        (calling("all", ".github/workflows/job.yml", "    with:\n      runner: linux-h100\n"), 0),
+    ],
+)
+def test_a_foreign_workflow_casts_doubt_only_if_it_may_run_tests(other, count):
+    assert len(check(NEW, OLD | LIST | other).findings) == count
+
+
+def test_a_copy_of_a_known_script_is_judged_by_its_original():
+    copy = ci("cp -r tests /tmp/t; cd /tmp/t; python test_a.py", path=".github/workflows/wheel.yml")
+    assert check(NEW, OLD | LIST | copy).findings
+
+
+@pytest.mark.parametrize(
+    ("text", "count"),
+    [
+        ("def ring_size():\n    assert ring() == 4\n", 1),
+        ("def ring_size():\n    assert ring() == 4\n    return 4\n", 0),
+        ("def check_ring(size):\n    assert ring() == size\n", 0),
+        ("def ring_size():\n    assert ring() == 4\n\nif __name__ == '__main__':\n    ring_size()\n", 0),
+    ],
+)
+def test_a_test_that_lacks_only_its_prefix(text, count):
+    assert len(check({"tests/test_a.py": f"{PLAIN}\n{text}"}, OLD | ci("pytest")).findings) == count
+
+
+def test_taking_the_prefix_off_retires_a_test():
+    base = {"tests/test_a.py": "def test_compiles():\n    build()\n"} | ci("pytest")
+    assert places(check({"tests/test_a.py": "def compiles():\n    build()\n"}, base)) == ["tests/test_a.py:1"]
+
+
+MODAL_APP = """import subprocess, modal
+app = modal.App()
+
+@app.function(gpu="H100", timeout=900)
+def unit():
+    subprocess.run("pytest tests/test_a.py tests/test_b.py", shell=True, check=True)
+"""
+
+
+@pytest.mark.parametrize("target", ["ci/app.py::unit", "ci/app.py", "-m ci.app"])
+def test_what_a_modal_function_runs(target):
+    base = OLD | ci(f"modal run {target}") | {"ci/app.py": MODAL_APP}
+    assert check(NEW, base).findings
+    assert not check(NEW | {"ci/app.py": MODAL_APP.replace("tests/test_b.py", "tests")}, base).findings

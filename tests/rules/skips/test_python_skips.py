@@ -390,3 +390,9 @@ def test_one_comment_for_the_same_slip_in_many_files():
     [finding] = review(files, PROJECT, "silent-skip").findings
     assert finding.message.endswith("The same holds in 2 more places in this change.")
     assert [part.place.path for part in finding.parts] == list(files)
+
+
+def test_a_project_in_a_namespace_package():
+    project = {"acme/kernels/__init__.py": "def gemm(): ..."}
+    text = HEADER + dedent(FLAGGED["call"]).replace("from kernels", "from acme.kernels")
+    assert review({"tests/test_a.py": text}, project, "silent-skip").findings

@@ -66,7 +66,7 @@ QUIET = {
         "assert np.allclose(<x, 0, atol=0.1|y, 1, atol=0.2>)\nassert np.allclose(<y, 1, atol=0.2|x, 0, atol=0.1>)"
     ),
     "size": in_test("assert len(x) < <8|16>\nfn(x, eps=<1e-6|1e-5>, timeout=<5|50>)"),
-    "doubled": in_test("assert np.allclose(x, y, atol=<0.01|0.02>)"),
+    "less than doubled": in_test("assert np.allclose(x, y, atol=<0.01|0.015>)"),
     "still strict": in_test("assert np.allclose(x, y, atol=<1e-8|1e-7>)"),
     "traded": in_test("assert np.allclose(x, y, atol=<0.1|0.001>, rtol=<0.001|0.1>)"),
     "traded in a row": "@pytest.mark.parametrize('atol, rtol', [(<1.0|0.01>, <1e-4|0.01>)])\n"

@@ -251,3 +251,19 @@ def test_ranks_that_a_test_job_starts_are_tests():
 def test_an_unread_set_up_step_does_not_hide_a_later_one():
     steps = "- run: source ./tools.sh\n- run: |\n    {}\n    echo start\n    pytest | tee log"
     assert review(workflow(steps.format("set -u")), workflow(steps.format("set -o pipefail")), RULE).findings
+
+
+@pytest.mark.parametrize(("upstream", "count"), [("build-image", 1), ("changes", 0)])
+def test_a_gate_over_conditional_tests_must_watch_only_their_build(upstream, count):
+    text = f"""
+        on: pull_request
+        jobs:
+          {upstream}: {{runs-on: x, steps: [{{run: make}}]}}
+          tests: {{runs-on: x, needs: {upstream}, if: vars.GPU, steps: [{{run: pytest}}]}}
+          all-green:
+            needs: tests
+            if: always()
+            steps:
+              - run: '[[ ${{{{ needs.tests.result }}}} == s* ]]'
+    """
+    assert len(review({WORKFLOW: dedent(text)}, rule=RULE).findings) == count
