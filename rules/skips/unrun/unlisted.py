@@ -96,7 +96,8 @@ def _fits_a_pattern(project: Project, path: str) -> bool:
 
 def _dropped(change: Change) -> Iterator[tuple[str, Place]]:
     """The tests that an edited list no longer names, each with the place of the edit."""
-    diff, seen = change.diff, set()
+    diff = change.diff
+    seen: set[str] = set()
     for path in sorted(path for path in diff.files if path.endswith((*_RUN_LISTS, *_BUILD_LISTS))):
         edits = diff.replacements(path) if path in change.head and path not in diff.added else []
         for edit in (edit for edit in edits if edit.old):

@@ -74,3 +74,7 @@ def test_launch_in_a_test(given, settings, found):
 @pytest.mark.parametrize(("directive", "found"), [("", True), (" --time=10", False)])
 def test_batch_file_of_the_ci(directive, found):
     assert bool(review({"ci/a.sbatch": f"#SBATCH -N 2{directive}\nsrun ./a"}, {}, RULE).findings) is found
+
+
+def test_one_more_launch_in_a_job_that_had_one_is_no_news():
+    assert review({"ci/run.sh": "mpirun -np 8 ./a\nmpirun -np 8 ./b\n"}, NO_LIMIT | LAUNCH, RULE).findings == []
