@@ -53,7 +53,7 @@ def run(arguments: argparse.Namespace) -> int:
         changes = list(islice(wanted, arguments.last))
         progress = Console(stderr=True)
         replayed = [
-            (change, engine.check(open_change(repo, change.parent, change.commit, options), rules))
+            (change, engine.check(open_change(repo, change.parent, change.commit, options, change.title), rules))
             for change in track(
                 changes, "Replaying", console=progress, transient=True, disable=not progress.is_terminal
             )

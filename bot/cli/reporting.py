@@ -57,6 +57,8 @@ def show(report: Report, project: Project, arguments: argparse.Namespace) -> int
         from bot.formats.markdown import as_markdown
 
         print(as_markdown(report))
+    elif report.complete and not (report.findings or report.suppressions or report.touched_tests):
+        print("No findings.")  # the usual case, for which loading rich would take a twentieth of the run
     else:
         from bot.formats.terminal import print_report
 

@@ -75,7 +75,7 @@ class Inspection:
             merge_base=merge_base,
             head=head,
             config_commit=self._config_commit,
-            description=self.pull.body,
+            description=f"{self.pull.body}\n\n{self.pull.title}",  # last, so that the body's lines keep their numbers
         )
         if head == self.pull.head.sha:
             return await analyse_with_runs(self.client, self.analyser, request)

@@ -12,6 +12,7 @@ from rules.python.launch_calls import helpers_of
 from rules.python.module import argument
 from rules.python.values import number
 from rules.suites.collect import tests_in
+from rules.suites.gates import gates_of
 from rules.suites.model import Test
 from rules.suites.runners import selection_of
 from rules.suites.selection import Selection
@@ -43,7 +44,7 @@ def _selected_in(project: Project, runner: Node, selection: Selection, path: str
     nodes = file_launches(project, path, _read_by(project, path, runner.env), runner.cwd).node.children
     tests = {test.node_id: test for test in tests_in(project, path)} if nodes else {}
     for node in nodes:
-        if (test := tests.get(node.name)) is None or not selection.of_test(test).selected or _is_skipped(test):
+        if (test := tests.get(node.name)) is None or not selection.of_test(test).selected or _is_skipped(test, runner):
             continue
         count = selection.count_of(test)
         # A test may come as one node for each case, of which it is not known here which are selected.
@@ -78,8 +79,8 @@ def _texts_behind(project: Project, path: str) -> list[str]:
     return [project.text(other, needed=False) or "" for other in {path, *others}]
 
 
-def _is_skipped(test: Test) -> bool:
-    return any(mark.name == "skip" for mark in test.marks)
+def _is_skipped(test: Test, runner: Node) -> bool:
+    return any(mark.name == "skip" for mark in test.marks) or any(gate.shuts_out(runner.env) for gate in gates_of(test))
 
 
 def _limit(test: Test) -> Limit | None:

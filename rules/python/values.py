@@ -268,7 +268,14 @@ class _Evaluator:
             raise UnknownError
         if isinstance(node, ast.Name) and len(self.module.scopes.reaching(node)) > 1:
             raise UnknownError  # imported, with a fallback
-        return self._in(found.module)._variable("", list(found.bindings), found.module.source.tree)
+        owner = found.module
+        is_state = isinstance(node, ast.Attribute) and owner.source.function_of(found.bindings[0].node) is not None
+        if is_state and not owner.project.is_harness(owner.path):
+            raise UnknownError  # an object of the code under test
+        value = self._in(owner)._variable("", list(found.bindings), owner.source.tree)
+        if is_state and isinstance(value.data, list | dict) and not value.data:
+            return Value(_opened(value), value.origins)  # it is there to be filled
+        return value
 
     def _variable(self, name: str, bindings: list[Binding], at: ast.AST) -> Known:
         scopes = self.module.scopes

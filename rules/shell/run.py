@@ -1,5 +1,6 @@
 """The entry points: what a script, or shell text inside another file, would run."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 
 from msgspec import Struct
@@ -10,6 +11,7 @@ from rules.launch.context import Context
 from rules.launch.flags import assignments
 from rules.launch.kinds import runs_tests
 from rules.launch.tree import Environment, Kind, Loss, Node, Word
+from rules.project import Project
 from rules.shell import processes
 from rules.shell.assignments import arguments
 from rules.shell.builtins import script_variables
@@ -22,6 +24,9 @@ from rules.shell.syntax import Script
 from rules.shell.tidy import tidy
 from rules.shell.values import MANY, Marks, Text
 from rules.values import HOLE
+
+_STEPS_OF_COSTLY_RUN = 2_000
+_STEPS_OF_SCRIPT = 30_000
 
 
 class Snippet(Struct, frozen=True):
@@ -70,6 +75,10 @@ def run_script(
     node = Node(
         kind=Kind.SCRIPT, name=path, place=Place.at(path, 1), reasons=(place,), env=context.env, cwd=context.cwd
     )
+    spent, fuel = context.project.derived(_steps_spent), context.trace.fuel
+    if spent[path] > _STEPS_OF_SCRIPT:
+        node.opaque = "the script is too long to follow for each of its many callers"
+        return node
     inner = context.entering(path)
     script = context.project.parsed(path, parse_script) if inner else None
     if inner is None or script is None:
@@ -79,7 +88,14 @@ def run_script(
         options |= shebang_options(context.project.text(path) or "")
     shell = Shell(node, replace(inner, symbol="", stdin=None), options)
     follow(shell, lambda: start_script(shell, path, script, args))
+    if (used := fuel - context.trace.fuel) > _STEPS_OF_COSTLY_RUN:
+        spent[path] += used
     return node
+
+
+def _steps_spent(project: Project) -> Counter[str]:
+    """By script, so that a long launcher which dozens of steps call is followed for the first few only."""
+    return Counter()
 
 
 def run_inline(

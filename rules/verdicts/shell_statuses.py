@@ -188,9 +188,11 @@ def _is_checking_program(project: Project, chain: tuple[Node, ...], loss: Loss, 
         return True
     if "/" not in node.argv[0].data or HOLE in node.name or is_diagnostic(node.name):
         return False
-    has_ranks = any(outer.multi_rank for outer in chain) and not roles.is_benchmark(node.argv[0].data)
+    is_benchmark = roles.is_benchmark(node.argv[0].data)
+    has_ranks = any(outer.multi_rank for outer in chain) and not is_benchmark
     names = f"{step.name if step else ''} {lane.job if has_ranks else ''}"
-    is_meant_as_test = (_TEST_STEP.search(names) and loss.cause not in _DELIBERATE) or roles.is_test(node.argv[0].data)
+    is_among_tests = roles.is_test(node.argv[0].data) and not is_benchmark
+    is_meant_as_test = (_TEST_STEP.search(names) and loss.cause not in _DELIBERATE) or is_among_tests
     return is_meant_as_test and bool(project.derived(sources_of, node.name, node.place.path))
 
 

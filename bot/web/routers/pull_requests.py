@@ -21,6 +21,6 @@ async def changed(_: Event, event: PullRequestEvent, intake: Intake) -> None:
 
 @router.register("pull_request", action="edited")
 async def edited(_: Event, event: PullRequestEvent, intake: Intake) -> None:
-    # The description counts because tables of results in it are reviewed.
-    if "base" in event.changes or "body" in event.changes:
+    # The text counts because tables of results in it are reviewed, and because it may announce a wider tolerance.
+    if any(part in event.changes for part in ("base", "body", "title")):
         intake.review(event, event.pull_request.number)

@@ -41,6 +41,7 @@ _KEEPS_ZERO = frozenset(
 _KEEPS_NAN = frozenset(
     ["max", "amax", "mean", "sum", "item", "float", "cpu", "detach", "numpy", "sqrt", "flatten", "double"]
 )
+_MAKES_ARRAYS = regex(r"\b(torch|np|numpy|jnp|cp|item|max|amax|mean|sum|any|all|norm|cpu|loss\w*|\w+_loss)\b")
 _INTEGERS = regex(r"\b(u?int\d+|long|time|len)\b|\.int\(")
 _MAX_DEPTH = 16
 
@@ -146,6 +147,8 @@ def blind_comparisons(module: Module) -> Iterator[Defect]:
         distance = next(filter(is_distance, ingredients(module, error)), error)
         if _MINDS_NAN.search(code) or (isinstance(distance, ast.expr) and _INTEGERS.search(source.segment(distance))):
             continue
+        if not _MAKES_ARRAYS.search(code):
+            continue  # plain numbers, such as a setting against its reading
         scope = function or source.tree
         check = _passed_check(module, mask, scope)
         if check is None or _other_check_sees_nan(module, scope, check):

@@ -133,3 +133,15 @@ def test_a_blanket_timeout_is_not_held_against_itself_in_a_nested_run():
     nested = "import subprocess\ndef test_a():\n    subprocess.run(['pytest', 'tests/inner.py'], check=True)\n"
     files = job("pytest tests") | {"pytest.ini": "[pytest]\ntimeout = 300\n", "tests/test_a.py": nested}
     assert places(review(files | {"tests/inner.py": "def test_b(): ...\n"}, {}, RULE)) == []
+
+
+@pytest.mark.parametrize(("setting", "count"), [("RUN_LONG=1", 1), ("", 0)])
+def test_a_lane_that_skips_the_test_sets_it_no_limit(setting, count):
+    test = """
+        import os, subprocess, pytest
+        @pytest.mark.skipif(not os.getenv("RUN_LONG"), reason="long")
+        def test_long():
+            subprocess.run(["./soak"], timeout=600, check=True)
+        """
+    base = job(f"{setting} pytest tests --timeout 60")
+    assert len(review({"tests/test_a.py": test}, base, "timeout-inversion").findings) == count

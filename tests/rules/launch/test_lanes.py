@@ -95,3 +95,14 @@ def test_rows_that_share_a_python_script_keep_their_own_values():
         for lane in ci_lanes(project):
             *_, (tool, above) = lane.root.walk()
             assert (tool.name, f"{limit_of(above[-1]):g}", tool.env["CARD"].data) == tuple(lane.matrix.values())
+
+
+def test_a_long_script_is_followed_for_its_first_callers_only():
+    steps = "".join(f"      - run: bash ci/cli.sh {number}\n" for number in range(30))
+    script = "for a in " + "x " * 300 + "; do\n" + "  n=$a\n" * 12 + "done\npytest tests/$1\n"
+    with project_of(
+        {".github/workflows/a.yml": f"on: push\njobs:\n  a:\n    steps:\n{steps}", "ci/cli.sh": script}
+    ) as tree:
+        (lane,) = all_lanes(tree)
+        runs = [node for node, _ in lane.root.walk() if node.name == "ci/cli.sh"]
+        assert (bool(runs[0].children), bool(runs[-1].opaque), tree.unread) == (True, True, {})

@@ -223,3 +223,13 @@ def test_many_files_guarded_at_once_are_a_decision(files, count):
     text = guarded("importlib.util.find_spec('flash_attn') is None")[PATH]
     added = {f"tests/test_{number}.py": text for number in range(files)}
     assert len(messages(added, lane("ubuntu-latest", "pip install pytest torch"))) == count
+
+
+@pytest.mark.parametrize("home", ["kernels/layer.py", "tests/helpers.py"])
+def test_an_objects_list_is_not_taken_as_empty(home):
+    layer = (
+        "class Layer:\n    def __init__(self, a):\n        self.runners = []\n        self.runners.append(a)\n"
+    )
+    test = f"from {home[:-3].replace('/', '.')} import Layer\ndef test_two():\n    layer = Layer('a')\n"
+    test += "    if len(layer.runners) < 2:\n        pytest.skip('needs two')\n    assert layer.run()\n"
+    assert messages({PATH: HEADER + test}, {home: layer}) == []

@@ -219,3 +219,8 @@ def test_a_projects_custom_is_no_news_but_giving_up_a_check_is():
 def test_a_command_line_tool_among_benchmarks_may_print_its_error():
     code = "import argparse\n" + using_helpers("show_diff(x, y)")
     assert not review({"benchmarks/test_it.py": code}, {"benchmarks/helpers.py": HELPERS}, RULE).findings
+
+
+def test_a_reading_against_its_setting_is_no_result():
+    body = "watts = float(fn())\nif abs(watts - x) > 0.5:\n    raise SystemExit('the power limit differs')"
+    assert not judged(RULE, {"tests/test_it.py": module(in_test(body))})
