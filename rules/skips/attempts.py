@@ -182,6 +182,8 @@ def command_attempt(module: Module, call: ast.Call, *, starts_process: bool = Fa
         count := re.search(r" -c .{0,200}print.{0,80}(device_count|getDeviceCount)", line, re.DOTALL)
     ):
         return Attempt(Act.PROBE, count[1], place)
+    if not starts_process and _LAUNCHERS.fullmatch(program) and (script := re.search(r"[\w.-]+\.(py|sh)\b", line)):
+        return Attempt(Act.LAUNCH, script[0], place)  # through a helper that runs commands
     if not starts_process or re.search(r" (--version|-V|--help|-m pip|/dev/null|-E)\b", line):
         return None
     if program in _BUILD_TOOLS:

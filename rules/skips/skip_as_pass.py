@@ -9,7 +9,7 @@ from typing import cast
 from rules.finding import Defect, Edit, Place, Severity
 from rules.prose import code
 from rules.python import rewrite
-from rules.python.flow import calls_by_name
+from rules.python.flow import calls_by_name, sole_value
 from rules.python.module import Module, dotted, last_name, load
 from rules.python.scopes import How
 from rules.python.skipping import fails, is_notice, is_skip
@@ -126,8 +126,17 @@ def _exits(module: Module, statement: ast.stmt) -> Iterator[Exit]:
             yield statement, block
 
 
+def _is_unset_variable(module: Module, test: ast.expr) -> bool:
+    """`not os.getenv("MODEL_DIR")`, or the same through a name."""
+    match test:
+        case ast.UnaryOp(ast.Not(), read) | ast.Compare(read, [ast.Is()], [ast.Constant(None)]):
+            call = sole_value(module, read) or read
+            return module.qualified(call) in ("os.getenv", "os.environ.get") and not _RANK.search(ast.unparse(call))
+    return False
+
+
 def _asks_for_feature(module: Module, test: ast.expr) -> bool:
-    if _MISSING.search(ast.unparse(test)):
+    if _MISSING.search(ast.unparse(test)) or _is_unset_variable(module, test):
         return True
     for name in module.source.within(test, ast.Name):
         bindings = module.scopes.reaching(name)

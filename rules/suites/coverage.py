@@ -6,12 +6,14 @@ from functools import cached_property
 
 from msgspec import Struct, field
 
+from rules import roles
 from rules.ci.scripts import script_files, script_lane
 from rules.launch.lanes import Lane, all_lanes, ci_lanes
 from rules.launch.tree import Kind, Node
 from rules.project import Project
 from rules.regex import regex
 from rules.suites.leads import is_unread, may_lead_to, points_at
+from rules.suites.pytest_selection import PytestSelection
 from rules.suites.runners import selection_of
 from rules.suites.selection import Answer, Obstacle, Selection
 
@@ -30,9 +32,18 @@ class Run(Struct, frozen=True, eq=False):
     def of_file(self, path: str) -> Answer:
         """The selection's answer, less the doubts that nothing in the lane gives ground for."""
         answer = self.selection.of_file(path)
-        if answer.is_remote and not points_at(self.lane, path):
+        is_remote = answer.is_remote or (answer.selected is not False and self._is_for_another_folder(path))
+        if is_remote and not points_at(self.lane, path):
             return Answer(False, "its arguments name other paths", self.node.place, Obstacle.NOT_NAMED)
         return answer
+
+    def _is_for_another_folder(self, path: str) -> bool:
+        """A script that lives with one group of tests, and passes unknown paths to pytest, runs those tests."""
+        if not isinstance(self.selection, PytestSelection):
+            return False
+        arguments, home = self.selection.arguments, posixpath.dirname(self.node.place.path)
+        is_subfolder = roles.is_test(f"{posixpath.dirname(home)}/") and not path.startswith(f"{home}/")
+        return bool(arguments.unknown) and not arguments.targets and is_subfolder
 
 
 class LaneRuns(Struct):

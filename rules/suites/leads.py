@@ -8,7 +8,7 @@ import posixpath
 import re
 
 from rules import roles
-from rules.ci.mentions import text_of
+from rules.ci.mentions import reached_from, text_of
 from rules.launch.lanes import Lane
 from rules.launch.tree import Kind, Node
 from rules.project import Project
@@ -19,6 +19,7 @@ from rules.values import HOLE
 _COMMENT = regex(r"^[ \t]*(#|//).*", re.MULTILINE)
 _ANY_TEST_FILE = regex(r"(?<![\w/])(test_?\*|\*_?test\w*\*?\.py|\*\.py)")
 _STARTS_TESTS = regex(r"""["' ]pytest["' ]|pytest\.main|\bdiscover\b|\btox\b|\.sh\b|test_[\w*]*\.py""")
+_NAMES_PYTHON_TESTS = regex(r"pytest|unittest|test_[\w*{}]*\.py|[\"']test_[\"'*]|\*\.py|sys\.executable")
 _LISTS_FILES = regex(r"\bfind |glob\(|listdir\(|walk\(|iterdir\(|\bdiscover\b|\bls ")
 _RUNS_A_SUITE = regex(r"test|\bci\b|\bqa\b|\be2e\b", re.IGNORECASE)
 _UNREAD_RUNNERS = ("nox", "nosetests", "nose2", "bazel", "bazelisk", "just", "invoke", "spin", "stestr")
@@ -47,7 +48,17 @@ def may_lead_to(lane: Lane, node: Node, path: str) -> bool:
     copies = _originals(lane.project, node)
     if copies and not any(_STARTS_TESTS.search(lane.project.text(copy, needed=False) or "") for copy in copies):
         return path in copies
-    return _is_decided_elsewhere(lane, node) or (_may_be_any_command(node) and points_at(lane, path))
+    if _is_decided_elsewhere(lane, node):
+        return True
+    return _may_be_any_command(node) and _may_start_python_tests(lane, node) and points_at(lane, path)
+
+
+def _may_start_python_tests(lane: Lane, node: Node) -> bool:
+    """A Python script that puts a command together says so somewhere, in itself or in what it reads."""
+    if not node.place.path.endswith(".py"):
+        return True
+    sources = {node.place.path, *reached_from(lane.project, node.place.path)}
+    return any(_NAMES_PYTHON_TESTS.search(lane.project.text(path, needed=False) or "") for path in sources)
 
 
 def _originals(project: Project, node: Node) -> list[str]:
@@ -86,7 +97,11 @@ def _may_be_tests(lane: Lane, node: Node) -> bool:
     if node.kind is Kind.LANE and node.children and lane.spec["with"]["script"]:
         return False  # it runs the script that it is given
     target = (node.opaque or "").partition("@")[0].rpartition("/")[2]
-    if _CHORE.search(target) or (lane.spec and _CHORE.search(lane.job) and not _ABOUT_TESTS.search(lane.job)):
+    if (
+        _CHORE.search(target)
+        or (re.search("build|matrix", target) and "test" not in target)
+        or (lane.spec and _CHORE.search(lane.job) and not _ABOUT_TESTS.search(lane.job))
+    ):
         return False
     if not lane.spec or lane.system != "github":
         return True

@@ -9,6 +9,7 @@ from rules.ci.blocks import ERREXIT
 from rules.ci.data import as_text, record
 from rules.ci.github.expressions import Contexts, condition_of
 from rules.ci.github.workflows import FOLDER
+from rules.ci.mentions import text_of
 from rules.ci.variables import texts
 from rules.finding import Defect, Place, Severity
 from rules.project import Project
@@ -25,6 +26,7 @@ _GATE_NAME = regex(
     re.I,
 )
 _TESTS = regex(r"test|e2e|smoke|gpu|unit|integration", re.IGNORECASE)
+_RUNNERS = regex(r"\b(pytest|tox|nox|ctest|unittest|(make|cargo|go|npm) test)\b")
 _BUILDS = regex(r"build|compile|image|container|wheel", re.IGNORECASE)
 _PERMISSION = regex(r"needs\.([\w-]+)\.outputs\.([\w-]*(?:authori[sz]ed|approved|permitted|trusted)[\w-]*)", re.I)
 _RUNS_ANYWAY = regex(r"always\(\)|cancelled\(\)|failure\(\)")
@@ -36,7 +38,7 @@ def gate_jobs(view: View) -> Iterator[Defect]:
     for path in view.files:
         if path.startswith(FOLDER) and path.endswith((".yml", ".yaml")) and "needs" in (project.text(path) or ""):
             workflow = project.parsed(path, parse_yaml)
-            if workflow and re.search(r"pull_request|merge_group|workflow_call", project.text(path) or ""):
+            if workflow and re.search(r"pull.request|merge_group|workflow_call", project.text(path) or ""):
                 jobs = workflow["jobs"]
                 for key in jobs.fields:
                     yield from _examine(_Gate(project, jobs, key))
@@ -54,7 +56,8 @@ class _Gate(Struct, frozen=True):
     @property
     def tests(self) -> list[str]:
         needed = texts(self.spec["needs"])
-        return [job for job in needed if _TESTS.search(f"{job} {self.jobs[job]['name'].text}")]
+        named = [job for job in needed if _TESTS.search(f"{job} {self.jobs[job]['name'].text}")]
+        return named or [job for job in needed if _RUNNERS.search(text_of(self.project, self.jobs[job]["steps"]))]
 
     @property
     def lines(self) -> list[tuple[Place, str]]:
@@ -115,7 +118,8 @@ def _examine(gate: _Gate) -> Iterator[Defect]:
     advice = "Fail unless every result is `success`?"
     place = next(iter(reads_results), key_place)
     on_failure = gate.passes("failure")
-    if on_failure and is_named_gate and not is_needed and "success" not in (gate.spec["if"].text or ""):
+    is_gate = is_named_gate or (on_failure and gate.passes("cancelled") is False)
+    if on_failure and is_gate and not is_needed and "success" not in (gate.spec["if"].text or ""):
         yield _defect(gate, place, "failure", f"passes even when {tests} fails", advice)
     elif on_failure is False and gate.passes("cancelled"):
         yield _defect(

@@ -1,6 +1,6 @@
 """A check that cannot fail."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import islice
 
@@ -24,6 +24,7 @@ _FINDERS = (
     muted.commented_out,
     nan.blind_comparisons,
 )
+_OF_PRINTED_VERDICTS = (dropped.unused_verdicts, printed.failures)
 
 
 def check(view: View) -> Iterator[Defect]:
@@ -48,13 +49,18 @@ def _dropped_elsewhere(view: View, module: Module) -> Iterator[Defect]:
 
 def _defects(view: View, module: Module) -> Iterator[Defect]:
     by_helpers = list(helpers.dropped_results(module, view.base))
-    others = (defect for finder in _FINDERS for defect in finder(module))
+    others = (defect for finder in _FINDERS for defect in _unless_read_from_outside(module, finder))
     calls = [place for defect in by_helpers for place in (defect.place, *defect.related)]
     extents = {module.source.symbol(each): module.source.extent(each) for each in module.source.functions if calls}
     covered = {symbol for symbol, extent in extents.items() if any(map(extent.overlaps, calls))}
     # An assertion that gave way to a helper which only prints is one cause with it.
     kept = (each for each in others if each.subject != "commented-out assertion" or each.symbol not in covered)
     return _one_for_each_function([*by_helpers, *kept])
+
+
+def _unless_read_from_outside(module: Module, finder: Callable[[Module], Iterator[Defect]]) -> list[Defect]:
+    found = list(finder(module))
+    return [] if found and finder in _OF_PRINTED_VERDICTS and printed.is_judged_by_a_launcher(module) else found
 
 
 def _one_for_each_function(defects: list[Defect]) -> Iterator[Defect]:
@@ -102,6 +108,7 @@ RULE = Rule(
     "- `diff > tol` as the test for a mismatch, which NaN passes (medium).\n\n"
     "Assert the comparison, or use one that raises, such as `torch.testing.assert_close`.",
     stays_quiet="Functions that raise; statements inside `pytest.raises`; diagnostics printed beside a real check; "
+    "a PASS or FAIL line that whatever launches the script looks for; "
     "retries; `x == x` as a test for NaN; benchmarks that print their error. A file that already drops every result "
     "of a helper is not told so again for one more call, nor a new file where five others do the same. A "
     "commented-out assertion under a comment that says why it is off.",

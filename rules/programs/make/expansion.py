@@ -38,6 +38,7 @@ def _each(change: Callable[[str], str]) -> Callable[[str], str]:
 
 _FUNCTIONS: dict[str, tuple[int, Callable[..., str]]] = {
     "subst": (3, lambda old, new, text: text.replace(old, new) if old else text),
+    "findstring": (2, lambda part, text: part if part in text else HOLE if HOLE in part + text else ""),
     "patsubst": (3, _patsubst),
     "filter": (2, lambda patterns, text: _filtered(patterns, text, True)),
     "filter-out": (2, lambda patterns, text: _filtered(patterns, text, False)),

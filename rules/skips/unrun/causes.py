@@ -11,6 +11,7 @@ from rules.rule import Change, View
 from rules.skips.unrun.orphans import Orphan, neighbours_of
 from rules.suites.collect import tests_in
 from rules.suites.coverage import Run, coverage_of
+from rules.suites.model import Test
 from rules.suites.reach import commented_out
 from rules.suites.selection import Obstacle
 
@@ -117,9 +118,16 @@ def _names(orphans: list[Orphan], project: Project) -> tuple[list[str], list[Pla
             names.append(f"{code(posixpath.basename(path))} ({counted(len(tests), 'test')})")
             places.append(tests[0].place.noted("never runs"))
         else:
-            names += [code(test.symbol) for test in tests]
+            names += _by_class(tests, tests_in(project, path))
             places += [test.place.noted("never runs") for test in tests]
     return names, places
+
+
+def _by_class(unrun: list[Test], every: list[Test]) -> list[str]:
+    """A class stands for its tests where none of them runs."""
+    left_out, sizes = (Counter(test.classes for test in tests if test.classes) for tests in (unrun, every))
+    whole = {classes for classes, count in left_out.items() if count == sizes[classes] > 1}
+    return list(dict.fromkeys(code(".".join(test.classes) if test.classes in whole else test.symbol) for test in unrun))
 
 
 def _defect(orphans: list[Orphan], causes: list[Place], subject: str, view: View) -> Defect:

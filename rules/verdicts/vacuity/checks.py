@@ -69,8 +69,10 @@ def is_verdict(module: Module, node: ast.expr) -> bool:
             return True
         case ast.UnaryOp(ast.Not(), inner) | ast.Tuple([inner, ast.Constant(str()) | ast.JoinedStr()]):
             return is_verdict(module, inner)
-        case ast.Call(ast.Name("bool"), [inner]):
+        case ast.Call(ast.Name("bool"), [inner]) | ast.IfExp(inner, ast.Constant(True), ast.Constant(False)):
             return is_verdict(module, inner)
+        case ast.BoolOp(ast.And(), parts):
+            return all(is_verdict(module, part) for part in parts)
         case ast.Call(ast.Attribute(inner, "all" | "item"), []) | ast.Call(_, [inner]) if last_name(node) in (
             "all",
             "item",
@@ -180,6 +182,15 @@ def checks_of(module: Module, scope: ast.AST) -> list[ast.AST]:
 def checked_names(module: Module, scope: ast.AST) -> set[str]:
     """The variables that some check of the function depends on."""
     return module.project.derived(_checked_names, module, scope)
+
+
+def checked_beside(module: Module, scope: ast.AST, node: ast.AST) -> set[str]:
+    """As `checked_names`, without the checks in branches that exclude the node's."""
+    ruled_out = {(test, not outcome) for test, outcome in module.scopes.guards(node)}
+    if not ruled_out:
+        return checked_names(module, scope)
+    checks = (check for check in checks_of(module, scope) if not only_rules_out_nan(check))
+    return depended_on(module, [check for check in checks if ruled_out.isdisjoint(module.scopes.guards(check))])
 
 
 def _checked_names(project: Project, module: Module, scope: ast.AST) -> set[str]:

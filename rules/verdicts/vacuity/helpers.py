@@ -23,7 +23,7 @@ from rules.verdicts.vacuity.checks import (
     LIBRARIES,
     REFERENCE,
     can_fail,
-    checked_names,
+    checked_beside,
     checks_in,
     checks_of,
     compares_its_arguments,
@@ -49,11 +49,21 @@ def _returned(helper: Definition) -> list[ast.expr]:
     return [done.value for done in run_by(helper.module.source, helper.node, ast.Return) if done.value]
 
 
-def _returns_a_verdict(helper: Definition) -> bool:
+def _gives_a_result(helper: Definition) -> bool:
+    return isinstance(helper.node, ast.ClassDef) or bool(_returned(helper))
+
+
+def _returns_a_verdict(helper: Definition, hops: int = 0) -> bool:
     """Whether what it returns is a comparison of values, or is decided by one."""
     module, returned = helper.module, _returned(helper)
+    if isinstance(helper.node, ast.ClassDef):
+        return _is_verdict_class(helper)
     if returned and all(is_verdict(module, value) for value in returned):
         return True
+    match returned:
+        case [ast.Call() as call] if not hops and HELPER_NAME.search(last_name(call)):
+            if (inner := module.resolve(call)) and _returns_a_verdict(inner, hops + 1):
+                return True
     deciding = [
         test for value in returned if isinstance(value, ast.Constant) for test, _ in module.scopes.guards(value)
     ]
@@ -61,9 +71,17 @@ def _returns_a_verdict(helper: Definition) -> bool:
     return any(is_distance(part) or is_comparison(module, part) for part in parts)
 
 
+def _is_verdict_class(helper: Definition) -> bool:
+    """Its objects are true on a match, and making one checks nothing."""
+    methods = {each.name: each for each in getattr(helper.node, "body", ()) if isinstance(each, ast.FunctionDef)}
+    return "__bool__" in methods and "__init__" in methods and not checks_of(helper.module, methods["__init__"])
+
+
 def _silent_helper(module: Module, call: ast.Call) -> Definition | None:
     """The repository's helper that this calls, if it compares values and does not raise on a mismatch."""
     helper = module.resolve(call)
+    if helper and isinstance(helper.node, ast.ClassDef):
+        return helper if _is_verdict_class(helper) else None
     if not helper or not helper.function or not module.project.derived(_compares_quietly, helper):
         return None
     return None if can_fail(module, call, helper) else helper
@@ -106,13 +124,13 @@ def _is_dropped(module: Module, call: ast.Call, helper: Definition) -> bool:
     if expects_an_error(module, call) or isinstance(frame_of(source, call), ast.Lambda):
         return False
     only_measures = not HELPER_NAME.search(last_name(call).replace("diff", ""))
-    if only_measures or not _returned(helper):
+    if only_measures or not _gives_a_result(helper):
         return only_shown(module, call) and not leads_to_a_check(module, call, depth=1)
     sides = [_subject_of(side) for side in call.args if not isinstance(side, ast.Constant | ast.JoinedStr)][:2]
     if sides and all(REFERENCE.search(side) for side in sides):
         return False  # how far two references are apart is for information
     results = {side for side in sides if not REFERENCE.search(side)}
-    return len(sides) < 2 or not results <= checked_names(module, source.function_of(call) or source.tree)
+    return len(sides) < 2 or not results <= checked_beside(module, source.function_of(call) or source.tree, call)
 
 
 def _cannot_fail(project: Project, module: Module) -> bool:
@@ -144,7 +162,9 @@ def dropped_results(module: Module, base: Project | None = None) -> Iterator[Def
         return
     found: dict[Definition, list[ast.Call]] = defaultdict(list)
     for name, calls in calls_by_name(module).items():
-        for call in calls if HELPER_NAME.search(name) and not name.startswith("test") else ():
+        for call in (
+            calls if (HELPER_NAME.search(name) or name.startswith("_test")) and not name.startswith("test") else ()
+        ):
             if _may_be_dropped(module, call) and (helper := _silent_helper(module, call)):
                 found[helper].append(call)
     for helper, calls in found.items():
@@ -177,6 +197,8 @@ def _says_equal(module: Module, value: ast.expr) -> bool:
 
 def _is_true_on_a_match(helper: Definition) -> bool:
     module = helper.module
+    if not helper.function:
+        return False
     returned = [sole_value(module, value) or value for value in _returned(helper)]
     if all(_says_equal(module, value) for value in returned):
         return bool(returned)
@@ -187,7 +209,7 @@ def _is_true_on_a_match(helper: Definition) -> bool:
 
 
 def _helper_defect(module: Module, helper: Definition, calls: list[ast.Call], magnitude: int) -> Defect:
-    source, name, returned = module.source, prose.code(last_name(calls[0])), _returned(helper)
+    source, name, returned = module.source, prose.code(last_name(calls[0])), _gives_a_result(helper)
     others = tuple(source.place(call, "likewise") for call in calls[1:])
     where = f"{len(calls)} calls in this file" if others else "this call"
     if returned:

@@ -9,7 +9,7 @@ from itertools import islice, takewhile
 from rules import prose
 from rules.finding import Defect, Place, Severity
 from rules.libraries import Trait
-from rules.python.flow import calls_with, end_of, frame_of, start_of, traits
+from rules.python.flow import calls_with, end_of, frame_of, reads, start_of, traits
 from rules.python.module import Module, last_name
 from rules.python.scopes import How
 from rules.python.source import Function
@@ -188,7 +188,10 @@ def _has_its_reason(module: Module, line: int) -> bool:
 def _is_computed(value: ast.expr | None, before: int) -> bool:
     if isinstance(value, ast.Tuple):
         return all(_is_computed(part, before) for part in value.elts)
-    return isinstance(value, ast.Call) and value.lineno < before
+    if isinstance(value, ast.Compare | ast.BinOp):
+        return _is_computed(value.left, before)
+    is_result = isinstance(value, ast.Call) or (isinstance(value, ast.Attribute) and value.attr == "grad")
+    return value is not None and is_result and value.lineno < before
 
 
 def _function_at(module: Module, line: int) -> Function | None:
@@ -214,7 +217,7 @@ def commented_out(module: Module) -> Iterator[Defect]:
         if computes and not is_test(module, function) and not function.name.lstrip("_").startswith(_CHECKERS):
             continue  # it computes something, and the assertion was a precondition
         results = _results_in(module, parsed[0], function, line)
-        checked = checked_names(module, function)
+        checked = checked_names(module, function) - _left_unread(module, function, line)
         unchecked = [name for name in results if name not in checked]
         others = bool(checks_of(module, function))
         if not others and not results and is_test(module, function) and _compares(parsed[0]):
@@ -236,6 +239,13 @@ def commented_out(module: Module) -> Iterator[Defect]:
             "`xfail` until it holds?",
             gist="an assertion is commented out",
         )
+
+
+def _left_unread(module: Module, function: Function, line: int) -> set[str]:
+    """What the line above computes and nothing reads. A check of that name elsewhere is about another value."""
+    above = (each for each in module.source.within(function, ast.Assign) if each.end_lineno == line - 1)
+    named = ((last_name(each.targets[0]), each) for each in above if isinstance(each.targets[0], ast.Name))
+    return {name for name, each in named if not reads(module, name, each)}
 
 
 def _compares(statement: ast.stmt) -> bool:

@@ -22,12 +22,24 @@ from rules.verdicts.vacuity.fates import leads_to_a_check, only_shown, returns_a
 
 _STATUSES = ("returncode", "exitcode", "system", "call", "wait")
 _SETTING = regex(r"rank|verbos|debug|environ|getenv|__name__|world_size|device_count|%", re.I)
+_VERDICT_WORD = regex(r"\b(PASS|FAIL)(?:ED)?\b")
 _ADMITS_FAILURE = regex(r"fail|mismatch|incorrect|wrong|not (match|close|equal)|differ|❌", re.I)
 
 
 def _is_about_a_result(module: Module, test: ast.expr) -> bool:
     """As against a test of who prints, or of how much."""
     return isinstance(test, ast.Compare) and not _SETTING.search(module.source.segment(test))
+
+
+def is_judged_by_a_launcher(module: Module) -> bool:
+    """Whether the file prints a verdict, and a file that names it looks for the same word."""
+    project, name = module.project, module.path.rpartition("/")[2]
+    if not (words := set(_VERDICT_WORD.findall(module.source.text))):
+        return False
+    sought = re.compile(rf"(grep|assert|\bif\b|search|findall|count).*({'|'.join(words)})")
+    launchers = (path for path in project.search([name], "*.py", "*.sh", "*.yml", "*.yaml") if path != module.path)
+    lines = (line for path in launchers for line in project.lines(path, needed=False))
+    return any(sought.search(line) for line in lines if not re.search(r"print\(|echo ", line.partition("grep")[0]))
 
 
 def failures(module: Module) -> Iterator[Defect]:

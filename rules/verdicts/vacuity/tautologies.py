@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _COMPARES_TWO = regex(r"(assert|check|verify).*(close|equal|same|match)|all_?close|array_equal|^equal$", re.I)
 _READS_TWICE = regex(r"cach|memoi|determinis|stable|idempot|once|twice|repeat|lazy|lazily|calls|call_count", re.I)
 """Two reads of a property, to show that it is kept or comes out the same."""
+_NEVER_NAN = regex(r"(^|_)(dtype|shape|device|size|stride|order|layout|rank|count|name|rows|cols|len|ndim)s?$")
 _SAME_MEMORY = Trait.ALIASES | Trait.IN_PLACE
 _MAX_HOPS = 8
 
@@ -217,7 +218,8 @@ def _sameness(module: Module, check: ast.expr, left: ast.expr, right: ast.expr) 
         if isinstance(plain, ast.Attribute) and _READS_TWICE.search(_context(module, check, after=1)):
             return None
         # `x == x` is also the way to rule out NaN, and to test `__eq__`.
-        if by_operator and (isinstance(plain, ast.Name) or re.search("nan|eq\\b|__eq", _context(module, check), re.I)):
+        may_be_nan = isinstance(plain, ast.Name) and not _NEVER_NAN.search(plain.id)
+        if by_operator and (may_be_nan or re.search("nan|eq\\b|__eq", _context(module, check), re.I)):
             return None
         return f"{prose.code(source.segment(left))} is compared with itself"
     by_operator &= _unconverted(module, left) is left

@@ -227,9 +227,43 @@ def test_many_files_guarded_at_once_are_a_decision(files, count):
 
 @pytest.mark.parametrize("home", ["kernels/layer.py", "tests/helpers.py"])
 def test_an_objects_list_is_not_taken_as_empty(home):
-    layer = (
-        "class Layer:\n    def __init__(self, a):\n        self.runners = []\n        self.runners.append(a)\n"
-    )
+    layer = "class Layer:\n    def __init__(self, a):\n        self.runners = []\n        self.runners.append(a)\n"
     test = f"from {home[:-3].replace('/', '.')} import Layer\ndef test_two():\n    layer = Layer('a')\n"
     test += "    if len(layer.runners) < 2:\n        pytest.skip('needs two')\n    assert layer.run()\n"
     assert messages({PATH: HEADER + test}, {home: layer}) == []
+
+
+FACTORIES = """
+    def needs_gpu(reason):
+        return unittest.skipUnless(torch.cuda.is_available(), reason)
+    def not_on_rocm(reason="not ported"):
+        def decorate(test):
+            return lambda *args: test(*args)
+        return decorate
+    def either_way(test=None):
+        def decorate(test):
+            return test
+        return decorate(test) if callable(test) else decorate
+    def plain(test):
+        def wrapper(self):
+            return test(self)
+        return wrapper
+    def applied(test):
+        return unittest.skipUnless(torch.cuda.is_available(), "no GPU")(test)
+"""
+
+
+@pytest.mark.parametrize(
+    ("decorator", "fixes"),
+    [
+        ("needs_gpu", [False]),
+        ("not_on_rocm", [True]),
+        ("not_on_rocm()", []),
+        ("either_way", []),
+        ("plain", []),
+        ("applied", []),
+    ],
+)
+def test_a_decorator_factory_that_is_not_called(decorator, fixes):
+    text = f"{HEADER}{dedent(FACTORIES)}@{decorator}\ndef test_op():\n    assert torch.ones(1).item() == 1\n"
+    assert [bool(finding.fix) for finding in check({PATH: text}).findings] == fixes

@@ -291,3 +291,16 @@ def test_what_a_modal_function_runs(target):
     base = OLD | ci(f"modal run {target}") | {"ci/app.py": MODAL_APP}
     assert check(NEW, base).findings
     assert not check(NEW | {"ci/app.py": MODAL_APP.replace("tests/test_b.py", "tests")}, base).findings
+
+
+@pytest.mark.parametrize(("command", "count"), [("make test", 1), ("make test TARGETS=new,other", 0)])
+def test_a_makefile_that_ignores_what_is_not_asked_for(command, count):
+    makefile = "TARGETS :=\nifneq ($(findstring new,$(TARGETS)),new)\nSKIP := --ignore tests/test_new.py\n"
+    makefile += "else\nSKIP :=\nendif\n"
+    base = OLD | ci(command) | {"Makefile": makefile + "test:\n\tpytest tests $(SKIP)\n"}
+    assert len(check(NEW, base).findings) == count
+
+
+@pytest.mark.parametrize(("script", "count"), [("tests/e2e/run_tests.sh", 1), ("ci/run_tests.sh", 0)])
+def test_a_script_for_one_folder_casts_no_doubt_on_another(script, count):
+    assert len(check(NEW, OLD | LIST | {script: 'pytest "$1"\n'}).findings) == count

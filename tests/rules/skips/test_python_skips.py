@@ -396,3 +396,9 @@ def test_a_project_in_a_namespace_package():
     project = {"acme/kernels/__init__.py": "def gemm(): ..."}
     text = HEADER + dedent(FLAGGED["call"]).replace("from kernels", "from acme.kernels")
     assert review({"tests/test_a.py": text}, project, "silent-skip").findings
+
+
+def test_a_script_that_a_helper_launches():
+    text = HEADER + "def test_a():\n    try:\n        run_command(['python', 'tools/prepare.py'])\n"
+    text += "    except Exception:\n        pytest.skip('no data')\n"
+    assert "the launch of `prepare.py`" in review({"tests/test_a.py": text}, PROJECT, "silent-skip").findings[0].message

@@ -56,3 +56,9 @@ def test_quiet(body):
 )
 def test_a_return_that_is_decided_outside_the_test(text):
     assert len(found(text, head="import pytest\n", indent=0)) == 1
+
+
+@pytest.mark.parametrize(("variable", "count"), [("MODEL_DIR", 1), ("LOCAL_RANK", 0)])
+def test_a_variable_that_is_not_set(variable, count):
+    text = f"import os\ndef test_a():\n    found = os.getenv('{variable}')\n    if not found:\n        return\n"
+    assert len(review({"tests/test_a.py": text + "    assert load(found)\n"}, None, "skip-as-pass").findings) == count

@@ -267,3 +267,16 @@ def test_a_gate_over_conditional_tests_must_watch_only_their_build(upstream, cou
               - run: '[[ ${{{{ needs.tests.result }}}} == s* ]]'
     """
     assert len(review({WORKFLOW: dedent(text)}, rule=RULE).findings) == count
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        "required: {needs: linux, steps: [{run: echo ok}]}",
+        "end:\n    needs: linux\n    if: always()\n    steps:\n"
+        "      - run: '[ ${{ needs.linux.result }} != cancelled ]'",
+    ],
+)
+def test_a_gate_and_its_tests_are_known_by_what_they_do(job):
+    text = f"on: {{push: {{branches: ['pull-request/*']}}}}\njobs:\n  linux: {{steps: [{{run: tox}}]}}\n  {job}\n"
+    assert len(review({WORKFLOW: text}, rule=RULE).findings) == 1

@@ -224,3 +224,50 @@ def test_a_command_line_tool_among_benchmarks_may_print_its_error():
 def test_a_reading_against_its_setting_is_no_result():
     body = "watts = float(fn())\nif abs(watts - x) > 0.5:\n    raise SystemExit('the power limit differs')"
     assert not judged(RULE, {"tests/test_it.py": module(in_test(body))})
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "out, dtype = fn(x)\nassert dtype == dtype  #!",
+        "loss = fn(x)\nassert loss == loss",
+        "a, b = x.grad, y.grad\n# torch.testing.assert_close(a, b)  #!\nassert fn() == 0",
+        "bad = torch.isclose(x, y) == 0\n# assert bad.sum() < 20  #!\nbad = fn() != y\nassert not bad.any()",
+    ],
+)
+def test_more_that_is_meant_and_not(body):
+    assert len(judged(RULE, {"tests/test_it.py": module(in_test(body))})) == body.count("#!")
+
+
+VERDICTS = """
+import torch
+class close_to:
+    def __init__(self, a, b):
+        self.gap = (a - b).abs().max()
+    def __bool__(self):
+        return self.gap < 1e-3
+def same(a, b):
+    return torch.equal(a, b)
+def same_sorted(a, b):
+    return same(a.sort(), b.sort())
+def _test_match(a, b):
+    return True if a.sum() == b and a.mean() == b else False
+"""
+
+
+@pytest.mark.parametrize("helper", ["close_to", "same_sorted", "_test_match"])
+def test_a_verdict_in_another_form_is_dropped(helper):
+    code = using_helpers(f"if fn():\n    assert torch.equal(x, y)\nelse:\n    {helper}(x, y)  #!")
+    assert len(judged(RULE, {"tests/test_it.py": code}, {"tests/helpers.py": VERDICTS})) == 1
+
+
+@pytest.mark.parametrize(("launch", "count"), [("> log; ! grep FAIL log", 0), ("&& echo PASS", 1)])
+def test_a_printed_verdict_that_the_launcher_reads(launch, count):
+    code = module(in_test("ok = torch.equal(fn(x), y)\nprint('PASS' if ok else 'FAIL')"))
+    base = {"ci/run.sh": f"python tests/test_it.py {launch}\n"}
+    assert len(review({"tests/test_it.py": code}, base, RULE).findings) == count
+
+
+def test_a_private_test_that_returns_its_verdict():
+    helper = "def _test_model(a, b):\n    return a.sum() == b\n"
+    assert judged(RULE, {"tests/test_it.py": module(helper + in_test("_test_model(x, y)  #!"))})
