@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from rules.shell.interpreter import Shell
 
 _MAX_CALLS = 12
+_MAX_RECURSION = 8
 _TIME_SETTING = regex(r"time_?(out|limit)|deadline|(^|_)(seconds|secs?|minutes|mins)$", re.I)
 
 
@@ -65,11 +66,13 @@ def execute(shell: "Shell", argv: list[Text], place: Place) -> Status:
 
 
 def call(shell: "Shell", name: str, args: list[Text] | None, place: Place) -> Status:
-    if len(shell.frames) >= _MAX_CALLS:
+    # From inside a loop, recursion walks a tree, whose cost doubles with each level.
+    if len(shell.frames) >= _MAX_CALLS or shell.calling.count(name) >= (2 if shell.loops else _MAX_RECURSION):
         shell.unsure = f"{name} calls itself"
         return Status()
     shell.record.called.add(name)
-    with shell.having(symbol=name, reasons=merged(shell.reasons, [place]), loops=[]):
+    calling = (*shell.calling, name)
+    with shell.having(symbol=name, reasons=merged(shell.reasons, [place]), loops=[], calling=calling):
         return in_frame(shell, shell.record.functions[name], {"@": assignments.arguments(args)})
 
 

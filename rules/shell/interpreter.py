@@ -82,6 +82,8 @@ class Shell:
         self.record = Record()
         self.process = Process()
         self.frames: list[Frame] = []
+        self.calling: tuple[str, ...] = ()
+        """The functions that are running."""
         self.loops: list[loops.Jumps] = []
         self.jobs = processes.Jobs()
         self.symbol = context.symbol
@@ -101,9 +103,9 @@ class Shell:
         self.escaped: set[Mark] = set()
         """Failures that were handed to something outside the script, such as a file."""
         self.examined: set[Mark] = set()
+        """Whatever was tested, or handed to a program."""
         self.left_empty: set[str] = set()
         """The files last written by a program that the scenario silenced."""
-        """Whatever was tested, or handed to a program."""
         self.unsure: str | None = None
         """Why no failure can be said to be lost."""
         self.files: set[str] = set()

@@ -106,3 +106,11 @@ def test_a_long_script_is_followed_for_its_first_callers_only():
         (lane,) = all_lanes(tree)
         runs = [node for node, _ in lane.root.walk() if node.name == "ci/cli.sh"]
         assert (bool(runs[0].children), bool(runs[-1].opaque), tree.unread) == (True, True, {})
+
+
+def test_a_function_that_walks_a_tree_leaves_nothing_unread():
+    script = 'walk() {\n  gh api "$1" | while read -r child; do\n    walk "$child"\n  done\n}\nwalk top | sort\n'
+    with project_of({"ci/test.sh": script}) as tree:
+        (lane,) = all_lanes(tree)
+        assert any(node.name == "gh" for node, _ in lane.root.walk())
+        assert tree.unread == {}
