@@ -14,7 +14,7 @@ from rules.regex import regex
 from rules.rule import Change, Example, Rule, View
 from rules.skips.novelty import files_with_tests, new_in, touched_tests
 from rules.skips.skipping.constants import complementary_skips, constant_skip
-from rules.skips.skipping.factories import uncalled_factory
+from rules.skips.skipping.decorators import misapplied
 from rules.skips.skipping.lanes import HABIT, skipped_on_every_lane
 from rules.skips.skipping.parameters import skipped_parameters
 from rules.skips.skipping.verdict import Verdict
@@ -125,7 +125,7 @@ def _verdict(test: Test) -> Verdict | set[str] | None:
 
 
 def _judged(project: Project, test: Test) -> Verdict | set[str] | None:
-    if slip := uncalled_factory(test):
+    if slip := misapplied(test):
         return slip
     guards = guards_of(test)
     if not guards or any(guard.is_plain for guard in guards):
@@ -201,11 +201,12 @@ fixtures, and reports those that break the promise:
 
 - a function that is named but not called, or a constant such as `skipif(True, reason="TBD")`;
 - a function that makes a skip decorator and is applied without a call, as in `@skip_on_rocm` for `@skip_on_rocm()`;
+- a condition given to plain `skip`, an empty list of parameters, or a probe for a name that no module can have;
 - conditions that together cover every machine, such as "not on ROCm" and "on ROCm";
 - a guard in the test, or in a helper that it calls, that holds for every one of its parameters;
 - versions compared as text, or major and minor numbers compared apart, which turns newer versions away;
 - a package that none of the lanes which select the test installs;
-- a GPU that none of those lanes has, judged by their runners' labels.
+- a GPU that none of those lanes has, judged by their runners' labels and by `CUDA_VISIBLE_DEVICES`.
 
 A condition that holds on any machine is high. Missing hardware is low, as is a text comparison that only a later
 version will get wrong.

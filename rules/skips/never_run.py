@@ -66,12 +66,12 @@ leave out:
 
 - by `-m`, `-k`, `testpaths`, `--ignore`, `--deselect`, `collect_ignore` or node ids;
 - by a hand-kept list of files that lacks it, or a command that was removed or commented out;
-- by an environment variable or a pytest option that no lane turns on;
+- by an environment variable or a pytest option that no lane turns on, such as `RANK` without `torchrun`;
 - because its file is run as a script that never calls it.
 
-It also reports a test that a second definition replaces, a class or function whose name pytest does not collect, and
-a workflow whose `paths` filter can match nothing. Tests that share a cause make one finding.
-`skipjack why TEST` shows the reasoning for any Python test.
+It also reports a test that a second definition replaces, a class or function whose name pytest does not collect, an
+`async` test in a plain `TestCase`, and a workflow whose `paths` filter can match nothing. Tests that share a
+cause make one finding. `skipjack why TEST` shows the reasoning for any Python test.
 
 A test in shell, C, CUDA or HIP is reported when no other file names it, and the change either takes it off a list or
 adds it beside tests that a CI file, a script or a build file lists one by one.
@@ -81,7 +81,7 @@ adds it beside tests that a CI file, a script or a build file lists one by one.
 - A lane that might select it cannot be read: its work is defined outside the repository and something in its names
   speaks of tests or GPUs, or it has an unknown command and names the test's folder or a pattern for test files.
 - A `conftest.py` hook changes the selection, or a file that Skipjack does not follow names the test's file.
-- The repository has no CI that runs Python tests.
+- The repository has no CI that runs Python tests, unless the change switches the last such command off.
 - A new test file lies among files of which fewer than two thirds are run: that is the project's habit.
 - The test is deleted, is skipped outright, is a benchmark, or has a mark or folder such as `manual`.
 - A shell or C test fits a pattern such as `*.cu` in a file near it. `scan` does not look at such tests.

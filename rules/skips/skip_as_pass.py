@@ -28,6 +28,7 @@ _MISSING = regex(
 )
 _DEVICE_QUERY = regex(r"capability|device_?count|device_properties|is_available", re.IGNORECASE)
 _SAYS_SKIP = regex(r"\bskip|not (support|available|installed|implemented)|unsupported|\b(requires|needs)\b", re.I)
+_ONLY_MAKE_A_SKIP = ("unittest.skip", "unittest.SkipTest", "pytest.mark.skip")
 _RANK = regex(r"rank|is_master|is_main|process_index", re.IGNORECASE)
 _CHECK = regex(r"assert|check|verify|compare|expect|allclose|raises|validate|^_*(test|run)", re.IGNORECASE)
 
@@ -73,8 +74,9 @@ def _own_function(module: Module, node: ast.AST) -> Function | None:
 def _early_exits(test: Test, function: Function) -> Iterator[Defect]:
     module, source = test.module, test.module.source
     exits = [found for statement in _before_checks(module, function.body) for found in _exits(module, statement)]
+    exits = [found for found in exits if not _rejects_an_example(module, function, found[0])]
     if not exits:
-        yield from _wholly_conditional(test) if function is test.function else ()
+        yield from (*_wholly_conditional(test), *_switched_off(test)) if function is test.function else ()
         return
     branch, block = exits[0]
     place = Place(module.path, branch.lineno, block[-1].lineno)
@@ -94,6 +96,33 @@ def _early_exits(test: Test, function: Function) -> Iterator[Defect]:
         blame=tuple(Place(module.path, other.lineno, body[-1].lineno) for other, body in exits[1:]),
         fix=(*fixes, *(() if test.is_unittest else rewrite.needing_import(module, "pytest", branch))),
     )
+
+
+def _rejects_an_example(module: Module, function: Function, branch: ast.If | ast.ExceptHandler) -> bool:
+    """Under Hypothesis, a skip would end all examples and not just this one."""
+    if not isinstance(branch, ast.If) or "given" not in map(last_name, function.decorator_list):
+        return False
+    bindings = (each for name in module.source.within(branch.test, ast.Name) for each in module.scopes.reaching(name))
+    return any(binding.how is How.PARAMETER for binding in bindings)
+
+
+def _switched_off(test: Test) -> Iterator[Defect]:
+    """A `return` with no condition, above all of the test's checks."""
+    module, body = test.module, test.function.body
+    end = next((each for each in _before_checks(module, body) if isinstance(each, ast.Return)), None)
+    if end is None or end.value or any(mark.name in ("skip", "xfail") for mark in test.marks):
+        return
+    before, after = body[: body.index(end)], body[body.index(end) :]
+    if any(_checks(module, each) for each in after) and not any(is_skip(module, each) for each in before):
+        yield Defect(
+            place=module.source.place(end),
+            symbol=module.source.symbol(test.function),
+            subject="return",
+            kind="return",
+            message=f"{code(test.name)} always returns here, before any check, and is counted as passed. "
+            f"Use {code(_skip_call(test))} with a reason, so that the report shows what did not run.",
+            gist=f"{code(test.name)} passes without running",
+        )
 
 
 def _checks(module: Module, node: ast.AST) -> bool:
@@ -152,7 +181,14 @@ def _only_leaves(module: Module, block: list[ast.stmt]) -> bool:
     if not block or not isinstance(last := block[-1], ast.Return):
         return False
     is_plain = last.value is None or (isinstance(last.value, ast.Constant) and last.value.value in (None, True))
-    return is_plain and all(is_notice(each) and not is_skip(module, each) for each in block[:-1])
+    return is_plain and all(_is_idle(module, each) for each in block[:-1])
+
+
+def _is_idle(module: Module, statement: ast.stmt) -> bool:
+    """It prints, or makes a skip that it neither raises nor applies."""
+    if isinstance(statement, ast.Expr) and module.qualified(statement.value) in _ONLY_MAKE_A_SKIP:
+        return True
+    return is_notice(statement) and not is_skip(module, statement)
 
 
 def _skip_call(test: Test) -> str:

@@ -145,6 +145,10 @@ class ConditionReader:
         atom = replace(atom, operator=operator, operand=operand.data, left=left)
         if operator in (ast.Eq, ast.NotEq) and operand.data is not None and _is_function(module, left):
             return replace(atom, fixed=operator is ast.NotEq, uncalled=left)
+        candidates = operand.data if is_member else [operand.data]
+        equates_a_tuple = atom.subject == CAPABILITY and operator in (ast.Eq, ast.NotEq, ast.In, ast.NotIn)
+        if equates_a_tuple and all(isinstance(each, int | float | str | list) for each in candidates):
+            return replace(atom, fixed=operator in (ast.NotEq, ast.NotIn))
         return atom
 
 
@@ -162,6 +166,8 @@ def succeeds(module: Module, attempt: ast.Try) -> Formula:
 
 
 def importable(module: Module, node: ast.AST, name: str) -> Atom:
+    if "-" in name and last_name(node) in ("importorskip", "find_spec"):
+        return Atom(module=module, node=node, subject=("misnamed", name), fixed=False)
     is_ours = is_own(module.project, name, module.path)
     return Atom(module=module, node=node, subject=("import", name) if is_ours else Package(name.partition(".")[0]))
 

@@ -26,6 +26,7 @@ _AMBIENT = regex(
     r"(CI|HOME|USER|PATH|DISPLAY|RANK|(GITHUB|GITLAB|BUILDKITE|CI|SLURM|OMPI|PMIX?|MASTER|LOCAL|WORLD|TORCHELASTIC|PYTEST"
     r"|CUDA|HIP|ROCM|ROCR|NVIDIA|NCCL|AWS)_\w*|\w*_(TOKEN|KEY|SECRET|PASSWORD|HOME|PATH|DIR|ROOT|URL|VERSION|ARCH\w*))"
 )
+OF_LAUNCHERS = ("RANK", "LOCAL_RANK", "WORLD_SIZE")
 
 
 class Gate(Struct, frozen=True):
@@ -86,7 +87,9 @@ def _variables_of(project: Project, guard: Guard) -> list[Gate]:
     if truth_in(guard.formula, {}) is not None or not _skips(guard, empty):
         return []
     names = list(dict.fromkeys(empty.asked))
-    return [Gate(names[0], guard.place, guard)] if len(names) == 1 and not _AMBIENT.fullmatch(names[0]) else []
+    if len(names) != 1 or (_AMBIENT.fullmatch(names[0]) and names[0] not in OF_LAUNCHERS):
+        return []
+    return [Gate(names[0], guard.place, guard)]
 
 
 def _option_gate(project: Project, path: str) -> tuple[str, str] | None:

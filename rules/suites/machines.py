@@ -87,7 +87,16 @@ def hardware_of(run: Run) -> dict[Hashable, Any]:
         known |= {CAPABILITY: (major, minor), MAJOR: major, MINOR: minor, SM: major * 10 + minor}
     if count := _COUNT.search(labels):
         known[GPU_COUNT] = int(count[1] or count[2])
+    if (visible := visible_gpus(run)) == 1 or (visible and GPU_COUNT in known):
+        known[GPU_COUNT] = min(visible, known.get(GPU_COUNT, visible))
     return known
+
+
+def visible_gpus(run: Run) -> int | None:
+    """How many cards the command's own environment lets it see."""
+    given = (run.node.env.get(f"{maker}_VISIBLE_DEVICES") for maker in ("CUDA", "HIP", "ROCR"))
+    counts = [word.data.count(",") + 1 for word in given if word and re.fullmatch(r"\d+(,\d+)*", word.data)]
+    return min(counts, default=None)
 
 
 class _SomeVersion:

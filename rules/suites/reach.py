@@ -7,18 +7,20 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from rules.finding import Place
+from rules.launch.tree import Kind
 from rules.project import Project
 from rules.prose import code
 from rules.regex import regex
 from rules.suites.configuration import CONFIG_NAMES
-from rules.suites.coverage import Run, coverage_of
-from rules.suites.gates import Gate, gates_of
+from rules.suites.coverage import Run, coverage_of, looks_like_test_file
+from rules.suites.gates import OF_LAUNCHERS, Gate, gates_of
 from rules.suites.model import Test
 from rules.suites.pytest_selection import PytestSelection
 from rules.suites.script_selection import ScriptSelection
 from rules.suites.selection import YES, Answer, Obstacle, strictest
 
 _PROSE = (".md", ".rst", ".html", ".ipynb", ".log", ".mdc", ".svg", "CODEOWNERS", "ignore", "durations", "config.yaml")
+_STARTS_RANKS = regex(r"subprocess|spawn|__file__|launch|Process|environ\[.{1,12}\] *=[^=]")
 _LEAVES_OUT = regex(r"ignore|exclude|deselect", re.IGNORECASE)
 
 
@@ -26,6 +28,10 @@ class Reach(Struct, frozen=True):
     answer: Answer
     run: Run | None = None
     """The command that the answer is about."""
+
+
+UNNAMED = Reach(Answer(False, "no command names it", obstacle=Obstacle.NOT_NAMED))
+NO_CI = Reach(Answer(None, "no CI in this repository runs Python tests"))
 
 
 def answer_of(run: Run, test: Test) -> Answer:
@@ -49,12 +55,24 @@ def _passes(run: Run, gate: Gate) -> Answer:
     else:
         shut = gate.shuts_out(run.node.env)
         is_hidden = bool(shut) and switch not in run.node.env and _may_be_set(run, switch)
+        is_hidden = is_hidden or (switch in OF_LAUNCHERS and _may_have_ranks(run, gate))
     if shut is False:
         return YES
     if shut is None or is_hidden:
         return Answer(None, f"it is not known whether {code(switch)} is turned on", gate.place)
     marks = (gate.place.noted(switch),)
     return Answer(False, f"it skips without {code(switch)}, which is not turned on", None, Obstacle.GATE, marks)
+
+
+def _may_have_ranks(run: Run, gate: Gate) -> bool:
+    """A launcher sets its variables; and a test may start the file again under one."""
+    if any(node.multi_rank or node.ranks or node.kind is Kind.ALLOCATION for node in run.above):
+        return True
+    project = run.lane.project
+    text = project.text(gate.place.path, needed=False) or ""
+    is_shared = not looks_like_test_file(gate.place.path)
+    is_named_elsewhere = any(place.path not in run.lane.files for place in mentions_of(project, gate.place.path))
+    return is_shared or is_named_elsewhere or bool(_STARTS_RANKS.search(text))
 
 
 def _may_be_set(run: Run, variable: str) -> bool:
@@ -91,7 +109,7 @@ def reach_of(test: Test, *, past_doubt: bool = True) -> Reach:
     coverage = coverage_of(project)
     if coverage.last_hit and (answer := answer_of(coverage.last_hit, test)).selected:
         return Reach(answer, coverage.last_hit)
-    nearest = Reach(Answer(False, "no command names it", obstacle=Obstacle.NOT_NAMED))
+    nearest = UNNAMED
     for run, _ in coverage.reaching(test.path):
         answer = answer_of(run, test)
         if answer.selected or (answer.selected is None and (not past_doubt or _doubts_any_test(run, test.path))):
@@ -104,7 +122,7 @@ def reach_of(test: Test, *, past_doubt: bool = True) -> Reach:
     if spot := next(coverage.blind_spots(test.path), None):
         return Reach(Answer(None, f"a part of {code(spot[0].title)} cannot be read", spot[1].place))
     if next(coverage.runs(), None) is None:
-        return Reach(Answer(None, "no CI in this repository runs Python tests"))
+        return NO_CI
     return nearest
 
 

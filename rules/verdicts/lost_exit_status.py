@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from rules.finding import Defect, Severity, Undecided
 from rules.rule import Example, Rule, View
 from rules.verdicts.gate_jobs import gate_jobs
+from rules.verdicts.native_statuses import native_statuses
 from rules.verdicts.python_statuses import python_statuses
 from rules.verdicts.shell_statuses import shell_statuses
 
@@ -13,6 +14,7 @@ def check(view: View) -> Iterator[Defect | Undecided]:
     yield from shell_statuses(view)
     yield from gate_jobs(view)
     yield from python_statuses(view)
+    yield from native_statuses(view)
 
 
 _WORKFLOW = """
@@ -41,7 +43,7 @@ RULE = Rule(
         - a log that decides in place of the status, where a test that dies without printing a verdict passes;
         - `continue-on-error`, `allow_failure` or `soft_fail`, and a `-` before a line of make or tox;
         - a GitHub gate job that passes when its test jobs failed, were cancelled or were not allowed to run;
-        - an unchecked `subprocess.run`, `Process.exitcode` or `pytest.main`.
+        - an unchecked `subprocess.run`, `Process.exitcode` or `pytest.main`, and a dropped `RUN_ALL_TESTS()`.
 
         A test is a test runner, a program named as a test, a script among the tests that asserts, or one of the
         repository's compiled programs that a step named for tests starts.

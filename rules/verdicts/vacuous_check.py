@@ -10,7 +10,7 @@ from rules.finding import Defect, Severity
 from rules.python.flow import each_judged
 from rules.python.module import Module, load
 from rules.rule import Example, Rule, View
-from rules.verdicts.vacuity import dropped, helpers, muted, nan, printed, tautologies
+from rules.verdicts.vacuity import dropped, helpers, misuse, muted, nan, printed, tautologies
 
 _MAX_USERS = 4
 _FINDERS = (
@@ -19,10 +19,12 @@ _FINDERS = (
     printed.failures,
     tautologies.always_true,
     tautologies.meant_as_equality,
+    tautologies.comma_for_equals,
     tautologies.self_comparisons,
     muted.swallowed,
     muted.commented_out,
     nan.blind_comparisons,
+    misuse.slips,
 )
 _OF_PRINTED_VERDICTS = (dropped.unused_verdicts, printed.failures)
 
@@ -104,6 +106,8 @@ RULE = Rule(
     "- a tensor compared with itself or with its alias;\n"
     "- an asserted tuple, string or generator, or an expected value given to `assertTrue`;\n"
     "- an `AssertionError` that is caught and forgotten;\n"
+    "- a test tool that has no effect as it is used, such as `pytest.raises` outside a `with`, or a mock's "
+    "`called_once_with` (medium);\n"
     "- a commented-out assertion on a result that nothing else checks;\n"
     "- `diff > tol` as the test for a mismatch, which NaN passes (medium).\n\n"
     "Assert the comparison, or use one that raises, such as `torch.testing.assert_close`.",

@@ -24,6 +24,11 @@ def constant_skip(guard: Guard) -> Verdict | None:
     if slip := next((atom for atom in atoms if atom.uncalled), None):
         return _uncalled(slip, guard)
     fixed = [atom for atom in atoms if atom.fixed is not None]
+    for atom in fixed:
+        match atom.subject:
+            case ("misnamed", str(name)):
+                cause = f"{code(name)} is the name of a distribution, and no module has a `-` in its name"
+                return Verdict(subject=name, place=atom.place, cause=cause, advice="Give the name that is imported.")
     is_literal = len(atoms) == 1 and isinstance(getattr(atoms[0].node, "value", None), bool)
     says_so = len(guard.reason.split()) > 2 and not _CLAIMS_A_CONDITION.search(guard.reason)
     if (is_literal and says_so) or any(not atom.module.project.is_harness(atom.module.path) for atom in fixed):

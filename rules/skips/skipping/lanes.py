@@ -5,13 +5,13 @@ from typing import Any
 
 from rules.finding import Severity
 from rules.project import Project
-from rules.prose import code, listed
+from rules.prose import code, counted, listed
 from rules.skips.skipping.verdict import Verdict
 from rules.suites.conditions import CAPABILITY, GPU_COUNT, GPU_PRESENT, MAJOR, MINOR, SM
 from rules.suites.coverage import Run, coverage_of
 from rules.suites.formulas import CUDA, HIP, Package, always_holds, atoms_of, either
 from rules.suites.guards import Guard
-from rules.suites.machines import hardware_of, lacks_package
+from rules.suites.machines import hardware_of, lacks_package, visible_gpus
 from rules.suites.model import Test
 from rules.suites.reach import mentions_of
 
@@ -97,6 +97,11 @@ def _for_package(names: list[str], guards: list[Guard], runs: list[Run]) -> Verd
     )
 
 
+def _machine(run: Run) -> str:
+    visible = visible_gpus(run)
+    return code(", ".join(run.lane.runner)) + (f" with {counted(visible, 'GPU')} made visible" if visible else "")
+
+
 def _for_hardware(project: Project, guards: list[Guard], runs: list[Run]) -> Verdict | None:
     if not any(
         hardware_of(run).get(GPU_PRESENT) or "gpu" in " ".join(run.lane.runner).lower()
@@ -106,7 +111,7 @@ def _for_hardware(project: Project, guards: list[Guard], runs: list[Run]) -> Ver
     written = guards[0].text.partition("\n")[0]
     if len(project.search([written], "*.py")) > HABIT and any(hardware_of(run).get(GPU_PRESENT) for run in runs):
         return None  # the project knows that it has tests for cards that CI lacks
-    labels = listed(list(dict.fromkeys(code(", ".join(run.lane.runner)) for run in runs)), most=2)
+    labels = listed(list(dict.fromkeys(map(_machine, runs))), most=2)
     return Verdict(
         subject="hardware",
         place=guards[0].place,

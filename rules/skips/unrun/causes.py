@@ -11,6 +11,7 @@ from rules.rule import Change, View
 from rules.skips.unrun.orphans import Orphan, neighbours_of
 from rules.suites.collect import tests_in
 from rules.suites.coverage import Run, coverage_of
+from rules.suites.gates import OF_LAUNCHERS
 from rules.suites.model import Test
 from rules.suites.reach import commented_out
 from rules.suites.selection import Obstacle
@@ -137,6 +138,8 @@ def _defect(orphans: list[Orphan], causes: list[Place], subject: str, view: View
     marks = list(dict.fromkeys(mark for orphan in orphans for mark in orphan.reach.answer.marks))
     what, them = listed(names, most=3), "it" if len(orphans) == 1 else "them"
     advice = _ADVICE.get(answer.obstacle or Obstacle.NOT_NAMED, "Should a lane select {them}?").format(them=them)
+    if any(mark.note in OF_LAUNCHERS for mark in marks):
+        advice = f"Run {them} under `torchrun` in a lane?"
     if first.former:
         opening = f"This change takes {what} out of {code(first.former.lane.title)}, and no other lane runs {them}."
         why = "" if answer.obstacle is Obstacle.NOT_NAMED else f" {_why(first, cause)}."

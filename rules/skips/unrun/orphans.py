@@ -18,7 +18,7 @@ from rules.suites.coverage import Run, all_test_files, coverage_of, is_run_by_ha
 from rules.suites.gates import gates_of
 from rules.suites.guards import guards_of
 from rules.suites.model import Test
-from rules.suites.reach import Reach, mentions_of, reach_of
+from rules.suites.reach import NO_CI, UNNAMED, Reach, mentions_of, reach_of
 from rules.suites.script_selection import script_of
 from rules.suites.selection import Obstacle
 
@@ -49,10 +49,21 @@ def orphans_in(view: View) -> Iterator[Orphan | Undecided]:
             if before and path not in steered and _signature(before) == _signature(test):
                 continue
             reach = reach_of(test, past_doubt=change is not None)
+            if reach is NO_CI and before and change and _is_switched_off(reach_of(before).run, change):
+                reach = UNNAMED
             if reach.answer.selected is None:
                 yield Undecided(symbol="", reason=reach.answer.reason)
             elif not reach.answer.selected and (before or len(tests) > len(old) or _was_all_run(old)):
                 yield from _judged(test, reach, before, change)
+
+
+def _is_switched_off(former: Run | None, change: Change) -> bool:
+    """The command is still written there, as a comment or behind `if: false`. So CI has not just moved elsewhere."""
+    if former is None:
+        return False
+    place = former.node.place
+    written = change.base.lines(place.path, needed=False)[place.line - 1].strip(" -\t")
+    return written in (change.head.text(change.diff.head_path(place.path), needed=False) or "")
 
 
 def _is_meant_as_tests(project: Project, path: str) -> bool:

@@ -35,6 +35,7 @@ def uncollected(project: Project, path: str) -> Iterator[Defect]:
                 yield from _misnamed(module, function, naming)
     for owner in classes:
         yield from _passed_over(module, owner, naming)
+        yield from _never_awaited(module, owner)
     for function in module.source.functions:
         yield from _nested(module, function, naming)
 
@@ -174,6 +175,24 @@ def _passed_over(module: Module, owner: ast.ClassDef, naming: Naming) -> Iterato
             related=(constructor.place.noted("the constructor"),) if constructor else (),
             blame=(constructor.place,) if constructor else (),
         )
+
+
+def _never_awaited(module: Module, owner: ast.ClassDef) -> Iterator[Defect]:
+    if owner.decorator_list or owner.keywords or list(map(module.qualified, owner.bases)) != ["unittest.TestCase"]:
+        return
+    methods = (each for each in owner.body if isinstance(each, ast.AsyncFunctionDef) and each.name.startswith("test"))
+    for method in methods:
+        only_marked = all(module.qualified(mark).startswith("pytest.mark.") for mark in method.decorator_list)
+        if only_marked and not _uses(module, method.name) and not _is_used(module, owner.name):
+            yield Defect(
+                place=module.source.place(method),
+                symbol=module.source.symbol(method),
+                subject="never awaited",
+                message=f"`TestCase` does not await {code(method.name)}, so it passes without running. "
+                "Derive the class from `unittest.IsolatedAsyncioTestCase`.",
+                gist=f"{code(method.name)} is never awaited",
+                kind="never awaited",
+            )
 
 
 def _nested(module: Module, function: Function, naming: Naming) -> Iterator[Defect]:

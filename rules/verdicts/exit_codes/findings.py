@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from rules import roles
 from rules.finding import Defect, Place, Undecided
 from rules.programs.outcomes.notices import Topic
 from rules.programs.pytest_run import file_launches
@@ -81,7 +82,9 @@ def _lanes_view(view: View, scripts: list[str], launchers: list[str]) -> View:
     kept = [p for p in view.files if not p.endswith(".py") or (project.is_harness(p) and may_launch(project, p))]
     folders = {posixpath.dirname(path) for path in scripts}
     runners = project.search([f" {folder} " for folder in folders if folder], "*.sh")
-    return replace(view, focus=frozenset([*kept, *scripts, *launchers, *runners]))
+    # With a base, only edited jobs would be read; but a job that launches an edited program is concerned too.
+    base = None if any(roles.is_ci(path) and not path.endswith((".py", ".sh")) for path in launchers) else view.base
+    return replace(view, focus=frozenset([*kept, *scripts, *launchers, *runners]), base=base)
 
 
 def _name(verdict: Verdict) -> str:

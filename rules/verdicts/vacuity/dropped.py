@@ -30,6 +30,8 @@ if TYPE_CHECKING:
     import libcst as cst
 
 _COMPARISONS = ("allclose", "equal", "isclose", "array_equal", "array_equiv", "cmp")
+_QUESTIONS = ("isinstance", "issubclass", "equals")
+_ERRORS = ("AssertionError", "RuntimeError", "ValueError", "Exception")
 
 
 def statements(module: Module) -> Iterator[Defect]:
@@ -37,23 +39,34 @@ def statements(module: Module) -> Iterator[Defect]:
     source = module.source
     for statement in source.nodes(ast.Expr):
         value = statement.value
-        if isinstance(value, ast.Call) and last_name(value) not in (*_COMPARISONS, "all", "item", "AssertionError"):
+        if isinstance(value, ast.Call) and last_name(value) not in (
+            *_COMPARISONS,
+            *_QUESTIONS,
+            *_ERRORS,
+            "all",
+            "item",
+        ):
             continue
-        forgot_raise = last_name(value) == "AssertionError"
-        if not (forgot_raise or is_verdict(module, value)) or expects_an_error(module, statement):
+        forgot_raise = isinstance(value, ast.Call) and last_name(value) in _ERRORS
+        is_question = isinstance(value, ast.Call) and last_name(value) in _QUESTIONS
+        if is_question and not is_test(module, source.function_of(statement)):
+            continue
+        if last_name(value) in _ERRORS[1:] and not is_test(module, source.function_of(statement)):
+            continue
+        if not (forgot_raise or is_question or is_verdict(module, value)) or expects_an_error(module, statement):
             continue
         guard = source.parent(statement)
         if isinstance(guard, ast.Try) and guard.handlers and len(guard.body) == 1:
             continue  # a probe of whether the operation works
         if not holds_tests(module) and (isinstance(value, ast.Compare) or source.enclosing(value, ast.For, ast.While)):
             continue  # it may be the operation that is timed
-        keyword = "raise" if forgot_raise else "assert"
+        keyword, how = ("raise", "made") if forgot_raise else ("assert", "worked out")
         yield Defect(
             place=source.place(statement),
             symbol=source.symbol(statement),
             subject="dropped comparison",
             kind="dropped comparison",
-            message=f"{prose.code(source.segment(value))} is worked out and thrown away, so a mismatch passes. "
+            message=f"{prose.code(source.segment(value))} is {how} and thrown away, so a mismatch passes. "
             f"Put `{keyword}` before it.",
             gist="a comparison's result is thrown away",
             fix=asserted(module, statement, keyword),
@@ -84,7 +97,7 @@ def unused_verdicts(module: Module) -> Iterator[Defect]:
         statement, function = source.statement_of(call), source.function_of(call)
         if not is_comparison(module, call) or isinstance(frame_of(source, call), ast.Lambda):
             continue
-        if isinstance(statement, ast.Return) and function and _is_for_pytest_alone(module, function):
+        if isinstance(statement, ast.Return) and function and is_for_pytest_alone(module, function):
             outcome = "returned, and pytest does not fail a test for what it returns"
         elif (
             (isinstance(statement, ast.Expr) and not is_output(statement.value))
@@ -111,6 +124,6 @@ def _ends_with(function: Function | None, verdict: ast.Call) -> bool:
     return function is not None and getattr(function.body[-1], "value", None) is verdict
 
 
-def _is_for_pytest_alone(module: Module, function: Function) -> bool:
+def is_for_pytest_alone(module: Module, function: Function) -> bool:
     mentions = len(re.findall(rf"\b{re.escape(function.name)}\b", module.source.text))
     return is_test(module, function) and mentions == 1

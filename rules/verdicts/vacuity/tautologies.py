@@ -39,7 +39,9 @@ def _why_always_true(test: ast.expr) -> str | None:
             return "a string, which is always true"
         case ast.Attribute(ast.Compare() | ast.Call(), "all" | "any"):
             return "a method that is never called, which is always true"
-        case ast.BoolOp(ast.Or(), [_, *rest]) if any(isinstance(part, ast.Constant) and part.value for part in rest):
+        case ast.Attribute(_, "is_contiguous" | "is_floating_point" | "is_pinned" | "is_file" | "is_dir"):
+            return "a method that is never called, which is always true"
+        case ast.BoolOp(ast.Or(), parts) if any(isinstance(part, ast.Constant) and part.value for part in parts):
             return "an `or` with a constant, which is always true"
     return None
 
@@ -85,6 +87,28 @@ def meant_as_equality(module: Module) -> Iterator[Defect]:
                     gist="`assertTrue` is given an expected value, and ignores it",
                     fix=(edit,) if edit else (),
                 )
+
+
+def comma_for_equals(module: Module) -> Iterator[Defect]:
+    """`assert out.shape, (2, 3)`, whose second part is only the message."""
+    source = module.source
+    for statement in source.nodes(ast.Assert):
+        value, other = statement.test, statement.msg
+        if other is None or not isinstance(value, ast.Attribute | ast.Subscript | ast.Name | ast.Call):
+            continue
+        literals = getattr(other, "elts", [other])
+        is_figure = bool(literals) and all(type(getattr(each, "value", "")) in (int, float) for each in literals)
+        is_twin = isinstance(other, ast.Attribute) and other.attr == getattr(value, "attr", "") in ("shape", "dtype")
+        if (is_figure or is_twin) and not is_comparison(module, value) and last_name(value) not in ("all", "any"):
+            yield Defect(
+                place=source.place(statement),
+                symbol=source.symbol(statement),
+                subject="expected value as message",
+                kind="expected value as message",
+                message=f"{prose.code(source.segment(other))} is only the message of this assertion, and nothing is "
+                "compared with it. Was `==` meant in place of the comma?",
+                gist="an assertion is given an expected value, and ignores it",
+            )
 
 
 def _untupled(module: Module, statement: ast.Assert) -> tuple[Edit, ...]:

@@ -267,3 +267,26 @@ FACTORIES = """
 def test_a_decorator_factory_that_is_not_called(decorator, fixes):
     text = f"{HEADER}{dedent(FACTORIES)}@{decorator}\ndef test_op():\n    assert torch.ones(1).item() == 1\n"
     assert [bool(finding.fix) for finding in check({PATH: text}).findings] == fixes
+
+
+@pytest.mark.parametrize(
+    ("above", "says"),
+    [
+        ("@pytest.mark.skip(not torch.cuda.is_available())", "`skipif` meant"),
+        ("@pytest.mark.skip('needs a GPU')", None),
+        ("@pytest.mark.parametrize('n', [])", "is empty"),
+        ("pytest.importorskip('flash-attn')", "name of a distribution"),
+        ("@pytest.mark.skipif(torch.cuda.get_device_capability() != 90, reason='x')", "always true"),
+        ("@pytest.mark.skipif(torch.cuda.get_device_capability() != (9, 0), reason='x')", None),
+    ],
+)
+def test_slips_that_skip_everywhere(above, says):
+    found = messages({PATH: f"{HEADER}{above}\ndef test_op(n):\n    assert torch.ones(n).any()\n"})
+    assert [says in message for message in found] == [True] * bool(says)
+
+
+@pytest.mark.parametrize(("cards", "count"), [("0", 1), ("0,1", 0)])
+def test_a_lane_that_hides_all_cards_but_one(cards, count):
+    base = lane("[self-hosted, gpu]")
+    base = {path: text.replace("pytest", f"CUDA_VISIBLE_DEVICES={cards} pytest") for path, text in base.items()}
+    assert len(messages(guarded("torch.cuda.device_count() < 2"), base)) == count

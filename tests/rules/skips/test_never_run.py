@@ -304,3 +304,26 @@ def test_a_makefile_that_ignores_what_is_not_asked_for(command, count):
 @pytest.mark.parametrize(("script", "count"), [("tests/e2e/run_tests.sh", 1), ("ci/run_tests.sh", 0)])
 def test_a_script_for_one_folder_casts_no_doubt_on_another(script, count):
     assert len(check(NEW, OLD | LIST | {script: 'pytest "$1"\n'}).findings) == count
+
+
+@pytest.mark.parametrize(
+    ("command", "count"), [("pytest tests", 1), ("torchrun --nproc-per-node 2 -m pytest tests", 0)]
+)
+def test_a_test_that_needs_a_launcher(command, count):
+    text = GATED.replace('os.getenv("RUN_LONG", "0") != "1"', '"RANK" not in os.environ')
+    messages = [finding.message for finding in check({"tests/test_new.py": text}, OLD | ci(command)).findings]
+    assert ["under `torchrun`" in message for message in messages] == [True] * count
+
+
+@pytest.mark.parametrize(("base", "count"), [("TestCase", 1), ("IsolatedAsyncioTestCase", 0)])
+def test_a_coroutine_that_nothing_awaits(base, count):
+    text = f"import unittest\nclass TestIt(unittest.{base}):\n    async def test_it(self):\n        assert await f()\n"
+    assert len(check({"tests/test_new.py": text}, OLD | ci("pytest")).findings) == count
+
+
+@pytest.mark.parametrize(
+    ("step", "count"), [("- if: false\n        run: pytest tests", 1), ("- run: cluster submit", 0)]
+)
+def test_the_last_lane_is_switched_off_but_not_moved_away(step, count):
+    base = ci("pytest tests")
+    assert len(check({WORKFLOW: base[WORKFLOW].replace("- run: pytest tests", step)}, OLD | base).findings) == count

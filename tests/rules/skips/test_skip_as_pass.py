@@ -62,3 +62,21 @@ def test_a_return_that_is_decided_outside_the_test(text):
 def test_a_variable_that_is_not_set(variable, count):
     text = f"import os\ndef test_a():\n    found = os.getenv('{variable}')\n    if not found:\n        return\n"
     assert len(review({"tests/test_a.py": text + "    assert load(found)\n"}, None, "skip-as-pass").findings) == count
+
+
+@pytest.mark.parametrize(
+    ("start", "count"),
+    [
+        ("    return\n", 1),
+        ("    pytest.skip('later')\n    return\n", 0),
+        ("    if not torch.cuda.is_available():\n        unittest.skip('no GPU')\n        return\n", 1),
+    ],
+)
+def test_a_test_that_is_switched_off_by_return(start, count):
+    text = f"import pytest, torch, unittest\ndef test_a():\n{start}    assert load()\n"
+    assert len(review({"tests/test_a.py": text}, None, "skip-as-pass").findings) == count
+
+
+def test_hypothesis_may_turn_one_example_away():
+    text = "@given(cpu=booleans())\ndef test_a(cpu):\n    if cpu or not has_gpu():\n        return\n    assert f()\n"
+    assert not review({"tests/test_a.py": text}, None, "skip-as-pass").findings

@@ -336,3 +336,8 @@ def test_a_program_that_describes_the_machine_has_no_verdict():
 def test_an_aside_is_no_verdict():
     source = SKIPS.replace("SKIP: no peers", "links: 4 (older cards answer FAILED to this question)")
     assert places(check(workflow("build/ring"), {"ring.cu": source})) == []
+
+
+def test_an_edit_of_a_program_that_an_untouched_job_launches():
+    base = workflow("build/ring") | {"ring.cu": PLAIN}
+    assert places(check({"ring.cu": SKIPS}, base)) == ["ring.cu:3"]

@@ -1,4 +1,4 @@
-"""A function that makes a skip decorator, and is applied as if it were one."""
+"""Decorators that are applied in such a way that the test never runs."""
 
 import ast
 
@@ -16,7 +16,38 @@ from rules.suites.model import Test
 _MAKE_DECORATORS = ("unittest.skipIf", "unittest.skipUnless", "unittest.skip", "pytest.mark.skipif")
 
 
-def uncalled_factory(test: Test) -> Verdict | None:
+def misapplied(test: Test) -> Verdict | None:
+    return _uncalled_factory(test) or _condition_as_reason(test) or _no_cases(test)
+
+
+def _condition_as_reason(test: Test) -> Verdict | None:
+    for mark in test.marks:
+        match mark.call:
+            case ast.Call(_, [ast.UnaryOp(ast.Not()) | ast.Compare() as given], []) if mark.name == "skip":
+                return Verdict(
+                    subject="condition as reason",
+                    place=mark.place,
+                    cause=f"`skip` has no condition, and takes {code(mark.module.source.segment(given))} as its reason",
+                    advice=f"Was {code('skipIf' if test.is_unittest else 'skipif')} meant?",
+                    severity=Severity.HIGH,
+                )
+    return None
+
+
+def _no_cases(test: Test) -> Verdict | None:
+    for mark in test.function.decorator_list:
+        match mark:
+            case ast.Call(ast.Attribute(_, "parametrize"), [_, ast.List([]) | ast.Tuple([])]):
+                return Verdict(
+                    subject="no cases",
+                    place=test.module.source.place(mark),
+                    cause="its list of parameters is empty",
+                    advice="Restore the cases, or use a plain skip that says why?",
+                )
+    return None
+
+
+def _uncalled_factory(test: Test) -> Verdict | None:
     module = test.module
     for mark in test.function.decorator_list:
         if isinstance(mark, ast.Call) or module.qualified(mark).startswith(("pytest.", "unittest.", "torch.")):

@@ -1,0 +1,50 @@
+import pytest
+
+from tests.repos import review
+from tests.rules.verdicts.test_vacuous_check import RULE, in_test, module
+from tests.snippets import judged
+
+MOCK = "from unittest.mock import Mock\nm = Mock()\nfn(m)\n"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        MOCK + "m.assert_called_once  #!",
+        MOCK + "assert m.called_once_with(1)  #!",
+        MOCK + "m.assert_called_once_with(1)",
+        "pytest.raises(ValueError)  #!\nfn(-1)",
+        "pytest.raises(ValueError, fn, -1)",
+        "pytest.approx(fn(x), y)  #!",
+        "with pytest.raises(ValueError) as e:\n    fn(-1)\n    assert 'negative' in str(e.value)  #!",
+        "with pytest.raises(ValueError) as e:\n    fn(-1)\nassert 'negative' in str(e.value)",
+        "torch.multiprocessing.spawn(fn, nprocs=2, join=False)  #!",
+        "torch.multiprocessing.spawn(fn, nprocs=2, join=False).join()",
+        "if fn(x) != y:\n    return False  #!\nreturn True",
+        "def run():  #!\n    assert fn(x) == y",
+        "def run():\n    assert fn(x) == y\nrun()",
+        "isinstance(fn(x), tuple)  #!",
+        "if fn(x) != y:\n    RuntimeError('differs')  #!",
+        "assert 'a' or 'b' in fn(x)  #!",
+        "assert fn(x).is_contiguous  #!",
+        "assert fn(x).shape, (2, 3)  #!",
+        "assert fn(x).shape, y.shape  #!",
+        "assert fn(x).ok, x.shape",
+    ],
+)
+def test_findings_lie_on_the_marked_lines(body):
+    assert len(judged(RULE, {"tests/test_it.py": module(in_test(body))})) == body.count("#!")
+
+
+@pytest.mark.parametrize(
+    ("body", "count"),
+    [
+        ("  RUN_ALL_TESTS();\n  return 0;", 1),
+        ("  int status = RUN_ALL_TESTS();\n  MPI_Finalize();\n  return 0;", 1),
+        ("  int status = RUN_ALL_TESTS();\n  MPI_Finalize();\n  return status;", 0),
+        ("  int status =\n      RUN_ALL_TESTS();\n  return status;", 0),
+        ("  return RUN_ALL_TESTS();", 0),
+    ],
+)
+def test_the_result_of_googletest(body, count):
+    assert len(review({"tests/main.cpp": f"int main() {{\n{body}\n}}\n"}, None, "lost-exit-status").findings) == count
