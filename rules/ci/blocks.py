@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from msgspec import Struct, field
 
 from rules.ci.data import Datum, as_text
+from rules.finding import Place
 from rules.launch.context import FUEL, Context, Trace
 from rules.launch.tree import Environment, Kind, Node, Word, shareable
 from rules.project import Project
@@ -23,6 +24,9 @@ ERREXIT: Shell = frozenset(["errexit"])
 STRICT: Shell = frozenset(["errexit", "pipefail"])
 
 _PROJECT_FUEL = 20 * FUEL
+_STEPS_FOR_EVERY_ROW = 80_000
+"""After this many in all, a costly block is followed for one row of its matrix only."""
+_STEPS_OF_COSTLY_BLOCK = 300
 _MAY_RUN_TESTS = regex(rf"test|tox|nox|make|\.(py|sh|ps1|bat|cmd)\b|{HOLE}", re.IGNORECASE)
 
 
@@ -81,6 +85,8 @@ class _Block(Struct, frozen=True):
 
 class _Tank(Struct):
     fuel: int
+    costly: set[Place] = field(default_factory=set)
+    """The blocks that have taken many steps."""
 
 
 def _tank(project: Project) -> _Tank:
@@ -89,8 +95,10 @@ def _tank(project: Project) -> _Tank:
 
 def _interpret(project: Project, block: _Block) -> tuple[Outcome, dict[str, _Container]]:
     tank, place = project.derived(_tank), block.pieces[0].place
-    if tank.fuel <= 0:
-        project.give_up_on(place.path, "the repository's CI runs too much to follow")
+    is_spared = place in tank.costly and tank.fuel < _PROJECT_FUEL - _STEPS_FOR_EVERY_ROW
+    if is_spared or tank.fuel <= 0:
+        if not is_spared:
+            project.give_up_on(place.path, "the repository's CI runs too much to follow")
         node = Node(kind=Kind.GROUP, name="shell", place=place, opaque="too much to follow")
         return Outcome(node, {}, None, {}), {}
     before = {name: container.context for name, container in block.containers}
@@ -99,5 +107,7 @@ def _interpret(project: Project, block: _Block) -> tuple[Outcome, dict[str, _Con
         block.pieces, Context(project, block.cwd, dict(block.env), block.job, trace=trace), block.shell
     )
     tank.fuel -= FUEL - trace.fuel
+    if FUEL - trace.fuel > _STEPS_OF_COSTLY_BLOCK:
+        tank.costly.add(place)
     started = {name: _Container(inside) for name, inside in trace.containers.items() if inside is not before.get(name)}
     return outcome, started
