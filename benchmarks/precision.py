@@ -35,19 +35,21 @@ STUDIED = {
     "ROCm/TheRock": "89553ce37",
 }
 UNSEEN = {
-    "pytorch/torchtitan": "b5bcd76c6",
-    "bitsandbytes-foundation/bitsandbytes": "95f9af30",
-    "NVIDIA/Model-Optimizer": "a2fbac7ba",
-    "vllm-project/llm-compressor": "ab1ba3eff",
-    "NVIDIA/numba-cuda": "b18b944b",
-    "pytorch/FBGEMM": "71d6f8b22",
-    "rapidsai/cuml": "342457bcb8",
+    "ROCm/rccl": "0cbce2a757",
+    "microsoft/mscclpp": "1f5f065d7b",
+    "axolotl-ai-cloud/axolotl": "067b021c8b",
+    "rapidsai/dask-cuda": "63a1ea9712",
+    "Lightning-AI/lightning-thunder": "1e22aacb1a",
+    "vllm-project/vllm-ascend": "182b75ea84",
+    "THUDM/slime": "624b824a89",
+    "NVIDIA-NeMo/Automodel": "36044ad3d1",
+    "NVIDIA/physicsnemo": "94b355108c",
 }
 TIPS = STUDIED | UNSEEN
 # Which of each repository's changes, counted back from its tip, a set holds.
 SETS = {
-    "tuning": dict.fromkeys(STUDIED, range(300)),
-    "held-out": dict.fromkeys(STUDIED, range(300, 450)) | dict.fromkeys(UNSEEN, range(150)),
+    "tuning": dict.fromkeys(STUDIED, range(200)),
+    "held-out": dict.fromkeys(STUDIED, range(300, 420)) | dict.fromkeys(UNSEEN, range(120)),
 }
 Json = dict[str, Any]
 

@@ -188,7 +188,7 @@ def _has_its_reason(module: Module, line: int) -> bool:
 def _is_computed(value: ast.expr | None, before: int) -> bool:
     if isinstance(value, ast.Tuple):
         return all(_is_computed(part, before) for part in value.elts)
-    if isinstance(value, ast.Compare | ast.BinOp):
+    if isinstance(value, ast.Compare):
         return _is_computed(value.left, before)
     is_result = isinstance(value, ast.Call) or (isinstance(value, ast.Attribute) and value.attr == "grad")
     return value is not None and is_result and value.lineno < before
