@@ -4,6 +4,7 @@ from rules.finding import Defect, Severity, Undecided
 from rules.rule import Example, Rule, View
 from rules.skips.novelty import files_with_tests, new_in
 from rules.skips.unrun.causes import defects_of
+from rules.skips.unrun.misnamed import misnamed_file
 from rules.skips.unrun.orphans import Orphan, orphans_in
 from rules.skips.unrun.triggers import dead_triggers
 from rules.skips.unrun.uncollected import renamed_away, uncollected
@@ -13,6 +14,7 @@ from rules.skips.unrun.unlisted import unlisted
 def check(view: View) -> Iterator[Defect | Undecided]:
     for path in files_with_tests(view):
         yield from new_in(view, path, uncollected)
+        yield from new_in(view, path, misnamed_file)
         yield from renamed_away(view.change, path) if view.change else ()
     for path in view.harness_files(".yml", ".yaml"):
         yield from new_in(view, path, dead_triggers)
@@ -69,9 +71,9 @@ leave out:
 - by an environment variable or a pytest option that no lane turns on, such as `RANK` without `torchrun`;
 - because its file is run as a script that never calls it.
 
-It also reports a test that a second definition replaces, a class or function whose name pytest does not collect, an
-`async` test in a plain `TestCase`, and a workflow whose `paths` filter can match nothing. Tests that share a
-cause make one finding. `skipjack why TEST` shows the reasoning for any Python test.
+It also reports a test that a second definition replaces, a file, class or function whose name pytest does not
+collect, an `async` test in a plain `TestCase`, and a workflow whose `paths` filter can match nothing.
+Tests that share a cause make one finding. `skipjack why TEST` shows the reasoning for any Python test.
 
 A test in shell, C, CUDA or HIP is reported when no other file names it, and the change either takes it off a list or
 adds it beside tests that a CI file, a script or a build file lists one by one.

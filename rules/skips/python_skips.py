@@ -100,12 +100,25 @@ def _caught(module: Module) -> Iterator[Defect]:
             ending = _green_ending(module, handler)
             fallbacks = [] if ending else list(fallbacks_of(module, block, handler.body))
             attempt = _swallowed(module, block.body, [handler.type]) if ending or fallbacks else None
-            if attempt and (attempt.act is not Act.WRAPPED or (ending and is_skip(module, ending[0]))):
+            if not (ending or fallbacks) and (launch := _is_all_of_a_test(module, block, handler)):
+                place, outcome = module.source.place(handler), "the test passes all the same"
+                yield _defect(module, handler, launch, place, outcome, advice="Let the error through?")
+            elif attempt and (attempt.act is not Act.WRAPPED or (ending and is_skip(module, ending[0]))):
                 yield from _outcome(module, attempt, handler, ending, fallbacks)
     for call in module.calls("contextlib.suppress"):
         guard = module.source.statement_of(call)
         if isinstance(guard, ast.With) and (attempt := _swallowed(module, guard.body, list(call.args))):
             yield from _outcome(module, attempt, guard, None, list(fallbacks_of(module, guard, [])))
+
+
+def _is_all_of_a_test(module: Module, block: ast.Try, handler: ast.ExceptHandler) -> Attempt | None:
+    """The launch that a test consists of, where a catch-all around it just goes on."""
+    function = module.source.function_of(block)
+    if function is None or not function.name.startswith("test") or function.body[-1] is not block:
+        return None
+    if not _error_names([handler.type]) & _ANY or module.source.within(function, ast.Assert) or block.finalbody:
+        return None
+    return next((each for each in attempts(module, block.body) if each.act is Act.LAUNCH), None)
 
 
 def _hands_error_on(module: Module, handler: ast.ExceptHandler) -> bool:
@@ -214,10 +227,17 @@ def _consequence(name: str, gate: Gate) -> str:
 
 
 def _defect(
-    module: Module, node: ast.AST, attempt: Attempt, place: Place, outcome: str, gate: Gate | None = None
+    module: Module,
+    node: ast.AST,
+    attempt: Attempt,
+    place: Place,
+    outcome: str,
+    gate: Gate | None = None,
+    advice: str = "",
 ) -> Defect:
     what = _NOUNS[attempt.act].format(code(attempt.spelled or attempt.name))
-    advice, related = _ADVICE[attempt.act], [attempt.place.noted("what may fail")]
+    advice = advice or _ADVICE[attempt.act]
+    related = [attempt.place.noted("what may fail")]
     related += [gate.place.noted("the skip" if not gate.selects_cases else "the parameters")] if gate else []
     if attempt.act is Act.PROBE and (helper := _strict_probe(module, node)):
         advice = (

@@ -23,6 +23,7 @@ RULE = Rule(
 
         - a broad `except` that skips, returns or exits with 0 around a GPU probe, a build, a launch, a call of the
           project's code or an import of it, also in a decorator or context manager;
+        - a catch-all that just goes on, around the launch that is all of a test;
         - `pytest.importorskip` of the project's own compiled extension, or of a module that is gone;
         - a GPU count or flag that falls back to 0 on failure, also through a pipeline, and feeds a skip;
         - a fixture that skips when the project's own server does not start, and a skip on any bad exit status;

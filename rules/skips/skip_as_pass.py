@@ -16,6 +16,7 @@ from rules.python.skipping import fails, is_notice, is_skip
 from rules.python.source import FUNCTIONS, Function
 from rules.regex import regex
 from rules.rule import Example, Rule, View
+from rules.skips.native_returns import native_returns
 from rules.suites.collect import tests_in
 from rules.suites.model import Test
 
@@ -34,6 +35,7 @@ _CHECK = regex(r"assert|check|verify|compare|expect|allclose|raises|validate|^_*
 
 
 def check(view: View) -> Iterator[Defect]:
+    yield from native_returns(view)
     project = view.project
     for path in view.harness_files(".py"):
         if not _BARE_RETURN.search(project.text(path) or "") or not (module := load(project, path)):
@@ -242,12 +244,14 @@ RULE = Rule(
         A test that leaves early is reported as passed, so nobody sees that a lane lost its GPU or that a backend is
         never exercised. The rule reports a `return` before the first check, where the condition asks for a device, a
         feature or a package, or where the test prints that it is skipping. It looks into the file's decorators too,
-        and into a helper that does all of a test's work. The suggestion makes it a real skip.
+        and into a helper that does all of a test's work. It also reports a `return` with no condition or on an unset
+        environment variable, and one at the start of a GoogleTest case. The suggestion makes it a real skip.
     """,
     stays_quiet="""
         - Ranks other than the first returning.
         - A `return` after some checks have run.
         - A silent `return` on a combination of parameters, which is no missing feature.
+        - A `return` on an example that Hypothesis drew.
         - Functions that a script calls by itself, since a skip would end the script.
     """,
     flagged=Example(
@@ -280,4 +284,5 @@ RULE = Rule(
         }
     ),
     check=check,
+    yields_to=("exit-code-only",),
 )

@@ -33,9 +33,15 @@ class Run(Struct, frozen=True, eq=False):
         """The selection's answer, less the doubts that nothing in the lane gives ground for."""
         answer = self.selection.of_file(path)
         is_remote = answer.is_remote or (answer.selected is not False and self._is_for_another_folder(path))
-        if is_remote and not points_at(self.lane, path):
+        runs_itself = self.node.place.path.endswith(".py") and self._names_a_file()
+        if is_remote and (runs_itself or not points_at(self.lane, path)):
             return Answer(False, "its arguments name other paths", self.node.place, Obstacle.NOT_NAMED)
         return answer
+
+    def _names_a_file(self) -> bool:
+        """As `pytest.main([__file__, *options])` does, whose unknown words are options."""
+        targets = self.selection.arguments.targets if isinstance(self.selection, PytestSelection) else []
+        return any(word.data.endswith(".py") for word in targets)
 
     def _is_for_another_folder(self, path: str) -> bool:
         """A script that lives with one group of tests, and passes unknown paths to pytest, runs those tests."""

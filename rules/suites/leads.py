@@ -105,7 +105,9 @@ def _may_be_tests(lane: Lane, node: Node) -> bool:
         return False
     if not lane.spec or lane.system != "github":
         return True
-    names = (target, node.name, lane.job, lane.title, *lane.runner, text_of(lane.project, lane.spec["with"]))
+    names = [target, node.name, *lane.runner]
+    if node.kind is Kind.LANE:
+        names += [lane.job, lane.title, text_of(lane.project, lane.spec["with"])]
     return any(map(_ABOUT_TESTS.search, names))
 
 

@@ -51,7 +51,10 @@ def _dropped_elsewhere(view: View, module: Module) -> Iterator[Defect]:
 
 def _defects(view: View, module: Module) -> Iterator[Defect]:
     by_helpers = list(helpers.dropped_results(module, view.base))
-    others = (defect for finder in _FINDERS for defect in _unless_read_from_outside(module, finder))
+    others = [defect for finder in _FINDERS for defect in _unless_read_from_outside(module, finder)]
+    if view.base and "#" in module.source.text and (before := view.base.text(module.path, needed=False)):
+        told = {defect.symbol for defect in others if defect.subject == "commented-out assertion"}
+        others += [defect for defect in muted.switched_off(module, before) if defect.symbol not in told]
     calls = [place for defect in by_helpers for place in (defect.place, *defect.related)]
     extents = {module.source.symbol(each): module.source.extent(each) for each in module.source.functions if calls}
     covered = {symbol for symbol, extent in extents.items() if any(map(extent.overlaps, calls))}
@@ -108,7 +111,7 @@ RULE = Rule(
     "- an `AssertionError` that is caught and forgotten;\n"
     "- a test tool that has no effect as it is used, such as `pytest.raises` outside a `with`, or a mock's "
     "`called_once_with` (medium);\n"
-    "- a commented-out assertion on a result that nothing else checks;\n"
+    "- a commented-out assertion on a result that nothing else checks, or one that the change comments out;\n"
     "- `diff > tol` as the test for a mismatch, which NaN passes (medium).\n\n"
     "Assert the comparison, or use one that raises, such as `torch.testing.assert_close`.",
     stays_quiet="Functions that raise; statements inside `pytest.raises`; diagnostics printed beside a real check; "

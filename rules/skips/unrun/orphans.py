@@ -41,7 +41,7 @@ def orphans_in(view: View) -> Iterator[Orphan | Undecided]:
     for path in dict.fromkeys((*files_with_tests(view), *steered)):
         if not view.project.options.covers(path):
             continue
-        tests = tests_in(view.project, path) if _is_meant_as_tests(view.project, path) else []
+        tests = tests_in(view.project, path) if is_meant_as_tests(view.project, path) else []
         candidates = touched_tests(view, path) if tests and path not in steered else tests
         old = _at_base(change, path) if change and candidates else {}
         for test in candidates:
@@ -66,7 +66,7 @@ def _is_switched_off(former: Run | None, change: Change) -> bool:
     return written in (change.head.text(change.diff.head_path(place.path), needed=False) or "")
 
 
-def _is_meant_as_tests(project: Project, path: str) -> bool:
+def is_meant_as_tests(project: Project, path: str) -> bool:
     """A helper or a benchmark may have functions named `test_…` too."""
     if looks_like_test_file(path):
         return True

@@ -3,6 +3,7 @@
 import ast
 import re
 import warnings
+from collections import Counter
 from collections.abc import Iterator
 from itertools import islice, takewhile
 
@@ -28,6 +29,7 @@ from rules.verdicts.vacuity.fates import is_local_to, returns_a_value, tallies
 
 _CATCHES = ("AssertionError", "Exception", "BaseException")
 _COMMENTED = regex(r"^[ \t]*#+ *(assert[ (]|[\w.]*(assert_|assert[A-Z])\w*\()", re.MULTILINE)
+_LIVE = regex(r"assert[ (]|[\w.]*(assert_|assert[A-Z])\w*\(")
 _CODE = regex(r"^#+ *(assert\b|[\w.]+(\(| = ))")
 _TURNS_OFF = regex(
     r"\b(skip|disabl|comment(ed|ing)? out|turn(ed)? off|fails|failing|flak|broken"
@@ -49,7 +51,7 @@ def _assertions(module: Module, block: list[ast.stmt]) -> list[ast.AST]:
             node
             for node in nodes
             if isinstance(node, ast.Assert)
-            or last_name(node).startswith("assert")
+            or last_name(node).startswith(("assert", "AssertionError"))
             or traits(module, node) & Trait.RAISES
             if frame_of(source, node) is frame_of(source, statement) and last_name(node) != "assertLogs"
         ]
@@ -239,6 +241,31 @@ def commented_out(module: Module) -> Iterator[Defect]:
             "`xfail` until it holds?",
             gist="an assertion is commented out",
         )
+
+
+def switched_off(module: Module, before: str) -> Iterator[Defect]:
+    """Assertions that were live in the file's earlier text, and that no other has replaced."""
+    source = module.source
+    live = Counter(filter(_LIVE.match, map(str.strip, before.split("\n"))))
+    lost = live - Counter(map(str.strip, source.lines))
+    if not holds_tests(module) or live.total() <= sum(bool(_LIVE.match(line.strip())) for line in source.lines):
+        return
+    for line, text in enumerate(source.lines, start=1):
+        if not text.lstrip().startswith("#") or not lost[text.strip().lstrip("# ")] or _has_its_reason(module, line):
+            continue
+        inside = (each for each in source.functions if each.lineno < line <= (each.end_lineno or 0))
+        function = _function_at(module, line) or next(inside, None)
+        if function and is_test(module, function):
+            yield Defect(
+                place=Place.at(module.path, line),
+                symbol=source.symbol(function),
+                subject="commented-out assertion",
+                kind="commented-out assertion",
+                severity=Severity.MEDIUM,
+                message="This change comments out an assertion, and the test goes on passing without it. Restore it, "
+                "or move it to a test that is marked `xfail` until it holds?",
+                gist="an assertion is commented out",
+            )
 
 
 def _left_unread(module: Module, function: Function, line: int) -> set[str]:

@@ -327,3 +327,17 @@ def test_a_coroutine_that_nothing_awaits(base, count):
 def test_the_last_lane_is_switched_off_but_not_moved_away(step, count):
     base = ci("pytest tests")
     assert len(check({WORKFLOW: base[WORKFLOW].replace("- run: pytest tests", step)}, OLD | base).findings) == count
+
+
+@pytest.mark.parametrize(
+    ("more", "count"),
+    [
+        ({}, 1),
+        ({"tests/test_all.py": "from lora import *\n"}, 0),
+        ({"ci/more.txt": "tests/lora.py\n"}, 0),
+        ({"pytest.ini": "[pytest]\npython_files = *.py\n"}, 0),
+    ],
+)
+def test_a_misnamed_file_needs_no_readable_lane(more, count):
+    base = OLD | ci("pytest tests", "./fetched/run_tests.sh") | more
+    assert len(check({"tests/lora.py": PLAIN + "def test_max():\n    assert max(0, 1)\n"}, base).findings) == count

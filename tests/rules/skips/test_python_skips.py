@@ -402,3 +402,10 @@ def test_a_script_that_a_helper_launches():
     text = HEADER + "def test_a():\n    try:\n        run_command(['python', 'tools/prepare.py'])\n"
     text += "    except Exception:\n        pytest.skip('no data')\n"
     assert "the launch of `prepare.py`" in review({"tests/test_a.py": text}, PROJECT, "silent-skip").findings[0].message
+
+
+@pytest.mark.parametrize(("ending", "count"), [("shutil.rmtree('out')", 1), ("shutil.rmtree('out'); raise", 0)])
+def test_a_catch_all_around_the_launch_that_is_the_test(ending, count):
+    text = f"{HEADER}def test_a():\n    try:\n        subprocess.run(['bash', 'train.sh'], check=True)\n"
+    text += f"    except:\n        {ending}\n"
+    assert len(review({"tests/test_a.py": text}, PROJECT, "silent-skip").findings) == count

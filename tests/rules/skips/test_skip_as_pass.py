@@ -80,3 +80,19 @@ def test_a_test_that_is_switched_off_by_return(start, count):
 def test_hypothesis_may_turn_one_example_away():
     text = "@given(cpu=booleans())\ndef test_a(cpu):\n    if cpu or not has_gpu():\n        return\n    assert f()\n"
     assert not review({"tests/test_a.py": text}, None, "skip-as-pass").findings
+
+
+@pytest.mark.parametrize(
+    ("start", "found"),
+    [
+        ("  if (numGpus < 2) return;\n", ["tests/ring.cu:2"]),
+        ('  if (!ready()) {\n    puts("[ SKIP ] no link");\n    return;\n  }\n', ["tests/ring.cu:2"]),
+        ("  if (numGpus < 2) {\n    GTEST_SKIP();\n    return;\n  }\n", []),
+        ("  EXPECT_TRUE(ready());\n  if (numGpus < 2) return;\n", []),
+        ("  if (rank >= numGpus) return;\n", []),
+    ],
+)
+def test_a_googletest_case(start, found):
+    text = f"TEST(Ring, Sum) {{\n{start}  EXPECT_EQ(sum(), 1);\n}}\n"
+    findings = review({"tests/ring.cu": text}, None, "skip-as-pass").findings
+    assert [str(finding.place) for finding in findings] == found

@@ -1,9 +1,9 @@
 import pytest
 
 from tests.repos import review
-from tests.rules.verdicts.test_vacuous_check import RULE, in_test, module
-from tests.snippets import judged
+from tests.snippets import in_test, judged, module
 
+RULE = "vacuous-check"
 MOCK = "from unittest.mock import Mock\nm = Mock()\nfn(m)\n"
 
 
@@ -48,3 +48,16 @@ def test_findings_lie_on_the_marked_lines(body):
 )
 def test_the_result_of_googletest(body, count):
     assert len(review({"tests/main.cpp": f"int main() {{\n{body}\n}}\n"}, None, "lost-exit-status").findings) == count
+
+
+def test_an_assertion_error_that_the_test_catches_itself():
+    body = "try:\n    fn(-1)\n    raise AssertionError('no error')\nexcept AssertionError:  #!\n    pass"
+    assert judged(RULE, {"tests/test_it.py": module(in_test(body))})
+
+
+@pytest.mark.parametrize(
+    ("new", "count"), [("# assert out.is_cuda", 1), ("# assert out.is_cuda\nassert out.is_meta", 0)]
+)
+def test_an_assertion_that_the_change_comments_out(new, count):
+    old, now = (module(in_test(f"out = fn(x)\n{line}\nassert out.sum() == 1")) for line in ("assert out.is_cuda", new))
+    assert len(review({"tests/test_it.py": now}, {"tests/test_it.py": old}, RULE).findings) == count
