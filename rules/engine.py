@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from rules.announcements import is_announced
 from rules.catalog import all_rules
 from rules.finding import Defect, Finding, Identity, Severity, Undecided
 from rules.fix_trials import proven_fixes
@@ -62,7 +63,7 @@ def _news(rule: Rule, view: View, change: Change) -> Sighting:
 def _report(sightings: Sightings, view: View, change: Change | None) -> Report:
     project = view.project
     report = Report(rules=list(sightings), fail_on=project.options.fail_on)
-    single = _standing(sightings, project, report)
+    single = _standing(sightings, project, report, change.description if change else "")
     habits = habits_among(single, project, across_files=change is not None)
     members = {member for group in habits.values() for member in group}
     standing = {identity: defect for identity, defect in single.items() if identity not in members}
@@ -71,9 +72,10 @@ def _report(sightings: Sightings, view: View, change: Change | None) -> Report:
 
     def placed(identity: Identity, defect: Defect, *, with_fix: bool = False) -> Finding:
         rule = sightings[identity.rule][0]
-        severity = project.options.severities.get(rule.id) or defect.severity or rule.severity
         offered = defect if with_fix else replace(defect, fix=())
-        return place_finding(identity, severity, offered, project, change.diff if change else None)
+        return place_finding(
+            identity, _severity(rule, defect, project), offered, project, change.diff if change else None
+        )
 
     for identity, defect in standing.items():
         parts = tuple(placed(member, single[member]) for member in habits.get(identity, ()))
@@ -90,7 +92,7 @@ def _report(sightings: Sightings, view: View, change: Change | None) -> Report:
     return report
 
 
-def _standing(sightings: Sightings, project: Project, report: Report) -> dict[Identity, Defect]:
+def _standing(sightings: Sightings, project: Project, report: Report, description: str) -> dict[Identity, Defect]:
     """The defects that are wanted and that no other rule owns. Doubts and crashes go into the report."""
     standing = {}
     for rule, seen in sightings.values():
@@ -106,9 +108,20 @@ def _standing(sightings: Sightings, project: Project, report: Report) -> dict[Id
             places = (defect.place, *defect.related, *defect.blame)
             if any(rival.overlaps(place) for rival in rivals for place in places):
                 report.undecided.append(_not_absent(identity, "another rule reports its cause"))
+            elif defect.step and not _blocks(rule, defect, project) and is_announced(defect.step, description):
+                report.undecided.append(_not_absent(identity, "the pull request says that it is meant"))
             elif defect.place.path == DESCRIPTION_PATH or project.options.covers(defect.place.path):
                 standing[identity] = defect
     return standing
+
+
+def _severity(rule: Rule, defect: Defect, project: Project) -> Severity:
+    return project.options.severities.get(rule.id) or defect.severity or rule.severity
+
+
+def _blocks(rule: Rule, defect: Defect, project: Project) -> bool:
+    """The author's own words must not lift what only someone with write access may dismiss."""
+    return project.options.fail_on is not None and _severity(rule, defect, project).reaches(project.options.fail_on)
 
 
 def _not_absent(identity: Identity, reason: str) -> Undecided:

@@ -5,6 +5,8 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from rules.announcements import Step
+
 
 class Severity(StrEnum):
     HIGH = "high"
@@ -102,6 +104,8 @@ class Defect(Struct, frozen=True, kw_only=True):
     """Other lines whose change can bring the defect in, likeliest first. Used when `place` did not change."""
     kind: str = ""
     """Three or more new defects of one kind in one file are a habit, and are reported as one."""
+    step: Step | None = None
+    """What the author may have done on purpose. If the pull request's text says so, the defect is not reported."""
     magnitude: float = 0
     """A defect that the base has too is reported when this, or its severity, has grown."""
     fix: tuple[Edit, ...] = ()

@@ -1,13 +1,17 @@
 """Tells the defects that a change brings in, or makes worse, from those that the base had."""
 
-from collections import Counter
+import posixpath
+from collections import defaultdict
 
-from rules.finding import Defect, Identity
+from rules.announcements import Step
+from rules.finding import Defect, Identity, Place
 from rules.project import Project
 from rules.rule import Change, Rule
 from rules.sighting import Sighting
 
 _MIN_CHARACTERS = 12  # shorter lines, such as `return`, are alike by chance
+_AROUND = 4
+_MAX_REMOVED = 50
 
 
 def is_new(rule: Rule, identity: Identity, defect: Defect, before: Sighting, change: Change) -> bool:
@@ -22,19 +26,32 @@ def is_new(rule: Rule, identity: Identity, defect: Defect, before: Sighting, cha
 
 def only_moved(now: Sighting, before: Sighting, change: Change) -> list[Identity]:
     """The defects whose very lines the base had under another name: in a renamed test or job, or in another file."""
-    gone = Counter(
-        _lines_of(change.base, old) for identity, old in before.defects.items() if identity not in now.defects
-    )
+    gone: dict[tuple[str, str], float] = defaultdict(float)
+    for identity, old in before.defects.items():
+        if identity not in now.defects:
+            gone[_lines_of(change.base, old)] += max(old.magnitude, 1)  # several may have been merged into one
     moved = []
     for identity, defect in now.defects.items():
         lines = _lines_of(change.head, defect)
-        if identity not in before.defects and gone[lines] and len(lines[0]) >= _MIN_CHARACTERS:
-            gone[lines] -= 1
+        weight = max(defect.magnitude, 1)
+        if identity not in before.defects and gone[lines] >= weight and len(lines[0]) >= _MIN_CHARACTERS:
+            gone[lines] -= weight
             moved.append(identity)
+        elif defect.step is Step.RETIRES_CHECK and came_from_removed_file(change, defect.place):
+            moved.append(identity)  # it is found against the base's file of this name, which was another
     return moved
 
 
-def _lines_of(project: Project, defect: Defect) -> tuple[str, str, float]:
+def _lines_of(project: Project, defect: Defect) -> tuple[str, str]:
     place = defect.place
     lines = project.lines(place.path, needed=False)[place.line - 1 : place.end_line]
-    return "".join("".join(lines).split()), defect.subject, defect.magnitude
+    return "".join("".join(lines).split()), defect.subject
+
+
+def came_from_removed_file(change: Change, place: Place) -> bool:
+    """Whether these lines and those around them stood in a file that is gone, as when it replaced this one."""
+    suffix = posixpath.splitext(place.path)[1]
+    lines = change.head.lines(place.path, needed=False)[max(place.line - 1 - _AROUND, 0) : place.end_line + _AROUND]
+    passage = "".join("".join(lines).split())
+    gone = [path for path in change.diff.removed if path.endswith(suffix)][:_MAX_REMOVED]
+    return any(passage in "".join((change.base.text(path, needed=False) or "").split()) for path in gone)

@@ -17,11 +17,12 @@ from bot.formats.terminal import console_for, print_finding, print_gaps
 from rules import engine
 from rules.analysis import open_change
 from rules.git import Repository
-from rules.history import MergedChange, merged_changes
+from rules.history import MergedChange, merged_changes, message_of
 from rules.options import Options
 from rules.project import Project, is_harness
 from rules.prose import counted, printable
 from rules.report import Report
+from rules.rule import Change
 from rules.snapshot import Snapshot
 
 Replayed = Sequence[tuple[MergedChange, Report]]
@@ -53,7 +54,7 @@ def run(arguments: argparse.Namespace) -> int:
         changes = list(islice(wanted, arguments.last))
         progress = Console(stderr=True)
         replayed = [
-            (change, engine.check(open_change(repo, change.parent, change.commit, options, change.title), rules))
+            (change, engine.check(_opened(repo, change, options), rules))
             for change in track(
                 changes, "Replaying", console=progress, transient=True, disable=not progress.is_terminal
             )
@@ -63,6 +64,10 @@ def run(arguments: argparse.Namespace) -> int:
         else:
             _print(replayed, repo, options)
     return reporting.CLEAN if all(report.complete for _, report in replayed) else reporting.INCOMPLETE
+
+
+def _opened(repo: Repository, change: MergedChange, options: Options) -> Change:
+    return open_change(repo, change.parent, change.commit, options, message_of(repo, change.commit))
 
 
 def _touches_tests(change: MergedChange, options: Options) -> bool:

@@ -50,7 +50,9 @@ def label(node: Node) -> str:
 def only_fetches(node: Node) -> bool:
     """Whether it is a step that runs none of the project's work, such as a checkout or a download."""
     commands = (each for each, _ in node.walk() if each.kind is Kind.COMMAND and not each.pause)
-    return node.kind is Kind.STEP and not node.opaque and all(each.name in _FETCHERS for each in commands)
+    is_named_so = node.name.lower().startswith(("download ", "pull ", "fetch ")) and "test" not in node.name.lower()
+    is_seen_so = not node.opaque and all(each.name in _FETCHERS for each in commands)
+    return node.kind is Kind.STEP and (is_named_so or is_seen_so)
 
 
 def holder(node: Node) -> str:

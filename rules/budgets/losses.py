@@ -13,9 +13,7 @@ from rules.regex import regex
 from rules.shell.files import is_shell_script
 from rules.yaml_nodes import Yaml
 
-_WRITES = regex(
-    r"""(?:(?<![\d&<>=-])>>?|\b(?:tee|touch)(?: +-a)? |--(?:out(?:put)?|junit-?xml|report)[= ]) *["']?([\w$/{}.-]+)"""
-)
+_WRITES = regex(r"""(?:(?<![\d&<>=-])>>?|\btouch |--(?:out(?:put)?|junit-?xml|report)[= ]) *["']?([\w$/{}.-]+)""")
 _JSON_DUMP = regex(r"""(?:open|Path)\(.*["']([\w./-]+\.(?:json|xml|csv|md|txt))["'].*(?:["']w|write_text)""")
 
 
@@ -51,8 +49,8 @@ def _writes(lines: list[str], first: Place, after: int, pattern: re.Pattern[str]
 
 def _later_in_job(job: Yaml, after: int) -> Iterator[tuple[str, Place]]:
     for step in job["steps"]:
-        if "always()" in (step["if"].text or "") or step.place.end_line <= after:
-            continue
+        if step["if"].text or step.place.end_line <= after:
+            continue  # it runs after a kill too, or perhaps not in this run at all
         if "upload-artifact" in (step["uses"].text or "") and (upload := step["with"]["path"]).text:
             yield upload.text.strip().split("\n")[0], step["uses"].place
         yield from _writes((step["run"].text or "").split("\n"), step["run"].place, after, _WRITES)

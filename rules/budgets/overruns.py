@@ -44,16 +44,19 @@ class Scope(Struct, frozen=True, eq=False, dict=True):
         return len(self.budget.unknown) + sum(bool(node.opaque) for node in self.budget.uncapped)
 
     def is_tight(self, thresholds: Thresholds) -> bool:
-        if self.share <= thresholds.compile_share or self._is_one_long_cap():
+        if self.share <= thresholds.compile_share or self._is_of_long_caps():
             return False
-        if all(only_fetches(term.node) for term in self.budget.terms):
+        capped = [term.node for term in self.budget.terms if not term.node.pause]
+        if capped and all(map(only_fetches, capped)):
             return False
         return self.share > 1 or self.build is not None
 
-    def _is_one_long_cap(self) -> bool:
-        """That is no matter of a sum: the cap cannot fire, which `timeout-inversion` reports."""
+    def _is_of_long_caps(self) -> bool:
+        """That is no matter of a sum: such a cap cannot fire, which `timeout-inversion` reports."""
         long = [term for term in self.budget.terms if term.cap.data >= self.allowed and not term.waits]
-        return len(long) == 1 and long[0].count == 1 and self.budget.seconds - long[0].seconds <= self.allowed
+        rest = self.budget.seconds - sum(term.seconds for term in long)
+        are_alone = len(long) == 1 or (bool(long) and self.limit.platform_default)
+        return are_alone and all(term.count == 1 for term in long) and rest <= self.allowed
 
 
 def scopes_in(forest: Forest) -> list[Scope]:

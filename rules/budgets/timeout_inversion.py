@@ -88,15 +88,20 @@ def _new_or_worse(inverted: list[Nesting], change: Change) -> list[Nesting]:
     before: dict[Hashable, float] = {}
     for old in nestings_in(forest_of(View(change.base, diff.touched | files))):
         inner, outer = moved(diff, written_at(old.inner)), moved(diff, written_at(old.outer))
-        for key in ((inner[0], outer[0], old.names), (inner, outer)) if old.is_inverted else ():
+        for key in ((inner[0], outer[0], old.names), (inner, outer), _by_name(old)) if old.is_inverted else ():
             before[key] = max(before.get(key, 0), old.ratio or 0)
 
     def is_worse(nesting: Nesting) -> bool:
         inner, outer = written_at(nesting.inner), written_at(nesting.outer)
         keys = (inner.path, outer.path, nesting.names), ((inner.path, inner.line), (outer.path, outer.line))
-        return (nesting.ratio or 0) > max(before.get(key, 0) for key in keys)
+        return (nesting.ratio or 0) > max(before.get(key, 0) for key in (*keys, _by_name(nesting)))
 
     return list(filter(is_worse, inverted))
+
+
+def _by_name(nesting: Nesting) -> Hashable:
+    """What stays the same when a job moves to another file."""
+    return nesting.names, nesting.holder.name, nesting.spot.node.name
 
 
 def _defect(project: Project, nesting: Nesting) -> Defect:

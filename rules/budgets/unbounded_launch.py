@@ -21,7 +21,8 @@ _WAIT_LINES = 25
 """How far below a launch in Python the wait for it, with its deadline, usually stands."""
 _HEADER_LINES = 40
 _ONE_GPU = regex(r"(?i)\b(1[-_]?x?[-_]?gpu|gpus?[-_]?x?1|single[-_]gpu|x1)\b(?![.-]\d)")
-_NO_CUDA = regex(r"(?i)^(ubuntu|macos|windows)-(latest|[\d.]+)$|(?<![a-z])(cpu|xpu|pvc|hpu|gaudi|npu|tpu)(?![a-z])")
+_HOSTED = regex(r"(?i)^(ubuntu|macos|windows)-(latest|[\d.]+)$")
+_NO_CUDA = regex(rf"{_HOSTED.pattern}|(?<![a-z])(cpu|xpu|pvc|hpu|gaudi|npu|tpu)(?![a-z])")
 _ASKS_FOR_CUDA = regex(r"cuda\.(device_count|is_available)\(|[\"']nccl[\"']")
 _GROUP_TIMEOUT = regex(r"init_process_group\((?:[^()]|\([^()]*\)){0,600}?\btimeout *=")
 _STARTS_RANKS = ("spawn(", "start_processes(", "torchrun", "mpirun", "torch.distributed.run")
@@ -68,9 +69,14 @@ def _lacks_the_gpus(spot: Spot, lane: Lane) -> bool:
     """A test that counts the devices first does not start its ranks on a runner with one, or with another kind."""
     tests = (node.place.path for node in spot.above if node.kind is Kind.TEST)
     text = "".join(lane.project.text(path, needed=False) or "" for path in tests)
-    if any(map(_NO_CUDA.search, lane.runner)) and _ASKS_FOR_CUDA.search(text):
+    if any(map(_NO_CUDA.search, lane.runner)) and (_ASKS_FOR_CUDA.search(text) or (text and _is_hosted(lane))):
         return True
     return any(map(_ONE_GPU.search, lane.runner)) and "device_count(" in text
+
+
+def _is_hosted(lane: Lane) -> bool:
+    """GitHub's own runners have no GPU, and nobody waits for them."""
+    return any(map(_HOSTED.search, lane.runner)) and "self-hosted" not in lane.runner
 
 
 def _times_its_collectives(project: Project, node: Node) -> bool:
@@ -137,7 +143,7 @@ def _defect(launch: _Launch) -> Defect:
         subject=launch.names[1],
         message=f"{code(node.name)} at {code(node.place)} starts {ranks} with no time limit on it or on anything above "
         f"it, up to {holder(lane.root)} ({code(lane.place)}). If the ranks hang, they can "
-        f"hold their GPUs {held}. Give the launch a timeout, or the job "
+        f"hold {'the runner' if _is_hosted(lane) else 'their GPUs'} {held}. Give the launch a timeout, or the job "
         f"{code(_LIMIT_KEYS.get(lane.system, 'timeout'))}?",
         gist=f"nothing limits the {code(node.name)} launch if a rank hangs",
         related=(lane.place.noted("the job, which sets no limit"),),
@@ -173,7 +179,7 @@ Any explicit limit above the launch or inside it, even one whose value is unknow
 single rank. A launch that was already unbounded, and one more in a job that had such a launch. Spawned workers that
 give their process group a timeout. A script or a test that no lane of this repository runs, since whatever runs it may
 set a limit; state such limits under `limits` in the configuration. A test that counts the GPUs first, on a runner whose
-label says that it has one, or a test for CUDA on a runner that has none.""",
+label says that it has one; a test for CUDA on a runner that has none; any test on GitHub's own runners.""",
     flagged=Example(base=_BASE, files={_PATH: _WORKFLOW.format(_LAUNCH)}, at=f"{_PATH}:6"),
     quiet=Example(base=_BASE, files={_PATH: _WORKFLOW.format(f"timeout 10m {_LAUNCH}")}),
     check=check,

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from rules.budgets.causes import one_for_each_cause
 from rules.budgets.forest import forest_of, unread_doubts
-from rules.budgets.limits import first_changed, holder, label, lines_of, variable_at, written_at
+from rules.budgets.limits import first_changed, holder, lines_of, variable_at, written_at
 from rules.budgets.losses import written_last
 from rules.budgets.overruns import Earlier, Scope, scopes_in
 from rules.budgets.sums import arithmetic, runs_by_cap, timeline
@@ -159,6 +159,7 @@ def _defect(project: Project, scope: Scope, before: Scope | None, diff: Diff | N
 
 def _opening(project: Project, scope: Scope, before: Scope | None, diff: Diff | None) -> str:
     total, limit = duration(scope.budget.seconds), scope.limit
+    total = f"{figure(scope.budget.seconds)} s" if total == duration(scope.allowed) else total
     source = code(written_at(limit))
     allows = f"that {source} gets by default" if limit.platform_default else f"that {source} allows"
     extent = "past" if scope.share > 1 else f"{int(scope.share * 100)}% of"
@@ -173,10 +174,11 @@ def _causes(project: Project, scope: Scope, before: Scope, diff: Diff) -> list[s
     now, then = runs_by_cap(scope.budget), runs_by_cap(before.budget)
     causes = {}
     for term in _by_growth(scope, before):
-        cap, origin = term.cap.data, term.cap.origins[0]
+        cap = term.cap.data
         if (added := now[cap] - then[cap]) <= 0 or cap in causes:
             continue
-        variable = variable_at(project, origin)
+        alike = {variable_at(project, each.cap.origins[0]) for each in scope.budget.terms if each.cap.data == cap}
+        variable = alike.pop() if len(alike) == 1 else None
         name = code(variable) if variable and variable.isupper() else f"the {duration(cap)} cap"
         if then[cap]:
             causes[cap] = f"{counted(added, 'more run')} under {name}"
@@ -192,9 +194,7 @@ def _consequence(scope: Scope, lost: tuple[str, Place] | None) -> str:
         left = duration(scope.allowed - scope.budget.seconds)
         leaves = f"That leaves {left} for the build at {code(scope.build.place)}, which has no cap"
         return f"{leaves}; a kill would {loses}." if lost else f"{leaves}."
-    clock = 0.0
-    cut = next(term for term in scope.budget.terms if (clock := clock + term.seconds) > scope.allowed)
-    killed = f"A slow run is killed before the cap on {code(label(cut.node))} can fire"
+    killed = "A slow run is killed from outside before its last caps can fire"
     return f"{killed}, and would {loses}." if lost else f"{killed}, and the rest gives no result."
 
 

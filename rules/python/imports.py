@@ -53,9 +53,18 @@ def _package_roots(project: Project) -> dict[str, list[str]]:
         inside_package = any(f"{folder}/__init__.py" in project for folder in _folders_up_from(root))
         if name in _LIBRARIES and root not in ("", "src", "python"):
             continue
+        if _is_namespace(project, root):
+            continue
         if name and not inside_package and not roles.is_vendored(path):
             roots.setdefault(name, []).append(root)
     return roots
+
+
+def _is_namespace(project: Project, folder: str) -> bool:
+    """A package with no `__init__.py`, such as `src/acme`, whose `transformers` is `acme.transformers`."""
+    above = _folders_up_from(folder)[1:2]
+    is_installed = any(f"{folder}/{name}" in project for name in ("setup.py", "pyproject.toml"))
+    return above == ["src"] and not is_installed and posixpath.basename(folder) != "python"
 
 
 def is_own(project: Project, dotted: str, importer: str) -> bool:

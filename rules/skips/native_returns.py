@@ -11,7 +11,7 @@ from rules.rule import View
 
 _CASE = regex(r"^[ \t]*(?:TYPED_)?TEST(?:_[FP])?\(\s*(\w+)\s*,\s*(\w+)\s*\)\s*\{", re.MULTILINE)
 _COMMENT = regex(r"//.*")
-_CHECK = regex(r"\b(EXPECT|ASSERT)_|GTEST_SKIP|\bFAIL\(|ADD_FAILURE|\]\s*\(|\b(for|while)\s*\(")
+_CHECK = regex(r"\b(EXPECT|ASSERT)_|(SKIP|[Ss]kip)\w*\s*[(;]|\bFAIL\(|ADD_FAILURE|\]\s*\(|\b(for|while)\s*\(")
 _EXIT = regex(r"\bif\s*\(([^;{}]{1,200})\)\s*(?:\{([^{}]{0,400}?))?\breturn\s*;")
 _LACKS = regex(r"(num|count|n)\w*(gpu|device)|(gpu|device)\w*count|support|capab|availab|peer|p2p|arch", re.I)
 _SAYS_SKIP = regex(r'"[^"\n]*\bskip', re.I)
@@ -26,7 +26,8 @@ def native_returns(view: View) -> Iterator[Defect]:
             found = _EXIT.search(start)
             if found is None or _CHECK.search(start[: found.end()]) or "rank" in found[1].lower():
                 continue
-            if _LACKS.search(found[1]) or _SAYS_SKIP.search(found[2] or ""):
+            is_a_skip = _LACKS.search(found[1]) or _SAYS_SKIP.search(found[2] or "")
+            if is_a_skip and ("gtest" in text or view.project.search(["gtest/gtest.h"])):
                 line, name = text.count("\n", 0, case.end()) + 1, f"{case[1]}.{case[2]}"
                 first, last = (line + start.count("\n", 0, at) for at in found.span())
                 yield Defect(

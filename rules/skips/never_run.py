@@ -86,6 +86,8 @@ adds it beside tests that a CI file, a script or a build file lists one by one.
 - The repository has no CI that runs Python tests, unless the change switches the last such command off.
 - A new test file lies among files of which fewer than two thirds are run: that is the project's habit.
 - The test is deleted, is skipped outright, is a benchmark, or has a mark or folder such as `manual`.
+- An opt-in test whose name, switch or reason says that it needs an outside service, a download or credentials.
+- The pull request's text says that it disables or removes tests.
 - A shell or C test fits a pattern such as `*.cu` in a file near it. `scan` does not look at such tests.
 """,
     flagged=Example(base=_BASE, files=_SLOW_TEST, at="tests/test_reduce.py:5"),

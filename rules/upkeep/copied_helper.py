@@ -19,6 +19,7 @@ _MIN_NODES = 28
 _TAKES_A_MESSAGE = regex(r"print|skip|fail|info|debug|warn(ing)?|\w+Error|Exception")
 _HARNESS_WORDS = ("util", "helper", "harness", "common", "conftest", "support", "fixture", "testing", "shared")
 _FRAMEWORK = regex(r"(?m)^(?:import|from) +(torch|jax|tensorflow|paddle|mlx)\b")
+_FAKES_MODULES = regex(r"sys\.modules(\[[^]]*\] *=[^=]|\.(setdefault|update)\()")
 _TOOL_NAME = regex(r"(^|_)(\w*lib|runner|launch(er)?|tools?|base|refs?|references?|probes?|gpus?|devices?|checks)\.py")
 
 
@@ -26,12 +27,18 @@ def _copies(view: View) -> Iterator[Defect]:
     project = view.project
     for path in view.harness_files(".py"):
         module = load(project, path) if "def " in (project.text(path) or "") else None
-        for function in _helpers(module, with_methods=True) if module else ():
-            assert module
+        if module is None:
+            continue
+        copies = {}
+        for function in _helpers(module, with_methods=True):
             for other, original in _lookalikes(module, function):
                 if _meaning(module, function) == _meaning(other, original):
-                    yield _defect(module, function, other, original)
+                    copies[function] = _defect(module, function, other, original)
                     break
+        # Importing a helper makes those that it calls needless too.
+        calls = ((owner, last_name(call)) for owner in copies for call in module.source.within(owner, ast.Call))
+        inner = {name for owner, name in calls if name != owner.name}
+        yield from (defect for function, defect in copies.items() if function.name not in inner)
 
 
 def _helpers(module: Module, *, with_methods: bool = False) -> list[Function]:
@@ -63,7 +70,7 @@ def _lookalikes(module: Module, function: Function) -> Iterator[tuple[Module, Fu
         if path != module.path and (not _is_shared(module.path) or (len(path), path) < (len(module.path), module.path)):
             for other, original in module.project.derived(_by_outline, path).get(_outline(function), ()):
                 is_offered = not path.endswith("conftest.py") or other.fixture_decorator(original)
-                if is_offered and not _brings_a_rival(other, module):
+                if is_offered and not _brings_a_rival(other, module) and not _fakes_modules(other):
                     yield other, original
 
 
@@ -71,6 +78,11 @@ def _brings_a_rival(harness: Module, user: Module) -> bool:
     """A test of one framework often runs where the other is not installed."""
     theirs, ours = (set(_FRAMEWORK.findall(each.source.text)) for each in (harness, user))
     return bool(ours and theirs - ours)
+
+
+def _fakes_modules(harness: Module) -> bool:
+    """Importing it would change what the test's other imports mean."""
+    return bool(_FAKES_MODULES.search(harness.source.text)) and not harness.path.endswith("conftest.py")
 
 
 def _is_shared(path: str) -> bool:
@@ -140,7 +152,7 @@ def _global_meaning(module: Module, name: ast.Name) -> object:
 
 def _defect(module: Module, function: Function, other: Module, original: Function) -> Defect:
     there = other.source.place(original, "the harness's own")
-    remedy = "Use that fixture" if other.path.endswith("conftest.py") else "Import that one"
+    remedy = "Delete this one and use that fixture" if other.path.endswith("conftest.py") else "Import that one"
     return Defect(
         place=module.source.place(function),
         symbol=function.name,
@@ -187,7 +199,8 @@ RULE = Rule(
         - Bodies of fewer than three statements, or of a few short ones.
         - Moved code, and a helper that was there before the harness gained its twin.
         - Test functions, and plain functions of a `conftest.py`, which are not meant to be imported.
-        - A harness module that imports another framework than the test does, such as torch for a test of JAX.
+        - A harness module that imports another framework than the test does, such as torch for a test of JAX, or that
+          puts fakes into `sys.modules`.
     """,
     flagged=Example(
         base={"tests/harness.py": _HELPER.format(name="int_setting")},

@@ -11,6 +11,8 @@ from rules.project import Project
 from rules.prose import code
 from rules.python.imports import find_module, module_name
 from rules.python.module import load
+from rules.python.scopes import parameters
+from rules.python.source import Function
 from rules.regex import regex
 from rules.rule import Change, Example, Rule, View
 
@@ -21,6 +23,7 @@ _NOT_LISTS = regex(
 )
 _USERS = ("*.py", "*.sh", "*.yml", "*.yaml", "*.sbatch", "*.slurm", "*[Mm]akefile", "*Jenkinsfile*")
 _SCRATCH = regex(r"te?mp|mkdtemp|write_text|patch", re.I)
+_NAMES_A_FILE = regex(r"path|file|config|yaml|json")
 _MAX_USERS = 20
 
 
@@ -135,6 +138,8 @@ def _loads(project: Project, test: str, parser: str, path: str) -> bool:
     if module is None or re.search(r"glob\(|listdir\(|iterdir\(", text):
         return True
     source = module.source
+    if any(re.search(rf"\b{each.name}\(\)", text) for each in source.functions if _has_optional_path(each)):
+        return True
     mentions: list[ast.expr] = [found for found in source.nodes(ast.Constant) if str(found.value).endswith(name)]
     names: set[str] = set()
     for mention in mentions:
@@ -151,6 +156,10 @@ def _loads(project: Project, test: str, parser: str, path: str) -> bool:
             names.add(holder)
             mentions += [] if is_default else [read for read in source.nodes(ast.Name) if read.id == holder]
     return False
+
+
+def _has_optional_path(function: Function) -> bool:
+    return any(default and _NAMES_A_FILE.search(given.arg) for given, default in parameters(function.args))
 
 
 def _defect(place: Place, parser: str, test: str) -> Defect:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from math import inf
 
 from rules import prose
+from rules.announcements import Step
 from rules.finding import Defect, Severity
 from rules.rule import Example, Rule, View
 from rules.verdicts.tolerances.weight import can_hardly_fail, factor, is_worth_asking
@@ -74,9 +75,14 @@ def _whereabouts(widening: Widening, home: str) -> str:
     return f"line {widening.place.line}" if widening.place.path == home else str(widening.place)
 
 
+def _gravity(widening: Widening) -> tuple[bool, bool, float]:
+    """A step up from 0 has no factor, and tells less than one that has."""
+    return can_hardly_fail(widening), factor(widening) < inf, factor(widening)
+
+
 def _defect(home: _Key, widenings: list[Widening]) -> Defect:
     path, symbol, subject = home
-    ranked = sorted(widenings, key=lambda widening: (can_hardly_fail(widening), factor(widening)), reverse=True)
+    ranked = sorted(widenings, key=_gravity, reverse=True)
     worst = next(widening for widening in ranked if widening.place.path == path)
     widenings = list(
         {(_whereabouts(each, path), _name(each), _change(each)): each for each in (*ranked, worst)}.values()
@@ -85,7 +91,7 @@ def _defect(home: _Key, widenings: list[Widening]) -> Defect:
     name = prose.code(worst.label) if worst.label else f"The bound on {prose.code(worst.slack.name)}"
     where = f" where {prose.code(worst.condition)}" if worst.condition else ""
     more = f", and {prose.counted(len(others), 'more bound')} with it" if others else ""
-    if factor(worst) < (most := max(map(factor, widenings))) < inf:
+    if factor(worst) < (most := max((step for step in map(factor, widenings) if step < inf), default=0)):
         more += f", by up to {_rounded(most)} times"
     toothless = can_hardly_fail(worst)
     harm = "The check can hardly fail any more." if toothless else "Results that it used to reject now pass."
@@ -95,6 +101,7 @@ def _defect(home: _Key, widenings: list[Widening]) -> Defect:
         symbol=symbol,
         subject=subject,
         severity=Severity.MEDIUM if toothless else None,
+        step=None if toothless else Step.LOOSENS_BOUND,
         message=f"{name} goes {_change(worst)}{where}{more}. {harm} Is the larger deviation understood?",
         gist=f"a bound goes {_change(worst)}",
         evidence=prose.printable("\n".join(rows)) if others else None,
@@ -123,8 +130,9 @@ RULE = Rule(
     "files it goes by the name. Medium where the check can hardly fail any more.\n\nSay why the deviation grew, or "
     "widen the bound only for the case that needs it.",
     stays_quiet="""
-        - Tightening; new tests and new cases; a new dtype's own tolerance.
-        - A numerical tolerance that less than doubles, or that grows less than a hundredfold and stays within 1e-5.
+        - Tightening; new tests and new cases; a new dtype's own tolerance, also where a test moves to a narrower type.
+        - A numerical tolerance that less than doubles, or grows less than a hundredfold and stays within 1e-5, or less
+          than tenfold and stays below 1e-4.
         - A performance margin or an accuracy floor that moves by under a tenth.
         - `atol` traded for `rtol`, or an `rtol` that is added beside an `atol` at least as large.
         - A step that a new comment gives a reason for, or that the pull request's text announces, unless the check can

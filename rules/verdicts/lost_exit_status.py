@@ -58,6 +58,8 @@ RULE = Rule(
         - A test that is retried, or that is expected to fail.
         - A failure that is tolerated on purpose where the log or report decides instead, where an expression chooses
           it row by row, or where the job's or step's name says so ("experimental", "optional", "flaky").
+        - A new step with `continue-on-error` where two test steps already have it, and a tolerated failure that the
+          pull request's text announces.
         - A gate that accepts skipped jobs, which is how path filters work, unless a failed build can cause the skip.
         - A plain list of test programs that no CI file launches: a person reads its output.
         - One more test in a script that already loses its tests' statuses for want of `set -e` or `pipefail`.

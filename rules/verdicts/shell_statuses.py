@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from rules import roles
+from rules.announcements import Step
 from rules.finding import Defect, Edit, Place, Severity, Undecided
 from rules.launch.context import Context
 from rules.launch.kinds import is_chore, is_named_as_test, is_test, is_workload, only_lists, runs_tests, short_form
@@ -69,6 +70,8 @@ _SETTINGS = {
 _SERVES_CI = regex(r"(^|[/_.-])(ci|qa|nightly|github|gitlab|buildkite|jenkins|sbatch|run[-_]\w*tests?)([/_.-]|$)")
 _DELIBERATE = ("or-true", "continue-on-error", "condition", "substitution", "unread-status")
 _KILL_REACH = 5
+_TOLERANCE_KEYS = ("continue-on-error", "allow_failure", "soft_fail", "continueOnError")
+_CUSTOM = 2
 _OF_THE_SHELL = ("pipe", "later-command", "and-list", "bare-wait", "background")
 """Faults in how a whole script is written. One more test there follows its custom, and is no news."""
 _ADVISORY = regex(
@@ -111,8 +114,33 @@ def shell_statuses(view: View) -> Iterator[Defect | Undecided]:
         for node, _ in root.walk():
             if node.opaque and node.kind is not Kind.STEP and not node.argv[1:] and _may_hold_a_test(project, node):
                 yield Undecided(path=node.place.path, symbol=node.symbol or None, reason=node.opaque)
-    for group in groups.values():
-        yield _defect(project, [group[place] for place in sorted(group)])
+    for (path, symbol, cause), group in groups.items():
+        losses = sorted((group[place] for place in sorted(group)), key=lambda lost: _follows_custom(view, lost))
+        if not _follows_custom(view, losses[0]):
+            yield _defect(project, losses)
+        else:
+            yield Undecided(path=path, symbol=symbol, subject=cause, reason="the project's other steps do the same")
+
+
+def _follows_custom(view: View, lost: _Lost) -> bool:
+    """A new step that may fail, where test steps already do. A step that used to count is another matter."""
+    if view.base is None or lost.loss.cause != "continue-on-error":
+        return False
+    step = lost.holder
+    before = view.base.derived(_steps_of_ci) if view.base.search(_TOLERANCE_KEYS, "*.yml", "*.yaml") else []
+    counted_before = any(key == (step.place.path, step.symbol, step.name) and not may_fail for key, may_fail in before)
+    return not counted_before and len({key for key, may_fail in before if may_fail}) >= _CUSTOM
+
+
+def _steps_of_ci(project: Project) -> list[tuple[tuple[str, str, str], bool]]:
+    """The jobs and steps that run tests, in the files that let any step fail; and whether each may fail."""
+    lanes = lanes_in(View(project, frozenset(project.search(_TOLERANCE_KEYS, "*.yml", "*.yaml"))))
+    return [
+        ((node.place.path, node.symbol, node.name), bool(node.loss and node.loss.cause == "continue-on-error"))
+        for lane in lanes
+        for node in (lane.root, *lane.root.children)
+        if runs_tests(node)
+    ]
 
 
 def _may_hold_a_test(project: Project, node: Node) -> bool:
@@ -272,12 +300,13 @@ def _defect(project: Project, group: list[_Lost]) -> Defect:
     whole = "job" if lane else "script"
     harm = f"A failure of {code(short_form(first.test))} cannot fail the {whole}"
     if first.loss.output_checked:
-        harm = f"A crash of {code(short_form(first.test))} that the check of its log misses cannot fail the {whole}"
+        harm = f"Only the log of {code(short_form(first.test))} is checked, so a silent crash cannot fail the {whole}"
     return Defect(
         place=places[0],
         symbol=first.holder.symbol,
         subject=cause,
         kind=cause,
+        step=Step.TOLERATES_FAILURE if cause in ("continue-on-error", "or-true") else None,
         message=f"{harm}: {why}.{others} {advice}",
         gist=f"a failing {code(short_form(first.test))} leaves the {whole} green",
         severity=None if lane and not first.loss.output_checked else Severity.MEDIUM,

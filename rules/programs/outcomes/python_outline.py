@@ -24,6 +24,7 @@ from rules.programs.outcomes.outline import (
     Way,
     assertion,
 )
+from rules.python.imports import module_name
 from rules.python.module import Module, dotted, last_name
 from rules.python.values import evaluate
 from rules.regex import regex
@@ -59,6 +60,20 @@ class PythonScript:
         found = self._module.member(self._source.tree, name) if name.isupper() and name not in self._shared else None
         given = found.bindings[0].value if found and len(found.bindings) == 1 else None
         return given.value if isinstance(given, ast.Constant) and isinstance(given.value, int) else None
+
+    def _is_never_given(self, option: str) -> bool:
+        """An option that is off by default, and that nothing in the repository passes."""
+        project = self._module.project
+        for call in (call for call in self._source.nodes(ast.Call) if last_name(call) == "add_argument"):
+            flags = [str(given.value) for given in call.args if isinstance(given, ast.Constant)]
+            if option in (flag[2:].replace("-", "_") for flag in flags if flag.startswith("--")):
+                said = {given.arg: getattr(given.value, "value", True) for given in call.keywords}
+                if said.get("default") or said.get("required") or said.get("action") not in (None, "store_true"):
+                    return False
+                name = module_name(self._module.path)
+                users = (path for path in project.search([name]) if path != self._module.path and path[-3:] != ".md")
+                return not any(flag in (project.text(path, needed=False) or "") for path in users for flag in flags)
+        return False
 
     def _block(self, block: Sequence[ast.stmt]) -> Block:
         return tuple(step for statement in block for step in self._statement(statement))
@@ -147,6 +162,8 @@ class PythonScript:
                 return number
             case ast.Name(name):
                 return Name(name)
+            case ast.Attribute(ast.Name("args"), option) if self._is_never_given(option):
+                return 0
             case ast.Attribute(ast.Name(holder)):
                 return Operation("", (Name(holder),))
             case ast.UnaryOp(ast.Not(), operand):

@@ -71,7 +71,8 @@ def _world(run: Run, guards: list[Guard]) -> dict[Hashable, Any]:
 
 
 def _lanes(runs: list[Run]) -> str:
-    return listed(list(dict.fromkeys(code(run.lane.title) for run in runs)), most=2)
+    titles = list(dict.fromkeys(code(run.lane.title) for run in runs))
+    return f"the {'lanes' if titles[1:] else 'lane'} {listed(titles, most=2)}"
 
 
 def _for_package(names: list[str], guards: list[Guard], runs: list[Run]) -> Verdict:
@@ -87,7 +88,7 @@ def _for_package(names: list[str], guards: list[Guard], runs: list[Run]) -> Verd
         subject=f"package {names[0]}",
         place=guards[0].place,
         outcome="skipped in every CI run",
-        cause=f"{packages} must be importable, and nothing installs it for {_lanes(runs)}{rest}",
+        cause=f"{packages} must be importable, and nothing installs it in {_lanes(runs)}{rest}",
         advice="Install it in one lane, or check against something that CI has?",
         related=(
             *(atom.place.noted("the condition") for atom in (atoms[0], *others[:1])),

@@ -4,6 +4,7 @@ import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from rules.announcements import Step
 from rules.finding import Defect, Place
 from rules.project import Project
 from rules.prose import code, counted, listed
@@ -17,6 +18,7 @@ from rules.suites.reach import commented_out
 from rules.suites.selection import Obstacle
 
 _MAX_SHOWN = 8
+_LIST = "where its neighbours are listed"
 _ADVICE = {
     Obstacle.NOT_NAMED: "Add {them} to a lane?",
     Obstacle.TESTPATHS: "Extend `testpaths`, or move {them}?",
@@ -105,7 +107,7 @@ def _list_for(path: str, view: View) -> Place | None:
     if not entries:
         return None
     home = Counter(entry.path for entry in entries).most_common(1)[0][0]
-    return max(entry for entry in entries if entry.path == home)
+    return max(entry for entry in entries if entry.path == home).noted(_LIST)
 
 
 def _names(orphans: list[Orphan], project: Project) -> tuple[list[str], list[Place]]:
@@ -152,6 +154,7 @@ def _defect(orphans: list[Orphan], causes: list[Place], subject: str, view: View
         place=cause if view.change else (*marks, *places)[0],
         symbol="",
         subject=subject,
+        step=Step.RETIRES_TEST if first.former else None,
         message=message,
         gist=f"no lane runs {listed(names, most=1)}",
         related=(*places[:_MAX_SHOWN], *([] if view.change else [cause.noted(cause.note or "the cause")]), *command),
@@ -162,7 +165,7 @@ def _defect(orphans: list[Orphan], causes: list[Place], subject: str, view: View
 def _why(orphan: Orphan, cause: Place) -> str:
     answer, run = orphan.reach.answer, orphan.reach.run
     if run is None:
-        if cause.note:
+        if cause.note not in ("", _LIST):
             return f"The command at {code(cause)} is commented out"
         return f"Its neighbours are run from {code(cause)}, but no command names it or its folder"
     setting = f" ({code(answer.place)})" if answer.place and answer.place.path != run.node.place.path else ""

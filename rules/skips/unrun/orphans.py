@@ -9,6 +9,7 @@ from msgspec import Struct
 from rules import roles
 from rules.finding import Undecided
 from rules.project import Project
+from rules.regex import regex
 from rules.rule import Change, View
 from rules.skips.novelty import files_with_tests, touched_tests
 from rules.skips.unrun.steering import steered_files
@@ -26,6 +27,11 @@ NEIGHBOURS_RUN = 2 / 3
 """Where fewer of the tests around a new one are run, leaving tests out of CI is the project's habit."""
 
 _SAMPLE = 6
+_OUTSIDE = regex(
+    r"(?<![a-z])(live|online|internet|network access|external|credentials?|api[ _]?keys?|download\w*"
+    r"|real[ _](\w+[ _])?(backend|server|service|api|cluster|account|endpoint))(?![a-z])",
+    re.I,
+)
 
 
 class Orphan(Struct, frozen=True):
@@ -99,6 +105,8 @@ def _judged(test: Test, reach: Reach, before: Test | None, change: Change | None
         return
     if any(is_run_by_hand(name) for name in (test.path, *(mark.note for mark in reach.answer.marks))):
         return
+    if reach.answer.obstacle is Obstacle.GATE and _needs_a_service(test):
+        return
     former = None
     if before:
         was = reach_of(before)
@@ -120,6 +128,13 @@ def _judged(test: Test, reach: Reach, before: Test | None, change: Change | None
         yield Undecided(symbol="", reason=f"{unexplained[0]} names {test.path} and may run it")
     else:
         yield Orphan(test, reach, former)
+
+
+def _needs_a_service(test: Test) -> bool:
+    """It is opt-in because it talks to something that CI should not depend on."""
+    gates = gates_of(test)
+    words = (test.symbol, *(gate.switch for gate in gates), *(gate.guard.reason for gate in gates if gate.guard))
+    return bool(_OUTSIDE.search(" ".join(words)))
 
 
 def _survives(path: str, change: Change | None) -> bool:

@@ -22,6 +22,7 @@ def dead_triggers(project: Project, path: str) -> Iterator[Defect]:
                 place=filters.keys["paths"],
                 symbol=f"on.{event}",
                 subject="only negated paths",
+                kind="only negated paths",
                 message=f"These `paths` are all negated, so they match no file and {code(event)} never starts this "
                 'workflow\'s tests. Put a pattern such as `"**"` first, or use `paths-ignore`.',
                 gist=f"{code(event)} never starts this workflow",

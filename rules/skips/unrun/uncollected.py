@@ -95,13 +95,13 @@ def _replaced(module: Module, block: list[ast.stmt], naming: Naming) -> Iterator
             continue
         if any(first.lineno < line <= second.lineno for line in _uses(module, first.name)):
             continue
-        lost = "its tests never run" if isinstance(first, ast.ClassDef) else "that test never runs"
+        lost = "the earlier one's tests never run" if isinstance(first, ast.ClassDef) else "the earlier one never runs"
         yield Defect(
             place=source.place(second),
             symbol=source.symbol(second),
             subject="defined twice",
-            message=f"This {code(second.name)} replaces the one at {code(source.place(first))}, so {lost}. "
-            "Rename one of them, or delete the first if it is obsolete.",
+            message=f"The {code(second.name)} at line {second.lineno} replaces the one at line {first.lineno}, so "
+            f"{lost}. Rename one of them, or delete the first if it is obsolete.",
             gist=f"a second {code(second.name)} replaces the first",
             related=(source.place(first, "never runs"),),
             blame=(source.place(first),),

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from rules import roles
+from rules.announcements import Step
 from rules.finding import Defect, Place
 from rules.launch.kinds import is_chore, is_named_as_test
 from rules.programs.c.tokens import SOURCE_SUFFIXES
@@ -24,7 +25,7 @@ _PROSE = (".md", ".rst", ".html", "CODEOWNERS", "ignore")
 _HOLDS_CASES = regex(r"^\s*((TYPED_)?TEST(_[FP]|_CASE)?|\w+_TEST_CASE)\s*\(|\bint\s+main\s*\(", re.MULTILINE)
 _SUPPORT = regex(r"util|helper|common|(^|_)(lib|env|main|template|debug|repro|demo|example)s?[_.]|docker|perf", re.I)
 _COMMENT = regex(r"(^|\s)#.*")
-_SOURCED = regex(r"(^|[\s;])(source|\.)\s|\b(chmod|cp|cat|rm|shellcheck)\s")
+_SOURCED = regex(r"(^|[\s;])(source|\.)\s|\b(chmod|cp|cat|rm|shellcheck)\s|^\s*(echo|printf)\s")
 _FILE_NAME = regex(r"[\w.+-]+\.\w{1,4}\b")
 _PATTERN = regex(r"[\w.-]*\*[\w.*-]*")
 _MIN_NEIGHBOURS = 2
@@ -105,7 +106,12 @@ def _dropped(change: Change) -> Iterator[tuple[str, Place]]:
             names = {name for line in before if not _SOURCED.search(line) for name in _FILE_NAME.findall(line)}
             tests = (test for name in sorted(names) for test in change.head.named(name) if _may_be_test(test))
             for test in tests:
-                if test not in seen and path.endswith(_lists_for(test)) and len(seen) < _MAX_CANDIDATES:
+                if (
+                    test != path
+                    and test not in seen
+                    and path.endswith(_lists_for(test))
+                    and len(seen) < _MAX_CANDIDATES
+                ):
                     seen.add(test)
                     if _is_orphan(change.head, test):
                         yield test, Place.at(path, edit.new.start if edit.new else max(1, edit.new.start - 1))
@@ -145,6 +151,7 @@ def _defect(paths: list[str], entry: Place, *, was_listed: bool) -> Defect:
         place=entry,
         symbol="",
         subject="taken off the list" if was_listed else "not on the list",
+        step=Step.RETIRES_TEST if was_listed else None,
         message=message,
         gist=f"nothing {verb} {listed(names, most=1)}",
         related=tests,

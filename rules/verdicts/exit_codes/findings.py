@@ -28,7 +28,7 @@ _JUDGES = {
 _HARMS = {
     Topic.SKIP: "although nothing was tested",
     Topic.NO_CASE: "although no case ran",
-    Topic.MISMATCH: "although the results are wrong",
+    Topic.MISMATCH: "although it failed",
 }
 _GISTS = {Topic.SKIP: "can skip", Topic.NO_CASE: "can run no case", Topic.MISMATCH: "can go wrong"}
 _ADVICE = {
@@ -108,7 +108,9 @@ def _defect(view: View, programs: list[list[Verdict]]) -> Defect:
     usual = "Check its output for {marker}." if is_foreign_skip else _ADVICE[notice.topic]
     advice = first.advice or usual.format(marker=code(notice.marker))
     message = f"{name} {can}. {_JUDGES[first.judge]} {_HARMS[notice.topic]}. {advice}"
-    if others := [code(_name(verdicts[0])) for verdicts in programs if _name(verdicts[0]) != _name(first)]:
+    is_edited = view.focus is not None and view.concerns(first.program.sources)
+    named = (verdicts[0] for verdicts in programs if not is_edited or view.concerns(verdicts[0].program.sources))
+    if others := [code(_name(verdict)) for verdict in named if _name(verdict) != _name(first)]:
         message += (
             f" The same goes for {listed(others, most=2) if len(others) < 4 else counted(len(others), 'more program')}."
         )

@@ -4,6 +4,9 @@ import re
 from math import inf
 
 from rules.finding import Place
+from rules.novelty import came_from_removed_file
+from rules.project import Project
+from rules.python.module import load
 from rules.regex import regex
 from rules.rule import Change
 from rules.verdicts.tolerances.widenings import Widening
@@ -13,6 +16,7 @@ _ROUNDING = 1.999
 """Another order of summation alone can come near to doubling a rounding error."""
 _STRICT = 1e-5
 """The relative tolerance that `allclose` has by default."""
+_MODEST = 9.99
 _VAST = 100
 _COMMENT_REACH = 8
 _REASON_WORDS = 6
@@ -24,10 +28,7 @@ _PERFORMANCE = regex(
 _NUMERICAL = regex(r"tol|err|diff|delta|eps|ratio|\brel|abs|norm|mse|loss|cos|sim|corr|mismatch|near|thresh", re.I)
 _COMMENT = regex(r"(?:^|\s)(?:#|//) (.*)")
 _PUTS_OFF = regex(r"todo|fixme|temporar|for now|flak", re.I)
-_LOOSER = r"(relax|loos|widen|wider|increas|bump|rais|larger|higher|adjust|updat)\w*"
-_BOUND = r"\w*(tolerance|[ar]tol\b|\btols?\b|threshold)"
-_ANNOUNCES = regex(rf"\b{_LOOSER}[^.\n]{{0,40}}?{_BOUND}|{_BOUND}[^.\n]{{0,30}}?\b{_LOOSER}", re.I)
-_MAX_DESCRIPTION = 10_000
+_NARROW_TYPE = regex(r"\b(bfloat16|bf16|float16|fp16|half|float8\w*|fp8|fp4)\b", re.I)
 
 
 def factor(widening: Widening) -> float:
@@ -50,9 +51,11 @@ def can_hardly_fail(widening: Widening) -> bool:
 
 
 def is_worth_asking(change: Change, widening: Widening) -> bool:
+    if came_from_removed_file(change, widening.place):
+        return False
     if can_hardly_fail(widening):
         return True
-    if widening.is_traded or _is_slight(widening) or _ANNOUNCES.search(change.description[:_MAX_DESCRIPTION]):
+    if widening.is_traded or _is_slight(widening) or _follows_new_type(change, widening):
         return False
     return not _has_its_reason(change, widening)
 
@@ -63,15 +66,34 @@ def _is_slight(widening: Widening) -> bool:
     if _PERFORMANCE.search(names) or not _NUMERICAL.search(names):
         is_multiplier = slack.sign > 0 and 1 < widening.old < 1.5  # of a baseline, so that the rest is the margin
         return ((widening.new - 1) / (widening.old - 1) if is_multiplier else step) < _NUDGE
-    stays_strict = slack.sign > 0 and not widening.unit and widening.new <= _STRICT
-    return step < _ROUNDING or (stays_strict and step < _VAST)
+    if step < _ROUNDING:
+        return True
+    stays_strict = (widening.new <= _STRICT and step < _VAST) or (widening.new < 10 * _STRICT and step < _MODEST)
+    return slack.sign > 0 and not widening.unit and stays_strict
+
+
+def _follows_new_type(change: Change, widening: Widening) -> bool:
+    """The test now runs in a narrower type than any that it had."""
+    path = widening.place.path
+
+    def types_in(project: Project, path: str) -> set[str]:
+        module = load(project, path) if path.endswith(".py") else None
+        own = (f for f in module.source.functions if module.source.symbol(f) == widening.symbol) if module else ()
+        extent = next((module.source.extent(function) for function in own if module), None)
+        lines = project.lines(path)[extent.line - 1 : extent.end_line] if extent else []
+        return {name for line in lines for name in _NARROW_TYPE.findall(line.partition("#")[0])}
+
+    return bool(types_in(change.head, path) - types_in(change.base, change.diff.base_path(path)))
 
 
 def _has_its_reason(change: Change, widening: Widening) -> bool:
-    """A new comment beside it says why. One that puts the matter off must say more."""
+    """A new comment beside it, or beside its constant, says why. One that puts the matter off must say more."""
     path, line = widening.place.path, widening.place.line
     lines = change.head.lines(path)
-    near = [n for n in range(max(line - _COMMENT_REACH, 1), line + 1) if change.diff.touches(Place.at(path, n))]
+    constants = tuple(f"{name} =" for name in re.findall(r"\b[A-Z_][A-Z\d_]{3,}\b", lines[line - 1]))
+    spots = [line, *(number for number, text in enumerate(lines, start=1) if text.startswith(constants))]
+    above = sorted({n for spot in spots for n in range(max(spot - _COMMENT_REACH, 1), spot + 1)})
+    near = [n for n in above if change.diff.touches(Place.at(path, n))]
     comments = (match[1] for n in near if (match := _COMMENT.search(lines[n - 1])))
     said = " ".join(comment for comment in comments if " " in comment.strip())  # single words label a row's cells
     if re.search("observe|measured", said, re.I) and re.search(r"\b\d", said):

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from itertools import islice, takewhile
 
 from rules import prose
+from rules.announcements import Step
 from rules.finding import Defect, Place, Severity
 from rules.libraries import Trait
 from rules.python.flow import calls_with, end_of, frame_of, reads, start_of, traits
@@ -262,6 +263,7 @@ def switched_off(module: Module, before: str) -> Iterator[Defect]:
                 subject="commented-out assertion",
                 kind="commented-out assertion",
                 severity=Severity.MEDIUM,
+                step=Step.RETIRES_CHECK,
                 message="This change comments out an assertion, and the test goes on passing without it. Restore it, "
                 "or move it to a test that is marked `xfail` until it holds?",
                 gist="an assertion is commented out",

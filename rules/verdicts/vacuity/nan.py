@@ -78,7 +78,7 @@ def _when_false(module: Module, node: ast.expr, mask: ast.Compare, depth: int = 
             return None if (known := value(inner)) is None else float(not known)
         case ast.BinOp(left, ast.Div() | ast.Mult(), _) if value(left) == 0:
             return 0
-        case ast.BinOp(left, ast.BitAnd(), right) if 0 in (value(left), value(right)):
+        case ast.BinOp(left, ast.BitAnd(), right) if 0 in (value(left), value(right)) and not _marks_a_region(mask):
             return 0
         case ast.BoolOp(operator, parts):
             deciding = float(isinstance(operator, ast.Or))
@@ -86,6 +86,12 @@ def _when_false(module: Module, node: ast.expr, mask: ast.Compare, depth: int = 
         case ast.Compare(left, [operator], [limit]) if value(left) == 0:
             return _zero_against(operator, limit)
     return None
+
+
+def _marks_a_region(mask: ast.Compare) -> bool:
+    """Joined with other masks, a distance from a fixed number chooses the points to look at."""
+    differences = (node for node in ast.walk(mask) if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Sub))
+    return any(isinstance(side, ast.Constant) for node in differences for side in (node.left, node.right))
 
 
 def _zero_against(operator: ast.cmpop, limit: ast.expr) -> float | None:

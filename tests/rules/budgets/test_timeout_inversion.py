@@ -145,3 +145,10 @@ def test_a_lane_that_skips_the_test_sets_it_no_limit(setting, count):
         """
     base = job(f"{setting} pytest tests --timeout 60")
     assert len(review({"tests/test_a.py": test}, base, "timeout-inversion").findings) == count
+
+
+def test_a_job_that_moves_to_another_workflow_is_no_news():
+    [moving] = RUNS_SCRIPT.values()
+    staying = "on: push\njobs:\n  lint:\n    runs-on: any\n    steps:\n      - run: ruff check\n"
+    base = RUNS_SCRIPT | {"ci/run.sh": "timeout 30m ./a\n"}
+    assert not review({WORKFLOW: staying, ".github/workflows/other.yml": moving}, base, RULE).findings

@@ -78,3 +78,9 @@ def test_batch_file_of_the_ci(directive, found):
 
 def test_one_more_launch_in_a_job_that_had_one_is_no_news():
     assert review({"ci/run.sh": "mpirun -np 8 ./a\nmpirun -np 8 ./b\n"}, NO_LIMIT | LAUNCH, RULE).findings == []
+
+
+def test_a_test_on_a_hosted_runner_holds_no_gpu():
+    for runner, count in (("ubuntu-latest", 0), ("gpu", 1)):
+        base = {WORKFLOW: f"on: push\njobs:\n  unit:\n    runs-on: {runner}\n    steps:\n      - run: pytest tests\n"}
+        assert len(review({"tests/test_a.py": TEST.format("")}, base, RULE).findings) == count

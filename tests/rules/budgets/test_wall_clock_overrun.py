@@ -168,3 +168,9 @@ def test_names_cannot_break_out_of_the_chart():
 def test_scan_reports_budgets_and_not_hang_guards(caps, found):
     with project_of(job(f"bash {SCRIPT}") | runs(*caps)) as project:
         assert places(engine.scan(project, rules=[rule_named(RULE)])) == found
+
+
+def test_equal_caps_of_different_names_are_not_named():
+    script = "BUILD=700\nINSTALL=700\ntimeout $BUILD ./a\ntimeout $INSTALL ./b\ntimeout $INSTALL ./c\n"
+    (found,) = check({SCRIPT: script}, runs(10)).findings
+    assert "3 runs under the 11 min 40 s cap" in found.message

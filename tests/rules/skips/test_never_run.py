@@ -341,3 +341,13 @@ def test_the_last_lane_is_switched_off_but_not_moved_away(step, count):
 def test_a_misnamed_file_needs_no_readable_lane(more, count):
     base = OLD | ci("pytest tests", "./fetched/run_tests.sh") | more
     assert len(check({"tests/lora.py": PLAIN + "def test_max():\n    assert max(0, 1)\n"}, base).findings) == count
+
+
+def test_a_test_that_is_opt_in_for_an_outside_service():
+    live = GATED.replace('reason="long"', 'reason="talks to the real tracking server"')
+    assert not check({"tests/test_new.py": live}, OLD | ci("pytest tests")).findings
+
+
+def test_dead_triggers_in_three_workflows_are_one_finding():
+    text = ci("pytest tests")[WORKFLOW].replace("on: push", "on:\n  push:\n    paths: ['!docs/**']")
+    assert len(check({f".github/workflows/{name}.yml": text for name in "abc"}, OLD).findings) == 1

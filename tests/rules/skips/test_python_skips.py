@@ -409,3 +409,15 @@ def test_a_catch_all_around_the_launch_that_is_the_test(ending, count):
     text = f"{HEADER}def test_a():\n    try:\n        subprocess.run(['bash', 'train.sh'], check=True)\n"
     text += f"    except:\n        {ending}\n"
     assert len(review({"tests/test_a.py": text}, PROJECT, "silent-skip").findings) == count
+
+
+def test_a_subpackage_of_a_namespace_is_no_namesake_of_a_library():
+    test = """
+        import pytest
+        try:
+            from widgets.models import newest
+        except ImportError:
+            pytest.skip("too old", allow_module_level=True)
+        """
+    assert not review({"tests/test_a.py": test}, {"src/acme/widgets/__init__.py": ""}, "silent-skip").findings
+    assert review({"tests/test_a.py": test}, {"src/widgets/__init__.py": ""}, "silent-skip").findings

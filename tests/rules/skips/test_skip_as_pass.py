@@ -90,9 +90,13 @@ def test_hypothesis_may_turn_one_example_away():
         ("  if (numGpus < 2) {\n    GTEST_SKIP();\n    return;\n  }\n", []),
         ("  EXPECT_TRUE(ready());\n  if (numGpus < 2) return;\n", []),
         ("  if (rank >= numGpus) return;\n", []),
+        ('  if (numGpus < 2) {\n    SKIP_CASE() << "one card";\n    return;\n  }\n', []),
     ],
 )
 def test_a_googletest_case(start, found):
     text = f"TEST(Ring, Sum) {{\n{start}  EXPECT_EQ(sum(), 1);\n}}\n"
-    findings = review({"tests/ring.cu": text}, None, "skip-as-pass").findings
+    assert not review({"tests/ring.cu": text}, None, "skip-as-pass").findings
+    findings = review(
+        {"tests/ring.cu": text}, {"tests/common.h": "#include <gtest/gtest.h>\n"}, "skip-as-pass"
+    ).findings
     assert [str(finding.place) for finding in findings] == found

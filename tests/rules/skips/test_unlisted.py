@@ -50,3 +50,8 @@ def test_a_test_that_is_taken_off_its_list(line):
     assert places(check(edit, SCRIPTED)) == [f"ci/run.sh:{3 if line else 2}"]
     assert not check(edit | {"tests/e2e/dpo.sh": None}, SCRIPTED).findings
     assert not check(edit | {"ci/nightly.sh": "bash tests/e2e/dpo.sh\n"}, SCRIPTED).findings
+
+
+def test_a_name_in_a_message_is_no_entry_of_a_list():
+    base = {"tests/test_ring.sh": "./ring\n", "ci/run.sh": 'echo "see test_ring.sh"\n'}
+    assert not review({"ci/run.sh": "echo done\n"}, base, "never-run").findings

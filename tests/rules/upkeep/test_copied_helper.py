@@ -37,3 +37,15 @@ def test_a_copy_may_word_its_message_anew_or_be_a_method():
     method = indent(dedent(COPY).replace("LIMIT = 8", "").replace("(values)", "(self, values)"), "    ")
     for copy in (COPY.replace("nothing is left", "empty"), f"LIMIT = 8\nclass TestIt:{method}"):
         assert len(found({"tests/test_a.py": copy}, {"tests/runner.py": ORIGINAL})) == 1
+
+
+def test_a_harness_that_fakes_modules_is_not_offered():
+    faking = dedent(ORIGINAL) + "import sys\nsys.modules['kernels'] = object()\n"
+    assert found({"tests/test_a.py": COPY}, {"tests/utils.py": faking}) == []
+
+
+def test_a_copy_that_another_copy_calls_goes_with_it():
+    outer = "def check(values):\n    found = mean(values)\n    print(found)\n"
+    outer += "    assert abs(found - values[0] * 2 - 1) < max(1, found / 3)\n"
+    both = dedent(ORIGINAL) + outer
+    assert found({"tests/test_a.py": both}, {"tests/utils.py": both}) == ["tests/test_a.py:8"]

@@ -41,3 +41,11 @@ def test_quiet(change):
 def test_the_parser_is_run_as_a_module():
     base = {**BASE, "ci/lanes.py": "def read(path): ...\n", "ci/run.sh": "python -m ci.lanes --list=ci/lanes.yaml\n"}
     assert places(review(ADDED, base, "untested-config")) == ["ci/lanes.yaml:3"]
+
+
+def test_a_call_with_no_path_loads_the_shipped_list():
+    parser = 'class Names:\n    LIST = "ci/lanes.yaml"\n'
+    parser += 'def read(path=None):\n    return open(path or Names.LIST).read()\n'
+    assert review(ADDED, BASE | {"ci/lanes.py": parser}, "untested-config").findings
+    test = {"ci/test_lanes.py": "from lanes import read\nLANES = read()\ndef test_lane(): ...\n"}
+    assert not review(ADDED, BASE | {"ci/lanes.py": parser} | test, "untested-config").findings

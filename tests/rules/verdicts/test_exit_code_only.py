@@ -341,3 +341,19 @@ def test_an_aside_is_no_verdict():
 def test_an_edit_of_a_program_that_an_untouched_job_launches():
     base = workflow("build/ring") | {"ring.cu": PLAIN}
     assert places(check({"ring.cu": SKIPS}, base)) == ["ring.cu:3"]
+
+
+@pytest.mark.parametrize(("flags", "count"), [("", 0), ("--sweep", 1)])
+def test_a_verdict_behind_an_option_counts_where_the_option_is_passed(flags, count):
+    script = """
+        import argparse
+        parser = argparse.ArgumentParser()
+        parser.add_argument("--sweep", action="store_true")
+        args = parser.parse_args()
+        if args.sweep:
+            if not compare():
+                print("FAILED: results differ")
+        """
+    lane = f"on: push\njobs:\n  gpu:\n    runs-on: gpu\n    steps:\n      - run: python tests/test_gemm.py {flags}\n"
+    files = {"tests/test_gemm.py": script, ".github/workflows/gpu.yml": lane}
+    assert len(review(files, None, "exit-code-only").findings) == count

@@ -187,3 +187,23 @@ def test_the_gravest_of_a_sweep_speaks_for_it():
     head = {path: test.format(bound) for path, bound in paths.items()}
     (finding,) = review(head, dict.fromkeys(paths, test.format(0.001)), RULE).findings
     assert (finding.place.path, finding.severity) == ("tests/test_b.py", Severity.MEDIUM)
+
+
+def test_a_test_that_moves_to_a_narrower_type_takes_its_tolerance():
+    check = "x = x.to(torch.<float32|bfloat16>); assert torch.allclose(x, y, atol=<1e-4|1e-2>)"
+    assert not findings(module(in_test(check)))
+    assert findings(module(in_test(check.replace("<float32|bfloat16>", "bfloat16"))))
+
+
+def test_a_reason_beside_the_new_constant():
+    old = "import torch\nATOL = 1e-4\n" + "\n" * 12 + "def test_it(x, y):\n    assert torch.allclose(x, y, atol=ATOL)\n"
+    new = old.replace("ATOL = 1e-4\n", "ATOL = 1e-4\n{}WIDE_ATOL = 1e-3\n").replace("=ATOL", "=WIDE_ATOL")
+    for comment, count in (("", 1), ("# The fused reduction sums its terms in another order.\n", 0)):
+        assert len(review({"tests/test_it.py": new.format(comment)}, {"tests/test_it.py": old}, RULE).findings) == count
+
+
+def test_a_file_that_is_renamed_over_another_brings_its_own_bounds():
+    tight, loose = (module(in_test(f"assert torch.allclose(x, y, atol={atol})")) for atol in ("1e-4", "1e-2"))
+    base = {"tests/test_a.py": tight, "tests/test_b.py": loose}
+    assert not review({"tests/test_a.py": loose, "tests/test_b.py": None}, base, RULE).findings
+    assert review({"tests/test_a.py": loose}, base, RULE).findings

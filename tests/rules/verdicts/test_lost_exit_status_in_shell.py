@@ -215,7 +215,7 @@ def test_a_log_of_unknown_ranks_decides_unless_a_crash_passes(otherwise, count):
     script += (
         f"if grep -q FAILED rank_0.log; then bad=1; elif ! grep -q PASSED rank_0.log; then {otherwise}; fi\nexit $bad"
     )
-    assert ["A crash" in finding.message for finding in on_script(script).findings] == [True] * count
+    assert ["silent crash" in finding.message for finding in on_script(script).findings] == [True] * count
 
 
 def test_one_more_test_in_a_script_that_loses_statuses_is_no_news():
@@ -280,3 +280,25 @@ def test_a_gate_over_conditional_tests_must_watch_only_their_build(upstream, cou
 def test_a_gate_and_its_tests_are_known_by_what_they_do(job):
     text = f"on: {{push: {{branches: ['pull-request/*']}}}}\njobs:\n  linux: {{steps: [{{run: tox}}]}}\n  {job}\n"
     assert len(review({WORKFLOW: text}, rule=RULE).findings) == 1
+
+
+def step(name, *, may_fail=True):
+    return f"- name: {name}\n  run: pytest tests/{name}\n" + "  continue-on-error: true\n" * may_fail
+
+
+def test_one_more_step_that_may_fail_follows_the_custom():
+    custom = step("a") + step("b")
+    assert not review(workflow(custom + step("c")), workflow(custom), RULE).findings
+    assert review(workflow(step("a") + step("c")), workflow(step("a")), RULE).findings
+
+
+def test_a_step_that_used_to_count_is_news_despite_the_custom():
+    custom = step("a") + step("b")
+    report = review(workflow(custom + step("c")), workflow(custom + step("c", may_fail=False)), RULE)
+    assert places(report) == [f"{WORKFLOW}:14"]
+
+
+def test_steps_that_are_merged_from_two_workflows_only_moved():
+    old = {f".github/workflows/{name}.yml": workflow("- run: pytest tests || true", name)[WORKFLOW] for name in "ab"}
+    merged = workflow("- run: pytest tests || true\n" * 2 + "- run: echo more words\n" * 9)
+    assert not review(merged | dict.fromkeys(old), old, RULE).findings

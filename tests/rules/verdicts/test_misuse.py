@@ -61,3 +61,13 @@ def test_an_assertion_error_that_the_test_catches_itself():
 def test_an_assertion_that_the_change_comments_out(new, count):
     old, now = (module(in_test(f"out = fn(x)\n{line}\nassert out.sum() == 1")) for line in ("assert out.is_cuda", new))
     assert len(review({"tests/test_it.py": now}, {"tests/test_it.py": old}, RULE).findings) == count
+
+
+def test_a_distance_that_chooses_a_region_is_no_tolerance():
+    test = """
+        import torch
+        def test_sign(radius, sign):
+            away = ((radius - 1.0).abs() > 0.1) & (radius < 3)
+            assert ((sign != (radius < 1)) & away).sum() == 0
+        """
+    assert not review({"tests/test_a.py": test}, None, "vacuous-check").findings

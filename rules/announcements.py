@@ -1,0 +1,45 @@
+"""Steps that a pull request may say it takes. Its reviewers then know, and a comment would only repeat it."""
+
+from enum import Enum, auto
+
+from rules.regex import regex
+
+_MAX_DESCRIPTION = 10_000
+_HIDDEN = regex(r"(?s)<!--.*?(?:-->|\Z)")
+_SAME_SENTENCE = r"(?:[^.\n]|\.(?=\w)){0,60}?"
+_DENIAL = regex(r"(?i)\b(no|not|never|without|nor|stop|un)\b[\w -]{0,20}$|n't[\w ]{0,20}$")
+_SWITCHES_OFF = (
+    r"\b(disabl|comment\w* out|(turn|switch)\w* off|deactivat|remov|drop|exclud|skip)\w* +(\S*[^\s.,;] +){0,4}?\S{0,80}"
+)
+
+
+class Step(Enum):
+    LOOSENS_BOUND = auto()
+    RETIRES_TEST = auto()
+    RETIRES_CHECK = auto()
+    TOLERATES_FAILURE = auto()
+
+
+def _either_order(verbs: str, objects: str) -> str:
+    return rf"(?i)\b({verbs})\w*{_SAME_SENTENCE}({objects})|({objects}){_SAME_SENTENCE}\b({verbs})"
+
+
+_WORDS = {
+    Step.LOOSENS_BOUND: regex(
+        _either_order(
+            r"relax|loos|widen|wider|increas|bump|rais|larger|higher|adjust|updat|tun(e|ing)|lower",
+            r"toleran|[ar]tols?\b|\btols?\b|threshold",
+        )
+    ),
+    Step.RETIRES_TEST: regex(rf"(?i){_SWITCHES_OFF}(tests?(?![a-z])|suite|\bci\b|\bjob)"),
+    Step.RETIRES_CHECK: regex(rf"(?i){_SWITCHES_OFF}(assert|check|comparison)"),
+    Step.TOLERATES_FAILURE: regex(
+        rf"(?i)\bmake{_SAME_SENTENCE}\b(ci|tests?|jobs?)\b{_SAME_SENTENCE}\boptional|non[- ]?(blocking|gating|fatal)"
+        rf"|continue[-_ ]on[-_ ]error|soft[-_ ]fail|\ballow\w*{_SAME_SENTENCE}(to fail|[ _]failure)"
+    ),
+}
+
+
+def is_announced(step: Step, description: str) -> bool:
+    text = _HIDDEN.sub("", description[:_MAX_DESCRIPTION])
+    return any(not _DENIAL.search(text[: found.start()][-40:]) for found in _WORDS[step].finditer(text))
