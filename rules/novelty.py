@@ -2,6 +2,7 @@
 
 import posixpath
 from collections import defaultdict
+from itertools import islice
 
 from rules.announcements import Step
 from rules.finding import Defect, Identity, Place
@@ -11,7 +12,7 @@ from rules.sighting import Sighting
 
 _MIN_CHARACTERS = 12  # shorter lines, such as `return`, are alike by chance
 _AROUND = 4
-_MAX_REMOVED = 50
+_MAX_FILES = 200
 
 
 def is_new(rule: Rule, identity: Identity, defect: Defect, before: Sighting, change: Change) -> bool:
@@ -29,7 +30,9 @@ def only_moved(now: Sighting, before: Sighting, change: Change) -> list[Identity
     gone: dict[tuple[str, str], float] = defaultdict(float)
     for identity, old in before.defects.items():
         if identity not in now.defects:
-            gone[_lines_of(change.base, old)] += max(old.magnitude, 1)  # several may have been merged into one
+            gone[_renamed(_lines_of(change.base, old), change)] += max(
+                old.magnitude, 1
+            )  # several may have been merged into one
     moved = []
     for identity, defect in now.defects.items():
         lines = _lines_of(change.head, defect)
@@ -48,10 +51,19 @@ def _lines_of(project: Project, defect: Defect) -> tuple[str, str]:
     return "".join("".join(lines).split()), defect.subject
 
 
+def _renamed(texts: tuple[str, str], change: Change) -> tuple[str, str]:
+    """As they would read with the new names of the files that they mention."""
+    lines, subject = texts
+    for old, new in islice(change.diff.renames.items(), _MAX_FILES):
+        if (name := posixpath.basename(old)) in subject:
+            lines, subject = (text.replace(name, posixpath.basename(new)) for text in (lines, subject))
+    return lines, subject
+
+
 def came_from_removed_file(change: Change, place: Place) -> bool:
     """Whether these lines and those around them stood in a file that is gone, as when it replaced this one."""
     suffix = posixpath.splitext(place.path)[1]
     lines = change.head.lines(place.path, needed=False)[max(place.line - 1 - _AROUND, 0) : place.end_line + _AROUND]
     passage = "".join("".join(lines).split())
-    gone = [path for path in change.diff.removed if path.endswith(suffix)][:_MAX_REMOVED]
+    gone = [path for path in change.diff.removed if path.endswith(suffix)][:_MAX_FILES]
     return any(passage in "".join((change.base.text(path, needed=False) or "").split()) for path in gone)

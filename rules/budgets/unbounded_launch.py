@@ -1,5 +1,6 @@
 """A launch of several ranks that no limit covers."""
 
+import re
 from collections.abc import Iterator
 from posixpath import commonpath
 
@@ -11,14 +12,16 @@ from rules.budgets.forest import Forest, Spot, forest_of, starts_ranks, unread_d
 from rules.budgets.limits import first_changed, holder, label, moved
 from rules.finding import Defect, Place, Severity, Undecided
 from rules.launch.lanes import Lane
-from rules.launch.tree import Kind, Node
+from rules.launch.tree import Kind, Limit, Node
 from rules.project import Project
 from rules.prose import code, duration
 from rules.regex import regex
 from rules.rule import Change, Example, Rule, View
+from rules.values import HOLE
 
 _WAIT_LINES = 25
 """How far below a launch in Python the wait for it, with its deadline, usually stands."""
+_HOUR = 3600
 _HEADER_LINES = 40
 _ONE_GPU = regex(r"(?i)\b(1[-_]?x?[-_]?gpu|gpus?[-_]?x?1|single[-_]gpu|x1)\b(?![.-]\d)")
 _HOSTED = regex(r"(?i)^(ubuntu|macos|windows)-(latest|[\d.]+)$")
@@ -54,8 +57,8 @@ def check(view: View) -> Iterator[Defect | Undecided]:
         for defect in map(_defect, launches)
         if change is None or first_changed(change.diff, (defect.place, *defect.blame))
     ]
-    # One limit on the job mends all of its launches.
-    yield from one_for_each_cause(defects, lambda defect: defect.related[0], lambda other: [other.place])
+    # One limit on the job mends all of its launches, and the jobs of one file lack it for one reason.
+    yield from one_for_each_cause(defects, lambda defect: defect.related[0].path, lambda other: [other.place])
 
 
 def _unbounded(forest: Forest) -> Iterator[_Launch]:
@@ -69,14 +72,17 @@ def _lacks_the_gpus(spot: Spot, lane: Lane) -> bool:
     """A test that counts the devices first does not start its ranks on a runner with one, or with another kind."""
     tests = (node.place.path for node in spot.above if node.kind is Kind.TEST)
     text = "".join(lane.project.text(path, needed=False) or "" for path in tests)
-    if any(map(_NO_CUDA.search, lane.runner)) and (_ASKS_FOR_CUDA.search(text) or (text and _is_hosted(lane))):
+    if (text and _is_hosted(lane)) or (any(map(_NO_CUDA.search, lane.runner)) and _ASKS_FOR_CUDA.search(text)):
         return True
     return any(map(_ONE_GPU.search, lane.runner)) and "device_count(" in text
 
 
 def _is_hosted(lane: Lane) -> bool:
     """GitHub's own runners have no GPU, and nobody waits for them."""
-    return any(map(_HOSTED.search, lane.runner)) and "self-hosted" not in lane.runner
+    labels = lane.runner
+    if any(HOLE in each for each in labels):  # a matrix that an expression chooses still spells its rows
+        labels = tuple(re.findall(r"[\w.-]+", lane.spec["strategy"]["matrix"]["os"].text or ""))
+    return any(map(_HOSTED.search, labels)) and "self-hosted" not in labels
 
 
 def _times_its_collectives(project: Project, node: Node) -> bool:
@@ -99,7 +105,11 @@ def _is_bounded(spot: Spot) -> bool:
     if any(node.multi_rank for node in spot.above):
         return True
     nodes = (*spot.above, *(node for node, _ in spot.node.walk()))
-    return any(node.limit and not node.limit.platform_default for node in nodes)
+    return any(node.limit and not _is_default_of_hours(node.limit) for node in nodes)
+
+
+def _is_default_of_hours(limit: Limit) -> bool:
+    return limit.platform_default and (limit.seconds is None or limit.seconds.data > _HOUR)
 
 
 def _new(launches: list[_Launch], change: Change) -> list[_Launch]:
@@ -114,10 +124,12 @@ def _new(launches: list[_Launch], change: Change) -> list[_Launch]:
     names = {(diff.head_path(old.spot.node.place.path), old.names) for old in before}
     lines = {moved(diff, old.spot.node.place) for old in before}
     jobs = {(diff.head_path(old.lane.path), old.lane.job) for old in before}
+    left = {job for job in jobs if job[0] in diff.touched} - {(each.lane.path, each.lane.job) for each in launches}
+    relocated = {old.spot.node.name for old in before if (diff.head_path(old.lane.path), old.lane.job) in left}
     return [
         launch
         for launch in launches
-        if (launch.lane.path, launch.lane.job) not in jobs
+        if (launch.lane.path, launch.lane.job) not in jobs and launch.spot.node.name not in relocated
         if ((place := launch.spot.node.place).path, launch.names) not in names and (place.path, place.line) not in lines
     ]
 
@@ -175,8 +187,9 @@ pull request waits behind them.
 The rule reports a launch by `mpirun`, `srun`, `torchrun`, `deepspeed`, `accelerate` or a test's own processes that a
 change adds to such a lane, or whose last limit it removes. Put `timeout` around the launch, or a limit on the job.""",
     stays_quiet="""\
-Any explicit limit above the launch or inside it, even one whose value is unknown, and a pytest timeout for each test. A
-single rank. A launch that was already unbounded, and one more in a job that had such a launch. Spawned workers that
+Any explicit limit above the launch or inside it, even one whose value is unknown, a platform's default of one hour, and
+a pytest timeout for each test. A single rank. A launch that was already unbounded, wherever it moves,
+and one more in a job that had such a launch. Spawned workers that
 give their process group a timeout. A script or a test that no lane of this repository runs, since whatever runs it may
 set a limit; state such limits under `limits` in the configuration. A test that counts the GPUs first, on a runner whose
 label says that it has one; a test for CUDA on a runner that has none; any test on GitHub's own runners.""",

@@ -40,13 +40,16 @@ def check(view: View) -> Iterator[Defect]:
     for path in view.harness_files(".py"):
         if not _BARE_RETURN.search(project.text(path) or "") or not (module := load(project, path)):
             continue
-        called = calls_by_name(module)
         is_script = "__main__" in module.source.text and not re.search("pytest|unittest", module.source.text)
         for test in [] if is_script else tests_in(project, path):
             # A test that the file calls by itself would take the caller with it if it skipped.
-            if test.module is module and (test.name not in called or test.marks):
+            if test.module is module and (test.marks or not _is_used(module, test.name)):
                 for function in _bodies(test):
                     yield from _early_exits(test, function)
+
+
+def _is_used(module: Module, name: str) -> bool:
+    return name in calls_by_name(module) or any(each.id == name for each in module.source.nodes(ast.Name))
 
 
 def _bodies(test: Test) -> Iterator[Function]:

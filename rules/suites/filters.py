@@ -80,7 +80,7 @@ class Filters:
     def _answers(self, item: _Item, node_ids: list[Target]) -> Iterator[Answer]:
         if node_ids:
             named = any_of(_is_named(item, target.names) for target in node_ids)
-            yield self._answer(named, "the node ids that it names", self._place, Obstacle.NODE_ID, "leave")
+            yield self._answer(named, "the list of node ids", self._place, Obstacle.NODE_ID)
         for word in self._deselected:
             dropped = self._is_deselected(item, word.data)
             kept = None if dropped is None else not dropped
@@ -99,12 +99,10 @@ class Filters:
             else:
                 yield self._answer(kept, shown, _origin(word), Obstacle.MARKER)
 
-    def _answer(
-        self, kept: bool | None, subject: str, place: Place | None, obstacle: Obstacle, verb: str = "leaves"
-    ) -> Answer:
+    def _answer(self, kept: bool | None, subject: str, place: Place | None, obstacle: Obstacle) -> Answer:
         if kept is None:
             return Answer(None, f"{subject} may leave it out", place or self._place)
-        return YES if kept else Answer(False, f"{subject} {verb} it out", place or self._place, obstacle)
+        return YES if kept else Answer(False, f"{subject} leaves it out", place or self._place, obstacle)
 
     def _relative(self, test: Test) -> str:
         return posixpath.relpath(f"/{test.path}", f"/{self._root}")

@@ -67,7 +67,8 @@ def _lookalikes(module: Module, function: Function) -> Iterator[tuple[Module, Fu
     folder = posixpath.dirname(module.path)
     for path in module.project.derived(_harness_modules, folder):
         # Of two harness modules, only the later is the copy.
-        if path != module.path and (not _is_shared(module.path) or (len(path), path) < (len(module.path), module.path)):
+        is_forked = posixpath.basename(path) == posixpath.basename(module.path)  # a whole file is copied with intent
+        if not is_forked and (not _is_shared(module.path) or (len(path), path) < (len(module.path), module.path)):
             for other, original in module.project.derived(_by_outline, path).get(_outline(function), ()):
                 is_offered = not path.endswith("conftest.py") or other.fixture_decorator(original)
                 if is_offered and not _brings_a_rival(other, module) and not _fakes_modules(other):

@@ -10,6 +10,7 @@ from rules.prose import code
 from rules.regex import regex
 from rules.rule import Example, Rule, View
 from rules.shell import syntax as sh
+from rules.shell.files import is_shell_script
 from rules.shell.liveness import Dead, Liveness, Names
 from rules.shell.parser import parse_script, parse_snippet
 from rules.shell.run import Inline
@@ -40,9 +41,9 @@ def check(view: View) -> Iterator[Defect | Undecided]:
             continue
         for same in _by_variable(each for each in liveness.dead if _matters(each) or _lost_its_reader(view, each)):
             if same[-1].is_local or not _may_be_read_elsewhere(project, path, same[-1]):
-                yield _defect(same, same[-1].function)
+                yield _defect(view, same, same[-1].function)
     for block, _ in blocks_in(view, _ASSIGNMENT):
-        yield from (_defect(same, block.symbol) for same in _by_variable(_dead_in_block(project, block)))
+        yield from (_defect(view, same, block.symbol) for same in _by_variable(_dead_in_block(project, block)))
 
 
 def _liveness(project: Project, path: str) -> Liveness | None:
@@ -74,6 +75,8 @@ def _lost_its_reader(view: View, dead: Dead) -> bool:
     name, path = dead.assign.name, dead.assign.place.path
     is_input = re.match(rf"\"?\$\{{?(\d|{name}:?[-=])", dead.assign.value.text)
     if not is_input or _SPECIAL.fullmatch(name) or view.base is None or path not in view.base:
+        return False
+    if not is_shell_script(view.base, path):
         return False
     before = view.base.derived(_liveness, path)
     if before is None or (dead.function, name) not in before.live:
@@ -138,7 +141,7 @@ def _may_be_read_elsewhere(project: Project, path: str, dead: Dead) -> bool:
     return False
 
 
-def _defect(same: list[Dead], symbol: str) -> Defect:
+def _defect(view: View, same: list[Dead], symbol: str) -> Defect:
     dead = same[-1]
     name, later = dead.assign.name, dead.overwritten_by
     if later:
@@ -146,9 +149,9 @@ def _defect(same: list[Dead], symbol: str) -> Defect:
         advice = "Which of the two is meant?"
     else:
         what = f"Nothing reads {code(name)} after this line" + ("." if dead.is_local else ", and it is not exported.")
-        advice = (
-            "Should it be exported, or removed?" if name.isupper() and not dead.is_local else "Use it, or remove it?"
-        )
+        advice = "Was it meant to reach a command?"
+        if _lost_its_reader(view, dead):
+            advice = "It had an effect before this change, and whoever sets it still expects one. Restore its use?"
     others = (other.assign.place.noted("likewise") for other in same[:-1])
     return Defect(
         place=dead.assign.place,

@@ -41,6 +41,8 @@ def check(view: View) -> Iterator[Defect]:
         if not roles.is_vendored(path) and (reason := _reason(view.project, path)) and not _has_kin(view.change, path):
             groups[reason[0], reason[1]].append((path, reason[2]))
     for (subject, why), files in groups.items():
+        if files[0][1] and _is_mentioned(subject, view.change.description):
+            continue
         (first, rule), others = files[0], [path for path, _ in files[1:]]
         which = f"{code(first)} and {counted(len(others), 'more file')} are" if others else f"{code(first)} is"
         yield Defect(
@@ -54,6 +56,12 @@ def check(view: View) -> Iterator[Defect]:
                 *(Place.at(path, 1, "likewise") for path in others),
             ),
         )
+
+
+def _is_mentioned(pattern: str, description: str) -> bool:
+    """Whoever writes of the files knows that they are in the change."""
+    words = re.findall(r"[a-z]{5,}", pattern.lower())
+    return any(word in description.lower() for word in words if not _OUTPUT_FOLDER.search(f"{word}/"))
 
 
 def _reason(project: Project, path: str) -> tuple[str, str, Place | None] | None:

@@ -39,7 +39,7 @@ def check(view: View) -> Iterator[Defect]:
         parsers = {
             parser for user in users if not _is_test_file(project, user) for parser in _parsers(project, user, path)
         }
-        tests = {parser: _tests_of(project, parser) for parser in sorted(parsers)}
+        tests = {parser: _tests_of(project, parser) for parser in sorted(parsers) if not _is_library(project, parser)}
         loaded = any(_loads(project, test, parser, path) for parser, found in tests.items() for test in found)
         if not loaded and not any(
             _is_test_file(project, user) and _names_outside_scratch(project, user, name) for user in users
@@ -106,6 +106,12 @@ def _parsers(project: Project, user: str, path: str) -> Iterator[str]:
             words += [f"{module.replace('.', '/')}.py" for module in re.findall(r" -m ([\w.]+)", line)]
             located = (project.locate(re.sub(r"^\$\w+|^/", "", word).lstrip("/"), None) for word in words)
             yield from (script for script in located if script and not _is_test_file(project, script))
+
+
+def _is_library(project: Project, path: str) -> bool:
+    """What the product itself parses is a test's input, and no list of CI."""
+    is_tool = project.is_harness(path) or bool(re.search(r"(^|[/_])(tools|scripts|ci)/", path))
+    return not is_tool and posixpath.join(posixpath.dirname(path), "__init__.py") in project
 
 
 def _is_run_by_ci(project: Project, path: str) -> bool:
@@ -217,7 +223,7 @@ RULE = Rule(
     stays_quiet=(
         "The parser has no tests at all, or a test loads the shipped file: by name, by a listing of its folder, or "
         "through the parser's own default. The change only removes entries, or edits comments or layout. Test data "
-        "and samples are no lists. Only parsers written in Python are found."
+        "and samples, and what the library itself parses, are no lists. Only parsers written in Python are found."
     ),
     flagged=Example(base=_BASE, files=_EDIT, at="ci/suite.json:2"),
     quiet=Example(base=_BASE, files={**_EDIT, "ci/test_shipped.py": _LOADING_TEST}),

@@ -12,6 +12,7 @@ from rules.regex import regex
 _LOG = regex(r"(?:tee(?: -a)?|>) *\"?([^\s\"&;|)]+)")
 _SIDE_LOG = regex(r"(?:>\( *tee(?: -a)? +|--(?:output|log-file)[= ])\"?([^\s\")]+)")
 _READER = regex(r"\b(e?grep|python3?|jq|awk|bash|diff)\b|\.(sh|py)\b")
+_DEMAND = regex(r"\s*grep -\w*q\w* [^|&]*")
 _ONLY_SHOWS = regex(r"GITHUB_STEP_SUMMARY|\|\| *true")
 
 
@@ -33,6 +34,15 @@ def is_side_log_read(project: Project, command: Node) -> bool:
     """Whether its own script goes on to examine a log that no plain redirection wrote, as `srun --output` does."""
     files = [file.rpartition("/")[2] for file in _SIDE_LOG.findall(written(project, command.place))]
     return _are_examined(files, project.lines(command.place.path, needed=False)[command.place.end_line :])
+
+
+def is_result_required(project: Project, command: Node, above: Sequence[Node]) -> bool:
+    """Whether its step goes on to demand, by a bare `grep -q`, something that only a real run leaves behind."""
+    step = step_around(above)
+    if step is None or not step.place.overlaps(command.place):
+        return False
+    later = project.lines(step.place.path, needed=False)[command.place.end_line : step.place.end_line]
+    return any(_DEMAND.fullmatch(line) for line in later)
 
 
 def is_log_read_later(project: Project, lane: Lane, nodes: Sequence[Node], reports: Iterable[str] = ()) -> bool:

@@ -44,6 +44,7 @@ def _causes(groups: dict[_Key, list[Widening]]) -> list[list[_Key]]:
         path = key[0]
         ties: set[object] = {(each.label, each.old, each.new) for each in group}
         ties |= {(each.label,) for each in group if each.label and with_label[each.label] >= _SWEEP}
+        ties |= {(path, each.label) for each in group if each.label}
         ties |= {path} if in_file[path] > _SWEEP else set()
         joined = [cause for cause in causes if cause[0] & ties]
         causes = [cause for cause in causes if not cause[0] & ties]
@@ -63,7 +64,7 @@ def _change(widening: Widening) -> str:
         return f"to {prose.figure(widening.new)} times what it was"
     if step == inf:
         return figures
-    what = "the shortfall" if widening.slack.sign < 0 and 0.5 <= widening.old <= 1 else "as loose"
+    what = "as far from perfect" if widening.slack.sign < 0 and 0.5 <= widening.old <= 1 else "as loose"
     return f"{figures}, {_rounded(step)} times {what}"
 
 
@@ -134,7 +135,7 @@ RULE = Rule(
         - A numerical tolerance that less than doubles, or grows less than a hundredfold and stays within 1e-5, or less
           than tenfold and stays below 1e-4.
         - A performance margin or an accuracy floor that moves by under a tenth.
-        - `atol` traded for `rtol`, or an `rtol` that is added beside an `atol` at least as large.
+        - `atol` traded for `rtol`, or an `rtol` beside a far larger `atol`; a bound that no check read before.
         - A step that a new comment gives a reason for, or that the pull request's text announces, unless the check can
           hardly fail any more.
         - Counts, sizes and timeouts; values that are unknown. `scan` sees no change, and so reports nothing.

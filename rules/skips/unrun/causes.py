@@ -18,7 +18,7 @@ from rules.suites.reach import commented_out
 from rules.suites.selection import Obstacle
 
 _MAX_SHOWN = 8
-_LIST = "where its neighbours are listed"
+_LIST = "where other tests are named"
 _ADVICE = {
     Obstacle.NOT_NAMED: "Add {them} to a lane?",
     Obstacle.TESTPATHS: "Extend `testpaths`, or move {them}?",
@@ -167,7 +167,7 @@ def _why(orphan: Orphan, cause: Place) -> str:
     if run is None:
         if cause.note not in ("", _LIST):
             return f"The command at {code(cause)} is commented out"
-        return f"Its neighbours are run from {code(cause)}, but no command names it or its folder"
+        return f"No command names the file or its folder, as {code(cause)} does for other tests"
     setting = f" ({code(answer.place)})" if answer.place and answer.place.path != run.node.place.path else ""
     lane = "" if run.lane.system == "script" else f" in {code(run.lane.title)}"
     return f"At {code(run.node.place)}{lane}, {answer.reason}{setting}"

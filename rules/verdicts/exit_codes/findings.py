@@ -28,7 +28,7 @@ _JUDGES = {
 _HARMS = {
     Topic.SKIP: "although nothing was tested",
     Topic.NO_CASE: "although no case ran",
-    Topic.MISMATCH: "although it failed",
+    Topic.MISMATCH: "even then",
 }
 _GISTS = {Topic.SKIP: "can skip", Topic.NO_CASE: "can run no case", Topic.MISMATCH: "can go wrong"}
 _ADVICE = {
@@ -43,8 +43,13 @@ def defects(view: View) -> Iterator[Defect | Undecided]:
     for verdict in _verdicts(view):
         by_program[verdict.place.path, _name(verdict), verdict.false_pass.notice.topic].append(verdict)
     by_place: dict[tuple[Place, Topic], list[list[Verdict]]] = defaultdict(list)
+    drivers: dict[tuple[str, Place], Place] = {}
     for (_, _, topic), verdicts in sorted(by_program.items()):
-        by_place[min(verdict.place for verdict in verdicts), topic].append(verdicts)
+        first = min(verdicts, key=lambda verdict: verdict.place)
+        place = first.place
+        if first.judge is Judge.RUNNER:  # programs that share a driver share its fault
+            place = drivers.setdefault((place.path, first.false_pass.notice.place), place)
+        by_place[place, topic].append(verdicts)
     for (place, topic), programs in by_place.items():
         rival = by_place.get((place, Topic.SKIP)) if topic is not Topic.SKIP else None
         is_said = bool(rival) and {_name(one[0]) for one in programs} <= {_name(one[0]) for one in rival or ()}

@@ -29,7 +29,7 @@ from rules.rule import View
 from rules.values import HOLE, Value
 from rules.verdicts.exit_codes.in_python import python_verdicts
 from rules.verdicts.exit_codes.verdict import Judge, Verdict
-from rules.verdicts.later_steps import is_log_read_later, is_side_log_read
+from rules.verdicts.later_steps import is_log_read_later, is_result_required, is_side_log_read
 
 _BUILT_GLOB = regex(r"\bfor \w+ in (\S*)/(\w*\*\w*)(?:;|\s|$)")
 _LEFT_OUT = regex(r"^[ \t]*(\w[\w| ]*)\)\s*continue\b", re.M)
@@ -48,6 +48,8 @@ def lane_verdicts(view: View, scripts: list[str]) -> Iterator[Verdict]:
             route = _route(node, above)
             for program in _programs(project, node, above, scripts, view, route):
                 wanted = [one for one in program.false_passes or () if is_wanted(project, program, one, node.place)]
+                if is_result_required(project, node, above):
+                    wanted = [one for one in wanted if one.notice.topic is Topic.MISMATCH]
                 if wanted and not (is_side_log_read(project, node) or is_log_read_later(project, lane, (*above, node))):
                     for one in wanted:
                         yield Verdict(

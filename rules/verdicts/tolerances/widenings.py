@@ -30,6 +30,7 @@ _HARM = r"(regression|slowdown|perplexity|(abs|rel)_?(err(or)?|diff))"
 _MERIT = r"(accuracy|speedup|bandwidth|busbw|throughput)"
 _CEILING = regex(rf"(^|_)(max|allowed)_(\w+_)?{_HARM}|{_HARM}_(threshold|margin|limit)", re.I)
 _FLOOR = regex(rf"(^|_)min(imum)?_(\w+_)?{_MERIT}|{_MERIT}_(floor|threshold)", re.I)
+_DWARFS = 100
 _NEAR = regex(rf"\b((?:EXPECT|ASSERT)_NEAR)\(.*, *{_NUMBER}f? *\)")
 
 
@@ -69,7 +70,7 @@ def in_python(change: Change, path: str) -> Iterator[Widening]:
         now, branch = max(values) if slack.sign > 0 else min(values)
         if (now - was) * slack.sign < 0:
             tightened.add((_check_of(new), slack.name.replace("atol", "rtol"), slack.is_relative))
-        elif old.default is None or not _only_scales_atol(head, new, now):
+        elif _was_in_force(base, old, slack) and not _only_scales_atol(head, new, now, old.default is None):
             widened.append((new, Widening(new.symbol, new.place, _label(new, slack), slack, was, now, branch, unit)))
     for figure, widening in widened:
         slack = widening.slack
@@ -82,11 +83,17 @@ def _check_of(figure: Figure) -> Hashable:
     return figure.symbol, figure.conditions, figure.context
 
 
-def _only_scales_atol(module: Module, figure: Figure, value: float) -> bool:
-    """An `rtol` that joins an `atol` at least as large: its factor over the default says little."""
+def _was_in_force(base: Module, old: Figure, slack: Slack) -> bool:
+    """A row's bound rejected nothing while the check that takes it was commented out."""
+    is_parameter = any(given.arg == slack.name for given in base.source.nodes(ast.arg))
+    return not is_parameter or any(name.id == slack.name for name in base.source.nodes(ast.Name))
+
+
+def _only_scales_atol(module: Module, figure: Figure, value: float, was_written: bool) -> bool:
+    """An `rtol` that joins an `atol` at least as large, or stands beside a far larger one: its factor says little."""
     call = module.source.enclosing(figure.node, ast.Call)
     atol = known_number(module, argument(call, None, "atol")) if call and figure.slot == ("rtol",) else None
-    return atol is not None and value <= atol
+    return atol is not None and value * (_DWARFS if was_written else 1) <= atol
 
 
 def _may_move_a_bound(change: Change, path: str, edits: list[Replacement]) -> bool:

@@ -211,7 +211,7 @@ def _is_true_on_a_match(helper: Definition) -> bool:
 def _helper_defect(module: Module, helper: Definition, calls: list[ast.Call], magnitude: int) -> Defect:
     source, name, returned = module.source, prose.code(last_name(calls[0])), _gives_a_result(helper)
     others = tuple(source.place(call, "likewise") for call in calls[1:])
-    where = f"{len(calls)} calls in this file" if others else "this call"
+    where = "this call and others like it" if others else "this call"
     if returned:
         problem = f"returns its verdict instead of raising, and nothing acts on the result of {where}"
     else:

@@ -190,6 +190,8 @@ def _storage(module: Module, node: ast.expr, *, same_object: bool = False, hops:
     if not isinstance(node, ast.Name):
         return None
     match value := sole_value(module, node):
+        case ast.expr() if _is_kept_from_a_round(module, value, node):
+            return None
         case ast.Name():
             return _storage(module, value, same_object=same_object, hops=hops + 1)
         case ast.Call(ast.Attribute(ast.Name() as inner, method)) if method_traits(method) & _SAME_MEMORY and (
@@ -207,6 +209,12 @@ def _storage(module: Module, node: ast.expr, *, same_object: bool = False, hops:
         case ast.Call():
             return value  # `a = b = make()` names one tensor twice
     return (node.id, *module.scopes.reaching(node)) if module.scopes.reaching(node) else None
+
+
+def _is_kept_from_a_round(module: Module, value: ast.expr, read: ast.Name) -> bool:
+    """Assigned in one branch inside a loop and read elsewhere, it may hold what an earlier round made."""
+    is_looped = module.source.enclosing(value, ast.For) or module.source.enclosing(value, ast.While)
+    return bool(is_looped) and not set(module.scopes.guards(value)) <= set(module.scopes.guards(read))
 
 
 def _is_fresh(module: Module, name: ast.Name) -> bool:

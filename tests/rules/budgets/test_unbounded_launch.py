@@ -84,3 +84,22 @@ def test_a_test_on_a_hosted_runner_holds_no_gpu():
     for runner, count in (("ubuntu-latest", 0), ("gpu", 1)):
         base = {WORKFLOW: f"on: push\njobs:\n  unit:\n    runs-on: {runner}\n    steps:\n      - run: pytest tests\n"}
         assert len(review({"tests/test_a.py": TEST.format("")}, base, RULE).findings) == count
+
+
+def jobs(*names):
+    body = "".join(f"  {name}:\n    runs-on: gpu\n    steps:\n      - run: mpirun -np 8 ./{name}\n" for name in names)
+    return {WORKFLOW: f"on: push\njobs:\n{body}"}
+
+
+def test_the_jobs_of_one_workflow_make_one_finding():
+    assert len(review(jobs("ring", "tree"), None, RULE).findings) == 1
+
+
+def test_a_launch_that_moves_to_a_renamed_job_is_no_news():
+    moved = {WORKFLOW: "# The suite.\n" + jobs("tree")[WORKFLOW].replace("- run:", "- name: all\n        run:")}
+    assert not review(moved, jobs("ring"), RULE).findings
+
+
+def test_a_default_of_one_hour_is_a_limit():
+    pipeline = "pool: gpu\nsteps:\n  - script: mpirun -np 8 ./a\n"
+    assert not review({"azure-pipelines.yml": pipeline}, None, RULE).findings

@@ -45,7 +45,7 @@ LIST = ci("bash ci/run.sh") | {"ci/run.sh": "set -e\npytest tests/test_a.py\npyt
         (ci("pytest tests"), {"tests/test_new.py": GATED}, "RUN_LONG"),
         (ci("RUN_LONG=0 pytest tests"), {"tests/test_new.py": GATED}, "RUN_LONG"),
         (LIST, NEW, "ci/run.sh:3"),
-        (ci('for t in a b; do pytest "tests/test_$t.py"; done'), NEW, "no command names it"),
+        (ci('for t in a b; do pytest "tests/test_$t.py"; done'), NEW, "No command names the file"),
         (ci('for f in tests/test_*.py; do python "$f"; done'), NEW, "no `__main__` block"),
         (ci("python -m unittest discover -s tests"), {"tests/test_b.py": None}, None),
     ],

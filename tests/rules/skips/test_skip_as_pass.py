@@ -100,3 +100,11 @@ def test_a_googletest_case(start, found):
         {"tests/ring.cu": text}, {"tests/common.h": "#include <gtest/gtest.h>\n"}, "skip-as-pass"
     ).findings
     assert [str(finding.place) for finding in findings] == found
+
+
+def test_a_function_that_its_script_hands_on_is_no_test():
+    test = (
+        "import torch\ndef test_gemm(size):\n    if not torch.cuda.is_available():\n        return\n    assert size\n"
+    )
+    assert review({"tests/test_a.py": test}, None, "skip-as-pass").findings
+    assert not review({"tests/test_a.py": f"{test}list(map(test_gemm, [1, 2]))\n"}, None, "skip-as-pass").findings

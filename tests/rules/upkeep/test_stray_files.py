@@ -27,3 +27,9 @@ def test_quiet(path):
 @pytest.mark.parametrize(("path", "count"), [("trace_rank0.json", 1), ("tests/data/trace_rank0.json", 0)])
 def test_a_trace_is_known_by_its_content(path, count):
     assert len(review({path: '{"traceEvents": []}'}, IGNORES, "stray-files").findings) == count
+
+
+def test_ignored_files_that_the_description_speaks_of():
+    files, base = {".helix/rules.lst": "x\n"}, {".gitignore": ".helix/\n"}
+    assert review(files, base, "stray-files").findings
+    assert not review(files, base, "stray-files", description="Share our Helix rules").findings

@@ -45,7 +45,15 @@ def test_the_parser_is_run_as_a_module():
 
 def test_a_call_with_no_path_loads_the_shipped_list():
     parser = 'class Names:\n    LIST = "ci/lanes.yaml"\n'
-    parser += 'def read(path=None):\n    return open(path or Names.LIST).read()\n'
+    parser += "def read(path=None):\n    return open(path or Names.LIST).read()\n"
     assert review(ADDED, BASE | {"ci/lanes.py": parser}, "untested-config").findings
     test = {"ci/test_lanes.py": "from lanes import read\nLANES = read()\ndef test_lane(): ...\n"}
     assert not review(ADDED, BASE | {"ci/lanes.py": parser} | test, "untested-config").findings
+
+
+def test_what_the_library_parses_is_no_list_of_ci():
+    base = {"tests/job/recipe.yaml": "a: 1\n", "tests/job/run.sh": "python acme/lanes.py tests/job/recipe.yaml\n"}
+    base |= {"acme/lanes.py": "def read(path): ...\n", "tests/test_lanes.py": TEST.replace("lanes.yaml", "x")}
+    edit = {"tests/job/recipe.yaml": "a: 2\n"}
+    assert review(edit, base, "untested-config").findings
+    assert not review(edit, base | {"acme/__init__.py": ""}, "untested-config").findings

@@ -357,3 +357,34 @@ def test_a_verdict_behind_an_option_counts_where_the_option_is_passed(flags, cou
     lane = f"on: push\njobs:\n  gpu:\n    runs-on: gpu\n    steps:\n      - run: python tests/test_gemm.py {flags}\n"
     files = {"tests/test_gemm.py": script, ".github/workflows/gpu.yml": lane}
     assert len(review(files, None, "exit-code-only").findings) == count
+
+
+DRIVER = 'int main() {\n  if (cards() < 2) { puts("SKIP: one card"); return 0; }\n  return run();\n}\n'
+
+
+def lane_of(*lines):
+    script = "".join(f"          {line}\n" for line in lines)
+    return {
+        ".github/workflows/gpu.yml": f"on: push\njobs:\n  gpu:\n    runs-on: gpu\n    steps:\n      - run: |\n{script}"
+    }
+
+
+def test_a_step_that_demands_a_result_would_notice_a_skip():
+    base = {"tests/test_ring.cu": DRIVER}
+    assert review(lane_of("build/test_ring"), base, "exit-code-only").findings
+    assert not review(lane_of("build/test_ring", "grep -q SEND trace.json"), base, "exit-code-only").findings
+
+
+def test_programs_that_share_a_driver_make_one_finding():
+    build = "".join(f"add_executable(test_{name} driver.cu {name}.cu)\n" for name in ("ring", "tree"))
+    base = {"tests/driver.cu": DRIVER, "tests/CMakeLists.txt": build, "tests/ring.cu": "", "tests/tree.cu": ""}
+    (found,) = review(lane_of("build/test_ring", "build/test_tree"), base, "exit-code-only").findings
+    assert "The same goes for `test_tree`" in found.message
+
+
+def test_a_renamed_program_is_no_news():
+    script = 'if not compare():\n    print("FAILED: results differ")\n'
+    base = {"tests/test_ring.py": script} | lane_of("python tests/test_ring.py")
+    renamed = {"tests/test_ring.py": None, "tests/test_loop.py": script} | lane_of("python tests/test_loop.py")
+    assert review(base, None, "exit-code-only").findings
+    assert not review(renamed, base, "exit-code-only").findings

@@ -46,7 +46,7 @@ LOOSENED = {
     "term": (in_test("assert abs(x - y) < <2|5> * fn.error + 1e-5"), "2.5 times as loose. "),
     "approx": (in_test("assert x == pytest.approx(y, rel=<0.01|0.1>)"), "10 times"),
     "places": (in_test("fn.assertAlmostEqual(x, y, places=<5|3>)"), "100 times"),
-    "floor": (in_test("assert x.accuracy >= <0.99|0.95>"), "5 times the shortfall"),
+    "floor": (in_test("assert x.accuracy >= <0.99|0.95>"), "5 times as far from perfect"),
     "unittest floor": (in_test("fn.assertGreater(x.speedup, <3|1.5>)"), "from 3 to 1.5, 2 times"),
     "raising": (in_test("if x.latency > y * (1 + <0.05|0.15>):\n    raise ValueError"), "from 0.05 to 0.15"),
     "platform": (
@@ -207,3 +207,17 @@ def test_a_file_that_is_renamed_over_another_brings_its_own_bounds():
     base = {"tests/test_a.py": tight, "tests/test_b.py": loose}
     assert not review({"tests/test_a.py": loose, "tests/test_b.py": None}, base, RULE).findings
     assert review({"tests/test_a.py": loose}, base, RULE).findings
+
+
+def test_a_bound_that_no_check_read_before():
+    test = "import pytest, torch\n@pytest.mark.parametrize('atol', [{}])\n"
+    test += "def test_it(x, y, atol):\n    {}assert torch.allclose(x, y, atol=atol)\n    assert x.ndim\n"
+    for before, count in (("# ", 0), ("", 1)):
+        report = review(
+            {"tests/test_it.py": test.format(0.1, "")}, {"tests/test_it.py": test.format(1e-3, before)}, RULE
+        )
+        assert len(report.findings) == count
+
+
+def test_an_rtol_that_the_atol_dwarfs():
+    assert not findings(module(in_test("assert torch.allclose(x, y, atol=5.0, rtol=<1e-3|1e-2>)")))

@@ -71,3 +71,17 @@ def test_a_distance_that_chooses_a_region_is_no_tolerance():
             assert ((sign != (radius < 1)) & away).sum() == 0
         """
     assert not review({"tests/test_a.py": test}, None, "vacuous-check").findings
+
+
+def test_a_value_kept_from_the_first_round_is_no_alias():
+    test = """
+        import torch
+        def test_spread(points):
+            for number, point in enumerate(points):
+                length = torch.norm(point)
+                if number == 0:
+                    first = length
+                else:
+                    assert torch.allclose(length, first)
+        """
+    assert not review({"tests/test_a.py": test}, None, "vacuous-check").findings
