@@ -9,7 +9,8 @@ _HIDDEN = regex(r"(?s)<!--.*?(?:-->|\Z)")
 _SAME_SENTENCE = r"(?:[^.\n]|\.(?=\w)){0,60}?"
 _DENIAL = regex(r"(?i)\b(no|not|never|without|nor|stop|un)\b[\w -]{0,20}$|n't[\w ]{0,20}$")
 _SWITCHES_OFF = (
-    r"\b(disabl|comment\w* out|(turn|switch)\w* off|deactivat|remov|drop|exclud|skip)\w* +(\S*[^\s.,;] +){0,4}?\S{0,80}"
+    r"\b(disabl|comment\w* out|(turn|switch)\w* off|deactivat|remov|drop|exclud|skip|(not|stop) run)\w* +"
+    r"(\S*[^\s.,;] +){0,4}?\S{0,80}"
 )
 
 

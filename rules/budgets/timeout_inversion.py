@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator
 from rules.budgets.causes import one_for_each_cause
 from rules.budgets.forest import forest_of, unread_doubts
 from rules.budgets.inversions import Nesting, nestings_in
-from rules.budgets.limits import first_changed, holder, identity_of, line_at, lines_of, moved, written_at
+from rules.budgets.limits import first_changed, holder, identity_of, label, line_at, lines_of, moved, written_at
 from rules.budgets.units import has_known_unit, timedelta_mistakes, unit_mistake
 from rules.diff import Diff
 from rules.finding import Defect, Place, Severity, Undecided
@@ -100,8 +100,8 @@ def _new_or_worse(inverted: list[Nesting], change: Change) -> list[Nesting]:
 
 
 def _by_name(nesting: Nesting) -> Hashable:
-    """What stays the same when a job moves to another file."""
-    return nesting.names, nesting.holder.name, nesting.spot.node.name
+    """The inner limit, which stays the same when the job or step around it is moved or renamed."""
+    return nesting.spot.node.name, nesting.spot.node.symbol, nesting.inner.name, label(nesting.spot.node)
 
 
 def _defect(project: Project, nesting: Nesting) -> Defect:
@@ -120,7 +120,7 @@ def _defect(project: Project, nesting: Nesting) -> Defect:
         symbol=nesting.names[0],
         subject=nesting.names[1],
         message=f"{code(written_at(inner))} allows {subject} {long}, but {over} around it is stopped after {stops} "
-        f"{source}. So the inner {code(inner.name)} can never fire, and {harm}. {_question(project, nesting)}",
+        f"{source}. So the inner {code(inner.name)} cannot fire there, and {harm}. {_question(project, nesting)}",
         gist=f"a {long} timeout cannot fire inside a limit of {short}",
         evidence=f"inner: {_in_both_units(inner.seconds.data)}\nouter: {_in_both_units(outer.seconds.data)}",
         severity=Severity.LOW if nesting.ratio == 1 and node.kind is Kind.STEP else None,

@@ -23,10 +23,11 @@ _WAIT_LINES = 25
 """How far below a launch in Python the wait for it, with its deadline, usually stands."""
 _HOUR = 3600
 _HEADER_LINES = 40
-_ONE_GPU = regex(r"(?i)\b(1[-_]?x?[-_]?gpu|gpus?[-_]?x?1|single[-_]gpu|x1)\b(?![.-]\d)")
+_ONE_GPU = regex(r"(?i)\b(1[-_]?x?[-_]?gpu|gpus?[-_]?x?1|single[-_]gpu|solo|x1)\b(?![.-]\d)")
 _HOSTED = regex(r"(?i)^(ubuntu|macos|windows)-(latest|[\d.]+)$")
 _NO_CUDA = regex(rf"{_HOSTED.pattern}|(?<![a-z])(cpu|xpu|pvc|hpu|gaudi|npu|tpu)(?![a-z])")
 _ASKS_FOR_CUDA = regex(r"cuda\.(device_count|is_available)\(|[\"']nccl[\"']")
+_COUNTS_GPUS = regex(r"device_count\(|(requires?|needs?)_\w*gpus?\b")
 _GROUP_TIMEOUT = regex(r"init_process_group\((?:[^()]|\([^()]*\)){0,600}?\btimeout *=")
 _STARTS_RANKS = ("spawn(", "start_processes(", "torchrun", "mpirun", "torch.distributed.run")
 _MAX_NEIGHBOURS = 8
@@ -74,7 +75,7 @@ def _lacks_the_gpus(spot: Spot, lane: Lane) -> bool:
     text = "".join(lane.project.text(path, needed=False) or "" for path in tests)
     if (text and _is_hosted(lane)) or (any(map(_NO_CUDA.search, lane.runner)) and _ASKS_FOR_CUDA.search(text)):
         return True
-    return any(map(_ONE_GPU.search, lane.runner)) and "device_count(" in text
+    return any(map(_ONE_GPU.search, lane.runner)) and bool(_COUNTS_GPUS.search(text))
 
 
 def _is_hosted(lane: Lane) -> bool:

@@ -77,6 +77,8 @@ def _is_worse(scope: Scope, before: Scope | None, thresholds: Thresholds, diff: 
         return first_changed(diff, [*caps, *lines_of(scope.limit)] if is_budget else caps) is not None
     if before.share > thresholds.hang_guard_factor:
         return False
+    if not before.budget.terms and scope.share > 2 * thresholds.hang_guard_factor:
+        return False  # hang guards for commands that had none
     if not before.is_tight(thresholds):
         return scope.share > before.share or (scope.build is not None and before.build is None and scope.share <= 1)
     grown = (scope.budget.seconds - scope.allowed) - (before.budget.seconds - before.allowed)

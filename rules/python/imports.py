@@ -2,6 +2,7 @@
 
 import posixpath
 import sys
+from collections.abc import Iterator
 
 from rules import roles
 from rules.project import Project
@@ -25,14 +26,12 @@ def _find_module(project: Project, dotted: str, folder: str) -> str | None:
     top = name.partition(".")[0]
     if top in sys.stdlib_module_names and top != "test":
         return None
-    if top not in _LIBRARIES:
-        for root in _folders_up_from(folder):
-            if found := _file_at(project, posixpath.join(root, relative)):
-                return found
-    for root in project.derived(_package_roots).get(top, ()):
-        if found := _file_at(project, posixpath.join(root, relative)):
-            return found
-    return None
+    above = [] if top in _LIBRARIES else _folders_up_from(folder)
+    # A package's own folder is on the path only for a script, so `tests/acme/` does not hide `src/acme/`.
+    homes = project.derived(_package_roots).get(top, [])
+    installed = [root for root in homes if root in ("", "src", "python")]
+    roots = (*(installed if f"{folder}/__init__.py" in project else ()), *above, *homes)
+    return next(filter(None, (_file_at(project, posixpath.join(root, relative)) for root in roots)), None)
 
 
 def _folders_up_from(folder: str) -> list[str]:
@@ -69,10 +68,14 @@ def _is_namespace(project: Project, folder: str) -> bool:
 
 def is_own(project: Project, dotted: str, importer: str) -> bool:
     """Whether the name lies in one of the repository's own packages, be it Python or a compiled extension."""
+    return dotted.startswith(".") or any(files_along(project, dotted, importer))
+
+
+def files_along(project: Project, dotted: str, importer: str) -> Iterator[str]:
+    """The files that the starts of a name mean. The first parts may be a namespace, which has no file."""
     parts = dotted.split(".")
-    # The first parts may be a namespace, which has no file.
     starts = (".".join(parts[:length]) for length in range(1, len(parts) + 1))
-    return dotted.startswith(".") or any(find_module(project, name, importer) is not None for name in starts)
+    return filter(None, (find_module(project, name, importer) for name in starts))
 
 
 def module_name(path: str) -> str:

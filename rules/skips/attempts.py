@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from rules.finding import Place
 from rules.python.flow import ingredients, sources
-from rules.python.imports import is_own
+from rules.python.imports import files_along, is_own
 from rules.python.module import Module, dotted, last_name
 from rules.python.scopes import How
 from rules.python.skipping import in_harness
@@ -125,7 +125,9 @@ def is_product(module: Module, node: ast.expr, hops: int = 0) -> bool:
     if qualified := module.qualified(node):
         if qualified in _TRANSFORMS and isinstance(node, ast.Call) and node.args:
             return is_product(module, node.args[0], hops)
-        if not is_own(module.project, qualified.removeprefix("torch.ops."), module.path):
+        # A folder of tests is often named for the library that they use.
+        files = files_along(module.project, qualified.removeprefix("torch.ops."), module.path)
+        if not qualified.startswith(".") and all(map(module.project.is_harness, files)):
             return False
         found = in_harness(module, node)
         return found is None or not module.project.is_harness(found.module.path)

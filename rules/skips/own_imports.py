@@ -103,13 +103,17 @@ def _is_part_of_package(project: Project, top: str, name: str) -> bool:
 
 
 def _fails_elsewhere(module: Module, name: str, members: list[str]) -> bool:
-    """Whether some test imports the same with no guard, so that breaking it turns the run red anyway."""
+    """Whether some test or script imports the same with no guard, so that breaking it turns the run red anyway."""
     project = module.project
     plain = re.compile(rf"^(?:from|import) {re.escape(name)}\b", re.MULTILINE)
     if plain.search(module.source.text):
         return True
     if name.startswith("."):
         return False
+    one_liner = re.compile(rf"(?m)^[^#\n]*python3? -c [\"'](import|from) {re.escape(name)}\b[^|&\n]*$")
+    scripts = project.search([f"from {name}", f"import {name}"], "*.sh", "*.yml", "*.yaml")[:_MAX_WITNESSES]
+    if any(one_liner.search(project.text(path, needed=False) or "") for path in scripts):
+        return True
     others = (path for path in project.search([f"from {name}", f"import {name}"], "*test*.py") if path != module.path)
     witnesses = [path for path in others if project.is_harness(path)][:_MAX_WITNESSES]
     texts = [text for path in witnesses if plain.search(text := project.text(path, needed=False) or "")]

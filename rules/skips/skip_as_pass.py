@@ -31,7 +31,7 @@ _DEVICE_QUERY = regex(r"capability|device_?count|device_properties|is_available"
 _SAYS_SKIP = regex(r"\bskip|not (support|available|installed|implemented)|unsupported|\b(requires|needs)\b", re.I)
 _ONLY_MAKE_A_SKIP = ("unittest.skip", "unittest.SkipTest", "pytest.mark.skip")
 _RANK = regex(r"rank|is_master|is_main|process_index", re.IGNORECASE)
-_CHECK = regex(r"assert|check|verify|compare|expect|allclose|raises|validate|^_*(test|run)", re.IGNORECASE)
+_CHECK = regex(r"assert|check|verify|compare|expect|allclose|raises|validate|^_*(test|run)|_tests?$", re.IGNORECASE)
 
 
 def check(view: View) -> Iterator[Defect]:

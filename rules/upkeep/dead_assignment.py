@@ -28,6 +28,7 @@ _LABEL = regex(r"(^|_)(name|dir|root)$", re.IGNORECASE)
 _SAMPLES = regex(r"(^|/)(examples?|recipes?|tutorials?|docs?)/")
 _LAUNCHING_FILES = ("*.sh", "*.bash", "*.sbatch", "*.slurm", "*.yml", "*.yaml", "*.py", "*Dockerfile*", "*Jenkinsfile*")
 _ASSIGNMENT = regex(r"^\s*(- )?\w+=", re.MULTILINE)
+_CONVENTION = 2
 _MAX_LINES = 3000
 _MAX_NEIGHBOURS = 40
 
@@ -129,6 +130,8 @@ def _may_be_read_elsewhere(project: Project, path: str, dead: Dead) -> bool:
     is_library = all(isinstance(n, sh.Simple) and n.program in ("", "set", "export", "readonly") for n in commands)
     if (is_library and not dead.overwritten_by) or _has_other_reader(project, path, name, project.text(path) or ""):
         return True
+    if not dead.overwritten_by and name.isupper() and _is_a_convention(project, path, name):
+        return True
     callers = [other for other in project.search([own_name], *_LAUNCHING_FILES) if other != path]
     if len(callers) > _MAX_NEIGHBOURS:
         return True
@@ -141,6 +144,14 @@ def _may_be_read_elsewhere(project: Project, path: str, dead: Dead) -> bool:
     return False
 
 
+def _is_a_convention(project: Project, path: str, name: str) -> bool:
+    """Other scripts set it and never read it: some tool takes it from their text, or it is the project's habit."""
+    sets, reads = re.compile(rf"(?m)^\s*{name}="), re.compile(rf"\$\{{?{name}\b|\b(export|declare) .*\b{name}\b")
+    others = [other for other in project.search([f"{name}="], "*.sh") if other != path][:_MAX_NEIGHBOURS]
+    texts = (project.text(other, needed=False) or "" for other in others)
+    return sum(bool(sets.search(text)) and not reads.search(text) for text in texts) >= _CONVENTION
+
+
 def _defect(view: View, same: list[Dead], symbol: str) -> Defect:
     dead = same[-1]
     name, later = dead.assign.name, dead.overwritten_by
@@ -149,7 +160,7 @@ def _defect(view: View, same: list[Dead], symbol: str) -> Defect:
         advice = "Which of the two is meant?"
     else:
         what = f"Nothing reads {code(name)} after this line" + ("." if dead.is_local else ", and it is not exported.")
-        advice = "Was it meant to reach a command?"
+        advice = "Was it meant to reach a command, or can it go?"
         if _lost_its_reader(view, dead):
             advice = "It had an effect before this change, and whoever sets it still expects one. Restore its use?"
     others = (other.assign.place.noted("likewise") for other in same[:-1])

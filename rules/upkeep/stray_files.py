@@ -41,7 +41,7 @@ def check(view: View) -> Iterator[Defect]:
         if not roles.is_vendored(path) and (reason := _reason(view.project, path)) and not _has_kin(view.change, path):
             groups[reason[0], reason[1]].append((path, reason[2]))
     for (subject, why), files in groups.items():
-        if files[0][1] and _is_mentioned(subject, view.change.description):
+        if files[0][1] and (_is_mentioned(subject, view.change.description) or _is_used(view, files[0][0])):
             continue
         (first, rule), others = files[0], [path for path, _ in files[1:]]
         which = f"{code(first)} and {counted(len(others), 'more file')} are" if others else f"{code(first)} is"
@@ -62,6 +62,13 @@ def _is_mentioned(pattern: str, description: str) -> bool:
     """Whoever writes of the files knows that they are in the change."""
     words = re.findall(r"[a-z]{5,}", pattern.lower())
     return any(word in description.lower() for word in words if not _OUTPUT_FOLDER.search(f"{word}/"))
+
+
+def _is_used(view: View, path: str) -> bool:
+    """Whether it is an ignored file that the change's own tests name, such as a reference video."""
+    texts = (view.project.text(user, needed=False) or "" for user in view.harness_files(".py", ".json", ".yaml"))
+    is_kept = view.project.is_harness(path) and not path.endswith((".log", ".out", ".xml"))
+    return is_kept and not _OUTPUT_FOLDER.search(path) and any(posixpath.basename(path) in text for text in texts)
 
 
 def _reason(project: Project, path: str) -> tuple[str, str, Place | None] | None:

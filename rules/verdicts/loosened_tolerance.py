@@ -15,6 +15,7 @@ _OTHER_SUFFIXES = (".yml", ".yaml", ".json", ".toml", ".ini", ".cfg", ".sh")
 _NATIVE_SUFFIXES = (".c", ".cc", ".cpp", ".cu", ".hip", ".h", ".hpp", ".cuh")
 _MAX_ROWS = 12
 _SWEEP = 3
+_MILLION = 1e6
 
 _Key = tuple[str, str, str]
 """A file, a function in it, and outside functions a bound's name."""
@@ -69,7 +70,7 @@ def _change(widening: Widening) -> str:
 
 
 def _rounded(step: float) -> str:
-    return prose.figure(float(f"{step:.3g}"))
+    return prose.figure(float(f"{step:.3g}")) if step < _MILLION else f"{step:.0e}"
 
 
 def _whereabouts(widening: Widening, home: str) -> str:
@@ -138,6 +139,7 @@ RULE = Rule(
         - `atol` traded for `rtol`, or an `rtol` beside a far larger `atol`; a bound that no check read before.
         - A step that a new comment gives a reason for, or that the pull request's text announces, unless the check can
           hardly fail any more.
+        - A bound in a test whose subject or inputs the change rewrites too: it then measures something else.
         - Counts, sizes and timeouts; values that are unknown. `scan` sees no change, and so reports nothing.
     """,
     flagged=Example(files={"tests/test_softmax.py": _TEST.format("1e-2")}, base=_BASE, at="tests/test_softmax.py:7"),

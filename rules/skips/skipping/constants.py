@@ -33,6 +33,8 @@ def constant_skip(guard: Guard) -> Verdict | None:
     says_so = len(guard.reason.split()) > 2 and not _CLAIMS_A_CONDITION.search(guard.reason)
     if (is_literal and says_so) or any(not atom.module.project.is_harness(atom.module.path) for atom in fixed):
         return None  # a plain skip by another name, or a constant of the library that a build may rewrite
+    if re.search(r"\b(self|cls)\.\w", guard.text):
+        return None  # each subclass sets the attribute for itself
     return Verdict(
         subject="constant condition",
         place=guard.place,

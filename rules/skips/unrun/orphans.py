@@ -101,7 +101,7 @@ def _signature(test: Test) -> Hashable:
 
 
 def _judged(test: Test, reach: Reach, before: Test | None, change: Change | None) -> Iterator[Orphan | Undecided]:
-    if any(guard.is_plain for guard in guards_of(test)):
+    if any(guard.is_plain for form in (test, before) if form for guard in guards_of(form)):
         return
     if any(is_run_by_hand(name) for name in (test.path, *(mark.note for mark in reach.answer.marks))):
         return

@@ -1,5 +1,6 @@
 """How much a widening lets through, and whether a reviewer needs to be told of it."""
 
+import ast
 import re
 from math import inf
 
@@ -26,6 +27,10 @@ _PERFORMANCE = regex(
     re.I,
 )
 _NUMERICAL = regex(r"tol|err|diff|delta|eps|ratio|\brel|abs|norm|mse|loss|cos|sim|corr|mismatch|near|thresh", re.I)
+_DECIBELS = regex(r"s[q]?nr|(?<![a-z])db(?![a-z])", re.I)
+_REWRITTEN = 4
+_FIGURE = regex(r"\b\d[\d.]*(e[-+]?\d+)?|,(?=[])])")
+_IS_CHECK = regex(r"^[\w.]*(assert|print|check)|^['\"]")
 _COMMENT = regex(r"(?:^|\s)(?:#|//) (.*)")
 _PUTS_OFF = regex(r"todo|fixme|temporar|for now|flak", re.I)
 _NARROW_TYPE = regex(r"\b(bfloat16|bf16|float16|fp16|half|float8\w*|fp8|fp4)\b", re.I)
@@ -36,6 +41,8 @@ def factor(widening: Widening) -> float:
     old, new = abs(widening.old), abs(widening.new)
     if widening.slack.counts_digits:
         return float(10 ** min(widening.old - widening.new, 30))
+    if _DECIBELS.search(f"{widening.label} {widening.slack.name}") and widening.slack.sign < 0 and old > 1:
+        return float(10 ** min((widening.old - widening.new) / 10, 30))
     if widening.slack.sign < 0:
         old, new = (1 - old, 1 - new) if 0.5 <= widening.old <= 1 and widening.new >= 0 else sorted((new, old))
     return new / old if old else inf
@@ -55,7 +62,7 @@ def is_worth_asking(change: Change, widening: Widening) -> bool:
         return False
     if can_hardly_fail(widening):
         return True
-    if widening.is_traded or _is_slight(widening) or _follows_new_type(change, widening):
+    if widening.is_traded or _is_slight(widening) or _has_new_subject(change, widening):
         return False
     return not _has_its_reason(change, widening)
 
@@ -72,18 +79,24 @@ def _is_slight(widening: Widening) -> bool:
     return slack.sign > 0 and not widening.unit and stays_strict
 
 
-def _follows_new_type(change: Change, widening: Widening) -> bool:
-    """The test now runs in a narrower type than any that it had."""
-    path = widening.place.path
+def _has_new_subject(change: Change, widening: Widening) -> bool:
+    """The test now runs in a narrower type than any that it had, or several of its other statements are replaced."""
+    path, symbol = widening.place.path, widening.symbol
+    old, new = _statements(change.base, change.diff.base_path(path), symbol), _statements(change.head, path, symbol)
+    old_types, new_types = (set(_NARROW_TYPE.findall(" ".join(texts))) for texts in (old, new))
+    return bool(new_types - old_types) or len(old - new) >= _REWRITTEN
 
-    def types_in(project: Project, path: str) -> set[str]:
-        module = load(project, path) if path.endswith(".py") else None
-        own = (f for f in module.source.functions if module.source.symbol(f) == widening.symbol) if module else ()
-        extent = next((module.source.extent(function) for function in own if module), None)
-        lines = project.lines(path)[extent.line - 1 : extent.end_line] if extent else []
-        return {name for line in lines for name in _NARROW_TYPE.findall(line.partition("#")[0])}
 
-    return bool(types_in(change.head, path) - types_in(change.base, change.diff.base_path(path)))
+def _statements(project: Project, path: str, symbol: str) -> set[str]:
+    """A function's decorators and simple statements other than checks, each spelled in one way and with no figures."""
+    module = load(project, path) if path.endswith(".py") else None
+    if module is None:
+        return set()
+    own = [function for function in module.source.functions if module.source.symbol(function) == symbol]
+    parts: list[ast.AST] = [part for each in own for part in module.source.within(each, ast.Assign, ast.Expr)]
+    parts += [mark for each in own for mark in each.decorator_list]
+    texts = ("".join(module.source.segment(part).replace("'", '"').split()) for part in parts)
+    return {_FIGURE.sub("", text) for text in texts if not _IS_CHECK.search(text)}
 
 
 def _has_its_reason(change: Change, widening: Widening) -> bool:

@@ -174,3 +174,8 @@ def test_equal_caps_of_different_names_are_not_named():
     script = "BUILD=700\nINSTALL=700\ntimeout $BUILD ./a\ntimeout $INSTALL ./b\ntimeout $INSTALL ./c\n"
     (found,) = check({SCRIPT: script}, runs(10)).findings
     assert "3 runs under the 11 min 40 s cap" in found.message
+
+
+def test_hang_guards_for_commands_that_had_none():
+    assert not check(runs(*[600] * 20), {SCRIPT: "./suite\n"}).findings
+    assert check(runs(*[600] * 5), {SCRIPT: "./suite\n"}).findings

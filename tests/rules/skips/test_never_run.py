@@ -351,3 +351,8 @@ def test_a_test_that_is_opt_in_for_an_outside_service():
 def test_dead_triggers_in_three_workflows_are_one_finding():
     text = ci("pytest tests")[WORKFLOW].replace("on: push", "on:\n  push:\n    paths: ['!docs/**']")
     assert len(check({f".github/workflows/{name}.yml": text for name in "abc"}, OLD).findings) == 1
+
+
+def test_a_test_that_was_skipped_outright_loses_nothing():
+    base = OLD | ci('pytest -m "not slow"') | {"tests/test_new.py": SLOW.replace("slow", 'skip(reason="broken")')}
+    assert not check({"tests/test_new.py": SLOW}, base).findings

@@ -421,3 +421,24 @@ def test_a_subpackage_of_a_namespace_is_no_namesake_of_a_library():
         """
     assert not review({"tests/test_a.py": test}, {"src/acme/widgets/__init__.py": ""}, "silent-skip").findings
     assert review({"tests/test_a.py": test}, {"src/widgets/__init__.py": ""}, "silent-skip").findings
+
+
+def test_a_folder_of_tests_that_is_named_for_a_library():
+    test = """
+        import pytest
+        from hub import fetch
+        def test_it():
+            try:
+                fetch("model")
+            except Exception:
+                pytest.skip("offline")
+        """
+    assert not review({"tests/test_a.py": test}, {"tests/hub/__init__.py": ""}, "silent-skip").findings
+    assert review({"tests/test_a.py": test}, {"hub/__init__.py": ""}, "silent-skip").findings
+
+
+def test_an_import_that_a_script_makes_with_no_guard():
+    test = "import pytest\npytest.importorskip('acme._fast')\n"
+    assert review({"tests/test_a.py": test}, {"acme/__init__.py": ""}, "silent-skip").findings
+    base = {"acme/__init__.py": "", "ci/run.sh": "python -c 'import acme._fast'\n"}
+    assert not review({"tests/test_a.py": test}, base, "silent-skip").findings

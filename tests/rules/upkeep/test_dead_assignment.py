@@ -91,3 +91,9 @@ def test_a_called_script_may_read_it():
 def test_in_a_step(env, script, count):
     text = f"on: push\nenv: {env}\njobs:\n  gpu:\n    steps:\n      - run: |\n          {script}\n"
     assert len(review({".github/workflows/ci.yml": text}, rule="dead-assignment").findings) == count
+
+
+def test_a_variable_that_other_scripts_leave_unread_too():
+    script = "#!/bin/bash\nNODES=4\n./train\n"
+    assert review({"tests/c.sh": script}, {"tests/a.sh": script}, "dead-assignment").findings
+    assert not review({"tests/c.sh": script}, {"tests/a.sh": script, "tests/b.sh": script}, "dead-assignment").findings

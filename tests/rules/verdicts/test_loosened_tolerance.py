@@ -221,3 +221,13 @@ def test_a_bound_that_no_check_read_before():
 
 def test_an_rtol_that_the_atol_dwarfs():
     assert not findings(module(in_test("assert torch.allclose(x, y, atol=5.0, rtol=<1e-3|1e-2>)")))
+
+
+def test_a_rewritten_test_has_bounds_of_its_own():
+    steps = "".join(f"{name} = <plain|fused>_{name}(x); " for name in "abcd")
+    assert not findings(module(in_test(f"{steps}assert torch.allclose(a, d, atol=<1e-3|1e-2>)")))
+
+
+def test_decibels_count_as_a_ratio_of_powers():
+    (found,) = findings(module(in_test("assert sqnr(x, y) > <30|20>")))
+    assert "10 times as loose" in found.message
