@@ -93,7 +93,9 @@ def _statements(project: Project, path: str, symbol: str) -> set[str]:
     if module is None:
         return set()
     own = [function for function in module.source.functions if module.source.symbol(function) == symbol]
-    parts: list[ast.AST] = [part for each in own for part in module.source.within(each, ast.Assign, ast.Expr)]
+    parts: list[ast.stmt | ast.expr] = [
+        part for each in own for part in module.source.within(each, ast.Assign, ast.Expr)
+    ]
     parts += [mark for each in own for mark in each.decorator_list]
     texts = ("".join(module.source.segment(part).replace("'", '"').split()) for part in parts)
     return {_FIGURE.sub("", text) for text in texts if not _IS_CHECK.search(text)}
