@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import cache
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -164,10 +165,10 @@ def reaching_exit(shell: Shell) -> Marks:
 
 
 def _mark_losses(shell: Shell) -> None:
-    reached = reaching_exit(shell)
+    reached, is_test_run = reaching_exit(shell), cache(runs_tests)
     for run in shell.record.runs:
         if run.node and run not in reached and run.node.loss is None:
             loss = run.dropped or Loss("later-command", run.place)
-            if any(isinstance(mark, Run) and mark.node and runs_tests(mark.node) for mark in run.after):
+            if any(isinstance(mark, Run) and mark.node and is_test_run(mark.node) for mark in run.after):
                 loss = Loss("after-failure", run.place)
             run.node.loss = replace(loss, output_checked=run.output in reached)
