@@ -28,7 +28,8 @@ def _either_order(verbs: str, objects: str) -> str:
 _WORDS = {
     Step.LOOSENS_BOUND: regex(
         _either_order(
-            r"relax|loos|widen|wider|increas|bump|rais|larger|higher|adjust|updat|tun(e|ing)|lower",
+            r"relax|loos|widen|wider|increas|bump|rais|larger|higher|adjust|updat|tun(e|ing)|lower|reduc"
+            r"|fix|improv|chang",
             r"toleran|[ar]tols?\b|\btols?\b|threshold",
         )
     ),
@@ -39,6 +40,15 @@ _WORDS = {
         rf"|continue[-_ ]on[-_ ]error|soft[-_ ]fail|\ballow\w*{_SAME_SENTENCE}(to fail|[ _]failure)"
     ),
 }
+
+
+_SYNC = regex(rf"(?i)\b(merg|sync|upgrad|updat|rebas|integrat)\w*{_SAME_SENTENCE}\bupstream\b")
+_OPENING = 400
+
+
+def merges_upstream(description: str) -> bool:
+    """A fork takes over another project's work, whose small matters are not its own to settle."""
+    return bool(_SYNC.search(description[:_OPENING]))
 
 
 def is_announced(step: Step, description: str) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from rules.announcements import is_announced
+from rules.announcements import is_announced, merges_upstream
 from rules.catalog import all_rules
 from rules.finding import Defect, Finding, Identity, Severity, Undecided
 from rules.fix_trials import proven_fixes
@@ -108,7 +108,7 @@ def _standing(sightings: Sightings, project: Project, report: Report, descriptio
             places = (defect.place, *defect.related, *defect.blame)
             if any(rival.overlaps(place) for rival in rivals for place in places):
                 report.undecided.append(_not_absent(identity, "another rule reports its cause"))
-            elif defect.step and not _blocks(rule, defect, project) and is_announced(defect.step, description):
+            elif _is_meant(defect, _severity(rule, defect, project), description, project.options.fail_on):
                 report.undecided.append(_not_absent(identity, "the pull request says that it is meant"))
             elif defect.place.path == DESCRIPTION_PATH or project.options.covers(defect.place.path):
                 standing[identity] = defect
@@ -119,9 +119,12 @@ def _severity(rule: Rule, defect: Defect, project: Project) -> Severity:
     return project.options.severities.get(rule.id) or defect.severity or rule.severity
 
 
-def _blocks(rule: Rule, defect: Defect, project: Project) -> bool:
-    """The author's own words must not lift what only someone with write access may dismiss."""
-    return project.options.fail_on is not None and _severity(rule, defect, project).reaches(project.options.fail_on)
+def _is_meant(defect: Defect, severity: Severity, description: str, fail_on: Severity | None) -> bool:
+    if not description or (fail_on and severity.reaches(fail_on)):
+        return False  # the author's own words must not lift what only someone with write access may dismiss
+    if not severity.reaches(Severity.MEDIUM) and merges_upstream(description):
+        return True
+    return defect.step is not None and is_announced(defect.step, description)
 
 
 def _not_absent(identity: Identity, reason: str) -> Undecided:

@@ -7,11 +7,14 @@ from msgspec import Struct
 
 from rules.budgets.forest import Forest, Spot
 from rules.budgets.limits import identity_of, moved, only_fetches
+from rules.budgets.sums import runs_by_cap
 from rules.diff import Diff
 from rules.launch.budget import Budget
 from rules.launch.kinds import is_compile
 from rules.launch.tree import Kind, Limit, Node
 from rules.options import Thresholds
+
+_BLANKET = 20
 
 
 class Scope(Struct, frozen=True, eq=False, dict=True):
@@ -46,6 +49,8 @@ class Scope(Struct, frozen=True, eq=False, dict=True):
     def is_tight(self, thresholds: Thresholds) -> bool:
         if self.share <= thresholds.compile_share or self._is_of_long_caps():
             return False
+        if self.limit.platform_default and max(runs_by_cap(self.budget).values()) >= _BLANKET:
+            return False  # one hang guard on every command, under a limit that nobody chose
         capped = [term.node for term in self.budget.terms if not term.node.pause]
         if capped and all(map(only_fetches, capped)):
             return False

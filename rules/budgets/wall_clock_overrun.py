@@ -242,7 +242,8 @@ multiplied by the number of tests. Time in SLURM's queue counts against the CI j
 `pip install` is no compile, and a sum of nothing but downloads is not reported.
 
 Caps whose sum was already over twice the limit (`hang_guard_factor`) are hang guards and not a budget; `scan` leaves
-those out too. One cap that is too long by itself is left to `timeout-inversion`, and an overrun that a stale count
+those out too. So are twenty equal caps under a platform's default limit, and caps far past the limit on commands that
+had none. One cap that is too long by itself is left to `timeout-inversion`, and an overrun that a stale count
 causes to `stale-timeout-math`. A cap or a count that cannot be worked out adds nothing to the sum.""",
     flagged=Example(
         base=_BASE,

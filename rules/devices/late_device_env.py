@@ -165,7 +165,7 @@ def check(view: View) -> Iterator[Defect]:
         for setting, name in _settings(module):
             if _restores(module, setting) or not _is_for_this_process(module, setting):
                 continue
-            search = Search()
+            search = Search(on_rocm=name.startswith(("HIP", "ROCR")))
             if not (trail := _start_before(module, setting, search) or _start_in_conftests(module, search)):
                 continue
             start = trail[-1]

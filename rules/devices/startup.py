@@ -38,14 +38,20 @@ def _is_left_out(module: Module, step: Step, as_script: bool) -> bool:
     return False
 
 
+def _is_for_cuda_only(module: Module, step: Step) -> bool:
+    guards = ((last_name(test).lower().lstrip("_"), outcome) for test, outcome in module.scopes.guards(step))
+    return any(name in (("is_cuda",) if outcome else ("is_hip", "is_rocm")) for name, outcome in guards)
+
+
 class Search:
     """Looks at each module and function once, within a budget."""
 
-    def __init__(self, *, follows_imports: bool = True) -> None:
+    def __init__(self, *, follows_imports: bool = True, on_rocm: bool = False) -> None:
         self._seen: set[ast.AST] = set()
         self._modules_left = _MAX_MODULES if follows_imports else 0
         self._steps_left = _MAX_STEPS
         self._follows_imports = follows_imports
+        self._on_rocm = on_rocm
 
     def in_frame(self, module: Module, frame: ast.AST, depth: int = 0) -> Trail:
         if frame in self._seen or depth > _MAX_DEPTH:
@@ -58,6 +64,8 @@ class Search:
             self._steps_left -= 1
             if self._steps_left < 0:
                 break
+            if self._on_rocm and _is_for_cuda_only(module, step):
+                continue
             if isinstance(step, ast.Call) and starts_runtime(module, step):
                 return (module.source.place(step, spelling(module.source, step.func)),)
             for other, frame in self._entered(module, step):

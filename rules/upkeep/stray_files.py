@@ -29,6 +29,7 @@ _WRITTEN = regex(
     r".*\.(py|pyi|c|cc|cpp|cu|cuh|h|hpp|hip|inl|sh|cmake|md|rst|ya?ml|toml|patch|jinja|rs|js|ts)|\.git\w+|CMakeLists\.txt"
 )
 _FIXTURES = regex(r"(^|/)(\w*data|fixtures?|golden|assets|docs?)/")
+_KEPT_ON_PURPOSE = regex(r"(^|/)(samples?|fixtures?|golden|assets?|\w*(reference|baseline)\w*)/")
 _TRACE_HEADER = 20_000
 _OUTPUT_FOLDER = regex(r"(^|/)(build|dist|_build|[^/]*\.egg-info|\.?venv|\.[\w-]*cache|__pycache__|wandb|htmlcov)/")
 
@@ -80,7 +81,7 @@ def _reason(project: Project, path: str) -> tuple[str, str, Place | None] | None
         text = project.text(path, needed=False) or ""
         if '"traceEvents"' in text[:_TRACE_HEADER]:
             return "a profiler's output", "a profiler's output", None
-    if _WRITTEN.fullmatch(name) and not _OUTPUT_FOLDER.search(path):
+    if (_WRITTEN.fullmatch(name) or _KEPT_ON_PURPOSE.search(path)) and not _OUTPUT_FOLDER.search(path):
         return None
     folder = path
     while folder:

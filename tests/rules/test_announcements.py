@@ -37,3 +37,10 @@ def test_an_announced_step_is_not_reported_and_resolves_no_thread():
 def test_the_authors_words_lift_no_finding_that_blocks():
     options = Options(fail_on=Severity.MEDIUM)
     assert review(TOLERANT, BASE, "lost-exit-status", options, "Make the GPU tests non-blocking").findings
+
+
+def test_a_merge_from_upstream_gets_only_what_is_grave():
+    files = TOLERANT | {"slurm-123.out": "x\n"}
+    report = review(files, BASE, description="Merge v2.1 from upstream")
+    assert [finding.rule for finding in report.findings] == ["lost-exit-status"]
+    assert len(review(files, BASE).findings) == 2

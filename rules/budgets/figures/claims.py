@@ -141,6 +141,10 @@ def claims_in(remark: Remark, name: str) -> Iterator[Claim]:
             r"defaults? (is|are|of)|the default", before, re.IGNORECASE
         ):
             continue
+        aside = re.search(rf"([^.;()]*)\([ ~]*{re.escape(match[0])} *\)", remark.text[:400])
+        subject = set(re.findall(r"[a-z]+", aside[1].lower())) - _FILLER if aside else set()
+        if len(subject) > 1 and not subject & (LIMIT_WORDS | own_words):
+            continue  # in brackets, it is about the words before it
         words = set(re.findall(r"[a-z][a-z'.]*", f"{before} {_TAIL.sub('', after)}".lower()))
         bare = remark.text.strip(" ~").startswith(match[0])
         if len(words - _FILLER - own_words) > (1 if words & LIMIT_WORDS and words & own_words else 0):

@@ -88,6 +88,7 @@ def _defect(timed: TimedLine, remark: Remark, message: str, fix: tuple[Edit, ...
         gist=f"the figure stated for {code(timed.name)} is not the code's",
         related=(timed.place.noted("the time in force"), *(place.noted("feeds it") for place in sources[:3])),
         blame=(timed.place, *sources),
+        kind=message,
         fix=fix,
     )
 
@@ -115,7 +116,7 @@ def wrong_claim(project: Project, timed: TimedLine, claim: Claim, *, is_only: bo
     )
     if timed.unit not in (None, 1.0) and figure(timed.amount.data) not in amount:
         amount = f"{figure(timed.amount.data)} ({amount})"
-    message = f"This says {claim.text}, but {timed.what or f'{code(timed.name)} is'} {amount}. {_WHICH}"
+    message = f"This says {code(claim.text)}, but {timed.what or f'{code(timed.name)} is'} {amount}. {_WHICH}"
     return _defect(timed, claim.remark, message, (corrected,) if found and is_only else ())
 
 

@@ -13,6 +13,7 @@ from rules.suites.formulas import Atom, always_holds, atoms_of, either, truth_in
 from rules.suites.guards import Guard
 
 _MAX_GUARDS = 8
+_LONG = 120
 _CLAIMS_A_CONDITION = regex(r"requir|\bneeds?\b|\bonly\b|not (available|installed|found)", re.IGNORECASE)
 
 
@@ -38,7 +39,7 @@ def constant_skip(guard: Guard) -> Verdict | None:
     return Verdict(
         subject="constant condition",
         place=guard.place,
-        cause=f"the condition {code(guard.text)} is always true",
+        cause=f"the condition {code(guard.text if len(guard.text) < _LONG else guard.place)} is always true",
         advice="Restore the real condition, or use a plain skip that says why?",
         related=tuple(atom.place.noted("always the same") for atom in fixed[:3]),
         severity=Severity.MEDIUM if is_literal else Severity.HIGH,

@@ -49,7 +49,7 @@ def _compared_as_text(guard: Guard, atoms: list[Atom]) -> Iterator[Verdict]:
                 yield Verdict(
                     subject="version compared as text",
                     place=atom.place,
-                    outcome=f"wrongly skipped on version {version}",
+                    outcome=f"wrongly skipped wherever the version is {version}",
                     cause=f'{code(_written(atom))} compares text, in which "{version}" sorts {side} "{atom.operand}"',
                     advice="Compare `packaging.version.Version`s instead.",
                     related=(guard.place.noted("the skip"),),

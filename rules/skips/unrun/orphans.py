@@ -9,6 +9,7 @@ from msgspec import Struct
 from rules import roles
 from rules.finding import Undecided
 from rules.project import Project
+from rules.python.flow import calls_by_name
 from rules.regex import regex
 from rules.rule import Change, View
 from rules.skips.novelty import files_with_tests, touched_tests
@@ -27,6 +28,9 @@ NEIGHBOURS_RUN = 2 / 3
 """Where fewer of the tests around a new one are run, leaving tests out of CI is the project's habit."""
 
 _SAMPLE = 6
+_PRIVATE_PATH = regex(
+    r"""["']/(home|Users|lustre|mnt|scratch|nfs|gpfs)/(?!user|runner|test|fake|data/)[\w.-]+/[\w.-]+/"""
+)
 _OUTSIDE = regex(
     r"(?<![a-z])(live|online|internet|network access|external|credentials?|api[ _]?keys?|download\w*"
     r"|real[ _](\w+[ _])?(backend|server|service|api|cluster|account|endpoint))(?![a-z])",
@@ -105,6 +109,8 @@ def _judged(test: Test, reach: Reach, before: Test | None, change: Change | None
         return
     if any(is_run_by_hand(name) for name in (test.path, *(mark.note for mark in reach.answer.marks))):
         return
+    if _serves_another_test(test) or (not before and _PRIVATE_PATH.search(test.module.source.text)):
+        return
     if reach.answer.obstacle is Obstacle.GATE and _needs_a_service(test):
         return
     former = None
@@ -128,6 +134,13 @@ def _judged(test: Test, reach: Reach, before: Test | None, change: Change | None
         yield Undecided(symbol="", reason=f"{unexplained[0]} names {test.path} and may run it")
     else:
         yield Orphan(test, reach, former)
+
+
+def _serves_another_test(test: Test) -> bool:
+    """A helper that happens to be named like a test."""
+    source = test.module.source
+    callers = (source.function_of(call) for call in calls_by_name(test.module).get(test.name, ()))
+    return any(caller and caller is not test.function and caller.name.startswith("test") for caller in callers)
 
 
 def _needs_a_service(test: Test) -> bool:

@@ -183,7 +183,7 @@ def _condition_around(module: Module, function: Function, line: int) -> ast.expr
 def _has_its_reason(module: Module, line: int) -> bool:
     """The comments above it say that the check is off, and why."""
     above = takewhile(bool, (module.source.lines[n].strip() for n in range(line - 2, max(line - _MAX_LINES, 0), -1)))
-    comments = takewhile(lambda text: text.startswith("#"), above)
+    comments = (re.sub(r"\b[A-Z]{4,5}\(\S*\)", "", text) for text in takewhile(lambda text: text[0] == "#", above))
     said = " ".join(text for text in comments if not _CODE.search(text))
     return bool(_TURNS_OFF.search(said)) and len(said.replace("#", "").split()) >= _REASON_WORDS
 

@@ -45,7 +45,8 @@ def is_judged_by_a_launcher(module: Module) -> bool:
 def failures(module: Module) -> Iterator[Defect]:
     """`if error > limit: print("failed")`, with nothing after it that fails."""
     source = module.source
-    for branch in source.nodes(ast.If) if holds_tests(module) else ():
+    is_shown_to_people = "/examples/" in f"/{module.path}" and "__main__" in source.text
+    for branch in source.nodes(ast.If) if holds_tests(module) and not is_shown_to_people else ():
         if tallies(module, branch) is None:
             continue
         said = " ".join(source.segment(statement) for statement in (*branch.body, *branch.orelse))

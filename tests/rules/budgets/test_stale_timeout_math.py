@@ -156,3 +156,8 @@ def test_a_comment_that_lists_cases(comment, flagged):
 
 def test_a_comment_inside_a_string_is_data():
     assert found(PY, 'SCRIPT = "timeout 2100 ./all  # Budget: 4 x 600 s + 300 s = 2100 s"\n') == []
+
+
+def test_a_duration_in_brackets_is_about_the_words_before_it():
+    assert not found(SH, "timeout 7200 ./build  # the kernels build from source (~60min)\n")
+    assert found(SH, "timeout 7200 ./build  # generous timeout (60min)\n")

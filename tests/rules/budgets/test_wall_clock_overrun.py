@@ -179,3 +179,8 @@ def test_equal_caps_of_different_names_are_not_named():
 def test_hang_guards_for_commands_that_had_none():
     assert not check(runs(*[600] * 20), {SCRIPT: "./suite\n"}).findings
     assert check(runs(*[600] * 5), {SCRIPT: "./suite\n"}).findings
+
+
+def test_one_guard_on_every_command_under_a_default_limit():
+    assert not check(runs(*[600] * 37), runs(*[600] * 36), minutes=None).findings
+    assert check(runs(*[7200] * 4), runs(*[7200] * 3), minutes=None).findings

@@ -53,3 +53,10 @@ def test_a_library_that_now_starts_on_import_is_blamed():
 def test_set_up_is_judged_by_its_tests(body, mark):
     code = f"{PROBE}\nclass T:\n    def setUp(self):\n        {SET}{mark}\n    def test_a(self):\n        {body}"
     assert len(judged(RULE, {"tests/test_a.py": module(code)})) == bool(mark)
+
+
+@pytest.mark.parametrize(("variable", "count"), [("HIP", 0), ("CUDA", 1)])
+def test_a_start_on_the_other_platform(variable, count):
+    text = "import os, torch\nif IS_CUDA:\n    torch.cuda.current_device()\n"
+    text += f"os.environ['{variable}_VISIBLE_DEVICES'] = '0'\n"
+    assert len(review({"tests/conftest.py": text}, None, RULE).findings) == count

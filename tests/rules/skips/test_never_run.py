@@ -356,3 +356,14 @@ def test_dead_triggers_in_three_workflows_are_one_finding():
 def test_a_test_that_was_skipped_outright_loses_nothing():
     base = OLD | ci('pytest -m "not slow"') | {"tests/test_new.py": SLOW.replace("slow", 'skip(reason="broken")')}
     assert not check({"tests/test_new.py": SLOW}, base).findings
+
+
+def test_a_helper_that_is_named_like_a_test():
+    text = "import unittest\ndef test_step(size):\n    assert size\n"
+    text += "class TestAll(unittest.TestCase):\n    def test_all(self):\n        test_step(2)\nunittest.main()\n"
+    assert not check({"tests/test_new.py": text}, ci("python tests/test_new.py")).findings
+
+
+def test_a_new_file_for_one_persons_machine():
+    private = "MODEL = '/home/kim/models/small'\n" + NEW["tests/test_new.py"]
+    assert not check({"tests/test_new.py": private}, OLD | LIST).findings
