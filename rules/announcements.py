@@ -46,11 +46,17 @@ _SYNC = regex(rf"(?i)\b(merg|sync|upgrad|updat|rebas|integrat)\w*{_SAME_SENTENCE
 _OPENING = 400
 
 
+def _start_and_title(description: str, length: int) -> str:
+    """A pull request's title is the last line of its description."""
+    title = description.rpartition("\n")[2]
+    return f"{title[:_OPENING]}\n{description[:length]}"
+
+
 def merges_upstream(description: str) -> bool:
     """A fork takes over another project's work, whose small matters are not its own to settle."""
-    return bool(_SYNC.search(description[:_OPENING]))
+    return bool(_SYNC.search(_start_and_title(description, _OPENING)))
 
 
 def is_announced(step: Step, description: str) -> bool:
-    text = _HIDDEN.sub("", description[:_MAX_DESCRIPTION])
+    text = _HIDDEN.sub("", _start_and_title(description, _MAX_DESCRIPTION))
     return any(not _DENIAL.search(text[: found.start()][-40:]) for found in _WORDS[step].finditer(text))

@@ -1,6 +1,8 @@
 import pytest
+from msgspec.structs import replace
 
 from bot.review.outcome import State
+from rules.announcements import Step
 from rules.finding import Undecided
 from tests.bot.review.stage import CONFIG, FILE, RULE_ID, bottom_line, flaws, replies, script, text
 
@@ -225,3 +227,9 @@ async def test_hundreds_of_findings_fit_and_settle(stage):
 
     assert (len(pull.threads), pull.check_run.title) == (15, "400 open")
     assert await stage.writes_of_review(pull) == []
+
+
+async def test_a_title_that_announces_the_step_keeps_it_from_being_posted(stage):
+    stage.upgrade(lambda view: (replace(defect, step=Step.LOOSENS_BOUND) for defect in flaws(view)))
+    pull = await stage.open("flaw x 600", title="Relax the tolerance", body="Notes. " * 2000)
+    assert (pull.threads, pull.check_run.conclusion) == ([], "success")

@@ -137,7 +137,7 @@ EVENTS = {
     "reopened": (lambda pull: pull.reopen(), REVIEW),
     "retargeted": (lambda pull: pull.retarget("main"), REVIEW),
     "described": (lambda pull: pull.describe("A table"), REVIEW),
-    "retitled": (lambda pull: pull.announce("edited", changes={"title": {"from": "x"}}), None),
+    "retitled": (lambda pull: pull.announce("edited", changes={"title": {"from": "x"}}), REVIEW),
     "labelled": (lambda pull: pull.announce("labeled"), None),
     "command": (lambda pull: pull.comment("@Skipjack re-review"), REVIEW),
     "command added by an edit": (lambda pull: pull.edit(pull.comment("Hm"), "@bot review"), REVIEW),
