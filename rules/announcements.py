@@ -33,7 +33,7 @@ _WORDS = {
             r"toleran|[ar]tols?\b|\btols?\b|threshold",
         )
     ),
-    Step.RETIRES_TEST: regex(rf"(?i){_SWITCHES_OFF}(tests?(?![a-z])|suite|\bci\b|\bjob)"),
+    Step.RETIRES_TEST: regex(rf"(?i){_SWITCHES_OFF}(tests?(?![a-z])|suite|\bci\b|\bjob)|\bstop installing"),
     Step.RETIRES_CHECK: regex(rf"(?i){_SWITCHES_OFF}(assert|check|comparison)"),
     Step.TOLERATES_FAILURE: regex(
         rf"(?i)\bmake{_SAME_SENTENCE}\b(ci|tests?|jobs?)\b{_SAME_SENTENCE}\boptional|non[- ]?(blocking|gating|fatal)"

@@ -7,6 +7,8 @@ from msgspec import Struct
 
 from rules.announcements import Step
 
+HABIT = 3
+
 
 class Severity(StrEnum):
     HIGH = "high"
@@ -104,6 +106,8 @@ class Defect(Struct, frozen=True, kw_only=True):
     """Other lines whose change can bring the defect in, likeliest first. Used when `place` did not change."""
     kind: str = ""
     """Three or more new defects of one kind in one file are a habit, and are reported as one."""
+    habit_at: int = HABIT
+    """Fewer, where two are hardly ever separate decisions."""
     step: Step | None = None
     """What the author may have done on purpose. If the pull request's text says so, the defect is not reported."""
     magnitude: float = 0
@@ -152,6 +156,7 @@ class Finding(Struct, frozen=True, kw_only=True):
     chart: str | None = None
     links: tuple[tuple[str, str], ...] = ()
     kind: str = ""
+    habit_at: int = HABIT
     parts: tuple["Finding", ...] = ()
     """For a habit: each of its places as a finding of its own."""
 

@@ -11,7 +11,6 @@ from rules.project import Project
 from rules.prose import counted
 from rules.suppressions import is_silenced
 
-HABIT = 3
 _Either = TypeVar("_Either", Defect, Finding)
 
 
@@ -25,10 +24,10 @@ def habits_among(
             kinds[identity.rule, defect.kind].append(identity)
     groups = defaultdict(list)
     for kind, members in kinds.items():
-        is_widespread = across_files and len({member.path for member in members}) >= HABIT
+        is_widespread = across_files and len({member.path for member in members}) >= defects[members[0]].habit_at
         for member in members:
             groups[kind, None if is_widespread else member.path].append(member)
-    return {group[0]: group for group in groups.values() if len(group) >= HABIT}
+    return {group[0]: group for group in groups.values() if len(group) >= defects[group[0]].habit_at}
 
 
 def folded(members: Sequence[_Either]) -> _Either:

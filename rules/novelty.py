@@ -22,6 +22,8 @@ def is_new(rule: Rule, identity: Identity, defect: Defect, before: Sighting, cha
     base_paths = {change.diff.base_path(place.path) for place in (defect.place, *defect.related)}
     if not base_paths.isdisjoint(change.base.unread) or any(doubt.covers(identity) for doubt in before.undecided):
         return change.diff.touches(defect.place)  # unknown at the base does not make old code new
+    if change.diff.base_path(defect.place.path) != defect.place.path:  # it may have moved in from where no rule looks
+        return any(map(change.diff.touches, (defect.place, *defect.blame)))
     return True
 
 

@@ -39,6 +39,7 @@ def place_finding(
         suggestion=suggestion,
         fix=defect.fix,
         kind=defect.kind,
+        habit_at=defect.habit_at,
         chart=defect.chart,
         links=defect.links,
     )

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from bot.review.markdown import plain
 from bot.review.markers import Record, stored, tag
 from rules.finding import Finding, Identity, Undecided
-from rules.habits import HABIT, folded
+from rules.habits import folded
 from rules.prose import code
 from rules.report import Report
 
@@ -68,7 +68,7 @@ def track(records: Iterable[Record], report: Report, moves: Mapping[str, Moves])
             tracked.presence[record.key] = _why_missing(record, moved, report)
     for finding in reported:
         parts = [part for part in finding.parts or [finding] if free.pop(part.identity, None)]
-        tracked.new += [_as_one(parts, reported)] if len(parts) >= HABIT else parts
+        tracked.new += [_as_one(parts, reported)] if len(parts) >= reported.habit_at else parts
     return tracked
 
 

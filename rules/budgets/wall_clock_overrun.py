@@ -75,7 +75,7 @@ def _is_worse(scope: Scope, before: Scope | None, thresholds: Thresholds, diff: 
         # Old hang guards stay hang guards in a new job.
         is_budget = scope.share <= thresholds.hang_guard_factor
         return first_changed(diff, [*caps, *lines_of(scope.limit)] if is_budget else caps) is not None
-    if before.share > thresholds.hang_guard_factor:
+    if before.share > thresholds.hang_guard_factor or (before.share > 1 and scope.limit.platform_default):
         return False
     if not before.budget.terms and scope.share > 2 * thresholds.hang_guard_factor:
         return False  # hang guards for commands that had none

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from rules.announcements import Step
 from rules.finding import Defect, Place, Severity, Undecided
 from rules.project import Project
 from rules.prose import code, listed
@@ -167,6 +168,7 @@ def _defect(tests: list[Test], verdict: Verdict, total: int) -> Defect:
         magnitude=(_WHOLE_FILE if len(tests) == total else len(tests)) if verdict.is_file_wide else 0,
         fix=verdict.fix,
         kind=verdict.subject,
+        step=Step.RETIRES_TEST if verdict.is_file_wide else None,
     )
 
 

@@ -85,6 +85,7 @@ adds it beside tests that a CI file, a script or a build file lists one by one.
 - A `conftest.py` hook changes the selection, or a file that Skipjack does not follow names the test's file.
 - The repository has no CI that runs Python tests, unless the change switches the last such command off.
 - A new test file lies among files of which fewer than two thirds are run: that is the project's habit.
+- A new test's mark is one that five older files carry, or whose registration says that CI leaves it out.
 - The test is deleted, is skipped outright, is a benchmark, or has a mark or folder such as `manual`.
 - An opt-in test whose name, switch or reason says that it needs an outside service, a download or credentials.
 - A function that another test calls, and a new file that holds a path on somebody's own machine.

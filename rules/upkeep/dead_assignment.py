@@ -130,6 +130,8 @@ def _may_be_read_elsewhere(project: Project, path: str, dead: Dead) -> bool:
     is_library = all(isinstance(n, sh.Simple) and n.program in ("", "set", "export", "readonly") for n in commands)
     if (is_library and not dead.overwritten_by) or _has_other_reader(project, path, name, project.text(path) or ""):
         return True
+    if not dead.overwritten_by and re.search(rf"(?m)^\s*# *\S.*\$\{{?{name}\b", project.text(path) or ""):
+        return True  # kept for a command that is commented out
     if not dead.overwritten_by and name.isupper() and _is_a_convention(project, path, name):
         return True
     callers = [other for other in project.search([own_name], *_LAUNCHING_FILES) if other != path]
@@ -162,7 +164,7 @@ def _defect(view: View, same: list[Dead], symbol: str) -> Defect:
         what = f"Nothing reads {code(name)} after this line" + ("." if dead.is_local else ", and it is not exported.")
         advice = "Was it meant to reach a command, or can it go?"
         if _lost_its_reader(view, dead):
-            advice = "It had an effect before this change, and whoever sets it still expects one. Restore its use?"
+            advice = "It had an effect before this change. Restore its use, or remove it?"
     others = (other.assign.place.noted("likewise") for other in same[:-1])
     return Defect(
         place=dead.assign.place,
@@ -172,6 +174,7 @@ def _defect(view: View, same: list[Dead], symbol: str) -> Defect:
         gist=f"the value given to {code(name)} is never used",
         related=(*([later.place.noted("replaces it")] if later else []), *others),
         kind="" if later else "never read",
+        habit_at=2,
     )
 
 

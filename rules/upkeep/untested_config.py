@@ -123,7 +123,11 @@ def _tests_of(project: Project, parser: str) -> list[str]:
     for path in project.search([name], "*.py"):
         if path != parser and _is_test_file(project, path) and not path.endswith("conftest.py"):
             text = project.text(path, needed=False) or ""
-            uses = re.search(rf"^\s*(from|import) .*\b{re.escape(name)}\b|[\"'/]{re.escape(name)}\.py[\"']", text, re.M)
+            imports = re.findall(rf"(?m)^\s*(?:from|import) (?=.*\b{re.escape(name)}\b)([\w.]+)", text)
+            uses = any(
+                each == name or each.partition(".")[0] in parser.split("/") or each[0] == "." for each in imports
+            )
+            uses = uses or bool(re.search(rf"[\"'/]{re.escape(name)}\.py[\"']", text))
             is_unique = len(project.named(posixpath.basename(parser))) == 1
             if uses and (is_unique or find_module(project, name, path) == parser):
                 tests.append(path)

@@ -8,7 +8,7 @@ from rules import prose
 from rules.announcements import Step
 from rules.finding import Defect, Severity
 from rules.rule import Example, Rule, View
-from rules.verdicts.tolerances.weight import can_hardly_fail, factor, is_worth_asking
+from rules.verdicts.tolerances.weight import can_hardly_fail, factor, is_in_decibels, is_worth_asking
 from rules.verdicts.tolerances.widenings import Widening, in_python, in_settings
 
 _OTHER_SUFFIXES = (".yml", ".yaml", ".json", ".toml", ".ini", ".cfg", ".sh")
@@ -65,6 +65,8 @@ def _change(widening: Widening) -> str:
         return f"to {prose.figure(widening.new)} times what it was"
     if step == inf:
         return figures
+    if is_in_decibels(widening):
+        return f"{figures} dB, which allows {_rounded(step)} times the noise"
     what = "as far from perfect" if widening.slack.sign < 0 and 0.5 <= widening.old <= 1 else "as loose"
     return f"{figures}, {_rounded(step)} times {what}"
 

@@ -1,6 +1,7 @@
 """The half of `lost-exit-status` that reads the launch tree: shell scripts, recipes and CI steps."""
 
 import re
+import sys
 from collections.abc import Iterator
 
 from msgspec import Struct
@@ -200,7 +201,8 @@ def _is_judged(project: Project, chain: tuple[Node, ...], loss: Loss, lane: Lane
         return True
     if loss.cause in _DELIBERATE or not roles.is_test(node.place.path):
         return False
-    runs_module = node.name == "python" and any(word.data == "-m" for word in node.argv[1:3])
+    words = [word.data for word in node.argv[1:4]] if node.name == "python" else []
+    runs_module = "-m" in words[:2] and sys.stdlib_module_names.isdisjoint(words)
     return is_workload(node) or (runs_module and loss.cause == "pipe")
 
 

@@ -2,12 +2,12 @@
 
 import posixpath
 import re
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 
 from msgspec import Struct
 
 from rules import roles
-from rules.finding import Undecided
+from rules.finding import Place, Undecided
 from rules.project import Project
 from rules.python.flow import calls_by_name
 from rules.regex import regex
@@ -28,6 +28,7 @@ NEIGHBOURS_RUN = 2 / 3
 """Where fewer of the tests around a new one are run, leaving tests out of CI is the project's habit."""
 
 _SAMPLE = 6
+_MANY_FILES = 4
 _PRIVATE_PATH = regex(
     r"""["']/(home|Users|lustre|mnt|scratch|nfs|gpfs)/(?!user|runner|test|fake|data/)[\w.-]+/[\w.-]+/"""
 )
@@ -159,6 +160,8 @@ def _stands_out(test: Test, reach: Reach, change: Change | None) -> bool:
     answer, project = reach.answer, test.module.project
     if roles.is_benchmark(test.path) or re.search(r"[/_](perf|benchmarks?)[_.]", test.path):
         return False
+    if answer.obstacle is Obstacle.MARKER and change and _is_known_to_stay_out(change.base, answer.marks):
+        return False
     if answer.marks or answer.obstacle is Obstacle.SCRIPT:
         return True
     if answer.obstacle in (Obstacle.IGNORED, Obstacle.DESELECTED):
@@ -171,6 +174,18 @@ def _stands_out(test: Test, reach: Reach, change: Change | None) -> bool:
     if answer.obstacle in (Obstacle.NODE_ID, Obstacle.KEYWORD, Obstacle.MARKER, Obstacle.TEST_NAME):
         return project.derived(_most_tests_run, test.path, tuple(neighbours[:_SAMPLE]))
     return project.derived(_most_files_run, tuple(neighbours))
+
+
+def _is_known_to_stay_out(base: Project, marks: Iterable[Place]) -> bool:
+    """Many older files carry the mark, or its registration says that CI leaves it out."""
+    for name in {mark.note for mark in marks}:
+        says_so = re.compile(rf"(?im)^\W*{re.escape(name)}:.*\b(not|never|excluded|skipped)\b.{{0,30}}\bCI\b")
+        settings = base.search([f"{name}:"], "*pyproject.toml", "*pytest.ini", "*setup.cfg", "*tox.ini")
+        if any(says_so.search(base.text(path, needed=False) or "") for path in settings):
+            return True
+        if len(base.search([f"mark.{name}"], "*test*.py")) > _MANY_FILES:
+            return True
+    return False
 
 
 def neighbours_of(project: Project, path: str, added: frozenset[str]) -> list[str]:

@@ -23,6 +23,8 @@ from rules.values import HOLE
 from rules.verdicts.exit_codes.verdict import Judge, Verdict
 
 _MAX_SIBLINGS = 12
+_GUARD_REACH = 4
+_RANKS_AGAINST_ARGUMENT = regex(r"\bif world_size (<|!=|%) [a-z_][\w.]*[: ]")
 _WATCHED = regex(r"(?i:skip|waived|wrong|mismatch|out of bounds)|\bPASS(ED)?\b")
 
 
@@ -41,7 +43,7 @@ def python_verdicts(project: Project, launches: list[Launch], judge: Judge) -> I
             if sibling and not false_passes:
                 false_passes = (_shown_by(sibling),)
             for false_pass in false_passes:
-                if not _is_forestalled(launch, false_pass.notice):
+                if not _is_forestalled(launch, false_pass.notice) and not _is_up_to_caller(project, false_pass.notice):
                     yield _verdict(project, launch, judge, program, false_pass, sibling)
 
 
@@ -63,6 +65,12 @@ def _is_forestalled(launch: Launch, notice: Notice) -> bool:
         return False
     tests = (source.segment(found) for found in source.within(function, ast.Compare))
     return any(re.search(rf"(?i:gpu|device).*< *{wanted[1]}$", test) for test in tests)
+
+
+def _is_up_to_caller(project: Project, notice: Notice) -> bool:
+    """The skip compares the number of ranks with another of the launch's arguments, so no machine can cause it."""
+    above = project.lines(notice.place.path, needed=False)[max(notice.place.line - _GUARD_REACH, 0) : notice.place.line]
+    return any(map(_RANKS_AGAINST_ARGUMENT.search, above))
 
 
 def _started(launch: Launch) -> Iterator[tuple[Node, tuple[Node, ...]]]:

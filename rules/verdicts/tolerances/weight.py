@@ -41,11 +41,16 @@ def factor(widening: Widening) -> float:
     old, new = abs(widening.old), abs(widening.new)
     if widening.slack.counts_digits:
         return float(10 ** min(widening.old - widening.new, 30))
-    if _DECIBELS.search(f"{widening.label} {widening.slack.name}") and widening.slack.sign < 0 and old > 1:
+    if is_in_decibels(widening):
         return float(10 ** min((widening.old - widening.new) / 10, 30))
     if widening.slack.sign < 0:
         old, new = (1 - old, 1 - new) if 0.5 <= widening.old <= 1 and widening.new >= 0 else sorted((new, old))
     return new / old if old else inf
+
+
+def is_in_decibels(widening: Widening) -> bool:
+    is_floor = widening.slack.sign < 0 and widening.old > 1
+    return is_floor and bool(_DECIBELS.search(f"{widening.label} {widening.slack.name}"))
 
 
 def can_hardly_fail(widening: Widening) -> bool:

@@ -213,7 +213,7 @@ def _helper_defect(module: Module, helper: Definition, calls: list[ast.Call], ma
     others = tuple(source.place(call, "likewise") for call in calls[1:])
     where = "this call and others like it" if others else "this call"
     if returned:
-        problem = f"returns its verdict instead of raising, and nothing acts on the result of {where}"
+        problem = f"only returns what it finds, and nothing acts on the result of {where}"
     else:
         problem = f"only prints the difference, and nothing else judges the values of {where}"
     alone = [statement for call in calls if isinstance(statement := source.parent(call), ast.Expr)]

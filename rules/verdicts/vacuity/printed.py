@@ -16,6 +16,7 @@ from rules.verdicts.vacuity.checks import (
     holds_tests,
     is_comparison,
     is_distance,
+    is_output,
     is_test,
 )
 from rules.verdicts.vacuity.fates import leads_to_a_check, only_shown, returns_a_value, tallies
@@ -29,6 +30,15 @@ _ADMITS_FAILURE = regex(r"fail|mismatch|incorrect|wrong|not (match|close|equal)|
 def _is_about_a_result(module: Module, test: ast.expr) -> bool:
     """As against a test of who prints, or of how much."""
     return isinstance(test, ast.Compare) and not _SETTING.search(module.source.segment(test))
+
+
+def _is_handed_on(module: Module, branch: ast.If) -> bool:
+    """The verdict is a name that a later call is given, which may record it for whoever started the script."""
+    flag = branch.test.operand if isinstance(branch.test, ast.UnaryOp) else branch.test
+    scope = module.source.function_of(branch) or module.source.tree
+    calls = (call for call in module.source.within(scope, ast.Call) if call.lineno > branch.lineno)
+    given = (each for call in calls if not is_output(call) for each in call.args)
+    return isinstance(flag, ast.Name) and any(getattr(each, "id", None) == flag.id for each in given)
 
 
 def is_judged_by_a_launcher(module: Module) -> bool:
@@ -67,7 +77,7 @@ def failures(module: Module) -> Iterator[Defect]:
             is_advice or not is_test(module, function) or not _is_about_a_result(module, branch.test)
         ):
             continue
-        if leads_to_a_check(module, branch) or returns_a_value(module, function):
+        if _is_handed_on(module, branch) or leads_to_a_check(module, branch) or returns_a_value(module, function):
             continue
         yield Defect(
             place=source.place(branch),

@@ -194,6 +194,14 @@ def _storage(module: Module, node: ast.expr, *, same_object: bool = False, hops:
             return None
         case ast.Name():
             return _storage(module, value, same_object=same_object, hops=hops + 1)
+        case ast.Call(ast.Attribute(ast.Name() as library, method), given) if module.qualified(library) and (
+            method.endswith("_") and given
+        ):
+            return _storage(module, given[0], same_object=same_object, hops=hops + 1)  # `torch.sqrt_(x)`
+        case ast.Call(ast.Attribute(ast.Name() as library)) if module.qualified(library) and not argument(
+            value, None, "out"
+        ):
+            return value
         case ast.Call(ast.Attribute(ast.Name() as inner, method)) if method_traits(method) & _SAME_MEMORY and (
             method.endswith("_") or not same_object  # a view has a gradient of its own
         ):

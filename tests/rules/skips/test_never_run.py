@@ -367,3 +367,10 @@ def test_a_helper_that_is_named_like_a_test():
 def test_a_new_file_for_one_persons_machine():
     private = "MODEL = '/home/kim/models/small'\n" + NEW["tests/test_new.py"]
     assert not check({"tests/test_new.py": private}, OLD | LIST).findings
+
+
+def test_a_mark_that_the_project_knows_to_stay_out():
+    base = OLD | ci('pytest -m "not slow"')
+    registered = {"pytest.ini": "[pytest]\nmarkers =\n    slow: takes minutes, and is not run in CI\n"}
+    for known in (registered, {f"tests/test_old_{n}.py": SLOW for n in range(5)}):
+        assert not check({"tests/test_new.py": SLOW}, base | known).findings

@@ -97,3 +97,13 @@ def test_a_variable_that_other_scripts_leave_unread_too():
     script = "#!/bin/bash\nNODES=4\n./train\n"
     assert review({"tests/c.sh": script}, {"tests/a.sh": script}, "dead-assignment").findings
     assert not review({"tests/c.sh": script}, {"tests/a.sh": script, "tests/b.sh": script}, "dead-assignment").findings
+
+
+def test_two_unread_variables_are_one_finding():
+    assert len(review({"tests/a.sh": "#!/bin/bash\nRATE=4\nSIZE=8\n./train\n"}, None, "dead-assignment").findings) == 1
+
+
+def test_a_variable_that_a_commented_out_command_uses():
+    assert not review(
+        {"tests/a.sh": "#!/bin/bash\nRATE=4\n./train\n# ./serve $RATE\n"}, None, "dead-assignment"
+    ).findings

@@ -57,3 +57,8 @@ def test_what_the_library_parses_is_no_list_of_ci():
     edit = {"tests/job/recipe.yaml": "a: 2\n"}
     assert review(edit, base, "untested-config").findings
     assert not review(edit, base | {"acme/__init__.py": ""}, "untested-config").findings
+
+
+def test_a_librarys_module_of_the_same_name_is_not_the_parser():
+    test = {"ci/test_lanes.py": "import torch.lanes\ndef test_it(): ...\n"}
+    assert not review(ADDED, BASE | test, "untested-config").findings

@@ -388,3 +388,10 @@ def test_a_renamed_program_is_no_news():
     renamed = {"tests/test_ring.py": None, "tests/test_loop.py": script} | lane_of("python tests/test_loop.py")
     assert review(base, None, "exit-code-only").findings
     assert not review(renamed, base, "exit-code-only").findings
+
+
+@pytest.mark.parametrize(("needed", "count"), [("shards", 0), ("4", 1)])
+def test_a_skip_that_only_the_launchs_own_arguments_can_cause(needed, count):
+    worker = f"import sys\nif world_size < {needed}:\n    print('SKIP: too few ranks')\n    sys.exit(0)\nwork()\n"
+    test = "import subprocess\ndef test_a():\n    subprocess.run(['python', 'tests/worker.py'], check=True)\n"
+    assert len(review({"tests/test_a.py": test}, {"tests/worker.py": worker}, "exit-code-only").findings) == count

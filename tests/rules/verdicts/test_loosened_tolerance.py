@@ -230,4 +230,4 @@ def test_a_rewritten_test_has_bounds_of_its_own():
 
 def test_decibels_count_as_a_ratio_of_powers():
     (found,) = findings(module(in_test("assert sqnr(x, y) > <30|20>")))
-    assert "10 times as loose" in found.message
+    assert "20 dB, which allows 10 times the noise" in found.message

@@ -302,3 +302,8 @@ def test_steps_that_are_merged_from_two_workflows_only_moved():
     old = {f".github/workflows/{name}.yml": workflow("- run: pytest tests || true", name)[WORKFLOW] for name in "ab"}
     merged = workflow("- run: pytest tests || true\n" * 2 + "- run: echo more words\n" * 9)
     assert not review(merged | dict.fromkeys(old), old, RULE).findings
+
+
+def test_a_tool_of_the_standard_library_is_no_test():
+    text = workflow("- run: python -m zipfile -l a.whl | head")[WORKFLOW]
+    assert not review({".github/workflows/install-test.yml": text}, None, RULE).findings

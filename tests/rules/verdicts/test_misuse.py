@@ -85,3 +85,16 @@ def test_a_value_kept_from_the_first_round_is_no_alias():
                     assert torch.allclose(length, first)
         """
     assert not review({"tests/test_a.py": test}, None, "vacuous-check").findings
+
+
+@pytest.mark.parametrize(("reference", "count"), [("x.clone()", 0), ("x", 1)])
+def test_an_in_place_function_returns_its_argument_and_not_its_library(reference, count):
+    test = f"import torch\ndef test_root(x):\n    y = {reference}\n    ref = torch.sqrt_(y)\n"
+    test += "    out = torch.sqrt_(x)\n    assert torch.allclose(out, ref)\n"
+    assert len(review({"tests/test_a.py": test}, None, "vacuous-check").findings) == count
+
+
+@pytest.mark.parametrize(("ending", "count"), [("record(path, ok)", 0), ("print(ok)", 1)])
+def test_a_printed_verdict_that_is_also_handed_on(ending, count):
+    test = "def test_norm(a, b, path):\n    ok = abs(a - b) <= 1e-3\n    if not ok:\n        print('FAIL: differs')\n"
+    assert len(review({"tests/test_a.py": f"{test}    {ending}\n"}, None, "vacuous-check").findings) == count
