@@ -35,21 +35,25 @@ STUDIED = {
     "ROCm/TheRock": "89553ce37",
 }
 UNSEEN = {
-    "ROCm/rccl": "0cbce2a757",
-    "microsoft/mscclpp": "1f5f065d7b",
-    "axolotl-ai-cloud/axolotl": "067b021c8b",
-    "rapidsai/dask-cuda": "63a1ea9712",
-    "Lightning-AI/lightning-thunder": "1e22aacb1a",
-    "vllm-project/vllm-ascend": "182b75ea84",
-    "THUDM/slime": "624b824a89",
-    "NVIDIA-NeMo/Automodel": "36044ad3d1",
-    "NVIDIA/physicsnemo": "94b355108c",
+    "NVIDIA/cutile-python": "9c3ee3ccc5",
+    "pytorch/torchrec": "a48cef79eb",
+    "vllm-project/vllm-omni": "be81443c8a",
+    "NovaSky-AI/SkyRL": "a9564572eb",
+    "ByteDance-Seed/VeOmni": "d9774494f5",
+    "ROCm/FlyDSL": "11c4174d82",
+    "uccl-project/uccl": "da914a2054",
+    "NVIDIA/nvidia-resiliency-ext": "d8686d9c70",
+    "pytorch/torchtune": "bd2a0fc7c3",
+    "Dao-AILab/quack": "c8ec317005",
 }
+TOO_YOUNG = ("fla-org/flash-linear-attention", "linkedin/Liger-Kernel")
+"""They have no 600 such changes."""
 TIPS = STUDIED | UNSEEN
 # Which of each repository's changes, counted back from its tip, a set holds.
 SETS = {
     "tuning": dict.fromkeys(STUDIED, range(200)),
-    "held-out": dict.fromkeys(STUDIED, range(300, 420)) | dict.fromkeys(UNSEEN, range(120)),
+    "held-out": {name: range(600, 700) for name in STUDIED if name not in TOO_YOUNG}
+    | dict.fromkeys(UNSEEN, range(150)),
 }
 Json = dict[str, Any]
 

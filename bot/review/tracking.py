@@ -68,7 +68,7 @@ def track(records: Iterable[Record], report: Report, moves: Mapping[str, Moves])
             tracked.presence[record.key] = _why_missing(record, moved, report)
     for finding in reported:
         parts = [part for part in finding.parts or [finding] if free.pop(part.identity, None)]
-        tracked.new += [_as_one(parts, reported)] if len(parts) >= reported.habit_at else parts
+        tracked.new += [_as_one(parts, reported)] if len(parts) >= finding.habit_at else parts
     return tracked
 
 
