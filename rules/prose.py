@@ -3,9 +3,11 @@
 import re
 from collections.abc import Sequence
 
+from rules.regex import regex
 from rules.values import HOLE, ROOT
 
 _MAX_SPAN = 120
+_BROKEN_BRACKET = regex(r"(?<=[(\[])\n {0,80}|,?\n {0,80}(?=[)\]])")
 
 
 def printable(text: str) -> str:
@@ -23,7 +25,7 @@ def fence_for(text: str, shortest: int = 3) -> str:
 
 def code(thing: object) -> str:
     """A Markdown code span on one line. A `Place` becomes `path:line`."""
-    text = " ".join(printable(str(thing)).split()) or " "
+    text = " ".join(_BROKEN_BRACKET.sub("", printable(str(thing))).split()) or " "
     if len(text) > _MAX_SPAN:
         text = f"{text[: _MAX_SPAN // 2]}…{text[-_MAX_SPAN // 2 :]}"
     fence = fence_for(text, shortest=1)

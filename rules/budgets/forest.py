@@ -177,6 +177,8 @@ class Forest:
 
 def _runs_tests(node: Node) -> bool:
     """A test file that is run as a script counts only where its tree does not already show what it launches."""
+    if node.name == "python" and node.symbol and any(word.data.endswith(node.place.path) for word in node.argv):
+        return False  # a test starts its own file as a worker
     if node.name not in ("python", "unittest"):
         return node.name == "pytest"
     names_tests = any(word.data == "unittest" or _TEST_FILE.search(word.data) for word in node.argv[:3])

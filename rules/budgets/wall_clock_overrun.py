@@ -169,7 +169,8 @@ def _opening(project: Project, scope: Scope, before: Scope | None, diff: Diff | 
     causes = _causes(project, scope, before, diff) if before and diff else []
     if not causes:
         return f"The caps that {holder(scope.spot.node)} runs one after another add up to {ending}"
-    return f"With {listed(causes, most=2)}, the worst case of {holder(scope.spot.node)} is {ending}"
+    already = " It was past it before, by less." if before and before.share > 1 else ""
+    return f"With {listed(causes, most=2)}, the worst case of {holder(scope.spot.node)} is {ending}{already}"
 
 
 def _causes(project: Project, scope: Scope, before: Scope, diff: Diff) -> list[str]:

@@ -200,7 +200,7 @@ def _fed_back(repeated: _Repeated) -> Iterator[Defect]:
         if not dotted(target) or _is_renewed(repeated, target, call) or not _holds_values(module, target):
             continue
         name, op = prose.code(dotted(target)), prose.code(spelling(source, getattr(call, "func", call)))
-        effect = "grow by the world size each round and soon overflow" if known & Trait.COLLECTIVE else "drift"
+        effect = "grow by the world size each round" if known & Trait.COLLECTIVE else "drift"
         yield Defect(
             place=source.place(call),
             symbol=source.symbol(call),

@@ -95,11 +95,12 @@ def _has_build_switch(project: Project, parts: list[str]) -> bool:
 
 
 def _is_part_of_package(project: Project, top: str, name: str) -> bool:
-    """Whether importing the top package imports it too."""
-    package, _, rest = name.partition(".")
-    written = rf"^ *(from|import) ({re.escape(package)})?\.{re.escape(rest)}\b"
-    is_python = bool(rest) and find_module(project, name, top) is not None
-    return is_python and bool(re.search(written, project.text(top, needed=False) or "", re.MULTILINE))
+    """Whether a package around it imports it too, so that it breaks for every test of that package."""
+    if "." not in name or find_module(project, name, top) is None:
+        return False
+    written = re.compile(rf"(?m)^ *(from|import) [^#\n]*\b{re.escape(name.rpartition('.')[2])}\b")
+    around = (top, *(find_module(project, package, top) for package in _packages_of(name)))
+    return any(written.search(project.text(path, needed=False) or "") for path in around if path)
 
 
 def _fails_elsewhere(module: Module, name: str, members: list[str]) -> bool:

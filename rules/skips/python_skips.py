@@ -36,6 +36,7 @@ _BROAD = {
     | _PROCESS_ERRORS
     | {"RuntimeError", "ValueError", "NVMLError", "CUDARuntimeError", "AmdSmiException"},
 }
+_DEMANDS_GPUS = regex(r"device_count\(\).{0,40}\bassert\b|\bassert\b.{0,40}device_count\(\)")
 _DRIVER_COUNTS = ("nvmlDeviceGetCount", "getDeviceCount", "amdsmi_get_processor_handles")
 _NOUNS = {
     Act.PROBE: "the GPU probe {}",
@@ -72,10 +73,17 @@ def python_skips(view: View) -> Iterator[Defect]:
             and _WORTH_READING.search(view.project.text(path) or "")
             and (module := load(view.project, path))
         ):
-            yield from (caught := list(_caught(module)))
-            yield from _tested(module, caught)
-            yield from _quiet_counts(module)
-            yield from _imported_or_skipped(module)
+            caught = list(_caught(module))
+            for defect in (*caught, *_tested(module, caught), *_quiet_counts(module), *_imported_or_skipped(module)):
+                if defect.kind != Act.PROBE.value or not _lane_demands_gpus(module):
+                    yield defect
+
+
+def _lane_demands_gpus(module: Module) -> bool:
+    """Whether a CI file that names this one asserts the number of GPUs itself, so that a dead driver fails there."""
+    project = module.project
+    lanes = project.search([posixpath.basename(module.path)], "*.yml", "*.yaml", "*.sh")
+    return any(_DEMANDS_GPUS.search(project.text(path, needed=False) or "") for path in lanes)
 
 
 def _files(view: View) -> list[str]:
@@ -133,7 +141,12 @@ def _hands_error_on(module: Module, handler: ast.ExceptHandler) -> bool:
 
 def _error_names(types: list[ast.expr | None]) -> frozenset[str]:
     kinds = (each for kind in types for each in (kind.elts if isinstance(kind, ast.Tuple) else [kind]))
-    return frozenset(last_name(each) if each else "Exception" for each in kinds)
+    return frozenset(_error_name(each) if each else "Exception" for each in kinds)
+
+
+def _error_name(kind: ast.expr) -> str:
+    """`pytest.skip.Exception` is no catch-all."""
+    return dotted(kind) if last_name(kind) in _ANY and not dotted(kind).startswith("builtins.") else last_name(kind)
 
 
 def _swallowed(module: Module, body: list[ast.stmt], types: list[ast.expr | None]) -> Attempt | None:
@@ -357,7 +370,8 @@ def _failed_command(module: Module, test: ast.expr, skip: ast.stmt) -> Attempt |
     if not isinstance(branch, ast.If) or fails(module, branch):
         return None
     found = (each for call in _failing_when(module, test, skip in branch.body) for each in attempts(module, [call]))
-    return next((attempt for attempt in found if attempt.act in (Act.PROBE, Act.BUILD, Act.LAUNCH)), None)
+    programs = (*PROBES, *module.project.options.probes)  # a function that counts gives a count, and no status
+    return next((each for each in found if each.act in (Act.BUILD, Act.LAUNCH) or each.name in programs), None)
 
 
 def _failing_when(module: Module, test: ast.expr, outcome: bool) -> list[ast.expr]:

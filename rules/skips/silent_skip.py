@@ -42,6 +42,7 @@ RULE = Rule(
         - `pytest.importorskip` of a Python module that the project has: that is the idiom for what the module needs.
         - A question to the project about the machine whose error counts as "no", and a fallback on which tests run.
         - `nvidia-smi nvlink` and other queries that fail on a healthy card without the feature.
+        - A probe in a file whose CI step asserts the number of GPUs by itself.
         - Tests in a folder such as `manual` or `local_tests`.
         - A handler that skips on one named error, code or message and re-raises the rest.
         - JAX's `RuntimeError` for a missing backend, and a fallback inside the library under test.

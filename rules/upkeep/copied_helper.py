@@ -2,6 +2,7 @@
 
 import ast
 import posixpath
+import re
 from collections.abc import Iterator
 
 from rules.finding import Defect, Severity
@@ -109,7 +110,8 @@ def _harness_modules(project: Project, folder: str) -> list[str]:
 
 def _by_outline(project: Project, path: str) -> dict[tuple[type, ...], list[tuple[Module, Function]]]:
     index: dict[tuple[type, ...], list[tuple[Module, Function]]] = {}
-    if module := load(project, path, needed=False):
+    holds_tests = re.search(r"(?m)^\s*def test_", project.text(path, needed=False) or "")  # the tests of a `utils`
+    if not (holds_tests and "/test_" in f"/{path}") and (module := load(project, path, needed=False)):
         for function in _helpers(module):
             index.setdefault(_outline(function), []).append((module, function))
     return index

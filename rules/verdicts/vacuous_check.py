@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from rules.finding import Defect, Severity
 from rules.python.flow import each_judged
 from rules.python.module import Module, load
+from rules.python.skipping import is_skip
 from rules.rule import Example, Rule, View
 from rules.verdicts.vacuity import dropped, helpers, misuse, muted, nan, printed, tautologies
 
@@ -60,7 +61,16 @@ def _defects(view: View, module: Module) -> Iterator[Defect]:
     covered = {symbol for symbol, extent in extents.items() if any(map(extent.overlaps, calls))}
     # An assertion that gave way to a helper which only prints is one cause with it.
     kept = (each for each in others if each.subject != "commented-out assertion" or each.symbol not in covered)
-    return _one_for_each_function([*by_helpers, *kept])
+    return _one_for_each_function([each for each in (*by_helpers, *kept) if not _is_skipped(module, each)])
+
+
+def _is_skipped(module: Module, defect: Defect) -> bool:
+    """Nothing passes in a test that is skipped outright."""
+    own = (function for function in module.source.functions if module.source.symbol(function) == defect.symbol)
+    return any(
+        is_skip(module, function.body[0]) or "pytest.mark.skip" in map(module.qualified, function.decorator_list)
+        for function in own
+    )
 
 
 def _unless_read_from_outside(module: Module, finder: Callable[[Module], Iterator[Defect]]) -> list[Defect]:

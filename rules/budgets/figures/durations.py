@@ -88,8 +88,6 @@ def _defect(timed: TimedLine, remark: Remark, message: str, fix: tuple[Edit, ...
         gist=f"the figure stated for {code(timed.name)} is not the code's",
         related=(timed.place.noted("the time in force"), *(place.noted("feeds it") for place in sources[:3])),
         blame=(timed.place, *sources),
-        kind=message,
-        habit_at=2,
         fix=fix,
     )
 

@@ -169,7 +169,7 @@ def _why(orphan: Orphan, cause: Place) -> str:
     if run is None:
         if cause.note not in ("", _LIST):
             return f"The command at {code(cause)} is commented out"
-        return f"No command names the file or its folder, as {code(cause)} does for other tests"
+        return f"CI names its tests one by one, as at {code(cause)}, and no command names this file or its folder"
     setting = f" ({code(answer.place)})" if answer.place and answer.place.path != run.node.place.path else ""
     lane = "" if run.lane.system == "script" else f" in {code(run.lane.title)}"
     return f"At {code(run.node.place)}{lane}, {answer.reason}{setting}"

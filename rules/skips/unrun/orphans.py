@@ -33,8 +33,8 @@ _PRIVATE_PATH = regex(
     r"""["']/(home|Users|lustre|mnt|scratch|nfs|gpfs)/(?!user|runner|test|fake|data/)[\w.-]+/[\w.-]+/"""
 )
 _OUTSIDE = regex(
-    r"(?<![a-z])(live|online|internet|network access|external|credentials?|api[ _]?keys?|download\w*"
-    r"|real[ _](\w+[ _])?(backend|server|service|api|cluster|account|endpoint))(?![a-z])",
+    r"(?<![a-z])(profil\w*|benchmarks?|live|online|internet|network access|external|credentials?"
+    r"|api[ _]?keys?|download\w*|real[ _](\w+[ _])?(backend|server|service|api|cluster|account|endpoint))(?![a-z])",
     re.I,
 )
 
@@ -112,7 +112,7 @@ def _judged(test: Test, reach: Reach, before: Test | None, change: Change | None
         return
     if _serves_another_test(test) or (not before and _PRIVATE_PATH.search(test.module.source.text)):
         return
-    if reach.answer.obstacle is Obstacle.GATE and _needs_a_service(test):
+    if reach.answer.obstacle is Obstacle.GATE and _is_rightly_opt_in(test):
         return
     former = None
     if before:
@@ -144,8 +144,8 @@ def _serves_another_test(test: Test) -> bool:
     return any(caller and caller is not test.function and caller.name.startswith("test") for caller in callers)
 
 
-def _needs_a_service(test: Test) -> bool:
-    """It is opt-in because it talks to something that CI should not depend on."""
+def _is_rightly_opt_in(test: Test) -> bool:
+    """It is opt-in because it only measures, or talks to something that CI should not depend on."""
     gates = gates_of(test)
     words = (test.symbol, *(gate.switch for gate in gates), *(gate.guard.reason for gate in gates if gate.guard))
     return bool(_OUTSIDE.search(" ".join(words)))

@@ -9,6 +9,7 @@ from rules.finding import Defect
 from rules.project import Project
 from rules.prose import code, counted
 from rules.python.module import Definition, Module, last_name, load
+from rules.python.scopes import How
 from rules.python.source import FUNCTIONS, Function
 from rules.regex import regex
 from rules.rule import Change
@@ -200,7 +201,12 @@ def _nested(module: Module, function: Function, naming: Naming) -> Iterator[Defe
     if not (isinstance(outer, FUNCTIONS) and function.name.startswith("test_") and naming.is_function(outer.name)):
         return
     only_marked = all(module.qualified(mark).startswith("pytest.mark.") for mark in function.decorator_list)
-    if only_marked and not _uses(module, function.name) and "locals(" not in module.source.text:
+    is_closure = any(
+        binding.how is not How.IMPORTED and module.source.function_of(binding.node) is outer
+        for name in module.source.within(function, ast.Name)
+        for binding in module.scopes.reaching(name)
+    )
+    if only_marked and not is_closure and not _uses(module, function.name) and "locals(" not in module.source.text:
         yield Defect(
             place=module.source.place(function),
             symbol=module.source.symbol(function),

@@ -88,6 +88,13 @@ def _watched_text(use: Use) -> str | None:
     return next((text for text in texts if _WATCHED.search(text) or any(pattern in text for pattern in own)), None)
 
 
+def _expects_a_skip(use: Use) -> bool:
+    """That test provokes the message, which says nothing of how other runs may end."""
+    test = use.node.test if isinstance(use.node, ast.Assert) else None
+    is_demanded = isinstance(test, ast.Compare) and isinstance(test.ops[0], ast.In)
+    return is_demanded and "skip" in (_watched_text(use) or "").lower()
+
+
 def _sibling(project: Project, launch: Launch, program: Program) -> Use | None:
     """Where another test checks the output of this program, or of one of its family that the same helper starts."""
     path, call = launch.chain[0].module.path, launch.chain[-1]
@@ -99,7 +106,7 @@ def _sibling(project: Project, launch: Launch, program: Program) -> Use | None:
     family = program.name.rpartition("_")[2]
     for other in [path, *filter(project.is_harness, others)][:_MAX_SIBLINGS]:
         for sibling in file_launches(project, other).launches:
-            use = next((use for use in sibling.uses.output if _watched_text(use)), None)
+            use = next((use for use in sibling.uses.output if _watched_text(use) and not _expects_a_skip(use)), None)
             words = [word.data for node, _ in sibling.node.walk() for word in node.argv] if use else []
             is_kin = sibling.chain[-1] == call and any(word.endswith(f"_{family}") for word in words)
             if is_kin or any(word.rpartition("/")[2] == names[0] for word in words):

@@ -34,6 +34,13 @@ _QUESTIONS = ("isinstance", "issubclass", "equals")
 _ERRORS = ("AssertionError", "RuntimeError", "ValueError", "Exception")
 
 
+def _is_on_a_failing_path(module: Module, statement: ast.stmt) -> bool:
+    """A branch around it goes on to raise, or to return a status, whatever the comparison says."""
+    branches = (module.source.parent(test) for test, outcome in module.scopes.guards(statement) if outcome)
+    ends = (branch.body[-1] for branch in branches if isinstance(branch, ast.If))
+    return any(isinstance(end, ast.Raise) or module.source.segment(end) == "return 1" for end in ends)
+
+
 def statements(module: Module) -> Iterator[Defect]:
     """A comparison that stands alone as a statement."""
     source = module.source
@@ -54,6 +61,8 @@ def statements(module: Module) -> Iterator[Defect]:
         if last_name(value) in _ERRORS[1:] and not is_test(module, source.function_of(statement)):
             continue
         if not (forgot_raise or is_question or is_verdict(module, value)) or expects_an_error(module, statement):
+            continue
+        if not forgot_raise and _is_on_a_failing_path(module, statement):
             continue
         guard = source.parent(statement)
         if isinstance(guard, ast.Try) and guard.handlers and len(guard.body) == 1:

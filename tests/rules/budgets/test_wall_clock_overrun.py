@@ -184,3 +184,11 @@ def test_hang_guards_for_commands_that_had_none():
 def test_one_guard_on_every_command_under_a_default_limit():
     assert not check(runs(*[600] * 37), runs(*[600] * 36), minutes=None).findings
     assert check(runs(*[7200] * 4), runs(*[7200] * 3), minutes=None).findings
+
+
+def test_a_file_that_starts_itself_as_a_worker():
+    test = "import subprocess, sys\n" + "".join(
+        f"def test_{name}():\n    subprocess.run([sys.executable, __file__, '{name}'], timeout=60)\n" for name in "ab"
+    )
+    test += "if __name__ == '__main__':\n    work() if sys.argv[1:] else (test_a(), test_b())\n"
+    assert not review({"tests/test_a.py": test}, job("pytest tests"), RULE).findings

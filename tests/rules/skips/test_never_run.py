@@ -45,7 +45,7 @@ LIST = ci("bash ci/run.sh") | {"ci/run.sh": "set -e\npytest tests/test_a.py\npyt
         (ci("pytest tests"), {"tests/test_new.py": GATED}, "RUN_LONG"),
         (ci("RUN_LONG=0 pytest tests"), {"tests/test_new.py": GATED}, "RUN_LONG"),
         (LIST, NEW, "ci/run.sh:3"),
-        (ci('for t in a b; do pytest "tests/test_$t.py"; done'), NEW, "No command names the file"),
+        (ci('for t in a b; do pytest "tests/test_$t.py"; done'), NEW, "no command names this file"),
         (ci('for f in tests/test_*.py; do python "$f"; done'), NEW, "no `__main__` block"),
         (ci("python -m unittest discover -s tests"), {"tests/test_b.py": None}, None),
     ],
@@ -374,3 +374,8 @@ def test_a_mark_that_the_project_knows_to_stay_out():
     registered = {"pytest.ini": "[pytest]\nmarkers =\n    slow: takes minutes, and is not run in CI\n"}
     for known in (registered, {f"tests/test_old_{n}.py": SLOW for n in range(5)}):
         assert not check({"tests/test_new.py": SLOW}, base | known).findings
+
+
+def test_a_closure_that_is_named_like_a_test():
+    text = "def test_main():\n    size = 4\n    def test_step():\n        assert size\n    assert size\n"
+    assert not check({"tests/test_new.py": text}, ci("pytest tests")).findings

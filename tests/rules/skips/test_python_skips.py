@@ -442,3 +442,31 @@ def test_an_import_that_a_script_makes_with_no_guard():
     assert review({"tests/test_a.py": test}, {"acme/__init__.py": ""}, "silent-skip").findings
     base = {"acme/__init__.py": "", "ci/run.sh": "python -c 'import acme._fast'\n"}
     assert not review({"tests/test_a.py": test}, base, "silent-skip").findings
+
+
+@pytest.mark.parametrize(("caught", "count"), [("pytest.skip.Exception", 0), ("Exception", 1)])
+def test_the_error_of_a_skip_is_no_catch_all(caught, count):
+    test = f"import pytest\nfrom acme import gemm\ndef test_a():\n    try:\n        gemm()\n    except {caught}:\n"
+    files = {"tests/test_a.py": f"{test}        pytest.skip('no')\n"}
+    assert len(review(files, {"acme/__init__.py": ""}, "silent-skip").findings) == count
+
+
+@pytest.mark.parametrize("condition", ["% 2 != 0", "!= 0", "> 0"])
+def test_a_count_that_is_compared_with_zero_is_no_exit_status(condition):
+    test = f"import pytest, torch\ndef test_a():\n    if torch.cuda.device_count() {condition}:\n"
+    test += "        pytest.skip('x')\n"
+    assert not review({"tests/test_a.py": test}, None, "silent-skip").findings
+
+
+@pytest.mark.parametrize(("package", "count"), [("from .gemm import run\n", 0), ("", 1)])
+def test_a_module_that_its_package_imports(package, count):
+    test = "import pytest\ntry:\n    from acme.ops.gemm import run\nexcept ImportError:\n    pytest.skip('x')\n"
+    base = {"acme/__init__.py": "", "acme/ops/__init__.py": package, "acme/ops/gemm.py": "def run(): ...\n"}
+    assert len(review({"tests/test_a.py": test}, base, "silent-skip").findings) == count
+
+
+@pytest.mark.parametrize(("guard", "count"), [("assert torch.cuda.device_count() > 1", 0), ("print(1)", 1)])
+def test_a_step_that_demands_its_gpus(guard, count):
+    test = "import pytest, pynvml\ntry:\n    pynvml.nvmlDeviceGetCount()\nexcept Exception:\n    pytest.skip('x')\n"
+    base = {"ci/run.sh": f"python -c 'import torch; {guard}' && pytest tests/test_a.py\n"}
+    assert len(review({"tests/test_a.py": test}, base, "silent-skip").findings) == count

@@ -49,3 +49,8 @@ def test_a_copy_that_another_copy_calls_goes_with_it():
     outer += "    assert abs(found - values[0] * 2 - 1) < max(1, found / 3)\n"
     both = dedent(ORIGINAL) + outer
     assert found({"tests/test_a.py": both}, {"tests/utils.py": both}) == ["tests/test_a.py:8"]
+
+
+def test_the_tests_of_a_utils_module_are_no_harness():
+    tests = dedent(ORIGINAL) + "def test_mean(): ...\n"
+    assert found({"tests/test_a.py": COPY}, {"tests/test_utils.py": tests}) == []

@@ -395,3 +395,13 @@ def test_a_skip_that_only_the_launchs_own_arguments_can_cause(needed, count):
     worker = f"import sys\nif world_size < {needed}:\n    print('SKIP: too few ranks')\n    sys.exit(0)\nwork()\n"
     test = "import subprocess\ndef test_a():\n    subprocess.run(['python', 'tests/worker.py'], check=True)\n"
     assert len(review({"tests/test_a.py": test}, {"tests/worker.py": worker}, "exit-code-only").findings) == count
+
+
+@pytest.mark.parametrize(("operator", "count"), [("in", 0), ("not in", 1)])
+def test_a_sibling_that_provokes_the_skip_is_no_evidence(operator, count):
+    start = (
+        "import subprocess\ndef test_it():\n    done = subprocess.run(['/opt/ring'], capture_output=True, text=True)\n"
+    )
+    base = {"tests/test_a.py": f"{start}    assert 'SKIPPING' {operator} done.stdout\n"}
+    files = {"tests/test_b.py": f"{start}    assert done.returncode == 0\n"}
+    assert len(review(files, base, "exit-code-only").findings) == count

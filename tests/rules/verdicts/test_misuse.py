@@ -98,3 +98,21 @@ def test_an_in_place_function_returns_its_argument_and_not_its_library(reference
 def test_a_printed_verdict_that_is_also_handed_on(ending, count):
     test = "def test_norm(a, b, path):\n    ok = abs(a - b) <= 1e-3\n    if not ok:\n        print('FAIL: differs')\n"
     assert len(review({"tests/test_a.py": f"{test}    {ending}\n"}, None, "vacuous-check").findings) == count
+
+
+@pytest.mark.parametrize(
+    ("body", "count"),
+    [
+        ("torch.allclose(x, y)", 1),
+        ("pytest.skip('broken')\n    torch.allclose(x, y)", 0),
+        ("if x.ndim != y.ndim:\n        torch.allclose(x, y)\n        raise ValueError", 0),
+    ],
+)
+def test_a_dropped_comparison_that_lets_nothing_pass(body, count):
+    test = f"import pytest, torch\ndef test_a(x, y):\n    {body}\n"
+    assert len(review({"tests/test_a.py": test}, None, "vacuous-check").findings) == count
+
+
+def test_code_on_several_lines_is_quoted_on_one():
+    test = "import torch\ndef test_a(x, y):\n    torch.allclose(\n        x,\n        y,\n    )\n"
+    assert "`torch.allclose(x, y)`" in review({"tests/test_a.py": test}, None, "vacuous-check").findings[0].message
