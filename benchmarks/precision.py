@@ -35,25 +35,21 @@ STUDIED = {
     "ROCm/TheRock": "89553ce37",
 }
 UNSEEN = {
-    "NVIDIA/cutile-python": "9c3ee3ccc5",
-    "pytorch/torchrec": "a48cef79eb",
-    "vllm-project/vllm-omni": "be81443c8a",
-    "NovaSky-AI/SkyRL": "a9564572eb",
-    "ByteDance-Seed/VeOmni": "d9774494f5",
-    "ROCm/FlyDSL": "11c4174d82",
-    "uccl-project/uccl": "da914a2054",
-    "NVIDIA/nvidia-resiliency-ext": "d8686d9c70",
-    "pytorch/torchtune": "bd2a0fc7c3",
-    "Dao-AILab/quack": "c8ec317005",
+    "ROCm/ATOM": "ffdf3bb5dd",
+    "NVIDIA/kvpress": "8bb29b9c30",
+    "sgl-project/SpecForge": "a6b6b02300",
+    "NVIDIA/earth2studio": "0e67cdae55",
+    "meta-pytorch/tritonbench": "db2155c807",
+    "facebookresearch/xformers": "ca6d2aa0d4",
+    "NVIDIA/TileGym": "75a1430777",
+    "SandAI-org/MagiAttention": "2c6413571c",
 }
-TOO_YOUNG = ("fla-org/flash-linear-attention", "linkedin/Liger-Kernel")
-"""They have no 600 such changes."""
+LONG_LIVED = ("deepspeedai/DeepSpeed", "NVIDIA/TransformerEngine", "ROCm/aiter", "flashinfer-ai/flashinfer")
 TIPS = STUDIED | UNSEEN
 # Which of each repository's changes, counted back from its tip, a set holds.
 SETS = {
     "tuning": dict.fromkeys(STUDIED, range(200)),
-    "held-out": {name: range(600, 700) for name in STUDIED if name not in TOO_YOUNG}
-    | dict.fromkeys(UNSEEN, range(150)),
+    "held-out": dict.fromkeys(LONG_LIVED, range(700, 850)) | dict.fromkeys(UNSEEN, range(150)),
 }
 Json = dict[str, Any]
 
