@@ -43,6 +43,10 @@ _WORDS = {
 
 
 _SYNC = regex(rf"(?i)\b(merg|sync|upgrad|updat|rebas|integrat)\w*{_SAME_SENTENCE}\bupstream\b")
+_IS_OFF = regex(
+    r"(?i)\b(until|temporar|for now|disabled|known (issue|bug|failure))"
+    rf"|\b(not|never){_SAME_SENTENCE}\b(in|during|for) CI\b"
+)
 _OPENING = 400
 
 
@@ -55,6 +59,11 @@ def _start_and_title(description: str, length: int) -> str:
 def merges_upstream(description: str) -> bool:
     """A fork takes over another project's work, whose small matters are not its own to settle."""
     return bool(_SYNC.search(_start_and_title(description, _OPENING)))
+
+
+def says_it_is_off(words: str) -> bool:
+    """Whether a skip's reason or a docstring tells its readers that the test is switched off, or not for CI."""
+    return bool(_IS_OFF.search(words[:_MAX_DESCRIPTION]))
 
 
 def is_announced(step: Step, description: str) -> bool:

@@ -11,6 +11,7 @@ from rules.fix_trials import proven_fixes
 from rules.habits import folded, habits_among
 from rules.novelty import is_new, only_moved
 from rules.placement import place_finding
+from rules.precedent import follows_convention
 from rules.project import Project
 from rules.report import Report, Unread
 from rules.rule import DESCRIPTION_PATH, Change, Rule, View
@@ -18,6 +19,8 @@ from rules.sighting import Sighting, look
 from rules.suppressions import added_suppressions, is_silenced
 
 Sightings = dict[str, tuple[Rule, Sighting]]
+_WHOLESALE = 300
+"""Nobody writes this many new files for one pull request: they were taken over from elsewhere."""
 
 
 def check(change: Change, rules: Sequence[Rule] | None = None) -> Report:
@@ -63,7 +66,7 @@ def _news(rule: Rule, view: View, change: Change) -> Sighting:
 def _report(sightings: Sightings, view: View, change: Change | None) -> Report:
     project = view.project
     report = Report(rules=list(sightings), fail_on=project.options.fail_on)
-    single = _standing(sightings, project, report, change.description if change else "")
+    single = _standing(sightings, project, report, change)
     habits = habits_among(single, project, across_files=change is not None)
     members = {member for group in habits.values() for member in group}
     standing = {identity: defect for identity, defect in single.items() if identity not in members}
@@ -92,7 +95,7 @@ def _report(sightings: Sightings, view: View, change: Change | None) -> Report:
     return report
 
 
-def _standing(sightings: Sightings, project: Project, report: Report, description: str) -> dict[Identity, Defect]:
+def _standing(sightings: Sightings, project: Project, report: Report, change: Change | None) -> dict[Identity, Defect]:
     """The defects that are wanted and that no other rule owns. Doubts and crashes go into the report."""
     standing = {}
     for rule, seen in sightings.values():
@@ -108,8 +111,8 @@ def _standing(sightings: Sightings, project: Project, report: Report, descriptio
             places = (defect.place, *defect.related, *defect.blame)
             if any(rival.overlaps(place) for rival in rivals for place in places):
                 report.undecided.append(_not_absent(identity, "another rule reports its cause"))
-            elif _is_meant(defect, _severity(rule, defect, project), description, project.options.fail_on):
-                report.undecided.append(_not_absent(identity, "the pull request says that it is meant"))
+            elif change and _is_meant(identity, defect, _severity(rule, defect, project), change):
+                report.undecided.append(_not_absent(identity, "the pull request shows that it is meant"))
             elif defect.place.path == DESCRIPTION_PATH or project.options.covers(defect.place.path):
                 standing[identity] = defect
     return standing
@@ -119,12 +122,15 @@ def _severity(rule: Rule, defect: Defect, project: Project) -> Severity:
     return project.options.severities.get(rule.id) or defect.severity or rule.severity
 
 
-def _is_meant(defect: Defect, severity: Severity, description: str, fail_on: Severity | None) -> bool:
-    if not description or (fail_on and severity.reaches(fail_on)):
-        return False  # the author's own words must not lift what only someone with write access may dismiss
-    if not severity.reaches(Severity.MEDIUM) and merges_upstream(description):
+def _is_meant(identity: Identity, defect: Defect, severity: Severity, change: Change) -> bool:
+    if (fail_on := change.head.options.fail_on) and severity.reaches(fail_on):
+        return False  # the author must not lift what only someone with write access may dismiss
+    is_taken_over = merges_upstream(change.description) or len(change.diff.added) >= _WHOLESALE
+    if is_taken_over and not severity.reaches(Severity.MEDIUM):
         return True
-    return defect.step is not None and is_announced(defect.step, description)
+    if defect.step is not None and is_announced(defect.step, change.description):
+        return True
+    return follows_convention(identity, defect, change)
 
 
 def _not_absent(identity: Identity, reason: str) -> Undecided:

@@ -108,6 +108,8 @@ class Defect(Struct, frozen=True, kw_only=True):
     """Three or more new defects of one kind in one file are a habit, and are reported as one."""
     habit_at: int = HABIT
     """Fewer, where two are hardly ever separate decisions."""
+    convention: str = ""
+    """For a skip: a text by which others like it are found. Where three older files have one, it is not reported."""
     step: Step | None = None
     """What the author may have done on purpose. If the pull request's text says so, the defect is not reported."""
     magnitude: float = 0

@@ -117,11 +117,14 @@ def _expand(node: Node, context: Context) -> None:
             node.name, node.argv = "python", (Value("python"), *node.argv)
         if not context.shallow:
             _call(EXPANDERS[node.name], node, context)
+            home_made.given_tests(node, context)
     elif HOLE in node.name:
         node.opaque = "the program is unknown"
         _after_unknown_prefix(node, context)
     elif node.name.endswith((".sh", ".bash")):
         node.opaque = "the script is not in the repository"
+    else:
+        home_made.given_tests(node, context)
 
 
 def _after_unknown_prefix(node: Node, context: Context) -> None:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from rules import roles
 from rules.launch.commands import program_name, run_below
 from rules.launch.context import Context
 from rules.launch.durations import limit_from
@@ -15,6 +16,7 @@ _QUEUE_LIMITS = ("--queue-timeout", "--wait-timeout", "--lock-timeout")
 _COMMAND_FLAGS = ("--run", "--cmd", "--command", "--exec")
 _COMMANDS = ("python", "pytest", "bash", "sh", "mpirun", "mpiexec", "torchrun", "ctest", "srun", "env")
 _NOT_WRAPPERS = ("pytest", "ctest", "make", "tox", "cmake", "pip", "curl", "wget", "kubectl", "helm", "git")
+_ONLY_NAME_IT = frozenset({"echo", "printf", "grep", "pgrep", "pkill", "which", "install", "add"})
 
 
 def configured(node: Node, context: Context) -> bool:
@@ -49,6 +51,25 @@ def evident(node: Node, context: Context) -> bool:
         context.locate(node.argv[1].data)
     _run(node, flags, command, context)
     return True
+
+
+def given_tests(node: Node, context: Context) -> None:
+    """Expands a program or a Python script whose arguments end in a whole command that runs tests."""
+    words = [word.data for word in node.argv]
+    start = next((at for at in range(1 + (node.name == "python"), len(words)) if _runs_tests(words[at : at + 3])), 0)
+    if not start or node.name in _NOT_WRAPPERS or not _ONLY_NAME_IT.isdisjoint(words[:start]):
+        return
+    if not any(below.argv[1:] and below.argv[-1] == node.argv[-1] for below, above in node.walk() if above):
+        run_below(node, node.argv[start:], context)
+
+
+def _runs_tests(words: list[str]) -> bool:
+    match program_name(words[0]), words[1:]:
+        case "python", ["-m", "pytest" | "unittest"]:
+            return True
+        case "python" | "pytest", [target, *_]:
+            return not target.startswith("-") and roles.is_test(f"{target}/" if "." not in target else target)
+    return False
 
 
 def _own_flags(words: Sequence[Word], limits: tuple[str, ...], operands: int | None) -> tuple[Flags, Sequence[Word]]:

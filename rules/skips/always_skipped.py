@@ -168,6 +168,7 @@ def _defect(tests: list[Test], verdict: Verdict, total: int) -> Defect:
         magnitude=(_WHOLE_FILE if len(tests) == total else len(tests)) if verdict.is_file_wide else 0,
         fix=verdict.fix,
         kind=verdict.subject,
+        convention=verdict.convention,
         step=Step.RETIRES_TEST if verdict.is_file_wide else None,
     )
 
@@ -214,11 +215,13 @@ A condition that holds on any machine is high. Missing hardware is low, as is a 
 version will get wrong.
 """,
     stays_quiet="""
-- A plain `skip`, or `skipif(True)` with a reason that explains it: it says what it does.
+- A plain `skip`, or `skipif(True)` with a reason that explains it: it says what it does. So does a guard on
+  the parameters whose reason says "until" or "disabled".
 - A lane that may select the test has an image or hardware that the repository does not show. Packages count as known
   only where the lane starts from a public base image or installs its own test dependencies.
 - `torch.__version__ < "2.1"`: since torch 1.10 that compares numbers.
-- The repository has no GPU lane at all, or many of its test files already go without the same GPU or package.
+- No lane runs the same test runner on a GPU, or many of its test files already go without the same GPU or package.
+- A test that the change only moves, with a guard that it had before.
 - One change guards more than three files by the same package: its author knows that the package is missing.
 """,
     flagged=Example(files={"tests/test_fp8.py": _FLAGGED}, at="tests/test_fp8.py:6"),

@@ -26,7 +26,8 @@ _COUNTING_CALLS = regex(r"(cuda|hip|cu|nvml)?(get)?_?device_?(get)?_?count(_v2)?
 _COUNTING_NAME = regex(r"(count|num|number_of)_?(\w+_)?(gpu|device|card)s|(gpu|device|card)s?_count", re.I)
 _CAPABILITY_NAME = regex(
     r"^_*(is|has|have|can|supports?|detect|check|probe|query|require|current|find)(_|$)|availab|support|capab|version"
-    r"|^_*determine_|_is_|^check(?-i:[A-Z])|^_*get(_|$)(?!\w*(module|handle|kernel|extension)$)",
+    r"|^_*determine_|_is_|^check(?-i:[A-Z])|^_*get(_|$)(?!\w*(module|handle|kernel|extension)$)"
+    r"|^_*(set|use|select)_(\w+_)?(backend|device|platform)$",  # its one error says that this one is not there
     re.I,
 )
 _BUILD_TOOLS = frozenset(

@@ -15,6 +15,8 @@ from rules.suites.model import Test
 
 _IDLE_LINE = regex(r"\s*(#|$)|(import|from) ")
 _ACTS_ON_OTHERS = regex(r"fixture|def (set_?up|__init__|__new__|pytest_)", re.IGNORECASE)
+_TEST_NAME = regex(r"^ *(?:def test|class Test)(\w+)", re.MULTILINE)
+_MAX_DONORS = 100
 
 Look = Callable[[Project, str], Iterable[Defect | Undecided]]
 
@@ -29,6 +31,9 @@ def new_in(view: View, path: str, look: Look) -> Iterator[Defect | Undecided]:
     old_path = change.diff.base_path(path)
     before = list(look(change.base, old_path)) if old_path in change.base else []
     old = {(item.symbol, item.subject): item for item in before}
+    brought_along = {
+        item.subject for donor in _donors(change, path) for item in look(change.base, donor) if isinstance(item, Defect)
+    }
     for item in found:
         if isinstance(item, Undecided):
             yield item
@@ -37,8 +42,26 @@ def new_in(view: View, path: str, look: Look) -> Iterator[Defect | Undecided]:
         if isinstance(known, Undecided) or old_path in change.base.unread:
             if change.diff.touches(item.place):  # unknown at the base does not make old code new
                 yield item
-        elif known is None or item.magnitude > known.magnitude:
+        elif item.subject not in brought_along and (known is None or item.magnitude > known.magnitude):
             yield item
+
+
+def _donors(change: Change, path: str) -> list[str]:
+    """The base's files that lost a test which this one gained."""
+    diff = change.diff
+    gained = _test_names(change.head, path) - _test_names(change.base, diff.base_path(path))
+    edited = (diff.base_path(other) for other in diff.files if other != path)
+    others = [other for other in (*diff.removed, *edited) if looks_like_test_file(other)][:_MAX_DONORS]
+    return [
+        other
+        for other in (others if gained else ())
+        if gained & (_test_names(change.base, other) - _test_names(change.head, diff.head_path(other)))
+    ]
+
+
+def _test_names(project: Project, path: str) -> set[str]:
+    """In one spelling, since a function is often renamed when it moves into a class."""
+    return {name.replace("_", "").lower() for name in _TEST_NAME.findall(project.text(path, needed=False) or "")}
 
 
 def files_with_tests(view: View) -> Iterator[str]:

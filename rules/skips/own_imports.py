@@ -24,6 +24,7 @@ _LINES_ABOVE = 3
 _BUILD_FILES = ("CMakeLists.txt", "setup.py", "meson_options.txt")
 _MAX_HOPS = 2
 _MAX_WITNESSES = 40
+_MAX_TESTS = 400
 
 
 def imported_names(node: ast.AST) -> list[str]:
@@ -106,7 +107,9 @@ def _is_part_of_package(project: Project, top: str, name: str) -> bool:
 def _fails_elsewhere(module: Module, name: str, members: list[str]) -> bool:
     """Whether some test or script imports the same with no guard, so that breaking it turns the run red anyway."""
     project = module.project
-    plain = re.compile(rf"^(?:from|import) {re.escape(name)}\b", re.MULTILINE)
+    package, _, last = name.rpartition(".")
+    as_member = rf"|^from {re.escape(package)} import (\([^)]*|[^#\n]*)\b{re.escape(last)}\b" if package else ""
+    plain = re.compile(rf"^(?:from|import) {re.escape(name)}\b{as_member}", re.MULTILINE)
     if plain.search(module.source.text):
         return True
     if name.startswith("."):
@@ -115,8 +118,8 @@ def _fails_elsewhere(module: Module, name: str, members: list[str]) -> bool:
     scripts = project.search([f"from {name}", f"import {name}"], "*.sh", "*.yml", "*.yaml")[:_MAX_WITNESSES]
     if any(one_liner.search(project.text(path, needed=False) or "") for path in scripts):
         return True
-    others = (path for path in project.search([f"from {name}", f"import {name}"], "*test*.py") if path != module.path)
-    witnesses = [path for path in others if project.is_harness(path)][:_MAX_WITNESSES]
+    others = (path for path in project.search([last], "*test*.py") if path != module.path)
+    witnesses = [path for path in others if project.is_harness(path)][:_MAX_TESTS]
     texts = [text for path in witnesses if plain.search(text := project.text(path, needed=False) or "")]
     return bool(texts) and all(any(member in text for text in texts) for member in members)
 

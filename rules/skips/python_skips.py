@@ -262,6 +262,7 @@ def _defect(
         symbol=module.source.symbol(node),
         subject=attempt.act.value if attempt.act is Act.PROBE else f"{attempt.act.value} {attempt.name}",
         kind=attempt.act.value,
+        convention=attempt.name if attempt.act in (Act.CALL, Act.IMPORT) else "",
         message=f"If {what} {_failure(node, attempt)}, {outcome}. {advice}",
         gist=f"a failure of {what} ends green",
         related=tuple(related),

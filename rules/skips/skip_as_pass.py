@@ -153,6 +153,8 @@ def _exits(module: Module, statement: ast.stmt) -> Iterator[Exit]:
                 yield handler, handler.body
     if not isinstance(statement, ast.If) or _RANK.search(ast.unparse(statement.test)):
         return
+    if module.source.segment(statement.test).removeprefix("not ").startswith("isinstance("):
+        return  # the case does not apply to this parameter, on any machine
     for block in (statement.body, statement.orelse):
         if not _only_leaves(module, block):
             yield from (found for inner in block for found in _exits(module, inner))

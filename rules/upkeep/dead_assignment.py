@@ -24,7 +24,7 @@ _SPECIAL = regex(
     r"|(CUDA|ROCM)_(HOME|PATH)|(?i:https?_proxy|no_proxy)"
 )
 _HARMLESS_VALUE = regex(r"""["']?(|0|1|-1|false|true|none|unknown|\(\s*\)|\$\{?\d\}?|.*\\(033|e|x1b)\[.*)["']?""", re.I)
-_LABEL = regex(r"(^|_)(name|dir|root)$", re.IGNORECASE)
+_LABEL = regex(r"(^|_)(name|dir|root|include)$", re.IGNORECASE)
 _SAMPLES = regex(r"(^|/)(examples?|recipes?|tutorials?|docs?)/")
 _LAUNCHING_FILES = ("*.sh", "*.bash", "*.sbatch", "*.slurm", "*.yml", "*.yaml", "*.py", "*Dockerfile*", "*Jenkinsfile*")
 _ASSIGNMENT = regex(r"^\s*(- )?\w+=", re.MULTILINE)
@@ -66,6 +66,8 @@ def _matters(dead: Dead) -> bool:
         return False
     if dead.overwritten_by.value.text == value.text if dead.overwritten_by else _LABEL.search(name):
         return False
+    if not dead.overwritten_by and value.text.lstrip("\"'").startswith(("http://", "https://")):
+        return False  # an address that is kept at hand
     if _HARMLESS_VALUE.fullmatch(value.text):
         return not dead.overwritten_by and name.isupper() and value.text.strip("\"'") == "1"
     return bool(dead.overwritten_by) or not any(isinstance(part, sh.Substitution) for part in sh.walk(value))
@@ -202,7 +204,7 @@ RULE = Rule(
         - Whatever `eval`, `${!name}`, a trap or an unknown sourced file may read.
         - A defensive initial value such as `""` or `0`, a table of colours, and output that is captured only to
           hide it. An argument or a `${NAME:-default}` setting, unless this change takes away its last reader.
-        - A line that is merely repeated, an unused name or folder, and scripts among the examples.
+        - A line that is merely repeated, an unused name, folder or address, and scripts among the examples.
         - In a CI file, a variable that the file names elsewhere, since it may be part of the job's environment.
     """,
     flagged=Example(files={"ci/build.sh": _SCRIPT}, at="ci/build.sh:3"),

@@ -1,5 +1,6 @@
 """A check that cannot fail."""
 
+import ast
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import islice
@@ -65,10 +66,12 @@ def _defects(view: View, module: Module) -> Iterator[Defect]:
 
 
 def _is_skipped(module: Module, defect: Defect) -> bool:
-    """Nothing passes in a test that is skipped outright."""
+    """Nothing passes in a test that is skipped outright, and nothing runs below a `return`."""
     own = (function for function in module.source.functions if module.source.symbol(function) == defect.symbol)
     return any(
-        is_skip(module, function.body[0]) or "pytest.mark.skip" in map(module.qualified, function.decorator_list)
+        is_skip(module, function.body[0])
+        or "pytest.mark.skip" in map(module.qualified, function.decorator_list)
+        or any(isinstance(each, ast.Return) and (each.end_lineno or 0) < defect.place.line for each in function.body)
         for function in own
     )
 

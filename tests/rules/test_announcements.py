@@ -44,3 +44,9 @@ def test_a_merge_from_upstream_gets_only_what_is_grave():
     report = review(files, BASE, description="Merge v2.1 from upstream")
     assert [finding.rule for finding in report.findings] == ["lost-exit-status"]
     assert len(review(files, BASE).findings) == 2
+
+
+@pytest.mark.parametrize(("size", "count"), [(300, 0), (30, 1)])
+def test_a_wholesale_import_gets_no_small_findings(size, count):
+    files = {f"lib/part_{number}.h": "" for number in range(size)} | {"slurm-123.out": "x\n"}
+    assert len(review(files, BASE, "stray-files").findings) == count

@@ -104,11 +104,9 @@ def _machine(run: Run) -> str:
 
 
 def _for_hardware(project: Project, guards: list[Guard], runs: list[Run]) -> Verdict | None:
-    if not any(
-        hardware_of(run).get(GPU_PRESENT) or "gpu" in " ".join(run.lane.runner).lower()
-        for run in coverage_of(project).runs()
-    ):
-        return None  # the GPUs are in a CI that lives elsewhere
+    alike = (run for run in coverage_of(project).runs() if run.selection.runner == runs[0].selection.runner)
+    if not any(hardware_of(run).get(GPU_PRESENT) or "gpu" in " ".join(run.lane.runner).lower() for run in alike):
+        return None  # such tests get their GPUs by hand, or in a CI that lives elsewhere
     written = guards[0].text.partition("\n")[0]
     if len(project.search([written], "*.py")) > HABIT and any(hardware_of(run).get(GPU_PRESENT) for run in runs):
         return None  # the project knows that it has tests for cards that CI lacks
@@ -125,5 +123,6 @@ def _for_hardware(project: Project, guards: list[Guard], runs: list[Run]) -> Ver
             *dict.fromkeys(run.lane.place.noted("selects the tests") for run in runs[:3]),
         ),
         severity=Severity.LOW,
+        convention=written,
         is_file_wide=True,
     )

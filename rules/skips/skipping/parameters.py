@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
 
+from rules.announcements import says_it_is_off
 from rules.finding import Place, Severity
 from rules.prose import code, listed
 from rules.python.data import Opaque
@@ -41,6 +42,8 @@ def skipped_parameters(test: Test, guards: list[Guard]) -> Verdict | None:
         if number > _MAX_CASES or (guard := next(holding, None)) is None:
             return None
         culprits[guard] = None
+    if all(says_it_is_off(guard.reason) for guard in culprits):
+        return None
     first, *others = culprits
     used = listed([code(name) for axis in axes for name in axis.names if name in names])
     return Verdict(

@@ -16,5 +16,6 @@ class Verdict(Struct, frozen=True, kw_only=True):
     """These lines can bring the defect in too."""
     fix: tuple[Edit, ...] = ()
     severity: Severity = Severity.MEDIUM
+    convention: str = ""
     is_file_wide: bool = False
     """All of a file's tests with this subject make one finding, wherever their guards stand."""

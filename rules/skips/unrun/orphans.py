@@ -1,5 +1,6 @@
 """The tests that no lane selects, and of which the author would want to hear."""
 
+import ast
 import posixpath
 import re
 from collections.abc import Hashable, Iterable, Iterator
@@ -32,6 +33,7 @@ _MANY_FILES = 4
 _PRIVATE_PATH = regex(
     r"""["']/(home|Users|lustre|mnt|scratch|nfs|gpfs)/(?!user|runner|test|fake|data/)[\w.-]+/[\w.-]+/"""
 )
+_MEASURES = regex(r"(^test_|_)(perf(ormance)?|bench(mark)?)$")
 _OUTSIDE = regex(
     r"(?<![a-z])(profil\w*|benchmarks?|live|online|internet|network access|external|credentials?"
     r"|api[ _]?keys?|download\w*|real[ _](\w+[ _])?(backend|server|service|api|cluster|account|endpoint))(?![a-z])",
@@ -138,9 +140,10 @@ def _judged(test: Test, reach: Reach, before: Test | None, change: Change | None
 
 
 def _serves_another_test(test: Test) -> bool:
-    """A helper that happens to be named like a test."""
+    """A helper that happens to be named like a test: another calls it, or hands it to `spawn`."""
     source = test.module.source
-    callers = (source.function_of(call) for call in calls_by_name(test.module).get(test.name, ()))
+    handed_on = [name for name in source.nodes(ast.Name) if name.id == test.name and not test.classes]
+    callers = map(source.function_of, (*calls_by_name(test.module).get(test.name, ()), *handed_on))
     return any(caller and caller is not test.function and caller.name.startswith("test") for caller in callers)
 
 
@@ -159,6 +162,8 @@ def _stands_out(test: Test, reach: Reach, change: Change | None) -> bool:
     """Whether a test that never ran is left out by oversight, as far as its surroundings tell."""
     answer, project = reach.answer, test.module.project
     if roles.is_benchmark(test.path) or re.search(r"[/_](perf|benchmarks?)[_.]", test.path):
+        return False
+    if _MEASURES.search(test.name):
         return False
     if answer.obstacle is Obstacle.MARKER and change and _is_known_to_stay_out(change.base, answer.marks):
         return False

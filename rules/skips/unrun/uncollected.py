@@ -5,6 +5,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 
+from rules.announcements import says_it_is_off
 from rules.finding import Defect
 from rules.project import Project
 from rules.prose import code, counted
@@ -116,7 +117,7 @@ def _misnamed(module: Module, function: Function, naming: Naming, *, was_test: b
     marks = [module.qualified(mark) for mark in function.decorator_list]
     is_marked = any(mark.startswith("pytest.mark.") for mark in marks) and "pytest.mark.skip" not in marks
     is_meant = was_test or is_marked or _MISSPELLED.fullmatch(function.name) or _lacks_only_the_name(module, function)
-    if is_meant and not _is_used(module, function.name):
+    if is_meant and not says_it_is_off(ast.get_docstring(function) or "") and not _is_used(module, function.name):
         yield Defect(
             place=module.source.place(function),
             symbol=module.source.symbol(function),

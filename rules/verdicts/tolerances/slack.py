@@ -235,6 +235,8 @@ class _Tracer:
 def _bound(module: Module, comparison: ast.Compare, node: ast.AST) -> Slack | None:
     sides = [comparison.left, *comparison.comparators]
     position = next(index for index, side in enumerate(sides) if side is node)
+    if 0 < position < len(sides) - 1:
+        return None  # held from both sides, it is an expected value
     operator = comparison.ops[max(position - 1, 0)]
     measure = sides[position - 1 if position else 1]
     if not isinstance(operator, ast.Lt | ast.LtE | ast.Gt | ast.GtE) or not _is_measure(module, measure, node):

@@ -95,10 +95,10 @@ def _has_a_second_chance(module: Module, attempt: ast.Try | ast.With) -> bool:
     last = _assertions(module, attempt.body)[-1]
     function = source.function_of(attempt)
     later = [check for check in checks_of(module, function or source.tree) if start_of(check) > end_of(attempt)]
-    compared = {name.id for name in source.within(last, ast.Name)} & module.scopes.bindings(
-        function or source.tree
-    ).keys()
-    if later and (not is_test(module, function) or compared <= depended_on(module, later)):
+    settings = {name for keyword in source.within(last, ast.keyword) for name in source.within(keyword, ast.Name)}
+    operands = {name.id for name in source.within(last, ast.Name) if name not in settings}
+    compared = operands & module.scopes.bindings(function or source.tree).keys()
+    if later and (not is_test(module, function) or (compared and compared <= depended_on(module, later))):
         return True
     records = [
         each

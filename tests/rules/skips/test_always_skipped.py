@@ -290,3 +290,24 @@ def test_a_lane_that_hides_all_cards_but_one(cards, count):
     base = lane("[self-hosted, gpu]")
     base = {path: text.replace("pytest", f"CUDA_VISIBLE_DEVICES={cards} pytest") for path, text in base.items()}
     assert len(messages(guarded("torch.cuda.device_count() < 2"), base)) == count
+
+
+@pytest.mark.parametrize(("command", "count"), [("pytest gpu_tests", 1), ("python serve.py", 0)])
+def test_gpus_that_only_run_other_things(command, count):
+    gpu = {path: text.replace("pytest tests", command) for path, text in lane("[self-hosted, gpu]", job="big").items()}
+    base = lane("ubuntu-latest") | gpu | {"serve.py": "", "gpu_tests/test_big.py": "def test_big(): ...\n"}
+    assert len(messages(guarded("not torch.cuda.is_available()"), base)) == count
+
+
+@pytest.mark.parametrize(("left", "count"), [("", 0), (None, 1)])
+def test_a_test_that_moves_with_its_guard(left, count):
+    test = guarded("torch.cuda.get_device_capability != (9, 0)")[PATH]
+    rest = "".join(f"def test_{number}():\n    assert {number} * 2 > {number}\n" for number in range(1, 9))
+    files = {"tests/test_new.py": test, PATH: rest + (test if left is None else left)}
+    assert len(messages(files, {PATH: rest + test})) == count
+
+
+@pytest.mark.parametrize(("reason", "count"), [("hangs; off until the driver is fixed", 0), ("not supported", 1)])
+def test_a_guard_on_every_parameter_that_says_so(reason, count):
+    test = f"{HEADER}@pytest.mark.parametrize('n', [1])\ndef test_op(n):\n    if n == 1:\n"
+    assert len(messages({PATH: f"{test}        pytest.skip('{reason}')\n    assert n\n"})) == count

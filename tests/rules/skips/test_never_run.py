@@ -379,3 +379,40 @@ def test_a_mark_that_the_project_knows_to_stay_out():
 def test_a_closure_that_is_named_like_a_test():
     text = "def test_main():\n    size = 4\n    def test_step():\n        assert size\n    assert size\n"
     assert not check({"tests/test_new.py": text}, ci("pytest tests")).findings
+
+
+@pytest.mark.parametrize(("use", "count"), [("spawn(test_ring, nprocs=2)", 0), ("spawn(print, nprocs=2)", 1)])
+def test_a_worker_that_a_test_case_spawns(use, count):
+    case = "import unittest\nclass Ring(unittest.TestCase):\n    def test_all(self):\n        {}\n"
+    base = ci("python -m unittest discover -s tests") | {"tests/test_a.py": case.format("pass")}
+    worker = "def test_ring(rank):\n    assert rank < 2\n"
+    assert len(check({"tests/test_new.py": worker + case.format(use)}, base).findings) == count
+
+
+@pytest.mark.parametrize(
+    ("command", "count"),
+    [
+        ("python ci/lock.py --devices 6,7 python -m pytest tests", 0),
+        ("gpu-lock -n 2 pytest tests", 0),
+        ("python ci/lock.py --devices 6,7", 1),
+    ],
+)
+def test_the_command_moves_behind_a_wrapper(command, count):
+    base = (
+        ci("pytest tests", "pytest other")
+        | OLD
+        | {"ci/lock.py": "import os, sys\nos.execvp(sys.argv[3], sys.argv[3:])\n"}
+    )
+    assert len(check(ci(command, "pytest other"), base).findings) == count
+
+
+@pytest.mark.parametrize(("words", "count"), [("Too slow, so not run in CI.", 0), ("Sums.", 1)])
+def test_a_renamed_test_that_says_why(words, count):
+    renamed = f'def _test_sum():\n    """{words}"""\n    assert 1 + 1 == 2\n'
+    assert len(check({"tests/test_a.py": renamed}, OLD).findings) == count
+
+
+@pytest.mark.parametrize(("name", "count"), [("test_perf", 0), ("test_edges", 1)])
+def test_a_measurement_that_the_filter_leaves_out(name, count):
+    base = ci("pytest -k 'sum or max'") | OLD
+    assert len(check({"tests/test_a.py": f"{PLAIN}def {name}():\n    assert run()\n"}, base).findings) == count

@@ -470,3 +470,17 @@ def test_a_step_that_demands_its_gpus(guard, count):
     test = "import pytest, pynvml\ntry:\n    pynvml.nvmlDeviceGetCount()\nexcept Exception:\n    pytest.skip('x')\n"
     base = {"ci/run.sh": f"python -c 'import torch; {guard}' && pytest tests/test_a.py\n"}
     assert len(review({"tests/test_a.py": test}, base, "silent-skip").findings) == count
+
+
+@pytest.mark.parametrize(("call", "count"), [("set_backend", 0), ("set_weights", 1)])
+def test_a_call_that_only_selects_a_backend(call, count):
+    test = f"import acme, pytest\ndef test_a():\n    try:\n        acme.{call}('x')\n    except Exception:\n"
+    test += "        pytest.skip('x')\n"
+    assert len(review({"tests/test_a.py": test}, {"acme/__init__.py": ""}, "silent-skip").findings) == count
+
+
+@pytest.mark.parametrize(("other", "count"), [("from acme import _ext", 0), ("from acme import ops  # _ext", 1)])
+def test_another_test_imports_it_as_a_member(other, count):
+    test = "import pytest\ntry:\n    import acme._ext\nexcept ImportError:\n    pytest.skip('x')\n"
+    base = {"acme/__init__.py": "", "tests/test_b.py": f"{other}\n"}
+    assert len(review({"tests/test_a.py": test}, base, "silent-skip").findings) == count

@@ -108,3 +108,7 @@ def test_a_function_that_its_script_hands_on_is_no_test():
     )
     assert review({"tests/test_a.py": test}, None, "skip-as-pass").findings
     assert not review({"tests/test_a.py": f"{test}list(map(test_gemm, [1, 2]))\n"}, None, "skip-as-pass").findings
+
+
+def test_a_case_that_does_not_apply_to_a_type():
+    assert not found('if not isinstance(backend, Sparse):\n    print("skipping")\n    return\nassert run()')

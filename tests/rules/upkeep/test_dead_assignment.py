@@ -107,3 +107,7 @@ def test_a_variable_that_a_commented_out_command_uses():
     assert not review(
         {"tests/a.sh": "#!/bin/bash\nRATE=4\n./train\n# ./serve $RATE\n"}, None, "dead-assignment"
     ).findings
+
+
+def test_an_address_that_is_kept_at_hand():
+    assert not on_script("NIGHTLY=https://example.org/nightly\npytest").findings

@@ -231,3 +231,7 @@ def test_a_rewritten_test_has_bounds_of_its_own():
 def test_decibels_count_as_a_ratio_of_powers():
     (found,) = findings(module(in_test("assert sqnr(x, y) > <30|20>")))
     assert "20 dB, which allows 10 times the noise" in found.message
+
+
+def test_an_expected_value_between_two_bounds():
+    assert not findings(module(in_test("flops = <256|1024>\nassert fn(x) * 0.99 < flops < fn(x) * 1.01")))

@@ -271,3 +271,14 @@ def test_a_printed_verdict_that_the_launcher_reads(launch, count):
 def test_a_private_test_that_returns_its_verdict():
     helper = "def _test_model(a, b):\n    return a.sum() == b\n"
     assert judged(RULE, {"tests/test_it.py": module(helper + in_test("_test_model(x, y)  #!"))})
+
+
+@pytest.mark.parametrize(("measured", "count"), [("a - b", 0), ("x", 1)])
+def test_a_diagnostic_comparison_before_the_real_check(measured, count):
+    body = "a, b, tols = fn(x), fn(y), dict(atol=0.1)\ntry:\n    torch.testing.assert_close(a, b, **tols)\n"
+    body += f"except Exception as error:\n    print(error)\nassert ({measured}).norm() < 1"
+    assert len(review({"tests/test_it.py": module(in_test(body))}, None, RULE).findings) == count
+
+
+def test_code_below_a_return():
+    assert not review({"tests/test_it.py": module(in_test("return\ntorch.allclose(x, y)"))}, None, RULE).findings
