@@ -35,21 +35,26 @@ STUDIED = {
     "ROCm/TheRock": "89553ce37",
 }
 UNSEEN = {
-    "ROCm/ATOM": "ffdf3bb5dd",
-    "NVIDIA/kvpress": "8bb29b9c30",
-    "sgl-project/SpecForge": "a6b6b02300",
-    "NVIDIA/earth2studio": "0e67cdae55",
-    "meta-pytorch/tritonbench": "db2155c807",
-    "facebookresearch/xformers": "ca6d2aa0d4",
-    "NVIDIA/TileGym": "75a1430777",
-    "SandAI-org/MagiAttention": "2c6413571c",
+    "ROCm/iris": "3b4c197043",
+    "meta-pytorch/torchcomms": "59426ba4bf",
+    "meta-pytorch/torchforge": "6e77f0b375",
+    "LMCache/LMCache": "54641cad89",
+    "inclusionAI/AReaL": "4aef98d8d8",
+    "huggingface/accelerate": "16cb6eb80d",
+    "FlagOpen/FlagGems": "532ff438c7",
+    "rapidsai/kvikio": "2e98113da4",
+    "vllm-project/speculators": "c05b95b303",
+    "intel/auto-round": "b9f3d0079d",
+    "NVIDIA/cudnn-frontend": "3929da2ef4",
+    "InternLM/xtuner": "b934f46209",
+    "facebookresearch/fairscale": "146f160241",
+    "meta-pytorch/torchcodec": "78ed5ad8b9",
 }
-LONG_LIVED = ("deepspeedai/DeepSpeed", "NVIDIA/TransformerEngine", "ROCm/aiter", "flashinfer-ai/flashinfer")
 TIPS = STUDIED | UNSEEN
 # Which of each repository's changes, counted back from its tip, a set holds.
 SETS = {
     "tuning": dict.fromkeys(STUDIED, range(200)),
-    "held-out": dict.fromkeys(LONG_LIVED, range(700, 850)) | dict.fromkeys(UNSEEN, range(150)),
+    "held-out": dict.fromkeys(UNSEEN, range(120)),
 }
 Json = dict[str, Any]
 

@@ -125,8 +125,9 @@ def _severity(rule: Rule, defect: Defect, project: Project) -> Severity:
 def _is_meant(identity: Identity, defect: Defect, severity: Severity, change: Change) -> bool:
     if (fail_on := change.head.options.fail_on) and severity.reaches(fail_on):
         return False  # the author must not lift what only someone with write access may dismiss
-    is_taken_over = merges_upstream(change.description) or len(change.diff.added) >= _WHOLESALE
-    if is_taken_over and not severity.reaches(Severity.MEDIUM):
+    if not severity.reaches(Severity.MEDIUM) and merges_upstream(change.description):
+        return True
+    if severity is not Severity.HIGH and len(change.diff.added) >= _WHOLESALE and defect.place.path not in change.base:
         return True
     if defect.step is not None and is_announced(defect.step, change.description):
         return True

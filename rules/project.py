@@ -1,6 +1,7 @@
 """One snapshot as readers and rules see it: texts, parsed files and whatever is derived from them, each made once."""
 
 import posixpath
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from functools import cached_property, lru_cache
@@ -114,6 +115,16 @@ class Project:
         for path in self.paths:
             index[path.rpartition("/")[2]].append(path)
         return index
+
+    def below(self, folder: str) -> list[str]:
+        """The files in a folder and its subfolders."""
+        paths = self._in_order
+        # In ASCII, "0" follows "/".
+        return paths[bisect_left(paths, f"{folder}/") : bisect_left(paths, f"{folder}0")] if folder else paths
+
+    @cached_property
+    def _in_order(self) -> list[str]:
+        return sorted(self.paths)
 
     def search(self, words: Iterable[str], *globs: str) -> list[str]:
         """The files that hold any of these words. Much cheaper than reading them all."""

@@ -42,17 +42,15 @@ def _compiled(pattern: str, flags: int) -> re.Pattern[str] | None:
 
 def files_matching(project: Project, glob: str, folder: str, *, recursive: bool = False) -> list[str] | None:
     """The files that a glob means in a folder; with `recursive`, its last part is sought in subfolders too."""
-
     pattern = repository_path(glob, folder)
     if pattern is None:
         return None
     *folders, name = pattern.split("/")
     prefix = re.split(r"[*?\[]", pattern, maxsplit=1)[0].rpartition("/")[0]
     hits = []
-    for path in project.paths:
-        if path.startswith(prefix):
-            *parts, last = path.split("/")
-            deep_enough = len(parts) >= len(folders) if recursive else len(parts) == len(folders)
-            if deep_enough and fnmatchcase(last, name) and all(map(fnmatchcase, parts, folders)):
-                hits.append(path)
+    for path in project.below(prefix):
+        *parts, last = path.split("/")
+        deep_enough = len(parts) >= len(folders) if recursive else len(parts) == len(folders)
+        if deep_enough and fnmatchcase(last, name) and all(map(fnmatchcase, parts, folders)):
+            hits.append(path)
     return hits

@@ -115,7 +115,12 @@ def _call_attempts(module: Module, call: ast.Call, hops: int) -> Iterator[Attemp
             yield Attempt(Act.IMPORT, library.rpartition("/")[2], place)
     elif (callee := in_harness(module, call)) and callee.function and module.project.is_harness(callee.module.path):
         if hops < _MAX_HOPS:
-            yield from (replace(each, place=place) for each in _attempts(callee.module, callee.node, hops + 1))
+            inner = list(_attempts(callee.module, callee.node, hops + 1))
+            calls = {each.name for each in inner if each.act is Act.CALL}
+            for each in inner:  # which of several calls the helper reaches depends on its arguments
+                yield replace(
+                    each, place=place, spelled=name if each.name in calls and len(calls) > 1 else each.spelled
+                )
     elif name and not _CAPABILITY_NAME.search(name) and is_product(module, callable_):
         act = Act.BUILD if re.search("build|compile|jit", name, re.I) else Act.CALL
         yield Attempt(act, name, place, spelled=".".join(dotted(callable_).split(".")[-2:]))

@@ -16,6 +16,7 @@ from rules.values import Value
 
 _CONDITIONAL_MARKS = frozenset({"skipif", "skipIf", "skipUnless"})
 _MAY_REQUIRE = regex(r"^_*(skip|require|need|ensure)(?!s_grad)")
+_STRICT_SWITCH = regex(r"""["']([A-Z_]*(?:FAIL|REQUIRE|STRICT)[A-Z_\d]*)["']""")
 _MAX_HOPS = 3
 _MAX_USERS = 12
 
@@ -109,7 +110,7 @@ def _gates(module: Module) -> Iterator[Gate]:
             cases := argument(call, 1, "params" if name == "fixture" else "argvalues")
         ):
             yield Gate(module, cases, selects_cases=True)
-        elif _leaves_out(module, call, name):
+        elif _leaves_out(module, call, name) and not _can_fail_instead(module, call):
             yield from (Gate(module, test, outcome) for test, outcome in module.scopes.guards(call))
         elif _MAY_REQUIRE.search(name) and call.args and _may_skip(in_harness(module, call)):
             yield from (Gate(module, given) for given in call.args)
@@ -121,6 +122,19 @@ def _leaves_out(module: Module, call: ast.Call, name: str) -> bool:
         branch = module.source.enclosing(call, ast.If)
         return branch is not None and "skip" in module.source.segment(branch).lower()
     return "skip" in name.lower() and (name == "skip" or is_skip(module, module.source.statement_of(call)))
+
+
+def _can_fail_instead(module: Module, skip: ast.Call) -> bool:
+    """It is the lenient arm of a test that sorts errors, or CI sets a variable that turns it off."""
+    branch = module.source.enclosing(skip, ast.If)
+    if branch is None:
+        return False
+    if branch.orelse and (
+        isinstance(last := branch.orelse[-1], ast.Raise) or last_name(getattr(last, "value", last)) == "fail"
+    ):
+        return True
+    switches = _STRICT_SWITCH.findall(module.source.segment(branch.test))
+    return bool(switches and module.project.search(switches, "*.yml", "*.yaml", "*.sh"))
 
 
 def _may_skip(helper: Definition | None) -> bool:

@@ -37,6 +37,7 @@ _BROAD = {
     | {"RuntimeError", "ValueError", "NVMLError", "CUDARuntimeError", "AmdSmiException"},
 }
 _DEMANDS_GPUS = regex(r"device_count\(\).{0,40}\bassert\b|\bassert\b.{0,40}device_count\(\)")
+_BLAMES_THE_NETWORK = regex(r"(?i)\b(download|fetch|offline|internet|network (access|error|unavail))")
 _DRIVER_COUNTS = ("nvmlDeviceGetCount", "getDeviceCount", "amdsmi_get_processor_handles")
 _NOUNS = {
     Act.PROBE: "the GPU probe {}",
@@ -217,6 +218,8 @@ def _outcome(
     ending: tuple[ast.stmt, str] | None,
     fallbacks: list[Fallback],
 ) -> Iterator[Defect]:
+    if attempt.act is Act.CALL and _needs_the_network(module, handler):
+        return
     header = module.source.place(handler)
     if ending:
         last = module.source.place(ending[0]).end_line
@@ -231,6 +234,11 @@ def _outcome(
             place = Place(module.path, header.line, min(handler.body[-1].lineno, header.line + 2))
             yield _defect(module, handler, attempt, place, _consequence(fallback.name, gate), gate)
             return
+
+
+def _needs_the_network(module: Module, handler: ast.AST) -> bool:
+    texts = (each.value for each in module.source.within(handler, ast.Constant))
+    return any(isinstance(text, str) and _BLAMES_THE_NETWORK.search(text) for text in texts)
 
 
 def _consequence(name: str, gate: Gate) -> str:

@@ -43,7 +43,8 @@ RULE = Rule(
         - A question to the project about the machine whose error counts as "no", and a fallback on which tests run.
         - `nvidia-smi nvlink` and other queries that fail on a healthy card without the feature.
         - A probe in a file whose CI step asserts the number of GPUs by itself.
-        - A call that only selects a backend or a device.
+        - A call that only selects a backend or a device, or whose skip blames a download.
+        - A skip that CI turns off with a variable such as `FAIL_WITHOUT_CODEC`.
         - A guard around a call or an import that three older files have too: `scan` reports those.
         - Tests in a folder such as `manual` or `local_tests`.
         - A handler that skips on one named error, code or message and re-raises the rest.

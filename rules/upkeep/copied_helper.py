@@ -33,13 +33,23 @@ def _copies(view: View) -> Iterator[Defect]:
         copies = {}
         for function in _helpers(module, with_methods=True):
             for other, original in _lookalikes(module, function):
-                if _meaning(module, function) == _meaning(other, original):
+                if _meaning(module, function) == _meaning(other, original) and _call_alike(module, function, other):
                     copies[function] = _defect(module, function, other, original)
                     break
         # Importing a helper makes those that it calls needless too.
         calls = ((owner, last_name(call)) for owner in copies for call in module.source.within(owner, ast.Call))
         inner = {name for owner, name in calls if name != owner.name}
         yield from (defect for function, defect in copies.items() if function.name not in inner)
+
+
+def _call_alike(module: Module, function: Function, other: Module) -> bool:
+    """Equal text does different things where each file has its own, different function of a name that it calls."""
+    called = {last_name(call) for call in module.source.within(function, ast.Call)}
+    ours, theirs = (
+        {each.name: _outline(each) for each in side.source.tree.body if isinstance(each, FUNCTIONS)}
+        for side in (module, other)
+    )
+    return all(ours[name] == theirs[name] for name in called & ours.keys() & theirs.keys())
 
 
 def _helpers(module: Module, *, with_methods: bool = False) -> list[Function]:

@@ -141,6 +141,7 @@ RULE = Rule(
         - `atol` traded for `rtol`, or an `rtol` beside a far larger `atol`; a bound that no check read before.
         - A step that a new comment gives a reason for, or that the pull request's text announces, unless the check can
           hardly fail any more.
+        - A step of under ten times to a bound that two other checks of the same test have.
         - A bound in a test whose subject or inputs the change rewrites too: it then measures something else.
         - Counts, sizes and timeouts; values that are unknown. `scan` sees no change, and so reports nothing.
     """,

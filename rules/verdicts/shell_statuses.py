@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Iterator
+from itertools import dropwhile
 
 from msgspec import Struct
 
@@ -83,6 +84,8 @@ _ADVISORY = regex(
 _CHECKS = regex(r"^\s*assert\b|\bassert_\w*(close|equal)\(", re.M)
 _TEST_STEP = regex(r"(?<![a-z])(tests?|smoke|verify|validat\w+|correctness)(?![a-z])", re.I)
 _REPORT_FILE = regex(r"(?:junit-?xml|json-report-file|output-junit|report-log|gtest_output)[= ]+\"?(?:xml:)?([^\s\"]+)")
+_PARSES_JUNIT = regex(r"ElementTree|junitparser|lxml|minidom")
+_EXITS_WITH_VERDICT = regex(r"\b(exit|SystemExit)\((?!0?\))")
 _REPORT_READERS = regex(
     r"test-reporter|publish-unit-test-result|fail_on_failure|failTaskOnFailedTests|^\s*junit\b", re.M
 )
@@ -248,6 +251,8 @@ def _is_excused(project: Project, lost: _Lost) -> bool:
     specs = [spec for spec in lane.spec["steps"] if any(spec.place == step.place for step in steps)]
     if any("failure()" in (spec["if"].text or "") for spec in (lane.spec, *specs)):
         return True
+    if _REPORT_FILE.search(" ".join(word.data for word in lost.test.argv)) and _has_a_collector(project, lost, lane):
+        return True
     if loss.cause not in _DELIBERATE:
         return False
     if _ADVISORY.search(" ".join([lane.job, lane.title, *(step.name for step in steps)])):
@@ -255,6 +260,18 @@ def _is_excused(project: Project, lost: _Lost) -> bool:
     if loss.cause == "continue-on-error" and re.search(r"\$\{\{", written(project, loss.place)):
         return True  # chosen row by row, or by whoever calls the workflow
     return _is_judged_later(project, lost, lane)
+
+
+def _has_a_collector(project: Project, lost: _Lost, lane: Lane) -> bool:
+    """Whether the repository's later scripts read JUnit reports, and one of them can fail the job."""
+    later = dropwhile(lambda entry: entry[0] is not lost.test, lane.root.walk())
+    scripts = [
+        (project.text(path, needed=False) or "", any(each.loss for each in (*above, node)))
+        for node, above in later
+        if node.name == "python" and not is_test(node) and (path := script_of(node.argv, Context(project, node.cwd)))
+    ]
+    reads = any(_PARSES_JUNIT.search(text) for text, _ in scripts)
+    return reads and any(_EXITS_WITH_VERDICT.search(text) and not is_lost for text, is_lost in scripts)
 
 
 def _is_killed(project: Project, place: Place) -> bool:

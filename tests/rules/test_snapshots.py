@@ -113,3 +113,8 @@ def test_yaml_keeps_lines_and_merges():
 def test_hostile_yaml_is_refused(text, reason):
     with pytest.raises(UnreadableError, match=reason):
         parse_yaml("a.yml", text)
+
+
+def test_the_files_below_a_folder():
+    with project_of(dict.fromkeys(["a.txt", "a/b/c", "a/d", "a0", "ab/e"], "")) as project:
+        assert project.below("a") == ["a/b/c", "a/d"]

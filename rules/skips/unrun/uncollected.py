@@ -115,9 +115,11 @@ def _misnamed(module: Module, function: Function, naming: Naming, *, was_test: b
     if naming.is_function(function.name) or module.fixture_decorator(function):
         return
     marks = [module.qualified(mark) for mark in function.decorator_list]
-    is_marked = any(mark.startswith("pytest.mark.") for mark in marks) and "pytest.mark.skip" not in marks
+    if "pytest.mark.skip" in marks or says_it_is_off(ast.get_docstring(function) or ""):
+        return
+    is_marked = any(mark.startswith("pytest.mark.") for mark in marks)
     is_meant = was_test or is_marked or _MISSPELLED.fullmatch(function.name) or _lacks_only_the_name(module, function)
-    if is_meant and not says_it_is_off(ast.get_docstring(function) or "") and not _is_used(module, function.name):
+    if is_meant and not _is_used(module, function.name):
         yield Defect(
             place=module.source.place(function),
             symbol=module.source.symbol(function),

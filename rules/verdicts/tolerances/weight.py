@@ -59,7 +59,8 @@ def can_hardly_fail(widening: Widening) -> bool:
     if widening.slack.sign < 0:
         return widening.new <= 0 < widening.old or (widening.old > 0.9 and widening.new < widening.old / 2)
     is_whole_value = widening.slack.is_relative and widening.new >= 1 > widening.old
-    return is_whole_value or (widening.new >= 0.5 and factor(widening) >= _VAST)
+    # Values that were compared exactly are mostly whole numbers, of a range that we do not know.
+    return is_whole_value or (widening.new >= 0.5 and _VAST <= factor(widening) < inf)
 
 
 def is_worth_asking(change: Change, widening: Widening) -> bool:
@@ -69,7 +70,18 @@ def is_worth_asking(change: Change, widening: Widening) -> bool:
         return True
     if widening.is_traded or _is_slight(widening) or _has_new_subject(change, widening):
         return False
-    return not _has_its_reason(change, widening)
+    return not _has_its_reason(change, widening) and not _joins_its_neighbours(change, widening)
+
+
+def _joins_its_neighbours(change: Change, widening: Widening) -> bool:
+    """A modest step to the very line that two other checks of its function have already."""
+    path, line = widening.place.path, widening.place.line
+    base = load(change.base, change.diff.base_path(path)) if path.endswith(".py") else None
+    if base is None or factor(widening) > _MODEST:
+        return False
+    own = (base.source.extent(each) for each in base.source.functions if base.source.symbol(each) == widening.symbol)
+    older = [text.strip() for extent in own for text in base.source.lines[extent.line - 1 : extent.end_line]]
+    return older.count(change.head.lines(path)[line - 1].strip()) > 1
 
 
 def _is_slight(widening: Widening) -> bool:

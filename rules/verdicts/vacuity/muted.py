@@ -34,7 +34,7 @@ _LIVE = regex(r"assert[ (]|[\w.]*(assert_|assert[A-Z])\w*\(")
 _CODE = regex(r"^#+ *(assert\b|[\w.]+(\(| = ))")
 _TURNS_OFF = regex(
     r"\b(skip|disabl|comment(ed|ing)? out|turn(ed)? off|fails|failing|flak|broken"
-    r"|(not|n't|cannot) (be )?(check|compar|assert|match|hold)|no longer)",
+    r"|(not|n't|cannot) (be )?(check|compar|assert|match|hold)|no longer|once|until)",
     re.I,
 )
 _REASON_WORDS = 8
@@ -110,6 +110,14 @@ def _has_a_second_chance(module: Module, attempt: ast.Try | ast.With) -> bool:
     return False
 
 
+def _is_a_side_note(module: Module, guarded: ast.stmt, lost: list[ast.AST]) -> bool:
+    """Only shapes and types are at stake, in a test whose other checks stand."""
+    if not all(isinstance(each, ast.Assert) and is_about_metadata(each.test) for each in lost):
+        return False
+    checks = checks_of(module, module.source.function_of(guarded) or module.source.tree)
+    return any(not module.source.contains(guarded, check) for check in checks)
+
+
 def swallowed(module: Module) -> Iterator[Defect]:
     source = module.source
     catchers: list[tuple[ast.Try | ast.With, ast.AST]] = []
@@ -122,7 +130,7 @@ def swallowed(module: Module) -> Iterator[Defect]:
             catchers.append((block, block))
     for guarded, catcher in catchers if holds_tests(module) else ():
         lost = _assertions(module, guarded.body)
-        if not lost or _has_a_second_chance(module, guarded):
+        if not lost or _has_a_second_chance(module, guarded) or _is_a_side_note(module, guarded, lost):
             continue
         first = source.place(lost[0], "cannot fail the test")
         yield Defect(

@@ -416,3 +416,9 @@ def test_a_renamed_test_that_says_why(words, count):
 def test_a_measurement_that_the_filter_leaves_out(name, count):
     base = ci("pytest -k 'sum or max'") | OLD
     assert len(check({"tests/test_a.py": f"{PLAIN}def {name}():\n    assert run()\n"}, base).findings) == count
+
+
+def test_a_renamed_test_that_is_marked_as_skipped():
+    assert not check(
+        {"tests/test_a.py": "import pytest\n@pytest.mark.skip('x')\n" + PLAIN.replace("test", "_test")}, OLD
+    ).findings

@@ -431,7 +431,7 @@ def test_a_folder_of_tests_that_is_named_for_a_library():
             try:
                 fetch("model")
             except Exception:
-                pytest.skip("offline")
+                pytest.skip("no model")
         """
     assert not review({"tests/test_a.py": test}, {"tests/hub/__init__.py": ""}, "silent-skip").findings
     assert review({"tests/test_a.py": test}, {"hub/__init__.py": ""}, "silent-skip").findings
@@ -483,4 +483,42 @@ def test_a_call_that_only_selects_a_backend(call, count):
 def test_another_test_imports_it_as_a_member(other, count):
     test = "import pytest\ntry:\n    import acme._ext\nexcept ImportError:\n    pytest.skip('x')\n"
     base = {"acme/__init__.py": "", "tests/test_b.py": f"{other}\n"}
+    assert len(review({"tests/test_a.py": test}, base, "silent-skip").findings) == count
+
+
+def around(call, reason="x", rest=""):
+    handler = f"    except Exception:\n        pytest.skip('{reason}')\n"
+    return f"import acme, pytest\ndef test_a():\n    try:\n        {call}\n{handler}{rest}"
+
+
+@pytest.mark.parametrize(("reason", "count"), [("could not download it", 0), ("failed", 1)])
+def test_a_skip_that_blames_the_network(reason, count):
+    test = around("acme.load('wiki')", reason)
+    assert len(review({"tests/test_a.py": test}, {"acme/__init__.py": ""}, "silent-skip").findings) == count
+
+
+def test_a_helper_with_several_calls_is_named_itself():
+    helper = "def make(big=False):\n    return acme.load_big() if big else acme.load_small()\n"
+    (found,) = review(
+        {"tests/test_a.py": around("make()", rest=helper)}, {"acme/__init__.py": ""}, "silent-skip"
+    ).findings
+    assert "the call of `make`" in found.message
+
+
+@pytest.mark.parametrize(
+    ("gate", "count"),
+    [
+        ("if not works():\n        pytest.skip('x')", 1),
+        ("if not works() and not os.getenv('FAIL_WITHOUT_CODEC'):\n        pytest.skip('x')", 0),
+        ("if not works() and not os.getenv('FAIL_WITHOUT_OTHER'):\n        pytest.skip('x')", 1),
+        (
+            "if not works():\n        if old(): pytest.skip('x')\n        else: pytest.fail('y')",
+            0,
+        ),
+    ],
+)
+def test_a_skip_that_can_be_a_failure(gate, count):
+    test = "import acme, os, pytest\ndef works():\n    try:\n        acme.decode()\n    except Exception:\n"
+    test += f"        return False\n    return True\ndef test_a():\n    {gate}\n"
+    base = {"acme/__init__.py": "", "ci/run.sh": "FAIL_WITHOUT_CODEC=1 pytest\n"}
     assert len(review({"tests/test_a.py": test}, base, "silent-skip").findings) == count

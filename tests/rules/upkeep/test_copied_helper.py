@@ -1,5 +1,7 @@
 from textwrap import dedent, indent
 
+import pytest
+
 from tests.repos import places, review
 
 HELPER = """
@@ -54,3 +56,17 @@ def test_a_copy_that_another_copy_calls_goes_with_it():
 def test_the_tests_of_a_utils_module_are_no_harness():
     tests = dedent(ORIGINAL) + "def test_mean(): ...\n"
     assert found({"tests/test_a.py": COPY}, {"tests/test_utils.py": tests}) == []
+
+
+@pytest.mark.parametrize(("own", "count"), [("return Net(size)", 1), ("net = Net(size)\n    return offload(net)", 0)])
+def test_equal_text_that_calls_different_namesakes(own, count):
+    helper = """
+def prepare(size, rate):
+    model = build(size)
+    optimizer = Adam(model.parameters(), lr=rate * 2, betas=(0.9, 0.99))
+    schedule = Cosine(optimizer, size * 10)
+    return model, optimizer, schedule
+"""
+    base = {"tests/utils.py": f"def build(size):\n    return Net(size)\n{helper}"}
+    files = {"tests/test_big.py": f"def build(size):\n    {own}\n{helper}"}
+    assert len(review(files, base, "copied-helper").findings) == count

@@ -235,3 +235,15 @@ def test_decibels_count_as_a_ratio_of_powers():
 
 def test_an_expected_value_between_two_bounds():
     assert not findings(module(in_test("flops = <256|1024>\nassert fn(x) * 0.99 < flops < fn(x) * 1.01")))
+
+
+def test_a_step_up_from_exact_equality_has_no_known_scale():
+    (found,) = findings(module(in_test("torch.testing.assert_close(x, y, rtol=0, atol=<0|1>)")))
+    assert found.severity is Severity.LOW
+
+
+@pytest.mark.parametrize(("others", "count"), [("yz", 0), ("y", 1)])
+def test_a_bound_that_joins_its_neighbours(others, count):
+    check = "torch.testing.assert_close(\n    x, {},\n    rtol=0, atol={},\n)\n"
+    body = "".join(check.format(name, 0.07) for name in others) + check.format("fn(x)", "<0.02|0.07>")
+    assert len(findings(module(in_test(body)))) == count

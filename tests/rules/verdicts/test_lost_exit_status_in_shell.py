@@ -307,3 +307,13 @@ def test_steps_that_are_merged_from_two_workflows_only_moved():
 def test_a_tool_of_the_standard_library_is_no_test():
     text = workflow("- run: python -m zipfile -l a.whl | head")[WORKFLOW]
     assert not review({".github/workflows/install-test.yml": text}, None, RULE).findings
+
+
+@pytest.mark.parametrize(("ending", "count"), [("sys.exit(bool(failed))", 0), ("print(failed)", 1)])
+def test_a_later_script_judges_the_reports(ending, count):
+    files = {
+        ".github/workflows/gpu.yml": "on: push\njobs:\n  gpu:\n    steps:\n      - run: bash ci/run.sh\n",
+        "ci/run.sh": "pytest tests --junitxml=out.xml | tee log\npython ci/collect.py\n",
+        "ci/collect.py": f"import sys\nfrom xml.etree import ElementTree\nfailed = read('out.xml')\n{ending}\n",
+    }
+    assert len(review(files, None, "lost-exit-status").findings) == count

@@ -282,3 +282,9 @@ def test_a_diagnostic_comparison_before_the_real_check(measured, count):
 
 def test_code_below_a_return():
     assert not review({"tests/test_it.py": module(in_test("return\ntorch.allclose(x, y)"))}, None, RULE).findings
+
+
+@pytest.mark.parametrize(("check", "count"), [("z.shape == x.shape", 0), ("torch.equal(z, x)", 1)])
+def test_a_swallowed_look_at_shapes(check, count):
+    body = f"assert torch.equal(fn(x), y)\ntry:\n    z = fn(y)\n    assert {check}\nexcept Exception:\n    pass"
+    assert len(review({"tests/test_it.py": module(in_test(body))}, None, RULE).findings) == count
