@@ -134,5 +134,4 @@ def _ends_with(function: Function | None, verdict: ast.Call) -> bool:
 
 
 def is_for_pytest_alone(module: Module, function: Function) -> bool:
-    mentions = len(re.findall(rf"\b{re.escape(function.name)}\b", module.source.text))
-    return is_test(module, function) and mentions == 1
+    return is_test(module, function) and len(re.findall(rf"\b{re.escape(function.name)}\b", module.source.text)) == 1

@@ -89,11 +89,11 @@ def _after_the_error(module: Module) -> Iterator[Slip]:
 
 def _returned_failures(module: Module) -> Iterator[Slip]:
     for function in module.source.functions if "return False" in module.source.text else ():
-        if is_for_pytest_alone(module, function):
-            ends = run_by(module.source, function, ast.Return)
-            for end in [each for each in ends if getattr(each.value, "value", None) is False][:1]:
-                message = "pytest does not fail a test for what it returns, so this path passes. Fail it, or skip it?"
-                yield end, "returned failure", message
+        ends = run_by(module.source, function, ast.Return) if is_test(module, function) else ()
+        failure = next((each for each in ends if getattr(each.value, "value", None) is False), None)
+        if failure and is_for_pytest_alone(module, function):
+            message = "pytest does not fail a test for what it returns, so this path passes. Fail it, or skip it?"
+            yield failure, "returned failure", message
 
 
 def _uncalled_bodies(module: Module) -> Iterator[Slip]:
