@@ -27,6 +27,7 @@ _OPERATORS = ("&&", "||", "|", "|&", "!", "&", ";")
 # Valid shell that the grammar stumbles over. It is shown a stand-in of the same length; the lexer reads the original.
 _AWKWARD_WORDS = regex(
     r"[^\x00-\x7f]|\$\{\{[^\n]{0,300}?\}\}|\$\{[^{}\n'\"`]{1,300}\}|\$\(\([^()\n'\"`]{1,300}\)\)|(?<=\d)#(?=[$\w])"
+    r"|(?<!\\)``"
 )
 _AWKWARD_BLANKS = regex(r"\btime(?=\s+(?:[({]|for\b|while\b))|(?<=<)>|\\(?=\n[ \t]*\n|\n?\Z)")
 

@@ -24,6 +24,7 @@ SAME_AS_BASH = [
     "for x in unit perf-big other; do case $x in unit|e2e) job 1;; perf-*) job 2;; *) job 3;; esac; done",
     '[[ v12 =~ ^v([0-9]+)$ ]] && job "${BASH_REMATCH[1]}"; [ 3 -gt 2 -a ! a = b ] && job yes',
     "job $(printf '%s-%d\\n' a 1 b 2) `echo c` $(seq 2 2 6) $(basename a/b.py .py) $(dirname a/b/c)",
+    'f() {\n  job``\n  job "second line"\n}\nf; job a``b `echo c``echo d`',
     "job $(echo 'N = 18' | sed -n 's/^N = \\([0-9]*\\).*/\\1/p')",
     "job $(echo a:b | cut -d: -f2) $(echo x y | awk '{print $2}')",
     "job $(printf 'b\\na\\nb\\n' | sort -u | head -1) $(printf 'a\\nb\\n' | grep -c a) $(echo a,b | tr , ' ')",
