@@ -123,7 +123,7 @@ def _names(orphans: list[Orphan], project: Project) -> tuple[list[str], list[Pla
         else:
             names += _by_class(tests, tests_in(project, path))
             places += [test.place.noted("never runs") for test in tests]
-    return names, places
+    return [name if files == 1 else f"{name} (in {files} files)" for name, files in Counter(names).items()], places
 
 
 def _by_class(unrun: list[Test], every: list[Test]) -> list[str]:

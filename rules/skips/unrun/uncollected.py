@@ -21,6 +21,7 @@ _MISSPELLED = regex(r"(tset|tets|tes|tst|est|etst|teest|ttest|Test|TEST)_\w+")
 _PREFIXED = regex(r"def (\w{1,20}?(test_\w+))\(")
 _UNPREFIXED = regex(r"def test_(\w+)\(")
 _NO_TEST = regex(r"^_|main|set_?up|tear_?down|bench|perf|profil|debug|manual|disable|skip|run_?test|test_", re.I)
+_CALLED_BY_RUNNER = regex(r"(async)?(set_?up|tear_?down)(_?(method|class|module|function))?|runTest|pytest_\w+", re.I)
 _MEANT_AS_BASE = regex(r"^_|Base|Mixin|Abstract|Template|Common")
 
 
@@ -112,7 +113,9 @@ def _replaced(module: Module, block: list[ast.stmt], naming: Naming) -> Iterator
 
 
 def _misnamed(module: Module, function: Function, naming: Naming, *, was_test: bool = False) -> Iterator[Defect]:
-    if naming.is_function(function.name) or module.fixture_decorator(function):
+    if naming.is_function(function.name) or _CALLED_BY_RUNNER.fullmatch(function.name):
+        return
+    if module.fixture_decorator(function):
         return
     marks = [module.qualified(mark) for mark in function.decorator_list]
     if "pytest.mark.skip" in marks or says_it_is_off(ast.get_docstring(function) or ""):

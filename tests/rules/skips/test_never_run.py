@@ -422,3 +422,19 @@ def test_a_renamed_test_that_is_marked_as_skipped():
     assert not check(
         {"tests/test_a.py": "import pytest\n@pytest.mark.skip('x')\n" + PLAIN.replace("test", "_test")}, OLD
     ).findings
+
+
+@pytest.mark.parametrize(
+    ("name", "count"), [("setup_method", 0), ("teardown_class", 0), ("setUp", 0), ("asyncTearDown", 0), ("set_mode", 1)]
+)
+def test_a_mark_does_not_make_a_test_of_what_the_runner_calls(name, count):
+    suite = f"import pytest\nclass TestRing:\n    @pytest.mark.gpu\n    def {name}(self): self.size = 2\n"
+    suite += "    def test_size(self): assert self.size == 2\n"
+    assert len(check({"tests/test_ring.py": suite}, OLD | ci("pytest tests")).findings) == count
+
+
+def test_namesakes_in_several_files_are_named_once():
+    base = {"tests/test_a.py": PLAIN, "tests/test_b.py": PLAIN} | NEW
+    (finding,) = check(ci("pytest tests/test_new.py"), base | ci("pytest tests")).findings
+    assert finding.message.count("`test_sum`") == 1
+    assert "`test_sum` (in 2 files)" in finding.message
