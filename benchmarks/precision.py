@@ -16,10 +16,10 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.clones import add_clones, clone_of
-from rules.git import Repository
-from rules.history import merged_changes
-from rules.options import Options
-from rules.project import is_harness
+from rules.core.options import Options
+from rules.repo.git import Repository
+from rules.repo.history import merged_changes
+from rules.repo.project import is_harness
 
 LABELS = Path(__file__).with_name("labels.jsonl")
 SAMPLE = 30

@@ -12,11 +12,12 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.clones import add_clones, clone_of
-from rules.analysis import review
-from rules.catalog import FAMILIES
-from rules.finding import Finding, Place
-from rules.git import Repository
-from rules.options import Options
+from rules.core.finding import Finding
+from rules.core.options import Options
+from rules.core.place import Place
+from rules.engine.analysis import review
+from rules.engine.catalog import FAMILIES
+from rules.repo.git import Repository
 
 CASES = Path(__file__).with_name("history.jsonl")
 SLACK = 2

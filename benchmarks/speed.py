@@ -12,8 +12,8 @@ from itertools import islice
 from pathlib import Path
 
 from benchmarks.clones import add_clones, clone_of
-from rules.git import Repository
-from rules.history import merged_changes
+from rules.repo.git import Repository
+from rules.repo.history import merged_changes
 from tests.repos import commit, git
 
 SKIPJACK = str(Path(sys.executable).with_name("skipjack"))

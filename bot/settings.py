@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from rules.errors import InputError
+from rules.core.errors import InputError
 
 PREFIX = "SKIPJACK_"
 MIN_TOKEN_LENGTH = 16

@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 
 from bot.formats.rule_pages import index_page, rule_page
-from rules.catalog import all_rules
-from rules.config_schema import Configuration
+from rules.engine.catalog import all_rules
+from rules.engine.config_schema import Configuration
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 

@@ -2,9 +2,9 @@
 
 from textwrap import dedent, indent
 
-from rules.launch.budget import worst_case
-from rules.launch.tree import Kind
-from rules.prose import printable
+from rules.core.prose import printable
+from rules.model.world.budget import worst_case
+from rules.model.world.tree import Kind
 
 WORKFLOW = ".github/workflows/gpu.yml"
 

@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from textwrap import dedent
 
-from rules import engine
-from rules.analysis import open_change
-from rules.catalog import rule_named
-from rules.git import Repository
-from rules.options import Options
+from rules.core.options import Options
+from rules.engine import reviewing as engine
+from rules.engine.analysis import open_change
+from rules.engine.catalog import rule_named
+from rules.repo.git import Repository
 
 GIT_ENV = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"} | {
     f"GIT_{who}_{what}": value

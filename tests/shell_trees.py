@@ -3,10 +3,10 @@
 from functools import cache
 from textwrap import dedent
 
-from rules.finding import Place
-from rules.launch.context import Context
-from rules.prose import printable
-from rules.shell.run import Snippet, run_inline
+from rules.core.place import Place
+from rules.core.prose import printable
+from rules.model.shell.run import Snippet, run_inline
+from rules.model.world.context import Context
 from tests.repos import project_of
 
 

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from bot.cli.main import COMMANDS
-from rules.config_reader import read_options
+from rules.engine.config_reader import read_options
 from tests.generated import DOCS, generated_files
 
 PAGES = [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))]

@@ -12,10 +12,10 @@ from pathlib import Path
 
 import pytest
 
-from rules.analysis import review
-from rules.finding import Place
-from rules.git import Repository
-from rules.options import Options
+from rules.core.options import Options
+from rules.core.place import Place
+from rules.engine.analysis import review
+from rules.repo.git import Repository
 from tests.repos import commit, write
 
 STORIES = sorted((Path(__file__).parent / "stories").glob("*.toml"))

@@ -7,8 +7,8 @@ import sys
 from msgspec import to_builtins
 
 from bot.cli import revisions
-from rules.budgets.overview import overview
-from rules.errors import InputError
+from rules.core.errors import InputError
+from rules.legacy.budgets.overview import overview
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

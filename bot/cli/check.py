@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from bot.cli import reporting, revisions, run_evidence
-from rules.analysis import open_change, review_change
-from rules.errors import InputError
-from rules.git import Repository
-from rules.project import Project
-from rules.report import Report
+from rules.core.errors import InputError
+from rules.engine.analysis import open_change, review_change
+from rules.engine.report import Report
+from rules.repo.git import Repository
+from rules.repo.project import Project
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -8,13 +8,13 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from rules import edits
-from rules.errors import InputError
-from rules.finding import Edit
-from rules.project import Project
-from rules.prose import printable
-from rules.report import Report
-from rules.text import decode
+from rules.core.errors import InputError
+from rules.core.finding import Edit
+from rules.core.prose import printable
+from rules.core.text import decode
+from rules.engine.report import Report
+from rules.repo import edits
+from rules.repo.project import Project
 
 _MAX_PASSES = 20
 

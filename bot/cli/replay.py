@@ -14,16 +14,16 @@ from rich.text import Text
 
 from bot.cli import reporting, revisions
 from bot.formats.terminal import console_for, print_finding, print_gaps
-from rules import engine
-from rules.analysis import open_change
-from rules.git import Repository
-from rules.history import MergedChange, merged_changes, message_of
-from rules.options import Options
-from rules.project import Project, is_harness
-from rules.prose import counted, printable
-from rules.report import Report
-from rules.rule import Change
-from rules.snapshot import Snapshot
+from rules.core.options import Options
+from rules.core.prose import counted, printable
+from rules.engine import reviewing as engine
+from rules.engine.analysis import open_change
+from rules.engine.report import Report
+from rules.facts.view import Change
+from rules.repo.git import Repository
+from rules.repo.history import MergedChange, merged_changes, message_of
+from rules.repo.project import Project, is_harness
+from rules.repo.snapshot import Snapshot
 
 Replayed = Sequence[tuple[MergedChange, Report]]
 

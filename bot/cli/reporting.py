@@ -5,12 +5,12 @@ import json
 import sys
 from collections.abc import Sequence
 
-from rules.catalog import RULE_IDS, rule_named
-from rules.errors import InputError
-from rules.finding import Severity
-from rules.project import Project
-from rules.report import Report
-from rules.rule import Rule
+from rules.checks.rule import Rule
+from rules.core.errors import InputError
+from rules.core.finding import Severity
+from rules.engine.catalog import RULE_IDS, rule_named
+from rules.engine.report import Report
+from rules.repo.project import Project
 
 CLEAN, FINDINGS, FAILED, INCOMPLETE = range(4)
 
@@ -35,7 +35,7 @@ def add_report_flags(parser: argparse.ArgumentParser) -> None:
 def known_rule(name: str) -> Rule:
     rule_id = name.strip().lower().replace("_", "-")
     if rule_id not in RULE_IDS:
-        from rules.config_reader import nearest
+        from rules.engine.config_reader import nearest
 
         raise InputError(f"there is no rule {name!r}; {nearest(rule_id, RULE_IDS)}")
     return rule_named(rule_id)

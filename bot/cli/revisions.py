@@ -7,14 +7,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from rules.config import load_options
-from rules.errors import InputError
-from rules.git import Repository
-from rules.options import Options
-from rules.project import Project
-from rules.prose import printable
-from rules.report import ConfigProblem
-from rules.snapshot import Snapshot
+from rules.core.errors import InputError
+from rules.core.options import Options
+from rules.core.prose import printable
+from rules.engine.config import load_options
+from rules.engine.report import ConfigProblem
+from rules.repo.git import Repository
+from rules.repo.project import Project
+from rules.repo.snapshot import Snapshot
 
 
 def add_repo(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +31,7 @@ def tree_of(repo: Repository, revision: str | None) -> Iterator[str]:
     if revision is not None or not repo.has_work_tree:
         yield repo.commit("HEAD" if revision is None else revision)
         return
-    from rules.worktree import working_tree
+    from rules.repo.worktree import working_tree
 
     with working_tree(repo) as tree:
         yield tree

@@ -6,8 +6,8 @@ from io import BufferedReader
 from pathlib import Path
 from typing import IO
 
-from rules.errors import InputError, UnreadableError
-from rules.runs.evidence import JobRun, Results, RunEvidence
+from rules.core.errors import InputError, UnreadableError
+from rules.syntax.runs.evidence import JobRun, Results, RunEvidence
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -47,7 +47,7 @@ def _job_and_file(flag: str, value: str) -> tuple[str, Path]:
 
 
 def _log(file: BufferedReader, skip_patterns: tuple[str, ...]) -> Results:
-    from rules.runs.output.log import CUT_SHORT, read_log
+    from rules.syntax.runs.log import CUT_SHORT, read_log
 
     if not (start := file.peek(1)):
         raise UnreadableError("empty")
@@ -60,8 +60,8 @@ def _log(file: BufferedReader, skip_patterns: tuple[str, ...]) -> Results:
 
 
 def _reports(file: IO[bytes], skip_patterns: tuple[str, ...]) -> list[Results]:
-    from rules.runs.output.archive import read_artifact
-    from rules.runs.output.junit import read_junit
+    from rules.syntax.runs.archive import read_artifact
+    from rules.syntax.runs.junit import read_junit
 
     if not str(file.name).lower().endswith(".zip"):
         return [read_junit(file, skip_patterns)]

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from bot.cli import reporting, revisions
-from rules import engine
-from rules.errors import InputError
-from rules.git import Repository
-from rules.project import Project
-from rules.report import Report
-from rules.snapshot import Snapshot
+from rules.core.errors import InputError
+from rules.engine import reviewing as engine
+from rules.engine.report import Report
+from rules.repo.git import Repository
+from rules.repo.project import Project
+from rules.repo.snapshot import Snapshot
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

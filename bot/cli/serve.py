@@ -4,7 +4,7 @@ import argparse
 import shutil
 from contextlib import ExitStack
 
-from rules.errors import InputError
+from rules.core.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -6,18 +6,19 @@ import sys
 from typing import Any
 
 from bot.cli.revisions import add_repo_and_rev, files_under, open_project
-from rules.devices.footprint import footprint_of
-from rules.errors import InputError
-from rules.finding import Defect, Place
-from rules.project import Project
-from rules.prose import printable
-from rules.python.module import load
-from rules.skips.always_skipped import skip_verdict
-from rules.skips.unrun.uncollected import uncollected
-from rules.suites.guards import guards_of
-from rules.suites.inquiry import LaneAnswer, files_meant, find_tests, lane_answers, names_meant
-from rules.suites.model import Test
-from rules.suites.reach import mentions_of
+from rules.core.errors import InputError
+from rules.core.finding import Defect
+from rules.core.place import Place
+from rules.core.prose import printable
+from rules.legacy.devices.footprint import footprint_of
+from rules.legacy.python.module import load
+from rules.legacy.skips.always_skipped import skip_verdict
+from rules.legacy.skips.unrun.uncollected import uncollected
+from rules.legacy.suites.guards import guards_of
+from rules.legacy.suites.inquiry import LaneAnswer, files_meant, find_tests, lane_answers, names_meant
+from rules.legacy.suites.model import Test
+from rules.legacy.suites.reach import mentions_of
+from rules.repo.project import Project
 
 FORMAT_VERSION = 1
 

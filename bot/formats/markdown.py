@@ -4,8 +4,8 @@ from bot.formats.touched_tests import touched_tests_table
 from bot.review.markdown import Links, paragraphs
 from bot.review.notices import config_problems, gaps, notices
 from bot.review.wording import in_body
-from rules.prose import counted
-from rules.report import Report
+from rules.core.prose import counted
+from rules.engine.report import Report
 
 
 def as_markdown(report: Report) -> str:

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from textwrap import dedent
 
-from rules.catalog import FAMILIES, all_rules
-from rules.prose import fence_for
-from rules.rule import Example, Rule
+from rules.checks.rule import Example, Rule
+from rules.core.prose import fence_for
+from rules.engine.catalog import FAMILIES, all_rules
 
 TITLES = {
     "skips": "Skips",

@@ -5,10 +5,11 @@ from importlib.metadata import version
 from typing import Any
 from urllib.parse import quote
 
-from rules.catalog import rule_named
-from rules.finding import Finding, Place, Severity
-from rules.report import Report
-from rules.rule import Rule
+from rules.checks.rule import Rule
+from rules.core.finding import Finding, Severity
+from rules.core.place import Place
+from rules.engine.catalog import rule_named
+from rules.engine.report import Report
 
 _LEVELS = {Severity.HIGH: "error", Severity.MEDIUM: "warning", Severity.LOW: "note", Severity.NIT: "note"}
 Json = dict[str, Any]

@@ -7,11 +7,11 @@ from typing import TextIO
 from rich.console import Console
 from rich.text import Text
 
-from rules import edits
-from rules.finding import Finding, Severity
-from rules.project import Project
-from rules.prose import counted, printable
-from rules.report import Report
+from rules.core.finding import Finding, Severity
+from rules.core.prose import counted, printable
+from rules.engine.report import Report
+from rules.repo import edits
+from rules.repo.project import Project
 
 COLOURS = {Severity.HIGH: "bold red", Severity.MEDIUM: "bold yellow", Severity.LOW: "bold cyan", Severity.NIT: "bold"}
 _CODE_SPAN = re.compile(r"(`+)(.+?)\1(?!`)")

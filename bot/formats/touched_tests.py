@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from bot.review.markdown import link
-from rules.prose import code
-from rules.report import Report
-from rules.runs.evidence import Appearance, Status, TouchedRow
+from rules.core.prose import code
+from rules.engine.report import Report
+from rules.syntax.runs.evidence import Appearance, Status, TouchedRow
 
 _HEADER = "| Test | Ran | Skipped | Not seen |\n|-|-|-|-|"
 _MAX_JOBS = 4

@@ -60,7 +60,7 @@ class _DamagedError(UnavailableError):
 
 
 class Clone:
-    """Give `path` to `rules.git.Repository`. Commits come without their history."""
+    """Give `path` to `rules.repo.git.Repository`. Commits come without their history."""
 
     def __init__(self, path: Path, url: str, token: GitToken) -> None:
         self.path = path

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from rules.report import Report
-from rules.runs.evidence import Results, RunEvidence
-from rules.runs.output.files import Output
+from rules.engine.report import Report
+from rules.syntax.runs.evidence import Results, RunEvidence
+from rules.syntax.runs.files import Output
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,9 +31,9 @@ class Analyser(Protocol):
 
 
 def analyse(request: AnalysisRequest) -> Report:
-    from rules.analysis import review
-    from rules.config import load_options
-    from rules.git import Repository
+    from rules.engine.analysis import review
+    from rules.engine.config import load_options
+    from rules.repo.git import Repository
 
     with Repository(request.folder) as repo:
         options, problems = load_options(repo, request.config_commit)

@@ -11,8 +11,8 @@ from bot.review.markers import Marker, Shown, marked, without_marker
 from bot.review.notices import config_problems, gaps
 from bot.review.outcome import State
 from bot.review.wording import heading, in_body, in_brief
-from rules.finding import Severity
-from rules.prose import code, counted, listed
+from rules.core.finding import Severity
+from rules.core.prose import code, counted, listed
 
 MAX_BODY = 65_000
 _BOUNDARY = "<!-- skipjack:part -->"

@@ -15,8 +15,8 @@ from bot.review.markers import Shown
 from bot.review.notices import config_problems, notices, section
 from bot.review.outcome import State
 from bot.review.wording import in_body
-from rules.prose import code, counted
-from rules.report import Report
+from rules.core.prose import code, counted
+from rules.engine.report import Report
 
 NAME = "Skipjack"
 _NOT_REVIEWED = "Not reviewed"

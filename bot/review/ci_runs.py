@@ -11,15 +11,15 @@ from bot.github.models import WorkflowRun
 from bot.github.repo import RepoClient
 from bot.github.runs import RunReader
 from bot.review.analysis import Analyser, AnalysisRequest
-from rules.catalog import FAMILIES
-from rules.config import load_options
-from rules.diff import Diff
-from rules.git import Repository
-from rules.options import Options
-from rules.project import is_harness
-from rules.report import Report
-from rules.runs.skipped_in_ci import TOUCHED_TESTS
-from rules.snapshot import Snapshot
+from rules.core.options import Options
+from rules.engine.catalog import FAMILIES
+from rules.engine.config import load_options
+from rules.engine.report import Report
+from rules.legacy.runs.skipped_in_ci import TOUCHED_TESTS
+from rules.repo.diff import Diff
+from rules.repo.git import Repository
+from rules.repo.project import is_harness
+from rules.repo.snapshot import Snapshot
 
 
 async def analyse_with_runs(client: RepoClient, analyser: Analyser, request: AnalysisRequest) -> Report:

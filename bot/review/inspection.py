@@ -18,15 +18,15 @@ from bot.review.markers import Record, Seen, digest_of, stored
 from bot.review.outcome import State
 from bot.review.tracking import Moves, Presence, Tracked, track
 from bot.review.wording import short
-from rules.catalog import FAMILIES
-from rules.config import load_options
-from rules.diff import Diff
-from rules.errors import InputError
-from rules.git import Repository
-from rules.prose import code
-from rules.report import Report
-from rules.rule import DESCRIPTION_PATH
-from rules.snapshot import Snapshot
+from rules.core.errors import InputError
+from rules.core.prose import code
+from rules.engine.catalog import FAMILIES
+from rules.engine.config import load_options
+from rules.engine.report import Report
+from rules.facts.view import DESCRIPTION_PATH
+from rules.repo.diff import Diff
+from rules.repo.git import Repository
+from rules.repo.snapshot import Snapshot
 
 MAX_COMMITS_BACK = 12
 """How far behind the head the commit of a fix is looked for, one analysis each, before the search halves its range."""

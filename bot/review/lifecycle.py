@@ -10,9 +10,10 @@ from bot.review.orders import Orders
 from bot.review.outcome import State
 from bot.review.tracking import Presence, Tracked, head_name
 from bot.review.wording import content_digest, short, short_gist
-from rules.finding import Finding, Place
-from rules.prose import code
-from rules.report import Report
+from rules.core.finding import Finding
+from rules.core.place import Place
+from rules.core.prose import code
+from rules.engine.report import Report
 
 _MAX_OTHER_FILES = 8
 _MAX_MEMBERS = 40

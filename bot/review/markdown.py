@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from rules.finding import Place
-from rules.prose import code, fence_for, printable
-from rules.rule import DESCRIPTION_PATH
+from rules.core.place import Place
+from rules.core.prose import code, fence_for, printable
+from rules.facts.view import DESCRIPTION_PATH
 
 _HARMLESS_WORD = re.compile(r"[(\"']?(?:[^\W_]|['’,;%×=+/-]|(?<=\d)\.(?=\d))*[)\"']?[.,:;?]?|\(?(?:e\.g|i\.e)\.,?")
 _AUTOLINKED_WORD = re.compile(r"\bgh-\d|\b[0-9a-f]{7,40}\b", re.IGNORECASE)

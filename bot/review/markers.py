@@ -10,8 +10,9 @@ from typing import Any, NamedTuple, Self
 from pydantic import BaseModel, ConfigDict
 
 from bot.review.outcome import State
-from rules.errors import InputError
-from rules.finding import Place, Severity
+from rules.core.errors import InputError
+from rules.core.finding import Severity
+from rules.core.place import Place
 
 VERSION = 1
 _FIRST_LINE = re.compile(r"<!-- skipjack:v(\d{1,4}) ([A-Za-z0-9+/=]*) -->(?:\r?\n|\Z)")

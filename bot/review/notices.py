@@ -1,8 +1,8 @@
 """What a report says besides its findings."""
 
 from bot.review.markdown import Links, bullets, plain
-from rules.prose import code, listed
-from rules.report import Report
+from rules.core.prose import code, listed
+from rules.engine.report import Report
 
 
 def section(title: str, items: list[str], room: int = 4000) -> str | None:

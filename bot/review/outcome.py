@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 
-from rules.finding import Severity
+from rules.core.finding import Severity
 
 
 class State(StrEnum):

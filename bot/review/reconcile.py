@@ -25,12 +25,12 @@ from bot.review.outcome import FindingStatus, Outcome, State, Status
 from bot.review.plan import make_plan
 from bot.review.reading import Reader
 from bot.review.summary import Summariser
-from rules.config import load_options
-from rules.config_reader import read_options
-from rules.errors import InputError
-from rules.git import Repository
-from rules.options import CONFIG_PATH
-from rules.prose import code
+from rules.core.errors import InputError
+from rules.core.options import CONFIG_PATH
+from rules.core.prose import code
+from rules.engine.config import load_options
+from rules.engine.config_reader import read_options
+from rules.repo.git import Repository
 
 _ATTEMPTS = 3
 

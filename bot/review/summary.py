@@ -11,12 +11,12 @@ import structlog
 
 from bot.logs import MASK, masked
 from bot.review.markdown import clipped, plain
-from rules import roles
-from rules.diff import Diff
-from rules.errors import UnreadableError
-from rules.finding import Finding
-from rules.git import Repository
-from rules.snapshot import Snapshot
+from rules.core import roles
+from rules.core.errors import UnreadableError
+from rules.core.finding import Finding
+from rules.repo.diff import Diff
+from rules.repo.git import Repository
+from rules.repo.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from bot.settings import Settings

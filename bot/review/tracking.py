@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from bot.review.markdown import plain
 from bot.review.markers import Record, stored, tag
-from rules.finding import Finding, Identity, Undecided
-from rules.habits import folded
-from rules.prose import code
-from rules.report import Report
+from rules.core.finding import Finding, Identity, Undecided
+from rules.core.prose import code
+from rules.engine.habits import folded
+from rules.engine.report import Report
 
 IGNORE_RULE = "ignore-comment"
 """Under `fail_on`, an ignore comment that the pull request adds is tracked like a finding of this rule."""

@@ -4,8 +4,8 @@ import re
 
 from bot.review.markdown import Links, block, bullets, clipped, link, paragraphs, plain
 from bot.review.markers import Record, digest_of
-from rules.finding import Finding, Severity
-from rules.prose import code, printable
+from rules.core.finding import Finding, Severity
+from rules.core.prose import code, printable
 
 _MAX_GIST = 400
 _MAX_MESSAGE = 3000

@@ -13,11 +13,11 @@ from dataclasses import replace
 
 from bot.review.analysis import AnalysisRequest, analyse
 from bot.workers.protocol import LENGTH, OUT_OF_MEMORY, Order, Reply, Slate, frame
-from rules import watch
-from rules.catalog import all_rules
-from rules.errors import InputError, UnreadableError
-from rules.report import Report
-from rules.runs.output.files import Output
+from rules.core import watch
+from rules.core.errors import InputError, UnreadableError
+from rules.engine.catalog import all_rules
+from rules.engine.report import Report
+from rules.syntax.runs.files import Output
 
 _MEGABYTE = 1 << 20
 _RSS_UNIT = 1 if sys.platform == "darwin" else 1024

@@ -9,9 +9,9 @@ from mmap import mmap
 from pathlib import Path
 
 from bot.review.analysis import AnalysisRequest
-from rules.report import Report
-from rules.runs.evidence import Results
-from rules.runs.output.files import Output
+from rules.engine.report import Report
+from rules.syntax.runs.evidence import Results
+from rules.syntax.runs.files import Output
 
 LENGTH = struct.Struct("!I")
 OUT_OF_MEMORY = 12

@@ -2,7 +2,7 @@
 
 import pytest
 
-from rules.catalog import FAMILIES, all_rules
+from rules.engine.catalog import FAMILIES, all_rules
 from tests.repos import places, review
 
 SOURCE_RULES = [rule for rule in all_rules() if rule.id not in FAMILIES["runs"]]

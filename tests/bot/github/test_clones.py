@@ -9,7 +9,7 @@ import pytest
 
 from bot.github.clones import Clones, CommitGoneError
 from bot.github.errors import UnavailableError
-from rules.git import Repository
+from rules.repo.git import Repository
 from tests.fake_github import Fault
 from tests.repos import commit
 

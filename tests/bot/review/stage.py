@@ -14,13 +14,14 @@ from bot.github.app import GitHubApp
 from bot.github.clones import Clones
 from bot.review.markers import without_marker
 from bot.review.reconcile import Hints, Reviewer
-from rules import engine
-from rules.analysis import open_change
-from rules.config import load_options
-from rules.finding import Defect, Place, Severity, Undecided
-from rules.git import Repository
-from rules.prose import code
-from rules.rule import Example, Rule
+from rules.checks.rule import Example, Rule
+from rules.core.finding import Defect, Severity, Undecided
+from rules.core.place import Place
+from rules.core.prose import code
+from rules.engine import reviewing as engine
+from rules.engine.analysis import open_change
+from rules.engine.config import load_options
+from rules.repo.git import Repository
 from tests.fake_github import FakeGitHub
 
 RULE_ID = "vacuous-check"  # a real id, so that configuration and ignore comments can name it

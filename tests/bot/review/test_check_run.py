@@ -1,7 +1,7 @@
 import pytest
 
 from bot.review.outcome import Status
-from rules.errors import InputError
+from rules.core.errors import InputError
 from tests.bot.review.stage import CONFIG, FILE, RULE_ID, bottom_line, replies, script
 from tests.fake_github import Fault
 

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from rules.habits import folded
+from rules.engine.habits import folded
 from tests.bot.review.stage import FILE, RULE_ID, replies, script, text
 
 A, B, C, D, E = (f"habit {name}" for name in "abcde")

@@ -6,9 +6,10 @@ from bot.review.markdown import Links, plain
 from bot.review.markers import Marker, Switch, marked, marker_in
 from bot.review.outcome import State
 from bot.review.wording import in_thread
-from rules.errors import InputError
-from rules.finding import Edit, Finding, Identity, Place, Severity
-from rules.report import ConfigProblem, Crash, Report, Unread
+from rules.core.errors import InputError
+from rules.core.finding import Edit, Finding, Identity, Severity
+from rules.core.place import Place
+from rules.engine.report import ConfigProblem, Crash, Report, Unread
 from tests.bot.review.stage import CONFIG, FILE, RULE_ID, outside_code, script, text
 
 HOSTILE = [

@@ -2,8 +2,8 @@ import pytest
 from msgspec.structs import replace
 
 from bot.review.outcome import State
-from rules.announcements import Step
-from rules.finding import Undecided
+from rules.core.announcements import Step
+from rules.core.finding import Undecided
 from tests.bot.review.stage import CONFIG, FILE, RULE_ID, bottom_line, flaws, replies, script, text
 
 

@@ -7,7 +7,7 @@ from bot.jobs.causes import Review, pull_subject
 from bot.review.outcome import FindingStatus, Outcome, State, Status
 from bot.store import admission, jobs, replicas
 from bot.store.inbox import Work
-from rules.finding import Severity
+from rules.core.finding import Severity
 
 
 def work(number=1, installation_id=1, repository="acme/gpu", repository_id=None):

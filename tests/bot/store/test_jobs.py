@@ -11,7 +11,7 @@ from bot.settings import Settings
 from bot.store import admission, history, inbox, jobs, tables, upkeep
 from bot.store.database import Database
 from bot.store.jobs import JobLostError, Setback
-from rules.errors import InputError
+from rules.core.errors import InputError
 from tests.bot.store.samples import finding, outcome, start_jobs, work
 
 

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from bot.review.outcome import State, Status
 from bot.store import history, inbox, jobs
-from rules.finding import Severity
+from rules.core.finding import Severity
 from tests.bot.store.samples import finding, outcome, start_jobs, work
 from tests.fake_github import FakeGitHub
 from tests.server import RunningServer

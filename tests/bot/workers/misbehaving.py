@@ -6,8 +6,8 @@ import sys
 import time
 
 from bot.workers.process import main
-from rules import watch
-from rules.errors import InputError, UnreadableError
+from rules.core import watch
+from rules.core.errors import InputError, UnreadableError
 from tests.bot.workers.witness import Witness
 
 

@@ -8,9 +8,9 @@ from structlog.testing import capture_logs
 
 from bot.review.analysis import AnalysisRequest
 from bot.workers.pool import WorkerPool
-from rules.errors import InputError, UnreadableError
-from rules.report import Unread
-from rules.runs.output.files import Output
+from rules.core.errors import InputError, UnreadableError
+from rules.engine.report import Unread
+from rules.syntax.runs.files import Output
 from tests.repos import commit
 from tests.workload import START, flawed_test
 

@@ -1,4 +1,4 @@
-from rules.report import Report
+from rules.engine.report import Report
 
 
 class Witness(Report):

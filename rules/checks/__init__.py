@@ -1,0 +1,1 @@
+"""A folder for each family of rules, and a file for each rule."""

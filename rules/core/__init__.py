@@ -1,0 +1,1 @@
+"""What every layer shares: places, findings, gaps, options, values and prose."""

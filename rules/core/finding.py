@@ -1,0 +1,140 @@
+"""What rules report, and what the engine makes of it."""
+
+import hashlib
+from enum import StrEnum
+
+from msgspec import Struct
+
+from rules.core.announcements import Step
+from rules.core.marks import Gap
+from rules.core.place import Place
+
+HABIT = 3
+
+
+class Severity(StrEnum):
+    HIGH = "high"
+    MEDIUM = "medium"
+    LOW = "low"
+    NIT = "nit"
+
+    @property
+    def rank(self) -> int:
+        """0 for the worst."""
+        return list(Severity).index(self)
+
+    def reaches(self, threshold: "Severity") -> bool:
+        return self.rank <= threshold.rank
+
+
+class Edit(Struct, frozen=True):
+    """Whole lines to replace. Each line of `text` ends with a line end; empty text deletes them."""
+
+    path: str
+    line: int
+    end_line: int
+    text: str
+
+
+class Identity(Struct, frozen=True, order=True):
+    """Names a finding's cause without line numbers. `path` is the file's name at the merge base, if it had one."""
+
+    rule: str
+    path: str
+    symbol: str
+    subject: str
+
+    @property
+    def fingerprint(self) -> str:
+        parts = "\0".join((self.rule, self.path, self.symbol, self.subject))
+        return hashlib.sha256(parts.encode(errors="backslashreplace")).hexdigest()[:12]
+
+
+class Defect(Struct, frozen=True, kw_only=True):
+    """What a rule sees in one tree. Texts are Markdown in which reviewed code appears only through `prose.code`."""
+
+    place: Place
+    """The cause: the lines to mend."""
+    symbol: str
+    """The enclosing function, class or job; empty at the top of a file."""
+    subject: str
+    """Tells this defect from others in the same symbol. It holds no line number and no figure that may change."""
+    message: str
+    gist: str
+    """A clause for the bottom line, such as "the GPU probe falls back to 0 and the suite skips green"."""
+    evidence: str | None = None
+    """Plain text, shown in a fixed-width block."""
+    severity: Severity | None = None
+    """Where it differs from the rule's."""
+    related: tuple[Place, ...] = ()
+    blame: tuple[Place, ...] = ()
+    """Other lines whose change can bring the defect in, likeliest first. Used when `place` did not change."""
+    kind: str = ""
+    """Three or more new defects of one kind in one file are a habit, and are reported as one."""
+    habit_at: int = HABIT
+    """Fewer, where two are hardly ever separate decisions."""
+    convention: str = ""
+    """For a skip: a text by which others like it are found. Where three older files have one, it is not reported."""
+    step: Step | None = None
+    """What the author may have done on purpose. If the pull request's text says so, the defect is not reported."""
+    magnitude: float = 0
+    """A defect that the base has too is reported when this, or its severity, has grown."""
+    fix: tuple[Edit, ...] = ()
+    """The one right fix. The engine tries it in memory before offering it."""
+    chart: str | None = None
+    """Mermaid source."""
+    links: tuple[tuple[str, str], ...] = ()
+    """Titles and addresses of the CI jobs that are the evidence."""
+    rests_on: tuple[Gap, ...] = ()
+    """The gaps that the verdict depends on. With any, it is no finding: the engine takes it as unknown."""
+
+
+class Undecided(Struct, frozen=True, kw_only=True):
+    """A rule cannot tell whether there is a defect here. A part left as None stands for any."""
+
+    path: str | None = None
+    symbol: str | None = None
+    subject: str | None = None
+    reason: str
+    gaps: tuple[Gap, ...] = ()
+    """What would have to be known."""
+    rule: str = ""
+    """Filled in by the engine."""
+
+    def covers(self, identity: Identity) -> bool:
+        return (
+            self.rule == identity.rule
+            and self.path in (None, identity.path)
+            and self.symbol in (None, identity.symbol)
+            and self.subject in (None, identity.subject)
+        )
+
+
+class Finding(Struct, frozen=True, kw_only=True):
+    """A defect as it is reported: placed on the line to comment on."""
+
+    identity: Identity
+    severity: Severity
+    place: Place
+    inline: bool
+    message: str
+    gist: str
+    evidence: str | None = None
+    related: tuple[Place, ...] = ()
+    suggestion: Edit | None = None
+    """The fix, where it covers exactly `place`."""
+    fix: tuple[Edit, ...] = ()
+    chart: str | None = None
+    links: tuple[tuple[str, str], ...] = ()
+    kind: str = ""
+    habit_at: int = HABIT
+    parts: tuple["Finding", ...] = ()
+    """For a habit: each of its places as a finding of its own."""
+
+    @property
+    def rule(self) -> str:
+        return self.identity.rule
+
+    @property
+    def fingerprint(self) -> str:
+        return self.identity.fingerprint

@@ -1,0 +1,79 @@
+"""A repository's options, as rules see them. `rules.engine.config` reads them from `.github/skipjack.yml`."""
+
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+
+from msgspec import Struct, field
+
+from rules.core.finding import Severity
+
+CONFIG_PATH = ".github/skipjack.yml"
+
+
+class Thresholds(Struct, frozen=True):
+    compile_share: float = 0.8
+    """The share of a job's limit that caps may fill while a compile with no cap shares the job."""
+    hang_guard_factor: float = 2.0
+    """Caps whose sum was already this many times the limit are hang guards, not a budget."""
+    duration_tolerance: float = 0.1
+    """How far a stated duration may be from the real one."""
+    case_count_change: float = 0.25
+    """The change in a selection's case count that outdates its documented duration."""
+    near_timeout: float = 0.8
+    """The share of its limit that a job or test may use in a CI run."""
+    gpu_memory_gb: float | None = None
+    """The memory of one card."""
+
+
+class LaunchWrapper(Struct, frozen=True):
+    """One of the project's own programs that runs the rest of its arguments as a command."""
+
+    name: str
+    timeout_flag: str | None = None
+    """The flag whose value is its time limit, in seconds unless it has a unit."""
+    arguments: int = 0
+    """How many positional arguments come before the command."""
+    multi_rank: bool = False
+
+
+class OutsideLimit(Struct, frozen=True):
+    """A time limit that the repository does not state, such as a partition's."""
+
+    lane: str
+    """A glob for the lane's name or its file."""
+    seconds: float
+    line: int
+    """Its line in the configuration file."""
+
+
+class Options(Struct, frozen=True):
+    enabled: Mapping[str, bool] = field(default_factory=dict)
+    severities: Mapping[str, Severity] = field(default_factory=dict)
+    fail_on: Severity | None = None
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    test_paths: tuple[str, ...] = ()
+    """Files that count as test code although their names do not say so."""
+    thresholds: Thresholds = Thresholds()
+    skip_patterns: tuple[str, ...] = ()
+    """Literal text that the project's programs print when they skip."""
+    probes: tuple[str, ...] = ()
+    """Commands and functions that count or query GPUs."""
+    launch_wrappers: tuple[LaunchWrapper, ...] = ()
+    limits: tuple[OutsideLimit, ...] = ()
+
+    def covers(self, path: str) -> bool:
+        """Whether findings in this file are wanted."""
+        return (not self.include or matches(path, self.include)) and not matches(path, self.exclude)
+
+
+def matches(path: str, patterns: tuple[str, ...]) -> bool:
+    """Whether the path fits these patterns, which are written as in `.gitignore`."""
+    return bool(patterns) and _matcher(patterns)(path)
+
+
+@lru_cache(maxsize=64)
+def _matcher(patterns: tuple[str, ...]) -> Callable[[str], bool]:
+    from pathspec import GitIgnoreSpec
+
+    return GitIgnoreSpec.from_lines(patterns).match_file

@@ -1,0 +1,39 @@
+"""What a file is for, judged by its name. The rules look at tests, benchmarks and CI, and not at library code."""
+
+import re
+
+from rules.core.regex import regex
+
+_VENDORED = regex(r"(^|/)(third[-_]?party|3rd[-_]?party|vendor(ed)?|node_modules|site-packages|\.?venv)/", re.I)
+_TEST = regex(
+    r"(^|/)(([^/]*[-_])?(unit|func|f|self|g|py)?tests?([-_][^/]*)?|testsuite|[^/]*_testsuite|testing|qa|e2e|smoke|checks)/"
+    r"|(^|/)(tests?[-_][^/]*|[^/]*[-_]tests?\.\w+|tests?\.\w+|conftest\.py)$",
+    re.I,
+)
+_BENCHMARK = regex(
+    r"(^|/)(([^/]*[-_])?(micro)?bench(es|marks?|marking)?([-_][^/]*)?|perf)/"
+    r"|(^|/)([^/]*[-_])?bench(marks?)?([-_][^/]*|\.\w+)$",
+    re.I,
+)
+_CI = regex(
+    r"(^|/)(\.?ci|\.github|\.gitlab|\.buildkite|\.azure[-_]?pipelines|\.circleci|\.?jenkins)/"
+    r"|(^|/)(\.gitlab-ci\.ya?ml|azure-pipelines[^/]*\.ya?ml|Jenkinsfile[^/]*|[^/]*\.(sbatch|slurm))$",
+    re.I,
+)
+
+
+def is_vendored(path: str) -> bool:
+    return bool(_VENDORED.search(path))
+
+
+def is_test(path: str) -> bool:
+    """A test, or a helper that lives among tests."""
+    return bool(_TEST.search(path))
+
+
+def is_benchmark(path: str) -> bool:
+    return bool(_BENCHMARK.search(path))
+
+
+def is_ci(path: str) -> bool:
+    return bool(_CI.search(path))

@@ -1,0 +1,1 @@
+"""Base against head: identity, policy, placement, fixes and the configuration."""

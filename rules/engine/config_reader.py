@@ -1,0 +1,158 @@
+"""Turns the text of `.github/skipjack.yml` into options, and its mistakes into advice."""
+
+import difflib
+import re
+from collections.abc import Iterable
+from typing import Any, get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from rules.core.errors import UnreadableError
+from rules.core.finding import Severity
+from rules.core.options import LaunchWrapper, Options, OutsideLimit, Thresholds
+from rules.core.place import Place
+from rules.engine import config_schema as schema
+from rules.engine.catalog import RULE_IDS
+from rules.engine.report import ConfigProblem
+from rules.syntax.yaml_nodes import Yaml, YamlSyntaxError, parse_yaml
+
+Location = tuple[int | str, ...]
+_MAX_PROBLEMS = 20
+_SECTIONS: dict[int | str, type[BaseModel]] = {
+    "paths": schema.Paths,
+    "thresholds": schema.ThresholdSettings,
+    "launch_wrappers": schema.Wrapper,
+    "limits": schema.Limit,
+}
+
+
+class _Text(str):
+    """A key or a value that knows its line."""
+
+    line: int
+
+
+def _text(text: str, line: int) -> _Text:
+    made = _Text(text)
+    made.line = line
+    return made
+
+
+def read_options(path: str, text: str) -> tuple[Options, list[ConfigProblem]]:
+    try:
+        document = parse_yaml(
+            path, re.sub(r"(?m)^[\t ]+", lambda indent: indent[0].expandtabs(2), text.replace("\xa0", " "))
+        )
+    except UnreadableError as error:
+        line, said = (
+            (error.line, f"not valid YAML: {error.problem}") if isinstance(error, YamlSyntaxError) else (1, error)
+        )
+        return Options(), [ConfigProblem(path, line, f"{said}; the defaults apply")]
+    if document and not document.fields:
+        return Options(), [
+            ConfigProblem(path, document.place.line, "expected lines of 'key: value'; the defaults apply")
+        ]
+    settings = _plain(document) or {}
+    problems = [
+        ConfigProblem(path, key.line, f"{key.note!r} is set twice; the last one applies") for key in _repeats(document)
+    ]
+    problems += [ConfigProblem(path, *problem) for problem in _drop_unknown_rules(settings)]
+    for _ in range(_MAX_PROBLEMS):
+        try:
+            configuration = schema.Configuration.model_validate(settings)
+        except ValidationError as error:
+            first = min(error.errors(), key=lambda each: each["type"] == "missing")
+            problems.append(ConfigProblem(path, _drop(settings, first["loc"]), _advice(first)))
+        else:
+            return _options(configuration, settings), sorted(problems, key=lambda problem: problem.line)
+    return Options(), [*problems, ConfigProblem(path, 1, "too many mistakes; the defaults apply")]
+
+
+def _repeats(node: Yaml) -> list[Place]:
+    return [*node.repeated, *(key for child in (*node.fields.values(), *node.items) for key in _repeats(child))]
+
+
+def _plain(node: Yaml, joiner: str = "_") -> Any:
+    """Dictionaries, lists and text, with keys in their one spelling and empty values left out."""
+    if node.fields:
+        keys = {
+            name: _text(re.sub(r"[-_ ]+", joiner, name.strip().lower()), node.keys[name].line) for name in node.fields
+        }
+        return {
+            keys[name]: _plain(value, "-" if keys[name] == "rules" else "_")
+            for name, value in node.fields.items()
+            if value
+        }
+    if node.items:
+        return [_plain(item) for item in node.items if item]
+    return None if node.text is None else _text(node.text, node.place.line)
+
+
+def _drop_unknown_rules(settings: dict[str, Any]) -> Iterable[tuple[int, str]]:
+    rules = settings.get("rules")
+    for name in list(rules) if isinstance(rules, dict) else ():
+        if name not in RULE_IDS:
+            del settings["rules"][name]
+            yield name.line, f"there is no rule {str(name)!r}; {nearest(name, RULE_IDS)}"
+
+
+def nearest(word: str, choices: Iterable[str]) -> str:
+    return f"did you mean {difflib.get_close_matches(word, list(choices), n=1, cutoff=0)[0]!r}?"
+
+
+def _drop(settings: dict[str, Any], location: Location) -> int:
+    """Removes the innermost entry on the way to a mistake, and gives its line."""
+    holder: Any = settings
+    entry: tuple[Any, int | str] = (settings, location[0])
+    line = 1
+    for step in location:
+        if isinstance(holder, dict) and step in holder:
+            line = next(key.line for key in holder if key == step)
+        elif isinstance(holder, list) and isinstance(step, int):
+            line = _first_line(holder[step]) or line
+        else:
+            break
+        entry, holder = (holder, step), holder[step]
+    del entry[0][entry[1]]
+    return line
+
+
+def _first_line(item: Any) -> int | None:
+    first = next(iter(item), None) if isinstance(item, dict | list) else item
+    return first.line if isinstance(first, _Text) else None
+
+
+def _advice(error: ErrorDetails) -> str:
+    location = error["loc"]
+    name = ".".join(step for step in location if isinstance(step, str))
+    if error["type"] == "extra_forbidden":
+        section = _SECTIONS[location[0]] if len(location) > 1 else schema.Configuration
+        return f"there is no key {name!r}; {nearest(str(location[-1]), section.model_fields)}"
+    if error["type"] == "missing":
+        return f"an entry of {location[0]!r} has no valid {location[-1]!r}, and is left out"
+    if error["type"] == "literal_error" and isinstance(error["input"], str):
+        choices = get_args(schema.Setting)[location[0] == "fail_on" :]
+        return f"{name} cannot be {error['input']!r}; it is one of {', '.join(choices)}"
+    if error["type"] in ("model_type", "dict_type"):
+        return f"{name} takes lines of 'key: value', and is left out"
+    return f"{name} is left out: {error['msg'].removeprefix('Value error, ').replace('Input should', 'it should')}"
+
+
+def _options(given: schema.Configuration, settings: dict[str, Any]) -> Options:
+    return Options(
+        enabled={str(rule): setting != "off" for rule, setting in given.rules.items()},
+        severities={str(rule): Severity(level) for rule, level in given.rules.items() if level not in ("on", "off")},
+        fail_on=None if given.fail_on == "off" else Severity(given.fail_on),
+        include=tuple(given.paths.include),
+        exclude=tuple(given.paths.exclude),
+        test_paths=tuple(given.paths.tests),
+        thresholds=Thresholds(**given.thresholds.model_dump()),
+        skip_patterns=tuple(given.skip_patterns),
+        probes=tuple(given.probes),
+        launch_wrappers=tuple(LaunchWrapper(**wrapper.model_dump()) for wrapper in given.launch_wrappers),
+        limits=tuple(
+            OutsideLimit(limit.lane, schema.seconds_in(limit.time), written["time"].line)
+            for limit, written in zip(given.limits, settings.get("limits", []), strict=True)
+        ),
+    )

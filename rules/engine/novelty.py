@@ -1,0 +1,73 @@
+"""Tells the defects that a change brings in, or makes worse, from those that the base had."""
+
+import posixpath
+from collections import defaultdict
+from itertools import islice
+
+from rules.checks.rule import Rule
+from rules.core.announcements import Step
+from rules.core.finding import Defect, Identity
+from rules.core.place import Place
+from rules.engine.sighting import Sighting
+from rules.facts.view import Change
+from rules.repo.project import Project
+
+_MIN_CHARACTERS = 12  # shorter lines, such as `return`, are alike by chance
+_AROUND = 4
+_MAX_FILES = 200
+
+
+def is_new(rule: Rule, identity: Identity, defect: Defect, before: Sighting, change: Change) -> bool:
+    if (old := before.defects.get(identity)) is not None:
+        graver = (defect.severity or rule.severity).rank < (old.severity or rule.severity).rank
+        return graver or defect.magnitude > old.magnitude
+    base_paths = {change.diff.base_path(place.path) for place in (defect.place, *defect.related)}
+    if not base_paths.isdisjoint(change.base.unread) or any(doubt.covers(identity) for doubt in before.undecided):
+        return change.diff.touches(defect.place)  # unknown at the base does not make old code new
+    if change.diff.base_path(defect.place.path) != defect.place.path:  # it may have moved in from where no rule looks
+        return any(map(change.diff.touches, (defect.place, *defect.blame)))
+    return True
+
+
+def only_moved(now: Sighting, before: Sighting, change: Change) -> list[Identity]:
+    """The defects whose very lines the base had under another name: in a renamed test or job, or in another file."""
+    gone: dict[tuple[str, str], float] = defaultdict(float)
+    for identity, old in before.defects.items():
+        if identity not in now.defects:
+            gone[_renamed(_lines_of(change.base, old), change)] += max(
+                old.magnitude, 1
+            )  # several may have been merged into one
+    moved = []
+    for identity, defect in now.defects.items():
+        lines = _lines_of(change.head, defect)
+        weight = max(defect.magnitude, 1)
+        if identity not in before.defects and gone[lines] >= weight and len(lines[0]) >= _MIN_CHARACTERS:
+            gone[lines] -= weight
+            moved.append(identity)
+        elif defect.step is Step.RETIRES_CHECK and came_from_removed_file(change, defect.place):
+            moved.append(identity)  # it is found against the base's file of this name, which was another
+    return moved
+
+
+def _lines_of(project: Project, defect: Defect) -> tuple[str, str]:
+    place = defect.place
+    lines = project.lines(place.path, needed=False)[place.line - 1 : place.end_line]
+    return "".join("".join(lines).split()), defect.subject
+
+
+def _renamed(texts: tuple[str, str], change: Change) -> tuple[str, str]:
+    """As they would read with the new names of the files that they mention."""
+    lines, subject = texts
+    for old, new in islice(change.diff.renames.items(), _MAX_FILES):
+        if (name := posixpath.basename(old)) in subject:
+            lines, subject = (text.replace(name, posixpath.basename(new)) for text in (lines, subject))
+    return lines, subject
+
+
+def came_from_removed_file(change: Change, place: Place) -> bool:
+    """Whether these lines and those around them stood in a file that is gone, as when it replaced this one."""
+    suffix = posixpath.splitext(place.path)[1]
+    lines = change.head.lines(place.path, needed=False)[max(place.line - 1 - _AROUND, 0) : place.end_line + _AROUND]
+    passage = "".join("".join(lines).split())
+    gone = [path for path in change.diff.removed if path.endswith(suffix)][:_MAX_FILES]
+    return any(passage in "".join((change.base.text(path, needed=False) or "").split()) for path in gone)

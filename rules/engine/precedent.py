@@ -1,0 +1,30 @@
+"""What the base already does in several files is the project's convention, and no decision of one change."""
+
+from rules.core.finding import HABIT, Defect, Identity
+from rules.engine.catalog import rule_named
+from rules.engine.sighting import look
+from rules.facts.view import Change, View
+from rules.repo.project import Project
+
+_MAX_FILES = 24
+_BATCH = 6
+
+
+def follows_convention(identity: Identity, defect: Defect, change: Change) -> bool:
+    if not defect.convention:
+        return False
+    paths = change.base.derived(_files_that_do_it, identity.rule, defect.convention, defect.subject)
+    return len(paths - {identity.path}) >= HABIT
+
+
+def _files_that_do_it(base: Project, rule_id: str, word: str, subject: str) -> frozenset[str]:
+    """Enough of them to tell a convention."""
+    holders = (path for path in base.search([word], "*.py") if base.is_harness(path))
+    paths = [path for path in holders if "skip" in (base.text(path, needed=False) or "").lower()][:_MAX_FILES]
+    found: set[str] = set()
+    for start in range(0, len(paths), _BATCH):
+        seen = look(rule_named(rule_id), View(base, frozenset(paths[start : start + _BATCH])))
+        found |= {identity.path for identity in seen.defects if identity.subject == subject}
+        if len(found) > HABIT:
+            break
+    return frozenset(found)

@@ -1,0 +1,44 @@
+"""Runs one rule on one tree."""
+
+from collections.abc import Callable
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from rules.checks.rule import Rule
+from rules.core.finding import Defect, Identity, Undecided
+from rules.engine.report import Crash
+from rules.facts.view import View
+
+
+class Sighting(Struct):
+    """What one rule made of one tree."""
+
+    defects: dict[Identity, Defect] = field(default_factory=dict)
+    undecided: list[Undecided] = field(default_factory=list)
+    crash: Crash | None = None
+
+
+def look(rule: Rule, view: View, base_path: Callable[[str], str] = str) -> Sighting:
+    seen = Sighting()
+    try:
+        for item in rule.check(view):
+            if isinstance(item, Undecided):
+                seen.undecided.append(replace(item, rule=rule.id, path=item.path and base_path(item.path)))
+            else:
+                identity = Identity(rule.id, base_path(item.place.path), item.symbol, item.subject)
+                seen.defects[identity] = _joined(seen.defects.get(identity), item)
+    except Exception as error:  # noqa: BLE001 - one rule's crash must not cost the others' findings
+        seen.crash = Crash(rule.id, view.project.last_read, f"{type(error).__name__}: {error}"[:300])
+        seen.undecided.append(Undecided(rule=rule.id, reason="the rule crashed"))
+    return seen
+
+
+def _joined(known: Defect | None, other: Defect) -> Defect:
+    """One cause makes one finding, however many ways lead to it."""
+    if known is None:
+        return other
+    first, second = (other, known) if other.magnitude > known.magnitude else (known, other)
+    if second.place == first.place or second.place in first.related:
+        return first
+    return replace(first, related=(*first.related, second.place.noted("likewise")), blame=(*first.blame, second.place))

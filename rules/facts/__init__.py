@@ -1,0 +1,1 @@
+"""The questions that a check may ask, each answered once."""

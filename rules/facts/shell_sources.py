@@ -1,0 +1,55 @@
+"""The shell code that a view concerns: script files, and the blocks inside CI files."""
+
+import re
+from collections.abc import Iterator
+
+from rules.core.regex import regex
+from rules.facts.lanes import Lane, lanes_in
+from rules.facts.view import View
+from rules.model.ci.mentions import text_of
+from rules.model.shell.files import SUFFIXES, is_test_script
+from rules.model.shell.run import Inline, InlineNode
+
+_CI_FILES = regex(r"\.ya?ml$|Jenkinsfile|\.groovy$", re.IGNORECASE)
+
+
+def scripts_in(view: View) -> list[str]:
+    """The test, benchmark and CI scripts in focus."""
+    named = (path for path in view.files if path.lower().endswith(SUFFIXES) or "." not in path.rpartition("/")[2])
+    return [path for path in named if is_test_script(view.project, path)]
+
+
+def scripts_affected(view: View) -> list[str]:
+    """Those in focus, and those that may source one of them."""
+    project, own = view.project, scripts_in(view)
+    if view.focus is None or not own:
+        return own
+    names = [path.rpartition("/")[2] for path in own]
+    sourcing = re.compile(rf"(source|\.) .*({'|'.join(map(re.escape, names))})")
+    users = (path for path in project.search(names, *(f"*{suffix}" for suffix in SUFFIXES)) if path not in own)
+    return own + [
+        p for p in users if is_test_script(project, p) and sourcing.search(project.text(p, needed=False) or "")
+    ]
+
+
+def blocks_in(view: View, wanted: re.Pattern[str]) -> Iterator[tuple[Inline, Lane]]:
+    """The blocks of the CI files in focus whose text holds the pattern, each once."""
+    project = view.project
+    files = (path for path in view.files if _CI_FILES.search(path) and project.is_harness(path))
+    paths = frozenset(path for path in files if wanted.search(project.text(path, needed=False) or ""))
+    seen = set()
+    for lane in lanes_in(View(project, paths, base=view.base)) if paths else ():
+        if lane.system == "script" or not _may_hold(lane, wanted, paths):
+            continue
+        for node, _ in lane.root.walk():
+            if isinstance(node, InlineNode) and node.place.path in paths and node.place not in seen:
+                seen.add(node.place)
+                if any(wanted.search(piece.text) for piece in node.source.pieces):
+                    yield node.source, lane
+
+
+def _may_hold(lane: Lane, wanted: re.Pattern[str], paths: frozenset[str]) -> bool:
+    """A GitHub job's blocks are written in the job, passed to it, or in the actions that it uses."""
+    if lane.system != "github" or not paths.isdisjoint(lane.reach - lane.declared_in - {lane.path}):
+        return True
+    return any(wanted.search(text_of(lane.project, source)) for source in (lane.spec, *lane.sources))

@@ -1,0 +1,50 @@
+"""What a rule is shown: one tree, the part of it that matters, and the change."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+from msgspec import Struct
+
+from rules.repo.diff import Diff
+from rules.repo.project import Project
+from rules.syntax.runs.evidence import RunEvidence
+
+DESCRIPTION_PATH = "(pull request description)"
+"""The path of a place in the pull request's own text."""
+
+
+class Change(Struct, frozen=True):
+    base: Project
+    head: Project
+    diff: Diff
+    description: str = ""
+    runs: RunEvidence | None = None
+    """What the head's finished CI runs showed."""
+
+
+class View(Struct, frozen=True, dict=True):
+    """One tree to look at, and the part of it that matters."""
+
+    project: Project
+    focus: frozenset[str] | None = None
+    """The changed files, or those that `scan` was given; None for all. A rule may report on any file they affect."""
+    change: Change | None = None
+    """Given only to a rule that `compares`, and not by `scan`."""
+    base: Project | None = None
+    """The tree before the change, where this is the head. It serves only to leave out what did not change."""
+
+    @cached_property
+    def files(self) -> list[str]:
+        """The files in focus that this tree has."""
+        paths = self.project.paths if self.focus is None else sorted(p for p in self.focus if p in self.project)
+        return [path for path in paths if not self.project.snapshot.is_link(path)]
+
+    def harness_files(self, *suffixes: str) -> Iterator[str]:
+        """The tests, benchmarks and CI files in focus, with one of these endings."""
+        project = self.project
+        for path in self.files:
+            if path.lower().endswith(suffixes) and project.is_harness(path) and project.options.covers(path):
+                yield path
+
+    def concerns(self, paths: Iterable[str]) -> bool:
+        return self.focus is None or not self.focus.isdisjoint(paths)

@@ -1,0 +1,1 @@
+"""Rules that still match shapes, with what only they use."""

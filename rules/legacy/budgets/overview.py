@@ -1,0 +1,104 @@
+"""Every lane's limits and the caps under them, for a person or a program to read."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+
+from rules.core.prose import printable
+from rules.facts.lanes import Lane, all_lanes
+from rules.legacy.budgets.forest import Forest
+from rules.legacy.budgets.limits import label, written_at
+from rules.legacy.budgets.sums import addition, stretches
+from rules.model.world.budget import Budget
+from rules.model.world.kinds import is_compile
+from rules.model.world.tree import Kind, Node
+from rules.repo.project import Project
+
+
+class Cap(Struct, frozen=True):
+    name: str
+    path: str
+    line: int
+    seconds: float
+    runs: int
+    start: float
+
+
+class Timeline(Struct, frozen=True):
+    """One limit, and the worst case under it."""
+
+    name: str
+    limit_seconds: float | None
+    limit_source: str
+    """"stated", "default" (the platform's), "unknown" or "none"."""
+    limit_at: str | None
+    worst_case_seconds: float
+    sum: str
+    caps: list[Cap]
+    unknown_at: list[str]
+    """Caps and counts that cannot be worked out. With any, the worst case is a lower bound."""
+    uncapped_builds_at: list[str]
+
+
+class LaneBudget(Struct, frozen=True):
+    system: str
+    path: str
+    line: int
+    names: list[str]
+    """Several, where rows of a matrix have the same budget."""
+    timelines: list[Timeline]
+    """The lane's own, and then that of each limit inside it which has caps under it."""
+
+
+def overview(project: Project, wanted: Sequence[str] = ()) -> list[LaneBudget]:
+    forest = Forest(project, frozenset())
+    found: dict[tuple[str, str, str], LaneBudget] = {}
+    for lane in all_lanes(project):
+        if wanted and not any(text.lower() in f"{lane.path} {lane.id} {lane.title}".lower() for text in wanted):
+            continue
+        timelines = list(_timelines(forest, lane))
+        fresh = LaneBudget(
+            lane.system, lane.path, lane.place.line if lane.place.path == lane.path else 1, [], timelines
+        )
+        found.setdefault((lane.path, lane.job, repr(timelines)), fresh).names.append(printable(lane.title))
+    return list(found.values())
+
+
+def _timelines(forest: Forest, lane: Lane) -> Iterator[Timeline]:
+    shown = set()
+    root = lane.root
+    if root.limit is None and [child.kind for child in root.children] == [Kind.ALLOCATION]:
+        root = root.children[0]
+    for node, above in root.walk():
+        if above and (node.limit is None or node.limit.per_test):
+            continue
+        budget = forest.with_tests.inside(node)
+        if not above or any(not term.waits for term in budget.terms):
+            timeline = _timeline(node, budget)
+            if repr(timeline) not in shown:
+                shown.add(repr(timeline))
+                yield timeline
+
+
+def _timeline(node: Node, budget: Budget) -> Timeline:
+    limit = node.limit
+    caps = [
+        Cap(each.name, each.place.path, each.place.line, each.cap, each.runs, each.start) for each in stretches(budget)
+    ]
+    return Timeline(
+        name=label(node),
+        limit_seconds=limit.seconds.data if limit and limit.seconds else None,
+        limit_source="none"
+        if not limit
+        else "default"
+        if limit.platform_default
+        else "stated"
+        if limit.seconds
+        else "unknown",
+        limit_at=str(written_at(limit)) if limit else None,
+        worst_case_seconds=budget.seconds,
+        sum=addition(budget),
+        caps=caps,
+        unknown_at=list(dict.fromkeys(map(str, budget.unknown))),
+        uncapped_builds_at=list(dict.fromkeys(str(each.place) for each in budget.uncapped if is_compile(each))),
+    )

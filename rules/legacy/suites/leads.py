@@ -1,0 +1,153 @@
+"""Whether a part of a lane that cannot be read could lead to a given test file.
+
+Every large CI has some command whose words are unknown. It can run a file only if something points it there: the
+file's name, a folder above it, a pattern, or logic that lives outside the repository.
+"""
+
+import posixpath
+import re
+
+from rules.core import roles
+from rules.core.regex import regex
+from rules.core.values import HOLE
+from rules.facts.lanes import Lane
+from rules.model.ci.mentions import reached_from, text_of
+from rules.model.runners.pytest.configuration import folders_above
+from rules.model.world.tree import Kind, Node
+from rules.repo.project import Project
+
+_COMMENT = regex(r"^[ \t]*(#|//).*", re.MULTILINE)
+_ANY_TEST_FILE = regex(r"(?<![\w/])(test_?\*|\*_?test\w*\*?\.py|\*\.py)")
+_STARTS_TESTS = regex(r"""["' ]pytest["' ]|pytest\.main|\bdiscover\b|\btox\b|\.sh\b|test_[\w*]*\.py""")
+_NAMES_PYTHON_TESTS = regex(r"pytest|unittest|test_[\w*{}]*\.py|[\"']test_[\"'*]|\*\.py|sys\.executable")
+_LISTS_FILES = regex(r"\bfind |glob\(|listdir\(|walk\(|iterdir\(|\bdiscover\b|\bls ")
+_RUNS_A_SUITE = regex(r"test|\bci\b|\bqa\b|\be2e\b", re.IGNORECASE)
+_UNREAD_RUNNERS = ("nox", "nosetests", "nose2", "bazel", "bazelisk", "just", "invoke", "spin", "stestr")
+_CHORE = regex(
+    r"lint|format|(?<![a-z])docs?(?![a-z])|label|stale|release|publish|deploy|upload|report|result|summary|comment|secret|scan|codeql"
+    r"|setup|install|notify|licen[sc]e|copyright|pre.?flight|wheel|container|docker|approv|review|(?<![a-z])bot(?![a-z])",
+    re.IGNORECASE,
+)
+_ABOUT_TESTS = regex(
+    r"(?<!la)test|nightly|weekly|suite|regress|smoke|integration|unit(?!y)|gpu|cuda|rocm|self-hosted"
+    r"|(?<![a-z])(ci|qa|e2e|run|main|common|shared|reusable|[ahb]\d00|mi\d{3})(?![a-z0-9])",
+    re.IGNORECASE,
+)
+
+
+def is_unread(node: Node) -> bool:
+    return bool(node.opaque) or node.name in _UNREAD_RUNNERS
+
+
+def may_lead_to(lane: Lane, node: Node, path: str) -> bool:
+    """For a node that `is_unread`."""
+    if node.name == "ctest":
+        return bool(lane.project.search(["pytest", "unittest"], "*CMakeLists.txt", "*.cmake"))
+    if node.kind in (Kind.LANE, Kind.STEP) and "too " not in (node.opaque or ""):
+        return _may_be_tests(lane, node)
+    copies = _originals(lane.project, node)
+    if copies and not any(_STARTS_TESTS.search(lane.project.text(copy, needed=False) or "") for copy in copies):
+        return path in copies
+    if _is_decided_elsewhere(lane, node):
+        return True
+    return _may_be_any_command(node) and _may_start_python_tests(lane, node) and points_at(lane, path)
+
+
+def _may_start_python_tests(lane: Lane, node: Node) -> bool:
+    """A Python script that puts a command together says so somewhere, in itself or in what it reads."""
+    if not node.place.path.endswith(".py"):
+        return True
+    sources = {node.place.path, *reached_from(lane.project, node.place.path)}
+    return any(_NAMES_PYTHON_TESTS.search(lane.project.text(path, needed=False) or "") for path in sources)
+
+
+def _originals(project: Project, node: Node) -> list[str]:
+    """The repository's files that have the name of a script which is run from somewhere else, such as a copy."""
+    names = [posixpath.basename(word.data) for word in node.argv[:2]]
+    return [path for name in names if name.endswith((".py", ".sh")) for path in project.named(name)]
+
+
+def _may_be_any_command(node: Node) -> bool:
+    """Unlike a missing `build.sh`, or an unknown compiler with its flags."""
+    names = [posixpath.basename(word.data.rstrip("/")) for word in node.argv]
+    if not names or "test" in " ".join(names):
+        return True
+    return names[-1] == HOLE if HOLE in names[0] else HOLE in "".join(names[1:2])
+
+
+def _is_decided_elsewhere(lane: Lane, node: Node) -> bool:
+    words = [word.data for word in node.argv]
+    if node.name in _UNREAD_RUNNERS:
+        return node.name == "nox" or any("test" in word for word in words)
+    if "too " in (node.opaque or ""):
+        return lane.mentions("pytest", "unittest")
+    if lane.system == "script":
+        return False
+    if words == [HOLE] and node.place.path == lane.place.path:
+        return any(_RUNS_A_SUITE.search(name) for name in (lane.title, lane.workflow)) and "${{" in _own_lines(
+            lane, node
+        )
+    names = " ".join(posixpath.basename(word) for word in words[:2] or [node.name])
+    names_a_test = any(re.search(r"(^|/)test_[^/]*\.py", word) for word in words)
+    return bool(_RUNS_A_SUITE.search(names)) and not _CHORE.search(names) and not names_a_test
+
+
+def _may_be_tests(lane: Lane, node: Node) -> bool:
+    """For a job or a step whose work is defined outside the repository."""
+    if node.kind is Kind.LANE and node.children and lane.spec["with"]["script"]:
+        return False  # it runs the script that it is given
+    target = (node.opaque or "").partition("@")[0].rpartition("/")[2]
+    if (
+        _CHORE.search(target)
+        or (re.search("build|matrix", target) and "test" not in target)
+        or (lane.spec and _CHORE.search(lane.job) and not _ABOUT_TESTS.search(lane.job))
+    ):
+        return False
+    if not lane.spec or lane.system != "github":
+        return True
+    names = [target, node.name, *lane.runner]
+    if node.kind is Kind.LANE:
+        names += [lane.job, lane.title, text_of(lane.project, lane.spec["with"])]
+    return any(map(_ABOUT_TESTS.search, names))
+
+
+def _own_lines(lane: Lane, node: Node) -> str:
+    return "\n".join(lane.project.lines(node.place.path, needed=False)[node.place.line - 1 : node.place.end_line])
+
+
+def points_at(lane: Lane, path: str) -> bool:
+    """Whether the lane's scripts name a folder above the file as a whole, or search for test files."""
+    return lane.project.derived(_points_into, lane, posixpath.dirname(path))
+
+
+def _points_into(project: Project, lane: Lane, folder: str) -> bool:
+    above = [each for each in (folder, *folders_above(folder)) if each]
+    spellings = "|".join(re.escape(name) for name in {*above, *(name for name in folder.split("/") if "test" in name)})
+    ends_there = r"""/?(?=[\s"'),;\]]|$)|/[\w-]*[*$%{]"""
+    named = re.compile(
+        rf"""(?:[/"'=]|\b(?:find|cd|ls|in|pytest|pushd) +)(?:{spellings})(?:{ends_there})"""
+        rf"""|(?<![\w-])(?:{spellings})/(?:[\w-]*[*$%{{]|\s|$)""",
+        re.MULTILINE,
+    )
+    for home, text in project.derived(lane_texts, lane).items():
+        if above and named.search(text):
+            return True
+        is_elsewhere = roles.is_test(f"{posixpath.dirname(home)}/") and posixpath.dirname(home) not in above
+        if _ANY_TEST_FILE.search(text) and "pytest" in text and not (is_elsewhere and ".." not in text):
+            return True
+        if posixpath.dirname(home) in above and _LISTS_FILES.search(text):
+            return True
+    return False
+
+
+def lane_texts(project: Project, lane: Lane) -> dict[str, str]:
+    """The lane's own words and its scripts, by file and without comments."""
+    own = "\n".join(text_of(project, source) for source in (lane.spec, *lane.sources))
+    shared = {lane.path, lane.place.path} if lane.spec else set()
+    scripts = [
+        path
+        for path in sorted(lane.reach - shared)
+        if not posixpath.basename(path).startswith("test_") or not path.endswith(".py")
+    ]
+    texts = {"": own} | {path: project.text(path, needed=False) or "" for path in scripts}
+    return {path: _COMMENT.sub("", text) for path, text in texts.items()}

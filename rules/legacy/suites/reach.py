@@ -1,0 +1,175 @@
+"""Whether CI runs a test, and if not, what comes nearest."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from rules.core.place import Place
+from rules.core.prose import code
+from rules.core.regex import regex
+from rules.legacy.suites.coverage import Run, coverage_of, looks_like_test_file
+from rules.legacy.suites.gates import OF_LAUNCHERS, Gate, gates_of
+from rules.legacy.suites.model import Test
+from rules.legacy.suites.pytest_selection import PytestSelection
+from rules.legacy.suites.script_selection import ScriptSelection
+from rules.legacy.suites.selection import YES, Answer, Obstacle, strictest
+from rules.model.runners.pytest.configuration import CONFIG_NAMES
+from rules.model.world.tree import Kind
+from rules.repo.project import Project
+
+_PROSE = (".md", ".rst", ".html", ".ipynb", ".log", ".mdc", ".svg", "CODEOWNERS", "ignore", "durations", "config.yaml")
+_STARTS_RANKS = regex(r"subprocess|spawn|__file__|launch|Process|environ\[.{1,12}\] *=[^=]")
+_LEAVES_OUT = regex(r"ignore|exclude|deselect", re.IGNORECASE)
+
+
+class Reach(Struct, frozen=True):
+    answer: Answer
+    run: Run | None = None
+    """The command that the answer is about."""
+
+
+UNNAMED = Reach(Answer(False, "no command names it", obstacle=Obstacle.NOT_NAMED))
+NO_CI = Reach(Answer(None, "no CI in this repository runs Python tests"))
+
+
+def answer_of(run: Run, test: Test) -> Answer:
+    """Whether the command selects the test and turns on the switches that it needs."""
+    if (answer := run.of_file(test.path)).selected is not False:
+        answer = run.selection.of_test(test)
+    if answer.selected is False:
+        return answer
+    return strictest([answer, *(_passes(run, gate) for gate in run.lane.project.derived(_gates, test))])
+
+
+def _gates(project: Project, test: Test) -> list[Gate]:
+    return gates_of(test)
+
+
+def _passes(run: Run, gate: Gate) -> Answer:
+    switch, selection = gate.switch, run.selection
+    if gate.guard is None:
+        shut: bool | None = isinstance(selection, PytestSelection) and switch not in selection.arguments.options
+        is_hidden = isinstance(selection, PytestSelection) and bool(selection.arguments.unknown)
+    else:
+        shut = gate.shuts_out(run.node.env)
+        is_hidden = bool(shut) and switch not in run.node.env and _may_be_set(run, switch)
+        is_hidden = is_hidden or (switch in OF_LAUNCHERS and _may_have_ranks(run, gate))
+    if shut is False:
+        return YES
+    if shut is None or is_hidden:
+        return Answer(None, f"it is not known whether {code(switch)} is turned on", gate.place)
+    marks = (gate.place.noted(switch),)
+    return Answer(False, f"it skips without {code(switch)}, which is not turned on", None, Obstacle.GATE, marks)
+
+
+def _may_have_ranks(run: Run, gate: Gate) -> bool:
+    """A launcher sets its variables; and a test may start the file again under one."""
+    if any(node.multi_rank or node.ranks or node.kind is Kind.ALLOCATION for node in run.above):
+        return True
+    project = run.lane.project
+    text = project.text(gate.place.path, needed=False) or ""
+    is_shared = not looks_like_test_file(gate.place.path)
+    is_named_elsewhere = any(place.path not in run.lane.files for place in mentions_of(project, gate.place.path))
+    return is_shared or is_named_elsewhere or bool(_STARTS_RANKS.search(text))
+
+
+def _may_be_set(run: Run, variable: str) -> bool:
+    if run.lane.system == "script":
+        return True  # by whatever launches the script
+    project = run.lane.project
+    assignment = re.compile(
+        rf"""{re.escape(variable)}(["']\]? *(=[^=]|:)|=)|(setdefault|setenv|putenv)\(.{re.escape(variable)}"""
+    )
+    for path in project.search([variable]):
+        name = posixpath.basename(path)
+        if "dockerfile" in name.lower() or name in CONFIG_NAMES or name.endswith(".env"):
+            return True
+        if name in ("conftest.py", "__init__.py") and assignment.search(project.text(path, needed=False) or ""):
+            return True
+    scripts = (path for path in run.lane.reach - {run.lane.path} if not path.endswith(".py"))
+    return any(variable in (project.text(path, needed=False) or "") for path in scripts) or _is_exported(run, variable)
+
+
+def _is_exported(run: Run, variable: str) -> bool:
+    """Whether the lane's own text names the variable, though the command's environment lacks it."""
+    pending = [run.lane.spec]
+    while pending:
+        node = pending.pop()
+        if variable in node.fields or re.search(rf"^[^#\n]*{re.escape(variable)}.*GITHUB_ENV", node.text or "", re.M):
+            return True
+        pending += (*node.items, *node.fields.values())
+    return False
+
+
+def reach_of(test: Test, *, past_doubt: bool = True) -> Reach:
+    """Without `past_doubt`, the first lane that may run the test ends the search."""
+    project = test.module.project
+    coverage = coverage_of(project)
+    if coverage.last_hit and (answer := answer_of(coverage.last_hit, test)).selected:
+        return Reach(answer, coverage.last_hit)
+    nearest = UNNAMED
+    for run, _ in coverage.reaching(test.path):
+        answer = answer_of(run, test)
+        if answer.selected or (answer.selected is None and (not past_doubt or _doubts_any_test(run, test.path))):
+            coverage.last_hit = run if answer.selected else coverage.last_hit
+            return Reach(answer, run)
+        if answer.nearness > nearest.answer.nearness:
+            nearest = Reach(answer, run)
+    if nearest.answer.selected is None:
+        return nearest
+    if spot := next(coverage.blind_spots(test.path), None):
+        return Reach(Answer(None, f"a part of {code(spot[0].title)} cannot be read", spot[1].place))
+    if next(coverage.runs(), None) is None:
+        return NO_CI
+    return nearest
+
+
+def _doubts_any_test(run: Run, path: str) -> bool:
+    """Whether no edit of the file could have lifted the doubt, so that there is no earlier finding to resolve."""
+    if isinstance(run.selection, PytestSelection) and run.selection.arguments.unknown:
+        return True
+    is_unfiltered = isinstance(run.selection, ScriptSelection) or run.selection.takes_whole(path)
+    return is_unfiltered and run.of_file(path).selected is None
+
+
+def mentions_of(project: Project, path: str) -> list[Place]:
+    """Lines elsewhere that name a test file, and so may run it in a way that the launch trees do not show."""
+    return [place for place, is_comment in project.derived(_mentions, path) if not is_comment]
+
+
+def commented_out(project: Project, path: str) -> list[Place]:
+    return [place for place, is_comment in project.derived(_mentions, path) if is_comment and place.note]
+
+
+def _mentions(project: Project, path: str) -> list[tuple[Place, bool]]:
+    stem = posixpath.basename(path).removesuffix(".py")
+    others = (other for other in project.search([stem]) if other != path and not other.endswith(_PROSE))
+    return [found for other in others for found in _mentions_in(project, other, path, stem)]
+
+
+def _mentions_in(project: Project, other: str, path: str, stem: str) -> Iterator[tuple[Place, bool]]:
+    named = re.compile(rf"(?<![\w-])(?:([\w-]+)/)?{re.escape(stem)}(\.\w+)?(?![\w-])")
+    folder = posixpath.basename(posixpath.dirname(path))
+    for number, line in enumerate(project.lines(other, needed=False), start=1):
+        if stem not in line or not (match := named.search(line)) or _LEAVES_OUT.search(line.replace(stem, "")):
+            continue
+        if match[2] not in (None, ".py") and not other.endswith(".py"):
+            continue
+        if match[1] not in (None, folder) and any(
+            f"/{match[1]}/" in f"/{twin}" for twin in project.named(f"{stem}.py")
+        ):
+            continue  # another file of the same name
+        if other.endswith(".py") and not _names_module(line, match):
+            continue
+        is_comment = line.lstrip().startswith(("#", "//", "* "))
+        is_command = is_comment and not other.endswith(".py") and bool(re.search(r"pytest|python|^\W*\S+$", line))
+        yield Place.at(other, number, "commented out" if is_command else ""), is_comment
+
+
+def _names_module(line: str, match: re.Match[str]) -> bool:
+    """Tells an import or a string from a function of the same name, or from a sentence in a docstring."""
+    before = line[: match.start()]
+    is_quoted = (before.count('"') + before.count("'")) % 2 == 1 and '"""' not in before
+    return line.lstrip().startswith(("from ", "import ")) or is_quoted

@@ -1,0 +1,85 @@
+"""The files that may launch what a change touches."""
+
+import posixpath
+import re
+
+from rules.core import roles
+from rules.core.regex import regex
+from rules.facts.view import View
+from rules.legacy.programs.program import native_false_passes, script_program
+from rules.model.native.sources import binaries_of
+from rules.repo.project import Project
+from rules.syntax.c_tokens import HEADER_SUFFIXES, SOURCE_SUFFIXES, parse_unit
+
+_MAX_USERS = 40
+_SIGNS = regex(r'"[^"\n]{0,200}(?i:skip|waiv|mismatch)|"[^"\n]{0,200}FAIL|GTEST_SKIP|^TEST(_F)?\(', re.M)
+_MAIN = regex(r"\bmain\s*\(")
+_LAUNCHERS = (
+    "*.py",
+    "*.sh",
+    "*.yml",
+    "*.yaml",
+    "*.json",
+    "*.sbatch",
+    "*.slurm",
+    "*[Mm]akefile",
+    "*Jenkinsfile*",
+    "*.ini",
+)
+
+
+def native_sources(view: View) -> tuple[str, ...]:
+    """The C-family sources in focus, or that include a header in focus, which may be part of a false pass."""
+    project = view.project
+    paths = [path for path in view.files if path.endswith(SOURCE_SUFFIXES) and not roles.is_vendored(path)]
+    if view.focus is None:
+        paths = [path for path in paths if project.is_harness(path)]
+    else:
+        for path in view.harness_files(*SOURCE_SUFFIXES):
+            project.parsed(path, parse_unit)  # one that cannot be read makes the review incomplete
+        headers = [path for path in view.files if path.endswith(HEADER_SUFFIXES) and _shows_signs(project, path)]
+        names = [f'{posixpath.basename(path)}"' for path in headers]
+        paths += project.search(names, *(f"*{suffix}" for suffix in SOURCE_SUFFIXES))[:_MAX_USERS]
+    return tuple(path for path in dict.fromkeys(paths) if _may_pass_falsely(project, path))
+
+
+def _shows_signs(project: Project, path: str) -> bool:
+    text = project.text(path, needed=False) or ""
+    return bool(_SIGNS.search(text)) or any(pattern in text for pattern in project.options.skip_patterns)
+
+
+def _may_pass_falsely(project: Project, path: str) -> bool:
+    has_main = _MAIN.search(project.text(path, needed=False) or "")
+    return _shows_signs(project, path) or bool(has_main and project.derived(native_false_passes, (path,)))
+
+
+def suspect_scripts(view: View) -> list[str]:
+    """The scripts in focus that can exit 0 without having passed. A scan reads them only once a launch is found."""
+    paths = view.harness_files(".py", ".sh")
+    runnable = (path for path in paths if _is_runnable(path, view.project.text(path, needed=False) or ""))
+    return [path for path in runnable if view.focus is None or script_program(view.project, path).false_passes]
+
+
+def _is_runnable(path: str, text: str) -> bool:
+    return path.endswith(".sh") or "__main__" in text or "exit(" in text or not re.search("pytest|def test", text)
+
+
+def launchers_of(view: View, sources: tuple[str, ...], scripts: list[str]) -> list[str]:
+    """The files that name one of these programs."""
+    if view.focus is None:
+        return []
+    names = {name for path in sources for name in binaries_of(view.project, path)}
+    parted = [name for name in names if "_" in name]  # a loop may find them as `test_*` or `*_test`
+    names |= {glob for name in parted for glob in (f"/{name.split('_')[0]}_*", f"/*_{name.split('_')[-1]}")}
+    names |= {posixpath.splitext(posixpath.basename(path))[0] for path in scripts}
+    found = view.project.search([name for name in names if len(name) > 2], *_LAUNCHERS)[:_MAX_USERS]
+    return [path for path in found if not path.lower().endswith("makefile") or _runs_any(view.project, path, names)]
+
+
+def _runs_any(project: Project, makefile: str, names: set[str]) -> bool:
+    """A Makefile names every program that it builds; this tells whether a recipe may start one."""
+    recipes = (line for line in project.lines(makefile, needed=False) if line.startswith("\t") and " -o " not in line)
+    return any(
+        re.search(r"(\.|bin|build)/\$|mpirun|mpiexec|do \$\$", line) or not names.isdisjoint(re.split(r"[\s/;]", line))
+        for line in recipes
+    )

@@ -1,0 +1,33 @@
+"""A launch that is judged by its exit status, although its program can exit 0 without having passed."""
+
+from enum import Enum, auto
+
+from msgspec import Struct
+
+from rules.core.finding import Edit
+from rules.core.place import Place
+from rules.legacy.programs.program import Program
+from rules.model.native.outcomes.notices import FalsePass
+
+
+class Judge(Enum):
+    TEST = auto()
+    CTEST = auto()
+    RUNNER = auto()
+    """A script or a CI step."""
+    SKIP_CODE = auto()
+    """Any runner that knows the project's skip code, which the program fails to return."""
+
+
+class Verdict(Struct, frozen=True, kw_only=True):
+    judge: Judge
+    program: Program
+    false_pass: FalsePass
+    place: Place
+    """Where the status is judged."""
+    route: tuple[Place, ...] = ()
+    """The other lines that lead to the launch."""
+    advice: str = ""
+    """A sentence that points to the repository's own way of checking."""
+    example: Place | None = None
+    fix: tuple[Edit, ...] = ()

@@ -1,0 +1,145 @@
+"""Steps: run blocks, composite actions and the actions that retry a command."""
+
+import posixpath
+import re
+from collections.abc import Mapping
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from rules.core.regex import regex
+from rules.core.values import ROOT, Value
+from rules.model.ci.blocks import BARE, ERREXIT, STRICT, Blocks, Shell, shell_from, snippet
+from rules.model.ci.data import Record, as_text, as_word, record
+from rules.model.ci.github.expressions import Contexts, condition_of
+from rules.model.ci.github.guards import Guard, guard_of, in_branches
+from rules.model.ci.lane import Fuel
+from rules.model.ci.limits import MINUTE, attempts, limit_from
+from rules.model.world.tree import Environment, Kind, Loss, Node, Word
+from rules.repo.project import Project, repository_path
+from rules.syntax.yaml_nodes import Yaml, parse_yaml
+
+_RETRY_ACTION = regex(r"[\w-]+/(retry|retry-action|action-retry|wretry\.action)\b", re.IGNORECASE)
+_COMMAND_INPUTS = ("run", "command", "commands", "cmd", "script", "args", "entrypoint")
+_MAX_NESTING = 10
+
+
+def variables(contexts: Contexts, *tables: Yaml) -> dict[str, Word]:
+    """The variables of `env` mappings, each of which sees those before it."""
+    found: dict[str, Word] = {}
+    for table in tables:
+        seeing = contexts.having(env=record(found, complete=False)) if found else contexts
+        if (datum := seeing.read(table)) and isinstance(datum.data, Record):
+            found |= {name: as_word(value) for name, value in datum.data.items()}
+    return found
+
+
+def tolerated(contexts: Contexts, spec: Yaml, key: str = "continue-on-error") -> Loss | None:
+    return Loss("continue-on-error", spec[key].place) if as_text(contexts.read(spec[key])) == "true" else None
+
+
+class Steps(Struct, frozen=True, kw_only=True):
+    """What the steps of one job, or of one composite action, share."""
+
+    project: Project
+    job: str
+    blocks: Blocks
+    fuel: Fuel
+    defaults: Mapping[str, Yaml]
+    on_windows: bool
+    checkout: str
+    actions: tuple[str, ...] = ()
+    """The composite actions that these steps are inside of."""
+
+    def lay_out(self, steps: Yaml, outer: Contexts, outer_env: Environment) -> list[Node]:
+        guarded: list[tuple[Guard, Node]] = []
+        for spec in steps:
+            inherited = {**outer_env, **self.blocks.exported}
+            own = variables(outer.having(env=record(inherited, complete=False)), spec["env"])
+            env = inherited | own
+            contexts = outer.having(env=record(env, complete=False))
+            condition = condition_of(spec["if"])
+            if spec.fields and contexts.holds(condition) is not False and self.fuel.spend():
+                guarded.append((guard_of(condition, contexts), self._step(spec, contexts, env)))
+        return in_branches(guarded)
+
+    def _step(self, spec: Yaml, contexts: Contexts, env: Environment) -> Node:
+        uses, minutes = as_text(contexts.read(spec["uses"])), spec["timeout-minutes"]
+        folder = spec["working-directory"] or self.defaults.get("working-directory")
+        step = Node(
+            kind=Kind.STEP,
+            name=spec["name"].text or spec["id"].text or uses.partition("@")[0] or "run",
+            place=spec.place,
+            symbol=self.job,
+            env=env,
+            cwd=self._folder(as_text(contexts.read(folder)) if folder else ""),
+            limit=limit_from(contexts.read(minutes), minutes.place, "timeout-minutes", MINUTE),
+            loss=tolerated(contexts, spec),
+        )
+        if spec["run"]:
+            script = snippet(contexts.read(spec["run"]), spec["run"])
+            step.children = [self.blocks.run([script], env, step.cwd, self._shell(spec, contexts))]
+        elif uses.startswith("./"):
+            self._enter_action(step, uses, spec["with"], contexts)
+        elif _RETRY_ACTION.match(uses) and spec["with"]["command"]:
+            step.children = [self._retried(step, spec["with"], contexts)]
+        elif "github-script" not in uses and (uses.startswith("docker:") or _takes_commands(spec["with"])):
+            step.opaque = f"the action {uses} is not in this repository"
+        return step
+
+    def _folder(self, word: str) -> str | None:
+        folder = repository_path(word)
+        if folder is None or not self.checkout:
+            return folder
+        inside = folder == self.checkout or folder.startswith(f"{self.checkout}/")
+        return folder.removeprefix(self.checkout).lstrip("/") if inside else None
+
+    def _shell(self, spec: Yaml, contexts: Contexts) -> Shell | None:
+        """Only a step that asks for `bash` by name gets `pipefail`."""
+        named = spec["shell"] or self.defaults.get("shell")
+        if not named:
+            return None if self.on_windows else ERREXIT
+        template = as_text(contexts.read(named))
+        return {"bash": STRICT, "sh": ERREXIT}.get(template) or shell_from(template)
+
+    def _enter_action(self, step: Node, uses: str, given: Yaml, contexts: Contexts) -> None:
+        folder = self._folder(uses) or repository_path(uses) or ""
+        files = (posixpath.join(folder, name) for name in ("action.yml", "action.yaml"))
+        path = next(filter(self.project.__contains__, files), "")
+        may_enter = path not in self.actions and len(self.actions) < _MAX_NESTING
+        action = self.project.parsed(path, parse_yaml) if may_enter else None
+        if not action or action["runs"]["using"].text != "composite":
+            step.opaque = f"the action {uses} cannot be read as steps"
+            return
+        values = {name: spec["default"] for name, spec in action["inputs"].fields.items()} | given.fields
+        inputs = {name: contexts.read(value) and as_word(contexts.read(value)) for name, value in values.items()}
+        home = Value(posixpath.join(ROOT, folder))
+        github = record({"workspace": Value(ROOT), "action_path": home}, complete=False)
+        inner = replace(self, defaults={}, actions=(*self.actions, path))
+        seeing = contexts.having(inputs=record(inputs), github=github)
+        step.children = inner.lay_out(action["runs"]["steps"], seeing, {**step.env, "GITHUB_ACTION_PATH": home})
+        for child in step.children:
+            child.reasons = (step.place,)
+
+    def _retried(self, step: Node, given: Yaml, contexts: Contexts) -> Node:
+        units = (("timeout_minutes", MINUTE), ("timeout_seconds", 1))
+        limits = (limit_from(contexts.read(given[name]), given[name].place, name, unit) for name, unit in units)
+        limit = next(filter(None, limits), None)
+        count = given["max_attempts"] or given["attempt_limit"]
+        # The common action runs its command with a bare `bash -c`, and makes three attempts unless told otherwise.
+        shell = BARE if given["shell"].text in (None, "bash", "sh") and not self.on_windows else None
+        command = snippet(contexts.read(given["command"]), given["command"])
+        return Node(
+            kind=Kind.GROUP,
+            name="retry",
+            place=given.place,
+            symbol=self.job,
+            limit=limit,
+            times=attempts(contexts.read(count), default=3 if limit else 2),
+            loss=tolerated(contexts, given, "continue_on_error"),
+            children=[self.blocks.run([command], step.env, self._folder(""), shell)],
+        )
+
+
+def _takes_commands(given: Yaml) -> bool:
+    return any(name in given for name in _COMMAND_INPUTS)

@@ -1,0 +1,152 @@
+"""A lane: one job of a CI system, for one matrix row."""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from rules.core.options import CONFIG_PATH, matches
+from rules.core.place import Place
+from rules.core.values import HOLE, Value
+from rules.model.ci.mentions import files_reached, outline, text_of
+from rules.model.world.tree import Kind, Limit, Node
+from rules.repo.project import Project
+from rules.syntax.yaml_nodes import Yaml
+
+MAX_ROWS = 256
+"""The most rows that one job's matrix yields. GitHub allows no more, and GitLab fewer."""
+MAX_PARTS = 10_000
+
+
+class Fuel(Struct):
+    """Bounds the jobs or steps that one file expands to, since matrices and templates multiply."""
+
+    project: Project
+    path: str
+    left: int = MAX_PARTS
+
+    def spend(self) -> bool:
+        self.left -= 1
+        if self.left < 0:
+            self.project.give_up_on(self.path, f"expands to more than {MAX_PARTS:,} jobs or steps")
+        return self.left >= 0
+
+
+class Trigger(Struct, frozen=True):
+    """The path filters of an event that starts a lane."""
+
+    paths: tuple[str, ...] = ()
+    paths_ignore: tuple[str, ...] = ()
+
+    def fires_on(self, path: str) -> bool:
+        return (not self.paths or matches(path, self.paths)) and not matches(path, self.paths_ignore)
+
+
+class Lane(Struct, eq=False, kw_only=True, dict=True):
+    project: Project
+    system: str
+    """"github", "buildkite", "gitlab", "azure", "jenkins", "other", or "script" for what nothing launches."""
+    path: str
+    """The file that the CI system starts from. The job itself may be written in one that it calls or includes."""
+    job: str
+    """The job's id, after the ids of the jobs that call it. All rows of a matrix share it."""
+    title: str
+    """As the CI system shows it, such as "gpu / test (a100, 3.11)". Unknown stretches are `HOLE`."""
+    place: Place
+    """The job's first line."""
+    spec: Yaml
+    """The job as it is written; empty where it is not written in YAML."""
+    lay_out: Callable[[], Node]
+    workflow: str = ""
+    """The name of the workflow that holds it."""
+    triggers: Mapping[str, Trigger] = field(default_factory=dict)
+    runner: tuple[str, ...] = ()
+    """Labels, tags, queue or pool. Unknown stretches are `HOLE`."""
+    image: str | None = None
+    matrix: Mapping[str, str] = field(default_factory=dict)
+    needs: tuple[str, ...] = ()
+    condition: str | None = None
+    """Its `if`, as written."""
+    declared_in: frozenset[str] = frozenset()
+    """The CI files and tables that it is put together from."""
+    sources: tuple[Yaml | str, ...] = ()
+    """Besides `spec`, the texts that can name what it runs: shared variables, inputs, its matrix row."""
+    readable: bool = True
+
+    @property
+    def id(self) -> str:
+        """Tells it from the other lanes of its file, and stays the same when lines move."""
+        return f"{self.job} ({', '.join(self.matrix.values())})" if self.matrix else self.job
+
+    @cached_property
+    def root(self) -> Node:
+        """Its launch tree. This is the costly part: it interprets every script. Lanes may share subtrees."""
+        root = self.lay_out()
+        for outside in self.project.options.limits:
+            if any(_fits(name, outside.lane) for name in (self.id, self.job, self.title, self.path)):
+                root = _limited(root, outside.seconds, Place.at(CONFIG_PATH, outside.line))
+        return root
+
+    @cached_property
+    def reach(self) -> frozenset[str]:
+        """The files that it may use, judged by the names in its text and in the scripts so named. Cheap."""
+        named = (files_reached(self.project, source, self.path) for source in (self.spec, *self.sources))
+        return frozenset((self.path, self.place.path)).union(self.declared_in, *named)
+
+    @cached_property
+    def files(self) -> frozenset[str]:
+        """The files that its launch tree was read from."""
+        found = {self.path, *self.declared_in}
+        for node, _ in self.root.walk():
+            values = (node.times, node.limit and node.limit.seconds)
+            origins = (origin for value in values if value for origin in value.origins)
+            found.update(place.path for place in (node.place, *node.reasons, *origins))
+        return frozenset(found)
+
+    def is_like(self, other: "Lane", changed: frozenset[str]) -> bool:
+        """Whether it does what a lane of another tree does, given the files in which the trees differ."""
+        if not changed.isdisjoint(self.reach - self.declared_in - {self.path}) or not self.spec:
+            return False
+        ours, theirs = ([outline(lane.project, part) for part in (lane.spec, *lane.sources)] for lane in (self, other))
+        return (ours, self.triggers, self.runner) == (theirs, other.triggers, other.runner)
+
+    def mentions(self, *words: str) -> bool:
+        """Whether its text, or a script that it names, may hold any of these words. Cheap."""
+        if not self.readable:
+            return True
+        own = (text_of(self.project, source) for source in (self.spec, *self.sources))
+        if any(word in text for text in own for word in words):
+            return True
+        shared = {self.path, self.place.path} if self.spec else set()
+        texts = (self.project.text(path, needed=False) or "" for path in self.reach - shared)
+        return any(word in text for text in texts for word in words)
+
+
+def unreadable_lane(project: Project, system: str, path: str, reason: str = "the file cannot be read") -> Lane:
+    """Stands for the jobs of a file that cannot be read, so that no rule takes them to be absent."""
+    place = Place.at(path, 1)
+    root = Node(kind=Kind.LANE, name=path, place=place, limit=Limit(None, place, "timeout"), opaque=reason)
+    return Lane(
+        project=project,
+        system=system,
+        path=path,
+        job=path,
+        title=path,
+        place=place,
+        spec=Yaml(place),
+        lay_out=lambda: root,
+        runner=(HOLE,),
+        readable=False,
+    )
+
+
+def _fits(name: str, pattern: str) -> bool:
+    return name == pattern or matches(name, (pattern,))
+
+
+def _limited(root: Node, seconds: float, place: Place) -> Node:
+    stated = root.limit
+    if stated and stated.seconds and not stated.platform_default and stated.seconds.data <= seconds:
+        return root
+    return replace(root, limit=Limit(Value(seconds, (place,)), place, "limits"))

@@ -1,0 +1,143 @@
+"""Which files a text may lead to, judged by names alone.
+
+It errs towards too many. It only decides which lanes are worth interpreting, and is never evidence for a finding.
+"""
+
+import posixpath
+import re
+from bisect import bisect_left
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import islice, takewhile
+
+from rules.core.regex import regex
+from rules.repo.project import Project
+from rules.syntax.yaml_nodes import Yaml
+
+SHELL_SUFFIXES = (".sh", ".bash", ".sbatch", ".slurm")
+_FOLLOWED = (*SHELL_SUFFIXES, ".py", ".yml", ".yaml", ".json", ".txt", ".list", ".mk", ".env", ".groovy", "tox.ini")
+_TOOL_FILES = {"make": ("Makefile", "GNUmakefile", "makefile"), "tox": ("tox.ini",), "nox": ("noxfile.py",)}
+_NAME = regex(r"([\w.+/-]+)([$*]?)")
+_COMMENT_LINE = regex(r"^[ \t]*#.*", re.MULTILINE)
+_IMPORT = regex(r"^(?:from|import) +\.*([\w.]+)", re.MULTILINE)
+_TEST_MODULE = regex(r"(^|/)(test_[^/]*|[^/]*_test|setup|__init__)\.py$")
+_WORKFLOWS = ".github/workflows/"
+_CALLED_WORKFLOW = regex(r"uses: *[\"']?\./(\.github/workflows/[\w.-]+)")
+_DOCSTRING = regex(r'^ *""".*?"""', re.MULTILINE | re.DOTALL)
+_LAUNCHES = regex(r"subprocess|os\.system|pytest\.main|timeout|TestLoader")
+_MAX_ALIKE = 200
+_MAX_FOLLOWED = 2000
+
+
+def text_of(project: Project, source: Yaml | str) -> str:
+    return source if isinstance(source, str) else project.derived(_scalars, source)
+
+
+def _scalars(project: Project, node: Yaml) -> str:
+    texts, pending = [], [node]
+    while pending:
+        node = pending.pop()
+        texts.append(node.text or "")
+        pending += (*node.items, *node.fields.values())
+    return "\n".join(texts)
+
+
+def outline(project: Project, source: Yaml | str) -> object:
+    """Equal for sources that say the same, wherever their lines are."""
+    if isinstance(source, str):
+        return source
+    fields = tuple((key, project.derived(outline, value)) for key, value in source.fields.items())
+    return source.text, tuple(project.derived(outline, item) for item in source.items), fields
+
+
+def files_reached(project: Project, source: Yaml | str, written_in: str) -> frozenset[str]:
+    """The files that the text names, those that they name, and so on."""
+    return project.derived(_reached_from_text, text_of(project, source), posixpath.dirname(written_in))
+
+
+def reached_from(project: Project, path: str) -> frozenset[str]:
+    return project.derived(_closure, frozenset([path]))
+
+
+def _reached_from_text(project: Project, text: str, folder: str) -> frozenset[str]:
+    return project.derived(_closure, frozenset(files_named(project, text, folder)))
+
+
+def _closure(project: Project, start: frozenset[str]) -> frozenset[str]:
+    found, pending = set(start), list(start)
+    while pending and len(found) < _MAX_FOLLOWED:
+        new = project.derived(_named_in_file, pending.pop()) - found
+        found |= new
+        pending += new
+    return frozenset(found)
+
+
+def _named_in_file(project: Project, path: str) -> frozenset[str]:
+    name = posixpath.basename(path)
+    if _TEST_MODULE.search(path) or not (name.endswith(_FOLLOWED) or "." not in name or "Jenkinsfile" in name):
+        return frozenset()
+    text, folder = project.text(path, needed=False) or "", posixpath.dirname(path)
+    if path.startswith(_WORKFLOWS):
+        return frozenset((*files_named(project, _without_path_filters(text), folder), *_CALLED_WORKFLOW.findall(text)))
+    return frozenset(
+        _named_in_python(project, text, folder) if path.endswith(".py") else files_named(project, text, folder)
+    )
+
+
+def _named_in_python(project: Project, text: str, folder: str) -> Iterator[str]:
+    """A module that neither launches anything nor holds a table of limits leads only to the data that it reads."""
+    named = list(files_named(project, _DOCSTRING.sub("", text), folder))
+    if not _LAUNCHES.search(text):
+        named = [path for path in named if not path.endswith((".py", *SHELL_SUFFIXES))]
+    modules = (f"{module.replace('.', '/')}.py" for module in _IMPORT.findall(text))
+    near = (posixpath.join(start, module) for module in modules for start in (folder, ""))
+    for path in (*filter(project.__contains__, near), *named):
+        if project.is_harness(path) or path.startswith(f"{folder}/"):
+            yield path
+
+
+def _without_path_filters(workflow: str) -> str:
+    return re.sub(r"^ +paths(-ignore)?:.*\n([ \t]*([-#].*)?\n)*", "", workflow, flags=re.MULTILINE)
+
+
+def files_named(project: Project, text: str, folder: str = "") -> Iterator[str]:
+    """The files that the text names directly. No command runs a workflow, so those are left out."""
+    return (path for path in _files_in_words(project, text, folder) if not path.startswith(_WORKFLOWS))
+
+
+@lru_cache(maxsize=1024)
+def _names_in(text: str) -> list[tuple[str, str]]:
+    """The words that could be paths or tools, each with the `$` or `*` by which it goes on."""
+    found = set(_NAME.findall(" ".join(set(_COMMENT_LINE.sub("", text).split()))))
+    return [(word, goes_on) for word, goes_on in found if "." in word or "/" in word or word in _TOOL_FILES]
+
+
+def _files_in_words(project: Project, text: str, folder: str) -> Iterator[str]:
+    for word, goes_on in _names_in(text):
+        if word in _TOOL_FILES:
+            yield from (path for name in _TOOL_FILES[word] for path in project.named(name)[:_MAX_ALIKE])
+        elif goes_on and "/" in word.strip("./"):
+            yield from _scripts_starting(project, word.lstrip("./") if word.startswith(("/", "./")) else word)
+        else:
+            yield from _files_ending(project, word.rstrip("./"), folder)
+
+
+def _files_ending(project: Project, word: str, folder: str) -> list[str]:
+    parts = [part for part in word.split("/") if part not in ("", ".", "..")]
+    ending = "/".join(parts)
+    guesses = (f"{ending}/action.yml", f"{ending}/action.yaml", f"{word.replace('.', '/')}.py")
+    if not parts or not (alike := project.named(parts[-1])):
+        return [path for path in guesses if path in project]
+    if not word.startswith("/"):
+        beside = posixpath.normpath(posixpath.join(folder, word))
+        if exact := [path for path in dict.fromkeys((ending, beside)) if path in project]:
+            return exact
+    fitting = [path for path in alike if f"/{path}".endswith(f"/{ending}") or ending.endswith(f"/{path}")]
+    return fitting[:_MAX_ALIKE]
+
+
+def _scripts_starting(project: Project, start: str) -> list[str]:
+    """What `ci/run_$SUITE.sh` or `qa/*` may mean."""
+    following = islice(project.paths, bisect_left(project.paths, start), None)
+    below = takewhile(lambda path: path.startswith(start), following)
+    return list(islice((path for path in below if path.endswith(SHELL_SUFFIXES)), _MAX_ALIKE))

@@ -1,0 +1,1 @@
+"""Test runners, launchers and wrappers: what they start, select and report."""

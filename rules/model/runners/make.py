@@ -1,0 +1,130 @@
+"""What a `make` command runs: each target once, its prerequisites first, and each recipe line in a shell of its own."""
+
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+
+from rules.core.values import HOLE, Value
+from rules.model.machine import run_below
+from rules.model.native.make.reader import Makefile, MakeRule, RecipeLine, makefile_in, read_makefile
+from rules.model.shell.files import shell_flags
+from rules.model.shell.run import Snippet, run_inline
+from rules.model.world.context import Context
+from rules.model.world.flags import Flags, assignments, split_flags
+from rules.model.world.tree import Environment, Kind, Loss, Node, Order, Word
+
+_VALUED = ("-C", "--directory", "-f", "--file", "--makefile", "-I")
+_MAX_TARGETS = 300
+_MAX_COMPILES = 2  # enough to show that a compile shares the job
+
+
+def _arguments(argv: Sequence[Word]) -> tuple[Flags, list[Word]]:
+    flags, operands, words = Flags(), [], argv[1:]
+    while words:
+        more = split_flags(words, valued=_VALUED)
+        flags.given += more.given
+        operands += [word for word in more.rest[:1] if not word.data.isdecimal()]
+        words = more.rest[1:]
+    return flags, operands
+
+
+def expand(node: Node, context: Context) -> None:
+    flags, operands = _arguments(node.argv)
+    for folder in flags.all("-C", "--directory"):
+        context = context.within(cwd=context.folder(folder.data))
+    if flags.has("-n", "--dry-run", "--version"):
+        return
+    settings = assignments(operands)
+    goals = [word.data for word in operands if "=" not in word.data]
+    named = flags.get("-f", "--file", "--makefile")
+    path = context.locate(named.data) if named else makefile_in(context.project, context.cwd or "")
+    inner = context.entering(f"{path} {goals}")
+    if path is None or context.cwd is None or inner is None:
+        if goals == ["test"] and context.project.named("CMakeLists.txt"):
+            run_below(node, [Value("ctest")], context)
+        elif any(re.search("test|check", goal) for goal in goals):
+            node.opaque = "the Makefile is not in the repository"
+        return
+    makefile = _read(path, settings, context)
+    context.files.update(makefile.files)
+    run = _Run(makefile, inner.within(env=settings), flags)
+    for goal in goals or filter(None, [makefile.default_goal]):
+        if HOLE in goal or makefile.rule_for(goal) is None:
+            node.opaque = "the target is unknown"
+        node.children += run.target(goal, {})
+    if run.is_parallel:
+        node.order = Order.PARALLEL
+
+
+def _is_built_file(rule: MakeRule) -> bool:
+    compiles = any(re.search(r"-o +\S*\$[@(]|\$[({]AR[)}]", line.text) for line in rule.recipe)
+    return compiles and len(rule.recipe) < 4 and not any("./" in line.text for line in rule.recipe)
+
+
+def _read(path: str, settings: Environment, context: Context) -> Makefile:
+    """Only the variables that its text names are passed in, so that most lanes share one reading."""
+    project, folder = context.project, context.cwd or ""
+    text = "".join(
+        project.text(file, needed=False) or "" for file in project.derived(read_makefile, path, folder).files
+    )
+    overrides, environment = (
+        tuple((name, word.data) for name, word in group.items() if name in text) for group in (settings, context.env)
+    )
+    return project.derived(read_makefile, path, folder, overrides, environment)
+
+
+class _Run:
+    def __init__(self, makefile: Makefile, context: Context, flags: Flags) -> None:
+        self.is_parallel = any(name.startswith(("-j", "--jobs")) and name != "-j1" for name, _ in flags.given)
+        self._makefile = makefile
+        self._context = context
+        self._ignores_errors = flags.has("-i", "--ignore-errors")
+        self._done: set[str] = set()
+        self._compiles = 0
+
+    def target(self, name: str, inherited: dict[str, str]) -> Iterator[Node]:
+        if name in self._done or (rule := self._makefile.rule_for(name)) is None:
+            return
+        self._done.add(name)
+        if _is_built_file(rule):
+            self._compiles += 1
+            if self._compiles > _MAX_COMPILES:
+                return
+        node = Node(kind=Kind.SCRIPT, name=name, place=rule.place, symbol=name)
+        if len(self._done) - self._compiles > _MAX_TARGETS or not self._context.spend(3):
+            node.opaque = "too much to follow"
+        else:
+            local = inherited | self._makefile.own_variables.get(name, {})
+            needs = [found for word in rule.prerequisites for found in self.target(word, local)]
+            if self.is_parallel and len(needs) > 1:
+                needs = [Node(kind=Kind.GROUP, name="jobs", place=rule.place, children=needs, order=Order.PARALLEL)]
+            node.children = [*needs, *self._recipe(rule, local)]
+            if any(HOLE in word for word in rule.prerequisites) and re.search("test|check", name):
+                node.opaque = "a prerequisite is unknown"
+        if node.children or node.opaque:
+            yield node
+
+    def _recipe(self, rule: MakeRule, local: dict[str, str]) -> Iterator[Node]:
+        makefile, needs = self._makefile, " ".join(rule.prerequisites)
+        local = local | {"@": rule.target, "<": needs.partition(" ")[0], "^": needs, "?": needs, "*": rule.stem}
+        env = {name: Value(makefile.expand(f"$({name})", local)) for name in sorted(makefile.exported)}
+        context = self._context.within(env=env, symbol=rule.target)
+        shell = makefile.expand(" ".join(makefile.variables.get(name, "") for name in ("SHELL", ".SHELLFLAGS")))
+        options = shell_flags([*itertools.dropwhile(lambda word: not word.startswith("-"), shell.split())])[0]
+        lines = [self._line(line, local) for line in rule.recipe]
+        shells = [lines] if ".ONESHELL" in makefile.rules and lines else [[line] for line in lines]
+        for group in shells:
+            node = run_inline([snippet for snippet, _ in group], context, options).node
+            if group[0][1] or self._ignores_errors or ".IGNORE" in makefile.rules:
+                node.loss = Loss("ignored-by-make", group[0][0].place)
+            if node.children or node.opaque:
+                yield node
+
+    def _line(self, line: RecipeLine, local: dict[str, str]) -> tuple[Snippet, bool]:
+        """The line as the shell gets it, and whether `-` tells make to ignore its failure."""
+        text = self._makefile.expand(line.text, local)
+        prefix = text[: len(text) - len(text.lstrip("@-+ \t"))]
+        text = re.sub(r"(?<!\\)\n[ \t]*[@+-]*", "\n", text.removeprefix(prefix))
+        origins = self._makefile.origins
+        used = tuple(origins[name] for name in re.findall(r"\$[({](\w+)", line.text) if name in origins)
+        return Snippet(text, line.place, used), "-" in prefix

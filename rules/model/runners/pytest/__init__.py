@@ -1,0 +1,1 @@
+"""pytest: what it collects, selects and reports."""

@@ -1,0 +1,137 @@
+"""SLURM's sbatch, salloc and srun."""
+
+import shlex
+from collections.abc import Sequence
+
+from rules.core.place import Place
+from rules.core.regex import regex
+from rules.core.values import HOLE, ROOT, Value
+from rules.model.machine import run_below
+from rules.model.runners.wrappers import run_text
+from rules.model.shell.run import run_script
+from rules.model.world.context import Context
+from rules.model.world.durations import limit_from, slurm_seconds
+from rules.model.world.flags import Flags, assignments, flag_set, split_flags
+from rules.model.world.tree import Kind, Limit, Node, Word
+from rules.repo.project import Project
+
+_SWITCHES = flag_set("""
+    --wait --parsable --exclusive --overlap --pty --label --unbuffered --verbose --quiet --requeue --no-requeue
+    --no-shell --no-kill --overcommit --oversubscribe --contiguous --hold --test-only --kill-on-bad-exit --exact
+    --immediate --preserve-env --get-user-env --whole --no-container-mount-home --container-mount-home
+    --container-remap-root --no-container-remap-root --container-writable --no-container-entrypoint -W -l -u -v -vv -Q
+    -k -K -O -s -H -I -E
+""")
+_SHORT_VALUED = ("-t", "-N", "-n", "-p", "-c", "-G", "-J", "-A", "-o", "-e", "-D", "-K")
+_MAX_DIRECTIVE = 4000
+_DIRECTIVE = regex(r"#SBATCH\s+(.*)")
+
+
+def _flags(words: Sequence[Word]) -> Flags:
+    return split_flags(words, switches=_SWITCHES, valued=_SHORT_VALUED)
+
+
+def directives(project: Project, path: str) -> Flags:
+    """The `#SBATCH` lines before the first command: sbatch ignores later ones."""
+    flags = Flags()
+    for number, line in enumerate(project.lines(path), start=1):
+        if line.strip() and not line.lstrip().startswith("#"):
+            break
+        if match := _DIRECTIVE.match(line[:_MAX_DIRECTIVE]):
+            try:
+                words = shlex.split(match[1], comments=True)
+            except ValueError:
+                words = match[1].split()
+            flags.given += _flags([Value(word, (Place.at(path, number),)) for word in words]).given
+    return flags
+
+
+def batch_job(
+    path: str, args: Sequence[Word] | None, place: Place, context: Context, overrides: Flags | None = None
+) -> Node:
+    """The allocation that `sbatch path` asks for, with the script below it."""
+    context.note(path)
+    flags = directives(context.project, path)
+    if limit := context.env.get("SBATCH_TIMELIMIT"):
+        flags.given.append(("--time", limit))
+    if overrides:
+        flags.given += overrides.given
+    node = _allocation(path, flags, place, context)
+    node.detached = overrides is not None and not flags.has("--wait", "-W")
+    node.children.append(run_script(path, args, place, _job_context(flags, context)))
+    return node
+
+
+def _allocation(name: str, flags: Flags, place: Place, context: Context) -> Node:
+    return Node(
+        kind=Kind.ALLOCATION,
+        name=name,
+        place=place,
+        symbol=context.symbol,
+        limit=_time_limit(flags, place),
+        hosts=flags.count("-N", "--nodes"),
+        ranks=flags.count("-n", "--ntasks"),
+        env=context.env,
+        cwd=context.cwd,
+    )
+
+
+def _time_limit(flags: Flags, place: Place) -> Limit | None:
+    word = flags.get("-t", "--time")
+    if word and word.origins and len(word.origins) == 1:
+        place = word.origins[0]
+    return limit_from(word, place, "--time", slurm_seconds)
+
+
+def _job_context(flags: Flags, context: Context) -> Context:
+    exported = [Value(part, word.origins) for word in flags.all("--export") for part in word.data.split(",")]
+    variables = assignments(exported)
+    variables["SLURM_SUBMIT_DIR"] = Value(HOLE if context.cwd is None else f"{ROOT}/{context.cwd}".rstrip("/"))
+    for names, options in (
+        (("SLURM_NNODES", "SLURM_JOB_NUM_NODES"), ("-N", "--nodes")),
+        (("SLURM_NTASKS",), ("-n", "--ntasks")),
+        (("SLURM_NTASKS_PER_NODE",), ("--ntasks-per-node",)),
+    ):
+        if word := flags.get(*options):
+            variables |= dict.fromkeys(names, word)
+    folder = flags.get("-D", "--chdir")
+    return context.within(env=variables, cwd=context.folder(folder.data) if folder else context.cwd)
+
+
+def sbatch(node: Node, context: Context) -> None:
+    flags = _flags(node.argv[1:])
+    if flags.rest and (path := context.locate(flags.rest[0].data)):
+        job = batch_job(path, flags.rest[1:], node.place, context, flags)
+    else:
+        job = _allocation("sbatch", flags, node.place, context)
+        job.detached = not flags.has("--wait", "-W")
+        if text := flags.get("--wrap") or (Value(context.stdin) if context.stdin and not flags.rest else None):
+            run_text(job, text, _job_context(flags, context))
+        else:
+            job.opaque = "the script is not in the repository"
+    node.children.append(job)
+
+
+def srun(node: Node, context: Context) -> None:
+    """Also `salloc`. Within an allocation, `srun` starts a step and does not queue."""
+    flags = _flags(node.argv[1:])
+    is_step = node.name == "srun" and ("SLURM_SUBMIT_DIR" in context.env or flags.has("--jobid"))
+    inner = _job_context(flags, context)
+    parent = node
+    if is_step:
+        node.limit = _time_limit(flags, node.place)
+    else:
+        parent = _allocation(node.name, flags, node.place, context)
+        node.children.append(parent)
+    if (wait := flags.get("--immediate")) and wait.data:
+        node.queue_limit = limit_from(wait, node.place, "--immediate")
+    if node.name == "srun":
+        _count_ranks(node, inner)
+    run_below(parent, flags.rest, inner)
+
+
+def _count_ranks(node: Node, context: Context) -> None:
+    sizes = Flags([(name, word) for name, word in context.env.items() if name.startswith("SLURM_N")])
+    node.hosts, node.ranks = sizes.count("SLURM_NNODES"), sizes.count("SLURM_NTASKS")
+    counts = [node.ranks] if node.ranks else [node.hosts, sizes.count("SLURM_NTASKS_PER_NODE")]
+    node.multi_rank = any(count and count.data > 1 for count in counts)

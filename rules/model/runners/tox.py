@@ -1,0 +1,138 @@
+"""What a `tox` command runs, by `tox.ini`."""
+
+import itertools
+import posixpath
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+
+from rules.core.place import Place
+from rules.core.regex import regex
+from rules.core.values import HOLE, ROOT, Value
+from rules.model.machine import launch
+from rules.model.world.context import Context
+from rules.model.world.tree import Kind, Loss, Node, Order
+
+_MAX_COMMAND = 50_000  # shlex takes quadratic time
+_MAX_ENVIRONMENTS = 40
+_CONDITION = regex(r"([\w!,.{}-]+):\s+(.*)")
+_SUBSTITUTION = regex(r"\{([^{}]*)\}")
+
+
+class _Line(Struct, frozen=True):
+    text: str
+    place: Place
+
+
+Sections = dict[str, dict[str, list[_Line]]]
+
+
+def _parse(path: str, text: str) -> Sections:
+    """configparser would lose the lines."""
+    sections: Sections = {}
+    section: dict[str, list[_Line]] = {}
+    values: list[_Line] = []
+    for number, raw in enumerate(text.split("\n"), 1):
+        line = re.sub(r"(^|\s)[#].*|^\s*;.*", "", raw).strip()
+        if raw.startswith("[") and line.endswith("]"):
+            section = {}
+            sections |= dict.fromkeys(_names(line[1:-1]), section)
+            continue
+        if line and not raw[0].isspace():
+            key, _, line = (part.strip() for part in line.partition("="))
+            values = section[key.lower().replace("_", "")] = []
+        if line and values and values[-1].text.endswith("\\"):
+            values[-1] = _Line(f"{values[-1].text[:-1]} {line}", Place(path, values[-1].place.line, number))
+        elif line:
+            values.append(_Line(line, Place.at(path, number)))
+    return sections
+
+
+def _names(text: str) -> list[str]:
+    """`py{311,312}-gpu, lint` as three names."""
+    names: list[str] = []
+    for word in re.findall(r"(?:\{[^{}]*\}|[^,\s{])+", text):
+        parts = [part.replace(" ", "").split(",") for part in re.split(r"[{}]", word)]
+        names += map("".join, itertools.islice(itertools.product(*parts), _MAX_ENVIRONMENTS))
+    return names
+
+
+def expand(node: Node, context: Context) -> None:
+    words = [word.data for word in node.argv[1:]]
+    own, given = (words[: words.index("--")], words[words.index("--") + 1 :]) if "--" in words else (words, [])
+    values = dict(itertools.pairwise(own))
+    path = context.locate(values.get("-c", "tox.ini"))
+    sections = context.project.parsed(path, _parse) if path else None
+    inner = context.entering("tox")
+    if path is None or sections is None or inner is None:
+        node.opaque = "tox's configuration was not read"
+        return
+    listed = ",".join(line.text for line in sections.get("tox", {}).get("envlist", []))
+    chosen = values.get("-e") or context.env.get("TOXENV", Value(listed or "py")).data
+    if HOLE in chosen or HOLE in own or {"-m", "-f"} & set(own):
+        node.opaque = "the environments are unknown"
+    if {"p", "run-parallel", "-p", "--parallel"} & set(own):
+        node.order = Order.PARALLEL
+    inner = inner.within(cwd=posixpath.dirname(path))
+    for name in _names(chosen)[:_MAX_ENVIRONMENTS]:
+        commands = list(_Environment(sections, name, given, inner).commands())
+        if commands:
+            node.children.append(Node(kind=Kind.SCRIPT, name=name, place=commands[0].place, children=commands))
+
+
+class _Environment:
+    def __init__(self, sections: Sections, name: str, given: Sequence[str], context: Context) -> None:
+        self._sections = sections
+        self._name = name
+        self._given = given
+        self._context = context.within(symbol=name)
+
+    def commands(self) -> Iterator[Node]:
+        for line in self._setting("setenv"):
+            name, _, value = self._filled(line.text).partition("=")
+            self._context = self._context.within(env={name.strip(): Value(value.strip(), (line.place,))})
+        context = self._context
+        for line in self._setting("changedir"):
+            context = context.within(cwd=context.folder(self._filled(line.text)))
+        ignoring = [line.place for line in self._setting("ignoreoutcome") if line.text.lower() == "true"]
+        for line in (*self._setting("commandspre"), *self._setting("commands"), *self._setting("commandspost")):
+            try:
+                command = self._filled(line.text.removeprefix("-"))
+                words = shlex.split(command) if len(command) < _MAX_COMMAND else [HOLE]
+            except ValueError:
+                words = [HOLE]
+            node = launch([Value(word, (line.place,)) for word in words], line.place, context)
+            if ignoring or line.text.startswith("-"):
+                node.loss = Loss("ignored-by-tox", ignoring[0] if ignoring else line.place)
+            yield node
+
+    def _setting(self, key: str) -> Iterator[_Line]:
+        own, shared = (self._sections.get(name, {}) for name in (f"testenv:{self._name}", "testenv"))
+        for line in own.get(key, shared.get(key, [])):
+            reference = re.fullmatch(r"\{\[(.+)\](\w+)\}", line.text)
+            lines = self._sections.get(reference[1], {}).get(reference[2].replace("_", ""), []) if reference else [line]
+            for each in lines:
+                condition = _CONDITION.fullmatch(each.text)
+                if condition is None or any(map(self._has_factors, _names(condition[1]))):
+                    yield _Line(condition[2], each.place) if condition else each
+
+    def _has_factors(self, factors: str) -> bool:
+        return all((f.lstrip("!") in self._name.split("-")) != f.startswith("!") for f in factors.split("-"))
+
+    def _filled(self, text: str) -> str:
+        for _ in range(3):
+            text = _SUBSTITUTION.sub(lambda match: self._value(match[1])[:2000], text[:10_000])
+        return text
+
+    def _value(self, reference: str) -> str:
+        kind, _, rest = reference.partition(":")
+        if kind == "posargs":
+            return shlex.join(self._given) or rest
+        if kind == "env":
+            name, has_default, default = rest.partition(":")
+            return self._context.env.get(name, Value(default if has_default else HOLE)).data
+        root = f"{ROOT}/{self._context.cwd}".rstrip("/")
+        known = {"toxinidir": root, "toxroot": root, "envpython": "python", "envname": self._name, "/": "/"}
+        return known.get(kind.replace("_", ""), HOLE)

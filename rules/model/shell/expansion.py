@@ -1,0 +1,170 @@
+"""Turns words as written into arguments: braces, variables, substitutions, splitting and globs."""
+
+import re
+from collections.abc import Iterable, Iterator
+from glob import escape
+from typing import TYPE_CHECKING
+
+from rules.core.regex import regex
+from rules.core.values import HOLE, Value
+from rules.model.shell import arithmetic, parameters, patterns
+from rules.model.shell.record import Calculation
+from rules.model.shell.state import FILE
+from rules.model.shell.variables import Variable
+from rules.model.world.texts import MANY, UNKNOWN, Text, derived, joined
+from rules.syntax.shell import tree as sh
+
+if TYPE_CHECKING:
+    from rules.model.shell.interpreter import Shell
+
+MAX_FIELDS = 3000
+_PLAIN_WORD = regex(r"[\w./=:,+-]+")
+_RANGE = regex(r"\{(-?\d{1,18})\.\.(-?\d{1,18})(?:\.\.(\d{1,9}))?\}")
+_CHOICES = regex(r"\{([^{},]*,[^{}]*)\}")
+
+
+def text_of(shell: "Shell", phrase: sh.Phrase) -> Text:
+    """The word as one text, as on the right of an assignment."""
+    return joined(joined(_part(shell, part, phrase), " ") for part in phrase.parts) if phrase.parts else Text("")
+
+
+def pattern_of(shell: "Shell", phrase: sh.Phrase, *, regex: bool = False) -> Text:
+    """The word as a pattern, in which whatever was quoted stands for itself."""
+    texts = [(joined(_part(shell, part, phrase), " "), getattr(part, "quoted", False)) for part in phrase.parts]
+    return joined(t.reading(re.escape(t.data) if regex else escape(t.data)) if quoted else t for t, quoted in texts)
+
+
+def fields_of(shell: "Shell", phrases: Iterable[sh.Phrase]) -> list[Text]:
+    fields: list[Text] = []
+    for phrase in phrases:
+        if _PLAIN_WORD.fullmatch(phrase.text):
+            fields.append(Text(phrase.text, (phrase.place, *shell.substituted)))
+            continue
+        before = len(fields)
+        for count, variant in enumerate(_braces(phrase)):
+            fields += _fields(shell, variant)
+            if max(count, len(fields)) > MAX_FIELDS:
+                shell.context.spend(MAX_FIELDS // 4)
+                return [*fields[:before], UNKNOWN.marked([MANY])]
+    shell.context.spend(len(fields) // 4)
+    return fields
+
+
+def numbers_in(text: str) -> range | None:
+    """What `{1..8}` stands for."""
+    match = _RANGE.fullmatch(text)
+    if not match:
+        return None
+    first, last, step = int(match[1]), int(match[2]), int(match[3] or 1) or 1
+    return range(first, last + 1, step) if first <= last else range(first, last - 1, -step)
+
+
+def _braces(phrase: sh.Phrase) -> Iterator[sh.Phrase]:
+    for index, part in enumerate(phrase.parts if "{" in phrase.text else ()):
+        if not isinstance(part, sh.Literal) or part.quoted:
+            continue
+        if match := _RANGE.search(part.text) or _CHOICES.search(part.text):
+            numbers = numbers_in(match[0])
+            for choice in match[1].split(",") if numbers is None else map(str, numbers):
+                literal = sh.Literal(part.text[: match.start()] + choice + part.text[match.end() :], quoted=False)
+                parts = (*phrase.parts[:index], literal, *phrase.parts[index + 1 :])
+                yield from _braces(sh.Phrase(parts, phrase.text, phrase.place))
+            return
+    yield phrase
+
+
+def _fields(shell: "Shell", phrase: sh.Phrase) -> Iterator[Text]:
+    pieces: list[tuple[Text, bool]] = []
+    for piece in _pieces(shell, phrase):
+        if piece is None:
+            yield from _field(shell, pieces)
+            pieces = []
+        else:
+            pieces.append(piece)
+    yield from _field(shell, pieces)
+
+
+def _pieces(shell: "Shell", phrase: sh.Phrase) -> Iterator[tuple[Text, bool] | None]:
+    """Each stretch of the word and whether it is quoted. None ends a field."""
+    for part in phrase.parts:
+        quoted = getattr(part, "quoted", True)
+        for index, text in enumerate(_part(shell, part, phrase)):
+            if index:
+                yield None
+            if quoted or isinstance(part, sh.Literal) or not any(char in text.data for char in shell.separators):
+                yield text, quoted
+                continue
+            separators = f"[{re.escape(shell.separators)}]+"
+            words = (row.reading(word) for row in text.rows or (text,) for word in re.split(separators, row.data))
+            for position, word in enumerate(words):
+                if position:
+                    yield None
+                yield word, False
+
+
+def _field(shell: "Shell", pieces: list[tuple[Text, bool]]) -> Iterator[Text]:
+    if not any(quoted or text.data for text, quoted in pieces):
+        return
+    whole = joined(text for text, _ in pieces)
+    if "noglob" not in shell.state.options and any(not quoted and patterns.is_glob(t.data) for t, quoted in pieces):
+        found = patterns.expand_glob(whole.data, shell.here, recursive="globstar" in shell.state.options)
+        # What matches nothing in the repository may match something that is built.
+        yield from (whole.reading(path) for path in found) if found else (whole.marked([MANY]),)
+    elif whole.data == HOLE and not any(quoted for _, quoted in pieces):
+        yield whole.marked([MANY])
+    else:
+        yield whole
+
+
+def _part(shell: "Shell", part: sh.Part, phrase: sh.Phrase) -> list[Text]:
+    """Several texts only for a list, such as `"${array[@]}"`."""
+    match part:
+        case sh.Literal():
+            return [Text(part.text, (phrase.place, *shell.substituted))]
+        case sh.Parameter():
+            return parameters.expand(shell, part)
+        case sh.Arithmetic():
+            return [calculate(shell, part.expression)]
+        case sh.Substitution(is_file=True):
+            name = f"/dev/fd/{len(shell.record.runs)}"
+            lines = shell.capture(part.body)[0]
+            shell.state.variables[FILE + name] = Variable({str(i): line for i, line in enumerate(lines)}, is_array=True)
+            return [Text(name)]
+        case sh.Substitution():
+            lines, shell.substitution_status = shell.capture(part.body)
+            text = joined(lines, "\n").marked(shell.broken & shell.last_captured)
+            return [text if text.rows or not text.data.endswith("\n") else text.reading(text.data.rstrip("\n"))]
+    return [UNKNOWN]
+
+
+def calculate(shell: "Shell", expression: sh.Phrase) -> Text:
+    source = text_of(shell, expression)
+    names = (part.name for part in expression.parts if isinstance(part, sh.Parameter))
+    operands = {name: found.text for name in names if (found := shell.variable(name)) and not found.is_array}
+    inputs = [source]
+
+    def read(name: str) -> int | None:
+        operands[name] = text = parameters.element(shell, name)
+        inputs.append(text)
+        return text.number if text.data else 0
+
+    def write(name: str, value: int | None) -> None:
+        text = derived(HOLE if value is None else str(value), inputs)
+        if name.isidentifier():
+            shell.assign(name, text)
+        elif known := shell.variable(base := name.partition("[")[0]):
+            shell.state.variables[base] = known.blurred()
+
+    is_error = False
+    try:
+        value = arithmetic.evaluate(source.data, read, write)
+    except arithmetic.ArithmeticSyntaxError:
+        value, is_error = None, source.known
+    result = derived(HOLE if value is None else str(value), [*operands.values(), source])
+    if not shell.surveying:
+        return result
+    words = {name: text.word for name, text in operands.items()}
+    known_result = None if value is None else Value(value, result.origins)
+    fact = Calculation(expression.place, shell.symbol, expression.text, words, known_result, result.marks, is_error)
+    shell.record.calculations.append(fact)
+    return result.marked([fact])

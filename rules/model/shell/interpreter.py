@@ -1,0 +1,350 @@
+"""Follows every path through a script at once, without running anything.
+
+Where a condition is unknown both arms are followed, and their states are merged afterwards. A command's failure is a
+mark that travels with statuses, variables and branches; if it never arrives at the script's exit status, it is lost.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from rules.core.marks import NO_MARKS, Mark, Marks
+from rules.core.place import Place
+from rules.core.values import HOLE, ROOT
+from rules.model.shell import branches, conditions, execution, expansion, loops, processes
+from rules.model.shell.record import Assignment, Record, Run
+from rules.model.shell.state import FILE, State, meet
+from rules.model.shell.variables import Variable
+from rules.model.world.context import Context
+from rules.model.world.texts import (
+    DEFAULTED,
+    FAILED,
+    MANY,
+    NEVER,
+    PASSED,
+    UNKNOWN,
+    UNSURE,
+    Lines,
+    Status,
+    Text,
+    marks_of,
+)
+from rules.model.world.tree import Kind, Loss, Node, Order
+from rules.syntax.shell import tree as sh
+
+MAX_NESTING = 70
+_OVERRULED = {
+    ("background", "bare-wait"),
+    ("pipe", "bare-wait"),
+    ("substitution", "or-true"),
+    ("substitution", "condition"),
+    *((earlier, "unread-status") for earlier in ("or-true", "and-list", "substitution")),
+    *((earlier, "expected-failure") for earlier in ("condition", "and-list")),
+}
+"""A cause of loss, and a later one that explains the loss better."""
+Scenario = Callable[[Run], int | None]
+"""Picks the programs that are to print nothing, and gives their exit status."""
+
+
+class OutOfFuelError(Exception):
+    """The script is too long, or nested too deeply, to follow."""
+
+
+class Process(Struct):
+    """One shell or subshell."""
+
+    exits: list[State] = field(default_factory=list)
+    stopped: Status = NEVER
+    """The failures at which `set -e` ends it."""
+    traps: dict[str, sh.Statement] = field(default_factory=dict)
+
+
+class Frame(Struct):
+    """A call of a function, or a sourced file."""
+
+    returns: list[State] = field(default_factory=list)
+    shadowed: dict[str, Variable | None] = field(default_factory=dict)
+
+
+class Shell:
+    def __init__(self, root: Node, context: Context, options: frozenset[str]) -> None:
+        self.root, self.context = root, context
+        variables = {
+            name: Variable({"0": Text(word.data, word.origins)}, exported=True) for name, word in context.env.items()
+        }
+        self.state = State((root,), variables, options, context.cwd)
+        self.record = Record()
+        self.process = Process()
+        self.frames: list[Frame] = []
+        self.calling: tuple[str, ...] = ()
+        """The functions that are running."""
+        self.loops: list[loops.Jumps] = []
+        self.jobs = processes.Jobs()
+        self.symbol = context.symbol
+        self.reasons: tuple[Place, ...] = ()
+        self.substituted: tuple[Place, ...] = ()
+        """The lines of values that were pasted into the text being run."""
+        self.surveying = False
+        """Nothing is known of who starts the script, and facts are recorded."""
+        self.scenario: Scenario | None = None
+        self.broken: Marks = NO_MARKS
+        """The runs that the scenario picked."""
+        self.last_captured: Marks = NO_MARKS
+        self.rehearsing = False
+        """Commands add no nodes."""
+        self.tested = False
+        """The status of what runs is being tested, which suspends `set -e`."""
+        self.escaped: set[Mark] = set()
+        """Failures that were handed to something outside the script, such as a file."""
+        self.examined: set[Mark] = set()
+        """Whatever was tested, or handed to a program."""
+        self.left_empty: set[str] = set()
+        """The files last written by a program that the scenario silenced."""
+        self.unsure: str | None = None
+        """Why no failure can be said to be lost."""
+        self.files: set[str] = set()
+        """The keys of the files that it has written."""
+        self.github_names: set[str] = set()
+        """The variables that it may have written to `$GITHUB_ENV`."""
+        self.substitution_status: Status | None = None
+        self.last_jump: tuple[str, Place, Status] | None = None
+        self.decisions: list[str] = []
+        """What was compared, with a known outcome. A loop that keeps comparing the same will not end by itself."""
+        self.fruitless: Counter[sh.Statement] = Counter()
+        """How often in a row following each subshell has shown nothing."""
+        self.endless: set[sh.While] = set()
+        """The loops that could not be unrolled."""
+        self._nesting = 0
+
+    def run(self, node: sh.Statement) -> None:
+        if not self.state.alive:
+            return
+        if not self.context.spend() or self._nesting > MAX_NESTING:
+            raise OutOfFuelError
+        self._nesting += 1
+        _HANDLERS[type(node)](self, node)
+        self._nesting -= 1
+
+    def test(self, node: sh.Statement) -> None:
+        with self.having(tested=True):
+            self.run(node)
+
+    @contextmanager
+    def having(self, **changes: object) -> Iterator[None]:
+        before = {name: getattr(self, name) for name in changes}
+        vars(self).update(changes)
+        yield
+        vars(self).update(before)
+
+    # Statuses
+
+    def finish(self, status: Status) -> None:
+        """Ends a command with this status, and the shell too where `set -e` says so."""
+        state = self.state
+        if state.alive and status.may_fail and not self.tested:
+            if "ERR" in self.process.traps and not _only_prints(self.process.traps["ERR"]):
+                self.escaped |= status.fails_with
+            if "errexit" in state.options:
+                self.process.stopped = self.process.stopped.or_else(status.failed())
+                if not status.may_pass:
+                    self.last_jump = ("exit", self.root.place, status)
+                state.alive, status = status.may_pass, status.passed()
+        state.status = status
+
+    def caused(self, status: Status) -> Status:
+        """The status, knowing that if it is a failure, whatever led here has a part in it."""
+        return replace(status, fails_with=status.fails_with | self.state.control) if status.may_fail else status
+
+    def doubts(self, marks: Marks) -> bool:
+        if marks & self.broken:
+            return False
+        return UNSURE in marks or (self.surveying and DEFAULTED in marks)
+
+    def verdict(self, outcome: bool | None, marks: Marks, compared: str = "") -> Status:
+        if outcome is not None:
+            self.decisions.append(compared)
+        self.examine(marks)
+        return self.caused(Status.of(outcome, marks - {DEFAULTED, UNSURE, MANY}))
+
+    def examine(self, marks: Marks) -> None:
+        """Output that is looked at only after its program has failed says nothing about a pass."""
+        self.examined |= marks - {mark.output for mark in self.state.control if isinstance(mark, Run)}
+
+    def drop(self, status: Status, cause: str, place: Place) -> None:
+        """Notes what stands in the way of these failures, in case they turn out to be lost."""
+        for mark in status.marks:
+            if isinstance(mark, Run) and (mark.dropped is None or (mark.dropped.cause, cause) in _OVERRULED):
+                mark.dropped = Loss(cause, place)
+
+    def leave(self, how: str, place: Place, status: Status, to: list[State]) -> None:
+        if self.state.alive:
+            self.state.status = status
+            to.append(self.state.copy())
+            self.state.alive, self.last_jump = False, (how, place, status)
+
+    def abort(self) -> None:
+        self.leave("exit", self.root.place, self.caused(FAILED), self.process.exits)
+
+    def end_process(self) -> None:
+        """Merges every way in which the shell ends, and runs its exit trap."""
+        process = self.process
+        self.state = meet([self.state, *process.exits])
+        self.state.status = (self.state.status if self.state.alive else NEVER).or_else(process.stopped)
+        self.state.alive = True
+        if trap := process.traps.pop("EXIT", None):
+            status, process.exits = self.state.status, []
+            self.test(trap)
+            self.state.status = status
+            self.state = meet([self.state, *process.exits])
+            self.state.alive = True
+
+    def capture(self, body: sh.Statement) -> tuple[Lines, Status]:
+        """What `$(body)` prints, and its status."""
+        inherits = "inherit_errexit" in self.state.options
+        options = self.state.options if inherits else self.state.options - {"errexit"}
+        first = len(self.record.runs)
+        ended = processes.in_subshell(self, body, options=options, stdout=())
+        self.last_captured = frozenset(self.record.runs[first:]) if self.broken else NO_MARKS
+        self.drop(ended.status, "substitution", body.place)
+        return ended.stdout or (), ended.status
+
+    # Variables and files
+
+    @property
+    def here(self) -> Context:
+        return self.context if self.context.cwd == self.state.cwd else replace(self.context, cwd=self.state.cwd)
+
+    @property
+    def separators(self) -> str:
+        ifs = self.state.variables.get("IFS")
+        return ifs.text.data if ifs and ifs.items and ifs.text.known else " \t\n"
+
+    def variable(self, name: str) -> Variable | None:
+        if name == "?":
+            return Variable({"0": self.state.status.text})
+        if name == "PWD":
+            return Variable({"0": UNKNOWN if self.state.cwd is None else Text(f"{ROOT}/{self.state.cwd}".rstrip("/"))})
+        return self.state.variables.get(name)
+
+    def assign(self, name: str, text: Text, key: str = "0") -> None:
+        old = self.state.variables.get(name, Variable())
+        if key == "0" and not old.is_array and MANY in text.marks:
+            text = replace(text, marks=text.marks - {MANY})
+        items = {**old.items, key: text.marked(self.state.control)}
+        exported = old.exported or "allexport" in self.state.options
+        self.state.variables[name] = Variable(items, exported, old.is_array or key != "0", old.associative)
+
+    def assign_list(self, name: str, texts: list[Text] | Lines) -> None:
+        items = {str(index): text.marked(self.state.control) for index, text in enumerate(texts)}
+        self.state.variables[name] = Variable(items, is_array=True)
+
+    def note_assignment(self, name: str, place: Place, *, literal: bool) -> None:
+        if self.surveying and not self.rehearsing and (found := self.state.variables.get(name)):
+            items = tuple(item.word for item in found.items.values()) if found.is_array and not found.is_open else None
+            text = found.text
+            fact = Assignment(name, place, self.symbol, text.word, items, found.exported, literal, text.marks)
+            self.record.assignments.append(fact)
+
+    def file_key(self, name: Text) -> str:
+        return FILE + (self.here.path(name.data) or name.data)
+
+    def written(self, name: Text) -> Lines | None:
+        """What the script itself has put in this file."""
+        key, variables = self.file_key(name), self.state.variables
+        if file := variables.get(key):
+            return tuple((file if name.known or key in self.left_empty else file.blurred()).items.values())
+        alike = {other for other in self.files & variables.keys() if _may_be_same_file(other, key)}
+        if alike <= self.left_empty:
+            return () if alike else None
+        marks = marks_of(line for other in alike for line in variables[other].items.values())
+        return (Text(HOLE, marks=marks | {MANY}),)
+
+    def emit(self, lines: Lines) -> None:
+        if self.state.stdout is not None:
+            self.state.stdout = (*self.state.stdout, *lines)[: expansion.MAX_FIELDS + 1]
+            if len(self.state.stdout) > expansion.MAX_FIELDS:
+                self.state.stdout = (Text(HOLE, marks=frozenset([MANY])),)
+
+    # The launch tree
+
+    def group(self, name: str, place: Place, order: Order = Order.SEQUENCE) -> Node:
+        return Node(kind=Kind.GROUP, name=name, place=place, order=order, symbol=self.symbol, cwd=self.state.cwd)
+
+    def add(self, node: Node) -> None:
+        if not self.rehearsing:
+            self.state.sink[-1].children.append(node)
+
+
+def _only_prints(trap: sh.Statement) -> bool:
+    return all(node.program in ("echo", "printf") for node in sh.walk(trap) if isinstance(node, sh.Simple))
+
+
+def _block(shell: Shell, node: sh.Block) -> None:
+    if not node.items:
+        shell.state.status = PASSED
+    for item in node.items:
+        shell.run(item)
+
+
+def _not(shell: Shell, node: sh.Not) -> None:
+    shell.test(node.body)
+    if not shell.tested:
+        shell.drop(shell.state.status, "expected-failure", node.place)
+    shell.state.status = shell.state.status.negated()
+
+
+def _define(shell: Shell, node: sh.Function) -> None:
+    shell.record.functions[node.name] = node.body
+    shell.state.status = PASSED
+
+
+def _calculate(shell: Shell, node: sh.Calculate) -> None:
+    result = expansion.calculate(shell, node.expression)
+    operands = (shell.variable(name) for name in re.findall(r"[A-Za-z_]\w*", node.expression.text))
+    is_comparison = bool(re.search(r"[<>]|[=!]=|--", node.expression.text))
+    compared = " ".join(operand.text.data for operand in operands if operand and is_comparison)
+    outcome = None if result.number is None or shell.doubts(result.marks) else result.number != 0
+    shell.finish(shell.verdict(outcome, result.marks, compared))
+
+
+def _unparsed(shell: Shell, node: sh.Unparsed) -> None:
+    shell.unsure = f"{node.place} is not understood as shell"
+    shell.add(Node(kind=Kind.COMMAND, name=HOLE, place=node.place, symbol=shell.symbol, opaque=shell.unsure))
+    shell.state.status = Status()
+
+
+_HANDLERS: dict[type, Callable[..., None]] = {
+    sh.Simple: execution.simple,
+    sh.Redirected: processes.redirected,
+    sh.Pipeline: processes.pipeline,
+    sh.Background: processes.background,
+    sh.Subshell: processes.subshell,
+    sh.AndOr: branches.and_or,
+    sh.If: branches.if_,
+    sh.Case: branches.case,
+    sh.For: loops.for_,
+    sh.While: loops.while_,
+    sh.Conditional: lambda shell, node: shell.finish(conditions.conditional(shell, node)),
+    sh.Block: _block,
+    sh.Not: _not,
+    sh.Function: _define,
+    sh.Calculate: _calculate,
+    sh.Unparsed: _unparsed,
+}
+
+
+def _may_be_same_file(first: str, second: str) -> bool:
+    """As `logs/rank_$i.log` may be `logs/rank_0.log`, one of `logs/*.log`, or a part of `logs`."""
+    if first.startswith(f"{second.rstrip('/')}/"):
+        return True
+    (start, *_, end), (other_start, *_, other_end) = (re.split(f"[{HOLE}*]", name) * 2 for name in (first, second))
+    return (
+        (HOLE in first + second or "*" in second)
+        and bool(end and other_end)
+        and (start.startswith(other_start) or other_start.startswith(start))
+        and (end.endswith(other_end) or other_end.endswith(end))
+    )

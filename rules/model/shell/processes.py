@@ -1,0 +1,228 @@
+"""Subshells, pipelines, redirections and background jobs."""
+
+import re
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from rules.core.marks import Mark, Marks
+from rules.core.place import Place
+from rules.core.values import HOLE
+from rules.model.shell import expansion
+from rules.model.shell.record import Run
+from rules.model.shell.state import FILE, State, common_groups
+from rules.model.shell.variables import Variable
+from rules.model.world.flags import assignments
+from rules.model.world.texts import MANY, PASSED, UNKNOWN, Lines, Status, Text, marks_of
+from rules.model.world.tree import Node, Order
+from rules.syntax.shell import tree as sh
+
+if TYPE_CHECKING:
+    from rules.model.shell.interpreter import Shell
+
+_WRITES = (">", ">>", "&>", "&>>", ">|", ">&")
+_ONLY_SHOWN = ("/dev/", "GITHUB_STEP_SUMMARY")
+_STEPS_WORTH_SAVING = 8
+_FRUITLESS_TRIES = 3
+GITHUB_ENV = f"{FILE}$GITHUB_ENV"
+
+
+def in_subshell(shell: "Shell", body: sh.Statement, **changes: Any) -> State:
+    """The state in which a subshell ends. Only the files that it wrote outlast it."""
+    outer = shell.state
+    shell.state = replace(outer.copy(), **changes)
+    if shell.fruitless[body] >= _FRUITLESS_TRIES:
+        ended, shell.state = _skimmed(shell, body), outer
+        return ended
+    fuel, first_run = shell.context.play.fuel, len(shell.record.runs)
+    with shell.having(process=type(shell.process)(), frames=[], loops=[], last_jump=None, substitution_status=None):
+        shell.run(body)
+        shell.end_process()
+    ended, shell.state = shell.state, outer
+    outer.variables.update((name, ended.variables[name]) for name in shell.files if name in ended.variables)
+    if fuel - shell.context.play.fuel > _STEPS_WORTH_SAVING:
+        launched = any(run.node and not run.only_looks_on for run in shell.record.runs[first_run:])
+        printed = any(line.data != HOLE for line in ended.stdout or ())
+        is_fruitless = not (launched or printed or ended.status.fails_with & shell.broken)
+        shell.fruitless[body] = shell.fruitless[body] + 1 if is_fruitless else 0
+    return ended
+
+
+def _skimmed(shell: "Shell", body: sh.Statement) -> State:
+    """Stands for a subshell that has again and again launched nothing and told us nothing, such as a monitor."""
+    read = (shell.variable(part.name) for part in sh.walk(body) if isinstance(part, sh.Parameter))
+    marks = marks_of([*(text for found in read if found for text in found.items.values()), *(shell.state.stdin or ())])
+    shell.emit((UNKNOWN.marked(marks | {MANY}),))
+    shell.state.status = shell.caused(Status.of(None, marks))
+    return shell.state
+
+
+def subshell(shell: "Shell", node: sh.Subshell) -> None:
+    ended = in_subshell(shell, node.body)
+    shell.state.stdout = ended.stdout
+    shell.finish(ended.status)
+
+
+def pipeline(shell: "Shell", node: sh.Pipeline) -> None:
+    group = shell.group("pipeline", node.place, Order.PARALLEL)
+    shell.add(group)
+    lines, statuses = shell.state.stdin, []
+    for stage in node.stages:
+        group.children.append(shell.group("stage", stage.place))
+        stdout = shell.state.stdout if stage is node.stages[-1] else ()
+        ended = in_subshell(shell, stage, stdin=lines, stdout=stdout, sink=(*shell.state.sink, group.children[-1]))
+        lines = ended.stdout
+        statuses.append(ended.status)
+    shell.state.stdout = lines
+    status = statuses[-1]
+    for earlier in statuses[:-1]:
+        if "pipefail" not in shell.state.options:
+            shell.drop(earlier, "pipe", node.place)
+        elif earlier.may_fail:
+            status = (status if earlier.may_pass else status.failed()).or_else(earlier.failed())
+    shell.assign_list("PIPESTATUS", [each.text for each in statuses])
+    shell.finish(status)
+
+
+def redirected(shell: "Shell", node: sh.Redirected) -> None:
+    stdin, stdout = shell.state.stdin, shell.state.stdout
+    reads = False
+    destination: tuple[sh.Redirect, Text] | None = None
+    for redirect in node.redirects:
+        target = expansion.text_of(shell, redirect.target)
+        if redirect.operator in ("<", "<<", "<<<"):
+            reads, shell.state.stdin = True, _input(shell, redirect, target)
+        elif redirect.operator in _WRITES and redirect.descriptor in ("", "1"):
+            destination = redirect, target
+    if destination:
+        shell.state.stdout = ()
+    lists = [shell.process.exits, *(frame.returns for frame in shell.frames[-1:])]
+    lists += [states for jumps in shell.loops for states in (jumps.breaks, jumps.continues)]
+    lengths = [len(states) for states in lists]
+    shell.run(node.body)
+    if destination:
+        redirect, target = destination
+        write(shell, redirect.target.text, target, shell.state.stdout or (), appends=">>" in redirect.operator)
+    left = (state for states, length in zip(lists, lengths, strict=True) for state in states[length:])
+    for state in (shell.state, *left):
+        state.stdin = stdin if reads else state.stdin
+        state.stdout = stdout if destination else state.stdout
+
+
+def _input(shell: "Shell", redirect: sh.Redirect, target: Text) -> Lines:
+    from rules.model.shell.text_tools import file_lines
+
+    if redirect.operator == "<":
+        return file_lines(shell, target)
+    if redirect.operator == "<<<":
+        return target.lines
+    place = redirect.target.place
+    rows = enumerate(target.data.rstrip("\t").removesuffix("\n").split("\n"), place.line)
+    return tuple(Text(row, (Place.at(place.path, min(number, place.end_line)),), target.marks) for number, row in rows)
+
+
+def write(shell: "Shell", spelled: str, name: Text, lines: Lines, *, appends: bool) -> None:
+    """Another step may read the file, so a failure that is written down is not lost."""
+    if name.data.isdigit() or (any(word in spelled for word in _ONLY_SHOWN)):
+        return
+    if not ("GITHUB_OUTPUT" in spelled and _are_unread_outputs(shell, lines)):
+        shell.escaped |= {mark for mark in marks_of(lines) | shell.state.control if isinstance(mark, Run)}
+    key = GITHUB_ENV if "GITHUB_ENV" in spelled else shell.file_key(name)
+    if key == GITHUB_ENV:
+        shell.github_names.update(assignments([line.word for line in lines]))
+    shell.files.add(key)
+    shell.left_empty.discard(key)
+    if shell.broken and not lines and not appends:
+        shell.left_empty.add(key)
+    old = shell.state.variables.get(key)
+    if appends or (old and not name.known):  # a name with an unknown part may be another file each time
+        lines = (*(old.items.values() if old else [UNKNOWN.marked([MANY])]), *lines)[-expansion.MAX_FIELDS :]
+    shell.state.variables[key] = Variable({str(index): line for index, line in enumerate(lines)}, is_array=True)
+
+
+def _are_unread_outputs(shell: "Shell", lines: Lines) -> bool:
+    """Only its own workflow can read a step's outputs."""
+    path, names = shell.root.place.path, assignments([line.word for line in lines])
+    text = shell.context.project.text(path, needed=False) if path.startswith(".github/workflows/") else None
+    if not text or not names or re.search(r"outputs\s*[\[)]|toJSON\(steps", text, re.I):
+        return False
+    return not any(f"outputs.{name}" in text for name in names)
+
+
+class Job(Mark, eq=False):
+    """As a mark, its process id."""
+
+    node: Node
+    status: Status
+    runs: Marks
+    started: dict[Node, int]
+    """How many children each group around it had when it started."""
+
+
+class Jobs(Struct):
+    running: list[Job] = field(default_factory=list)
+    count: int = 0
+
+
+def background(shell: "Shell", node: sh.Background) -> None:
+    group, sink = shell.group("job", node.place), shell.state.sink
+    first_run = len(shell.record.runs)
+    ended = in_subshell(shell, node.body, sink=(*sink, group))
+    shell.drop(ended.status, "background", node.place)
+    # A job inside a branch or a loop started no later than that branch or loop did.
+    started = {holder: max(0, len(holder.children) - (holder is not sink[-1])) for holder in sink}
+    job = Job(group, ended.status, frozenset(shell.record.runs[first_run:]), started)
+    if not shell.rehearsing:
+        shell.jobs.running.append(job)
+    shell.jobs.count += 1
+    shell.assign("!", Text(str(100_000 + shell.jobs.count), marks=frozenset([job])))
+    shell.state.status = PASSED
+
+
+def wait(shell: "Shell", words: list[Text], place: Place) -> Status:
+    running = shell.jobs.running
+    named = [[mark for mark in word.marks if isinstance(mark, Job)] for word in words]
+    is_vague = not all(named)
+    jobs = list(running) if is_vague or not words else [job for found in named for job in found]
+    for job in [job for job in running if job in jobs and not shell.rehearsing]:
+        _join(shell, job, place)
+    deciding = jobs if is_vague else named[-1] if words else []
+    for job in jobs:
+        if job not in deciding:
+            shell.drop(Status(fails_with=job.runs), "bare-wait", place)
+        else:
+            _undrop(job.status)
+    status = PASSED if not words else Status() if not deciding else deciding[0].status
+    for job in deciding[1:]:
+        status = status.or_else(job.status)
+    return status
+
+
+def _undrop(status: Status) -> None:
+    for mark in status.marks:
+        if isinstance(mark, Run) and mark.dropped and mark.dropped.cause in ("background", "bare-wait"):
+            mark.dropped = None
+
+
+def _join(shell: "Shell", job: Job, place: Place) -> None:
+    """Puts the job beside everything that has run since it started."""
+    shell.jobs.running.remove(job)
+    holder = (common_groups(tuple(job.started), shell.state.sink) or (shell.root,))[-1]
+    start = job.started.get(holder, 0)
+    meanwhile = holder.children[start:]
+    if meanwhile and meanwhile[0].name == "jobs" and not any(node.argv for n in meanwhile[1:] for node, _ in n.walk()):
+        meanwhile[0].children.append(job.node)
+        return
+    group, foreground = shell.group("jobs", place, Order.PARALLEL), shell.group("foreground", place)
+    foreground.children, group.children = meanwhile, [job.node, foreground]
+    holder.children[start:] = [group]
+    for other in shell.jobs.running:
+        if holder in other.started:
+            other.started[holder] = min(other.started[holder], start)
+
+
+def abandon_jobs(shell: "Shell") -> None:
+    for job in shell.jobs.running:
+        job.node.detached = True
+        shell.root.children.append(job.node)

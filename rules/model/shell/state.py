@@ -1,0 +1,77 @@
+"""The shell's state on one path through a script, and how two paths meet."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct, field
+
+from rules.core.marks import NO_MARKS, Marks
+from rules.model.shell.variables import Variable, either_variable
+from rules.model.world.texts import PASSED, UNKNOWN, Lines, Status, either_lines
+from rules.model.world.tree import Node
+
+FILE = "file:"
+"""Files that the script writes are kept among its variables, under this prefix."""
+_FROM_OUTSIDE = Variable({"0": UNKNOWN})
+
+
+class State(Struct):
+    sink: tuple[Node, ...]
+    """The group that new commands are added to, after the groups that hold it."""
+    variables: dict[str, Variable] = field(default_factory=dict)
+    """Those that are missing may be set by whoever starts the script."""
+    options: frozenset[str] = frozenset()
+    cwd: str | None = ""
+    status: Status = PASSED
+    control: Marks = NO_MARKS
+    """The failures that lead to this path."""
+    stdin: Lines | None = None
+    stdout: Lines | None = None
+    """None while nothing captures it."""
+    alive: bool = True
+
+    def copy(self) -> "State":
+        return State(
+            self.sink,
+            dict(self.variables),
+            self.options,
+            self.cwd,
+            self.status,
+            self.control,
+            self.stdin,
+            self.stdout,
+            self.alive,
+        )
+
+
+def meet(states: Iterable[State], marks: Marks = NO_MARKS) -> State:
+    """The state where these paths join. `marks` is what decided between them."""
+    every = list(states)
+    result, *others = [state for state in every if state.alive] or every[:1]
+    for other in others:
+        result = _meet(result, other, marks | (result.control ^ other.control))
+    return result
+
+
+def _meet(first: State, second: State, marks: Marks) -> State:
+    variables = dict(first.variables)
+    differing = [name for name, theirs in second.variables.items() if variables.get(name) is not theirs]
+    for name in (*differing, *sorted(variables.keys() - second.variables.keys())):
+        ours, theirs = variables.get(name, _FROM_OUTSIDE), second.variables.get(name, _FROM_OUTSIDE)
+        variables[name] = either_variable(ours, theirs, marks)
+    stdout = first.stdout
+    if stdout is not None and second.stdout is not None and stdout is not second.stdout:
+        stdout = tuple(line.marked(marks) for line in either_lines(stdout, second.stdout))
+    return State(
+        sink=common_groups(first.sink, second.sink),
+        variables=variables,
+        options=first.options | second.options,  # the stricter reading never claims that a failure is lost
+        cwd=first.cwd if first.cwd == second.cwd else None,
+        status=first.status.or_else(second.status),
+        control=first.control & second.control,
+        stdin=first.stdin if first.stdin == second.stdin else None,
+        stdout=stdout,
+    )
+
+
+def common_groups(first: tuple[Node, ...], second: tuple[Node, ...]) -> tuple[Node, ...]:
+    return tuple(ours for ours, theirs in zip(first, second, strict=False) if ours is theirs)

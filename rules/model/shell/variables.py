@@ -1,0 +1,46 @@
+"""The shell's variables."""
+
+from collections.abc import Mapping
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from rules.core.marks import Marks
+from rules.core.values import HOLE
+from rules.model.world.texts import MANY, Text, derived, either_lines, either_text
+
+
+class Variable(Struct, frozen=True):
+    """A scalar is the item "0", as in bash. One that is unset has no items."""
+
+    items: Mapping[str, Text] = field(default_factory=dict)
+    exported: bool = False
+    is_array: bool = False
+    associative: bool = False
+
+    @property
+    def text(self) -> Text:
+        return self.items.get("0", Text(""))
+
+    @property
+    def is_open(self) -> bool:
+        """It is an array that may have more items than we know of."""
+        return self.is_array and any(MANY in item.marks for item in self.items.values())
+
+    def blurred(self) -> "Variable":
+        return replace(self, items={"0": derived(HOLE, self.items.values()).marked([MANY] if self.is_array else [])})
+
+
+def either_variable(first: Variable, second: Variable, marks: Marks) -> Variable:
+    """A variable after two paths meet. `marks` is what decided between them."""
+    is_array = first.is_array or second.is_array
+    if not is_array or list(first.items) == list(second.items):
+        keys = first.items or second.items
+        items = {key: either_text(first.items.get(key, Text("")), second.items.get(key, Text(""))) for key in keys}
+    elif first.associative:
+        items = {HOLE: derived(HOLE, (*first.items.values(), *second.items.values())).marked([MANY])}
+    else:
+        lines = either_lines(tuple(first.items.values()), tuple(second.items.values()))
+        items = {str(index): line for index, line in enumerate(lines)}
+    items = {key: item.marked(marks) for key, item in items.items()}
+    return Variable(items, first.exported or second.exported, is_array, first.associative)

@@ -1,0 +1,1 @@
+"""What both interpreters stand on: the protocol of `spawn`, the launch tree, the clock and faults."""

@@ -1,0 +1,37 @@
+"""The one thing that goes wrong in a play. As a mark, a fault says that a value is its consequence."""
+
+from collections.abc import Callable
+
+from rules.core.marks import Mark
+from rules.core.place import Place
+from rules.model.world.tree import Node
+
+
+class Fault(Mark, eq=False, kw_only=True):
+    what: str
+    """The first row of the trace, such as "rocminfo exits 1"."""
+
+
+class ProgramFault(Fault, eq=False, kw_only=True):
+    """A different answer from `spawn`. The program is not entered."""
+
+    hits: Callable[[Node], bool]
+    """Asked of each command, with its name, place and arguments, before it starts."""
+    code: int = 1
+    prints: tuple[str, ...] = ()
+    """All of its standard output."""
+    missing: bool = False
+    """It is not installed: a shell gives 127, and Python raises `FileNotFoundError`."""
+
+
+class CallFault(Fault, eq=False, kw_only=True):
+    """The Python library call that is written here raises."""
+
+    place: Place
+    name: str
+
+
+class ImportFault(Fault, eq=False, kw_only=True):
+    """Importing this Python module raises `ImportError`."""
+
+    module: str

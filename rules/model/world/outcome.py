@@ -1,0 +1,20 @@
+"""What comes of starting a program."""
+
+from collections.abc import Mapping
+
+from msgspec import Struct, field
+
+from rules.model.world.texts import Lines, Status
+from rules.model.world.tree import Node
+
+
+class Outcome(Struct, frozen=True, kw_only=True):
+    node: Node
+    """Its time limit and its children."""
+    status: Status
+    stdout: Lines = ()
+    stderr: Lines = ()
+    written: Mapping[str, Lines] = field(default_factory=dict)
+    """The files that it leaves changed, by their absolute or rooted path, each with all of its content."""
+    missing: bool = False
+    """The program that was named is not installed."""

@@ -1,0 +1,1 @@
+"""Git objects, snapshots and diffs."""

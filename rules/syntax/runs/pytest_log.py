@@ -1,0 +1,218 @@
+"""pytest's terminal output: verbose, dots, xdist, captured output, durations and the short summary."""
+
+import re
+from collections import Counter
+
+from rules.core.regex import regex
+from rules.syntax.runs.evidence import MAX_REASON, FoldedSkip, Key, Results, Runner, Session, Tally, passed
+from rules.syntax.runs.names import pytest_key
+from rules.syntax.runs.watch import Watch
+
+_STATUS = r"(?P<status>PASSED|SKIPPED|FAILED|ERROR|XFAIL|XPASS)"
+_NODE = r"(?P<path>(?:[A-Za-z]:)?[^:\[\]]{1,400}+(?<=\.py)|(?=::[Tt]est))::(?P<names>\w+(?:::\w+)*)"
+_PROGRESS = r"\s*(?:\[[ \d/%]+\])?"
+_MARKS = r"(?P<marks>[.sxXFERu,-]*)"
+_COUNT = r"\d{1,9} [a-z]+(?: [a-z]+)?"
+
+_STARTS = regex(r"=+ test session starts =+")
+_TOTALS = regex(rf"(?:=+ )?(?P<counts>no tests ran|{_COUNT}(?:, {_COUNT})*) in [\d.]+ ?s(?:econds)?\b[ (\d:)=]*")
+_COLLECTED_ONLY = regex(r"(?:=+ )?(?:[\d/]+|no) tests? collected\b")
+_SECTION = regex(r"=+ (PASSES|FAILURES|ERRORS|XFAILURES|XPASSES|warnings summary|short test summary|slowest).*=")
+_VERBOSE = regex(_NODE + r"(?P<rest>.*)")
+_VERDICT = regex(rf"(?<!SUB)(?<!\[  ){_STATUS}(?: \((?P<reason>.*)\))?{_PROGRESS}(?:\s+[\d.]+[mu]?s)?$")
+_ANY_STATUS = regex("ED|XFAIL|XPASS|ERROR")
+_OPEN_REASON = regex(r"\b(?:SKIPPED|XFAIL|XPASS) \(")
+_XDIST = regex(rf"\[gw\d+\] (?:\[[ \d/%]+\] )?{_STATUS} {_NODE}")
+_SUMMARY = regex(rf"{_STATUS} (?:{_NODE}|(?P<file>\S+\.py)(?= - ))(?:.*? - (?:Skipped: )?(?P<reason>.*))?")
+_FOLDED = regex(r"SKIP(?:PED)? \[(\d{1,9})\] (.*?\.py)(?::(\d{1,9}))?: (.*)")
+_FILE = regex(rf"(?P<path>[^\s:]+\.py)(?: {_MARKS})?{_PROGRESS}")
+_MORE_MARKS = regex(_MARKS + _PROGRESS)
+_DURATION = regex(rf"(?P<seconds>\d{{1,9}}\.\d+)s call\s+{_NODE}")
+_CAPTURED = regex(r"_+ (?P<names>[\w.]+)(?:\[.*)? _+")
+_EXECUTED = ("passed", "failed", "xfailed", "xpassed")
+
+
+def _tally(status: str, reason: str, notice: str = "") -> Tally:
+    if status == "SKIPPED":
+        return Tally(skipped=1, reason=reason)
+    if status == "XFAIL" and reason.startswith("[NOTRUN]"):
+        return Tally(executed=1, hollow=1, reason=reason)  # the totals count it with those that ran
+    return Tally() if status == "ERROR" else passed(notice if status == "PASSED" else "")
+
+
+class PytestLog:
+    HINTS = (
+        "::",
+        " passed",
+        " skipped",
+        " failed",
+        " deselected",
+        "no tests ran",
+        "session starts",
+        "SKIPPED",
+        "PASSES",
+    )
+
+    def __init__(self, results: Results, skip_patterns: tuple[str, ...]) -> None:
+        self._results, self._patterns = results, skip_patterns
+        self._last_totals: Counter[str] | None = None
+        self._reset()
+
+    def _reset(self) -> None:
+        self.is_open = False
+        self._session = Session(Runner.PYTEST)
+        self._section = ""
+        self._live: Counter[tuple[Key, str]] = Counter()  # so that the short summary does not count them again
+        self._named = 0
+        self._running: Key | None = None
+        self._wrapped = ""
+        self._file: Tally | None = None
+        self._captured: str | None = None
+        self._notices: dict[str, Tally] = {}
+        self._seen: set[Key] = set()
+        self._watch = Watch(self._patterns)
+
+    @property
+    def is_testing(self) -> bool:
+        return self.is_open or bool(self._section) or self._running is not None
+
+    def feed(self, line: str) -> None:
+        if " in " in line and self._ends(line):
+            return
+        if line[0] == "=" and _STARTS.match(line):
+            if self._session.files or self._live:  # otherwise it is another rank's start of the same session
+                self.abandon()
+            self._reset()
+            self.is_open, self._last_totals = True, None
+        elif line[0] == "=" and (match := _SECTION.match(line)):
+            self._end_captured()
+            self._section, self._running = match[1], None
+        elif self._section:
+            self._in_section(line)
+        else:
+            self._in_progress(line)
+
+    def abandon(self) -> None:
+        """The session died before its totals, so what else it ran is unknown."""
+        marked = sum(file.executed for file in self._session.files.values())
+        self._close(Counter(passed=self._named + marked + 1))
+        self._reset()
+
+    def _in_progress(self, line: str) -> None:
+        if line.startswith("[gw") and (match := _XDIST.match(line)):
+            self._running = None
+            self._verdict(pytest_key(match["path"], match["names"]), match["status"], "")
+        elif "::" in line and (match := _VERBOSE.match(line)):
+            self._running, self._watch = pytest_key(match["path"], match["names"]), Watch(self._patterns)
+            self._wrapped, rest = "", match["rest"]
+            self._test_output(rest.partition("] ")[2] if rest.startswith("[") else rest)
+        elif self._running:
+            self._test_output(line)
+        elif self.is_open and (match := _FILE.fullmatch(line)):
+            self._results.make_room(match["path"])
+            self._file = self._session.files.setdefault(match["path"], Tally())
+            self._count_marks(self._file, match["marks"] or "")
+        elif self._file and (match := _MORE_MARKS.fullmatch(line)):
+            self._count_marks(self._file, match["marks"])
+
+    @staticmethod
+    def _count_marks(file: Tally, marks: str) -> None:
+        file.add(Tally(executed=sum(map(marks.count, ".xXF")), skipped=marks.count("s")))
+
+    def _test_output(self, text: str) -> None:
+        """With `-s`, whatever a test prints comes between its name and its verdict."""
+        if self._wrapped:
+            text, self._wrapped = f"{self._wrapped} {text}", ""
+        match = _VERDICT.search(text) if _ANY_STATUS.search(text) else None
+        if not match and (opening := _OPEN_REASON.search(text)):  # `-vv` wraps a long reason over several lines
+            self._wrapped = text[opening.start() :][:MAX_REASON]
+            return
+        if printed := (text[: match.start()] if match else text).strip():
+            self._watch.see(printed)
+        if match and self._running:
+            self._verdict(self._running, match["status"], match["reason"] or "", self._watch.notice)
+            self._running = None
+
+    def _verdict(self, key: Key, status: str, reason: str, notice: str = "") -> None:
+        self._live[key, status] += 1
+        self._count(key, _tally(status, reason, notice))
+
+    def _count(self, key: Key, tally: Tally) -> None:
+        self._results.record(key, tally)
+        self._named += tally.executed
+        if tally.skipped:
+            self._session.named_skips[key] = self._session.named_skips.get(key, 0) + 1
+        if tally.executed > tally.hollow:
+            self._seen.add(key)
+
+    def _in_section(self, line: str) -> None:
+        if self._section == "PASSES":
+            if line[0] == "_" and (match := _CAPTURED.fullmatch(line)):
+                self._end_captured()
+                self._captured, self._watch = match["names"], Watch(self._patterns)
+            else:
+                self._watch.see(line)
+        elif self._section == "slowest" and (match := _DURATION.match(line)):
+            self._results.record(pytest_key(match["path"], match["names"]), Tally(seconds=float(match["seconds"])))
+        elif self._section == "short test summary":
+            self._in_summary(line)
+
+    def _end_captured(self) -> None:
+        if self._captured and (notice := self._watch.notice):
+            if self._captured not in self._notices:
+                self._results.make_room(self._captured, notice)
+            self._notices.setdefault(self._captured, Tally()).add(Tally(hollow=1, reason=notice))
+        self._captured = None
+
+    def _in_summary(self, line: str) -> None:
+        if match := _FOLDED.match(line):
+            cases, path, number, reason = match.groups()
+            self._results.make_room(path, reason[:MAX_REASON])
+            self._session.folded.append(
+                FoldedSkip(path, int(number) if number else None, int(cases), reason[:MAX_REASON])
+            )
+        elif match := _SUMMARY.match(line):
+            key = pytest_key(match["file"] or match["path"], match["names"] or "")
+            tally = _tally(match["status"], match["reason"] or "")
+            if self._live[key, match["status"]]:
+                self._live[key, match["status"]] -= 1
+                tally = Tally(reason=tally.reason)
+            self._count(key, tally)
+
+    def _ends(self, line: str) -> bool:
+        if _COLLECTED_ONLY.match(line):
+            self._reset()
+            return True
+        if not (match := _TOTALS.fullmatch(line)):
+            return False
+        counts = Counter({word: int(number) for number, word in re.findall(r"(\d+) ([a-z ]+)", match["counts"])})
+        if counts and not (self.is_open or any(counts[word] for word in (*_EXECUTED, "skipped", "deselected"))):
+            return False  # another program's "3 files in 0.2s"
+        is_echo = line[0] == "=" and not self.is_open and counts == self._last_totals  # from each further rank
+        self._last_totals = counts
+        if not is_echo:
+            self._close(counts)
+        self._reset()
+        return True
+
+    def _close(self, counts: Counter[str]) -> None:
+        self._end_captured()
+        self._assign_notices()
+        session = self._session
+        session.executed, session.skipped = sum(counts[word] for word in _EXECUTED), counts["skipped"]
+        session.unnamed = max(0, session.executed - self._named)
+        session.filtered = bool(counts["deselected"])
+        session.named_skips = session.named_skips if session.unnamed else {}
+        for key in session.named_skips:
+            self._results.make_room(*key)
+        self._results.close(session)
+
+    def _assign_notices(self) -> None:
+        """Captured output is headed by a test's name without its file, so that name must be unique."""
+        owners: dict[str, list[Key]] = {}
+        for key in self._seen if self._notices else ():
+            for heading in (key.name, f"{key.scope.rpartition('.')[2]}.{key.name}"):
+                owners.setdefault(heading, []).append(key)
+        for heading, tally in self._notices.items():
+            if len(keys := owners.get(heading, [])) == 1:
+                self._results.record(keys[0], tally)

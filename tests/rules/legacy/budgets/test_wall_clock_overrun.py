@@ -1,0 +1,194 @@
+import pytest
+
+from rules.engine import reviewing as engine
+from rules.engine.catalog import rule_named
+from tests.lanes import WORKFLOW, job, workflow
+from tests.repos import places, project_of, review
+
+RULE = "wall-clock-overrun"
+SCRIPT = "ci/run.sh"
+
+
+def runs(*caps, before="", after=""):
+    return {SCRIPT: before + "".join(f"timeout {cap} ./suite{n}\n" for n, cap in enumerate(caps)) + after}
+
+
+def check(files, base, minutes=30):
+    return review(files, job(f"bash {SCRIPT}", minutes=minutes) | base, RULE)
+
+
+def test_shows_the_sums_the_limit_and_what_a_kill_loses():
+    loop = "CAP=200\nfor n in {}; do\n  timeout $CAP ./suite $n\ndone\n{}./merge > out/results.json\n"
+    base = {SCRIPT: loop.format("1 2 3 4", "")}
+    (found,) = check({SCRIPT: loop.format("1 2 3 4 5 6 7 8 9 10", "timeout 90 ./last\n")}, base).findings
+    assert found.place.line == 2
+    assert found.evidence.split("\n") == [
+        "before: 4 × 200 s         =  800 s (13 min 20 s)",
+        "after:  90 s + 10 × 200 s = 2090 s (34 min 50 s)",
+    ]
+    assert "6 more runs under `CAP`" in found.message
+    assert f"30 min that `{WORKFLOW}:5` allows" in found.message
+    assert "lose `results.json`, which `ci/run.sh:6` writes" in found.message
+    assert [str(place) for place in found.related[:2]] == [f"{WORKFLOW}:5", "ci/run.sh:1"]
+
+
+def test_lowering_the_limit_is_the_same_finding_as_raising_the_sum():
+    lowered = check(job(f"bash {SCRIPT}", minutes=15), runs(500, 500))
+    raised = check(runs(500, 500, 900), runs(500, 500))
+    assert (places(lowered), places(raised)) == ([f"{WORKFLOW}:5"], ["ci/run.sh:3"])
+    assert lowered.findings[0].fingerprint == raised.findings[0].fingerprint
+    assert "limit:  900 s, was 1800 s" in lowered.findings[0].evidence
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "found"),
+    [
+        (runs(900, 600), runs(900, 900), False),
+        (runs(1000, 1000), runs(1000, 1500), True),
+        (runs(1000, 1500), runs(1000, 1000), False),
+        (runs(1000, 1000), runs(1000, 1000, before="# a note\n", after="sleep 5\n"), False),
+        (runs(1500, 1500, 1500), runs(1500, 1500, 1500, 1500), False),
+        (runs(900), runs(1500, 1500, 1500, 1500), True),
+        (runs(900), {SCRIPT: "timeout 1000 ./a &\ntimeout 1000 ./b &\nwait"}, False),
+        (runs(900), {SCRIPT: "if ./probe; then timeout 1000 ./a; else timeout 1000 ./b; fi"}, False),
+        (runs(900), {SCRIPT: "timeout 700 ./a || timeout 700 ./a || timeout 700 ./a"}, True),
+        (runs(60, 900), runs(60, 3600), False),
+    ],
+    ids=["fits", "further", "better", "same", "guards", "leap", "parallel", "branches", "retries", "inversion"],
+)
+def test_only_a_worse_sum_counts(before, after, found):
+    assert bool(check(after, before).findings) is found
+
+
+@pytest.mark.parametrize(
+    ("setup", "found"),
+    [("cmake --build build", True), ("make -j", True), ("pip install -e .", False), ("timeout 60 make", False)],
+)
+def test_a_compile_with_no_cap_lowers_the_bar(setup, found):
+    report = check(runs(600, 900, before=f"{setup}\n"), runs(600, before=f"{setup}\n"))
+    assert ["leaves 5 min for the build at `ci/run.sh:1`" in each.message for each in report.findings] == [True] * found
+
+
+def test_adding_the_compile_is_blamed():
+    assert places(check(runs(600, 900, before="make -j\n"), runs(600, 900))) == ["ci/run.sh:1"]
+
+
+def test_queue_time_counts_against_the_job_and_not_the_allocation():
+    submit = {SCRIPT: "salloc --immediate=1500 --time=20 bash ci/inner.sh"}
+    inner = "timeout 300 ./a\n"
+    report = check({"ci/inner.sh": inner * 3}, submit | {"ci/inner.sh": inner})
+    assert [each.identity.subject for each in report.findings] == ["timeout-minutes"]
+
+
+def suite(mark, cases):
+    lines = ["import pytest", mark, f"@pytest.mark.parametrize('n', {list(range(cases))})", "def test_a(n): ..."]
+    return {"tests/test_a.py": "\n".join(lines)}
+
+
+@pytest.mark.parametrize(
+    ("command", "mark", "found"),
+    [
+        ("pytest tests", "@pytest.mark.timeout(400)", ["tests/test_a.py:3"]),
+        ("pytest tests -n 4", "@pytest.mark.timeout(400)", []),
+        ("pytest tests -k other", "@pytest.mark.timeout(400)", []),
+        ("pytest tests --timeout 400", "", []),
+        ("pytest tests", "pytestmark = pytest.mark.timeout(400)", []),
+    ],
+)
+def test_cases_count_under_their_own_cap_but_not_under_a_blanket_one(command, mark, found):
+    assert places(review(suite(mark, 5), job(command) | suite(mark, 3), RULE)) == found
+
+
+def test_a_tests_subprocess_timeout_is_a_limit_too():
+    test = "import subprocess\ndef test_a():\n    subprocess.run(['bash', 'tests/passes.sh'], timeout=200, check=True)"
+    base = {"tests/test_a.py": test, "tests/passes.sh": "timeout 150 ./a\n"}
+    assert places(review({"tests/passes.sh": "timeout 150 ./a\ntimeout 150 ./b\n"}, base, RULE)) == [
+        "tests/passes.sh:2"
+    ]
+
+
+@pytest.mark.parametrize(
+    "hiding",
+    [
+        runs(1000, "$(./cap)"),
+        job(f"bash {SCRIPT}", minutes="${{ vars.LIMIT }}"),
+        job("bash $(./which)"),
+        {WORKFLOW: "a: ["},
+    ],
+)
+def test_what_becomes_unknown_resolves_nothing(hiding):
+    (found,) = check(runs(1000, 1000), runs(1000)).findings
+    report = check(runs(1000, 1000) | hiding, runs(1000))
+    assert report.findings == []
+    assert any(doubt.covers(found.identity) for doubt in report.undecided)
+
+
+def test_a_mended_sum_is_absent():
+    polling = "until ./ready; do sleep 5; done\n"
+    report = check(runs(1000, 500, before=polling), runs(1000, before=polling))
+    assert (report.findings, report.undecided) == ([], [])
+
+
+def test_a_cap_that_becomes_readable_is_not_new():
+    assert check(runs(1000, 1000), runs(1000, "$(./cap)")).findings == []
+
+
+def test_windows_line_ends_change_nothing():
+    files = job(f"bash {SCRIPT}") | runs(1000, 1000)
+    windows = {path: text.replace("\n", "\r\n").encode("utf-8-sig") for path, text in files.items()}
+    (found,) = review(windows, {}, RULE).findings
+    assert [found] == review(files, {}, RULE).findings
+
+
+def test_a_sum_of_downloads_is_not_reported():
+    steps = "\n    - {run: gh run download, timeout-minutes: 10}" * 2
+    assert review({WORKFLOW: workflow(f"a:\n  timeout-minutes: 15\n  steps:{steps}")}, {}, RULE).findings == []
+
+
+def test_renaming_the_job_changes_nothing():
+    assert check(job(f"bash {SCRIPT}", name="renamed"), runs(1000, 1000)).findings == []
+
+
+def test_one_list_under_two_jobs_is_one_finding():
+    jobs = "".join(f"{name}:\n  timeout-minutes: 30\n  steps: [run: bash {SCRIPT}]\n" for name in "ab")
+    (found,) = review(runs(1000, 1000), {WORKFLOW: workflow(jobs)} | runs(1000), RULE).findings
+    assert {place.line for place in found.related if place.note in ("the limit", "likewise")} == {4, 7}
+
+
+def test_names_cannot_break_out_of_the_chart():
+    steps = '\n    - {name: "a ``` <b> :x, %%{init}%% @me", timeout-minutes: 20, run: ./a}' * 2
+    (found,) = review({WORKFLOW: workflow(f"a:\n  timeout-minutes: 30\n  steps:{steps}")}, {}, RULE).findings
+    assert found.chart.split("\n")[-2:] == [
+        "  (20 min) a b x init me :0, 1200",
+        "  (20 min) a b x init me :crit, 1200, 2400",
+    ]
+
+
+@pytest.mark.parametrize(("caps", "found"), [((1000, 1000), [f"{WORKFLOW}:5"]), ((1500, 1500, 1500), [])])
+def test_scan_reports_budgets_and_not_hang_guards(caps, found):
+    with project_of(job(f"bash {SCRIPT}") | runs(*caps)) as project:
+        assert places(engine.scan(project, rules=[rule_named(RULE)])) == found
+
+
+def test_equal_caps_of_different_names_are_not_named():
+    script = "BUILD=700\nINSTALL=700\ntimeout $BUILD ./a\ntimeout $INSTALL ./b\ntimeout $INSTALL ./c\n"
+    (found,) = check({SCRIPT: script}, runs(10)).findings
+    assert "3 runs under the 11 min 40 s cap" in found.message
+
+
+def test_hang_guards_for_commands_that_had_none():
+    assert not check(runs(*[600] * 20), {SCRIPT: "./suite\n"}).findings
+    assert check(runs(*[600] * 5), {SCRIPT: "./suite\n"}).findings
+
+
+def test_one_guard_on_every_command_under_a_default_limit():
+    assert not check(runs(*[600] * 37), runs(*[600] * 36), minutes=None).findings
+    assert check(runs(*[7200] * 4), runs(*[7200] * 3), minutes=None).findings
+
+
+def test_a_file_that_starts_itself_as_a_worker():
+    test = "import subprocess, sys\n" + "".join(
+        f"def test_{name}():\n    subprocess.run([sys.executable, __file__, '{name}'], timeout=60)\n" for name in "ab"
+    )
+    test += "if __name__ == '__main__':\n    work() if sys.argv[1:] else (test_a(), test_b())\n"
+    assert not review({"tests/test_a.py": test}, job("pytest tests"), RULE).findings

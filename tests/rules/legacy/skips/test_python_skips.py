@@ -1,0 +1,524 @@
+from textwrap import dedent
+
+import pytest
+
+from rules.core.options import Options
+from tests.repos import places, review
+
+PROJECT = {
+    "kernels/__init__.py": "import torch\nfrom .ops import gemm",
+    "kernels/tuning.py": "def tune(): ...",
+    "kernels/ops.py": "def gemm(): ...\ndef is_supported(): ...\nclass Engine: ...",
+    "kernels/fancy/__init__.py": "from .impl import run",
+    "kernels/fancy/impl.py": "import cutlass\ndef run(): ...",
+}
+HEADER = "import contextlib, subprocess, sys, unittest\nimport pytest, torch\n"
+FLAGGED = {
+    "call": """
+        from kernels import gemm
+        def test_a():
+            try:
+                gemm()
+            except RuntimeError as error:
+                pytest.skip(str(error))
+    """,
+    "method of a fixture, unittest style": """
+        from kernels.ops import Engine
+        @pytest.fixture
+        def engine():
+            return Engine()
+        def test_a(engine):
+            try:
+                engine.step()
+            except:
+                raise unittest.SkipTest("no")
+    """,
+    "named error, and the rest too": """
+        import kernels
+        def test_a():
+            try:
+                kernels.gemm()
+            except Exception as error:
+                if "sm90" in str(error):
+                    pytest.skip("needs sm90")
+                else:
+                    pytest.skip("something else")
+    """,
+    "own import": """
+        try:
+            from kernels.tuning import tune
+            HAVE = True
+        except ImportError:
+            HAVE = False
+        @unittest.skipUnless(HAVE, "no kernels")
+        class TestA(unittest.TestCase): ...
+    """,
+    "own extension": 'ext = pytest.importorskip("kernels._C")',
+    "own backend drops out of the parameters": """
+        backends = ["plain"]
+        with contextlib.suppress(Exception):
+            import cutlass
+            from kernels.fancy import run
+            backends.append(run)
+        @pytest.mark.parametrize("backend", backends)
+        def test_a(backend): ...
+    """,
+    "probe in a helper": """
+        def gpus():
+            try:
+                return len(subprocess.check_output(["nvidia-smi", "-L"]).splitlines())
+            except (OSError, subprocess.CalledProcessError):
+                return 0
+        needs_two = pytest.mark.skipif(gpus() < 2, reason="two")
+    """,
+    "pipeline that exits 0": """
+        CARDS = int(subprocess.check_output("rocm-smi -i | wc -l", shell=True))
+        def test_a():
+            if CARDS < 2:
+                pytest.skip("two")
+    """,
+    "unchecked probe": """
+        def cards():
+            done = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True)
+            return done.stdout.count("GPU") if done.returncode == 0 else 0
+        pytestmark = pytest.mark.skipif(not cards(), reason="none")
+    """,
+    "build status": """
+        @pytest.fixture
+        def binary():
+            done = subprocess.run(["nvcc", "a.cu"])
+            if done.returncode != 0:
+                pytest.skip("cannot build")
+    """,
+    "server": """
+        @pytest.fixture
+        def server():
+            process = subprocess.Popen([sys.executable, "-m", "kernels.serve"])
+            if not wait_until_healthy():
+                pytest.skip("no server")
+            yield process
+    """,
+    "script that exits 0": """
+        import kernels
+        try:
+            kernels.gemm()
+        except Exception:
+            sys.exit(0)
+    """,
+    "script that prints a skip": """
+        import kernels
+        if __name__ == "__main__":
+            try:
+                kernels.gemm()
+            except Exception:
+                print("Skipping gemm")
+    """,
+    "decorator": """
+        def tolerant(test):
+            def wrapper(*args):
+                try:
+                    return test(*args)
+                except RuntimeError:
+                    pytest.skip("failed")
+            return wrapper
+    """,
+    "context manager": """
+        @contextlib.contextmanager
+        def tolerant():
+            try:
+                yield
+            except Exception:
+                pytest.skip("failed")
+    """,
+    "count kept in an attribute": """
+        class TestA(unittest.TestCase):
+            def setUp(self):
+                try:
+                    self.cards = torch.cuda.device_count()
+                except Exception:
+                    self.cards = 0
+            def test_a(self):
+                if self.cards < 2:
+                    self.skipTest("two")
+    """,
+    "one of several probes, given to a helper that skips": """
+        def gpus():
+            for command in (["amd-smi", "list"], ["rocminfo"]):
+                try:
+                    return subprocess.check_output(command).count(b"GPU")
+                except Exception:
+                    continue
+            return 0
+        def require(have):
+            if have < 2:
+                pytest.skip("two")
+        def test_a():
+            require(gpus())
+    """,
+    "compiled function under test": """
+        import kernels
+        def test_a():
+            fast = torch.compile(kernels.gemm)
+            for size in (1, 2):
+                try:
+                    out = fast(size)
+                except Exception:
+                    continue
+                assert out
+    """,
+    "build in a helper": """
+        def built():
+            return subprocess.run([os.environ.get("NVCC", "nvcc"), "-c", "a.cu"]).returncode == 0
+        def test_a():
+            if not built():
+                pytest.skip("cannot build")
+    """,
+    "server that is polled in vain": """
+        @pytest.fixture
+        def server():
+            subprocess.Popen(["kernels-server"])
+            for _ in range(9):
+                if answers():
+                    break
+            else:
+                pytest.skip("gave up")
+    """,
+    "files that are not collected": """
+        try:
+            import kernels._C
+        except ImportError:
+            collect_ignore.append("test_native.py")
+    """,
+}
+QUIET = {
+    "the fallback lets the test run": """
+        def cards():
+            try:
+                return torch.cuda.device_count()
+            except Exception:
+                return None
+        def test_a():
+            found = cards()
+            if found is not None and found < 2:
+                pytest.skip("two")
+    """,
+    "importorskip of a Python module": 'pytest.importorskip("kernels.tuning")',
+    "a guard that says why": """
+        try:
+            from kernels._C import gemm
+        except Exception:  # the import needs a GPU
+            pytest.skip("cannot import", allow_module_level=True)
+    """,
+    "a feature that a healthy card may lack": """
+        try:
+            LINKS = subprocess.check_output(["nvidia-smi", "nvlink", "--status"])
+        except subprocess.CalledProcessError:
+            LINKS = ""
+        pytestmark = pytest.mark.skipif(not LINKS, reason="no links")
+    """,
+    "a question about the machine": """
+        import kernels
+        def on_hopper():
+            try:
+                return kernels.target().startswith("sm90")
+            except RuntimeError:
+                return False
+        pytestmark = pytest.mark.skipif(not on_hopper(), reason="Hopper")
+    """,
+    "own module beside the package that it needs": """
+        try:
+            import cutlass
+            from kernels.fancy import run
+        except ImportError:
+            pytest.skip("no cutlass", allow_module_level=True)
+    """,
+    "own module that says whether it is available": """
+        try:
+            from kernels import ops
+        except ImportError:
+            ops = None
+        pytestmark = pytest.mark.skipif(ops is None or not ops.is_available(), reason="not built")
+    """,
+    "own package, of which a module is imported plainly": """
+        from kernels.ops import gemm
+        kernels = pytest.importorskip("kernels")
+    """,
+    "a helper re-raises the other errors": """
+        import kernels
+        def only_unsupported(error):
+            if "not supported" not in str(error):
+                raise error
+        def test_a():
+            try:
+                kernels.gemm()
+            except RuntimeError as error:
+                only_unsupported(error)
+                pytest.skip("not supported")
+    """,
+    "count that guards the import of torch": """
+        def gpus():
+            try:
+                import torch
+                return torch.cuda.device_count()
+            except Exception:
+                return 0
+        pytestmark = pytest.mark.skipif(gpus() < 2, reason="two")
+    """,
+    "JAX's own way to say that there is no GPU": """
+        import jax
+        try:
+            CARDS = jax.devices("gpu")
+        except RuntimeError:
+            CARDS = []
+        pytestmark = pytest.mark.skipif(not CARDS, reason="none")
+    """,
+    "honest count": 'pytestmark = pytest.mark.skipif(torch.cuda.device_count() < 2, reason="two")',
+    "optional import": """
+        try:
+            import flash_attn
+        except Exception:
+            pytest.skip("no flash_attn", allow_module_level=True)
+    """,
+    "own module that needs an optional package": 'pytest.importorskip("kernels.fancy")',
+    "own module that is also imported without a guard": """
+        from kernels.ops import Engine
+        try:
+            from kernels.ops import gemm
+        except ImportError:
+            pytest.skip("too old", allow_module_level=True)
+    """,
+    "a constant's stand-in": """
+        try:
+            from kernels.ops import VERSION_ERROR
+        except Exception:
+            VERSION_ERROR = "matches nothing"
+        def test_a(message):
+            if VERSION_ERROR in message:
+                pytest.skip("too old")
+    """,
+    "one named message": """
+        import kernels
+        def test_a():
+            try:
+                kernels.gemm()
+            except RuntimeError as error:
+                if "sm90" in str(error):
+                    pytest.skip("needs sm90")
+                raise
+    """,
+    "one named error": """
+        import kernels
+        def test_a():
+            try:
+                kernels.gemm()
+            except (NotImplementedError, torch.OutOfMemoryError):
+                pytest.skip("not here")
+    """,
+    "fallback that feeds no skip": """
+        try:
+            NAME = subprocess.check_output(["nvidia-smi", "-L"])
+        except Exception:
+            NAME = ""
+        print(NAME)
+    """,
+    "skip code": """
+        def test_a():
+            done = subprocess.run(["./build/a"])
+            if done.returncode == 77:
+                pytest.skip("it says so")
+            assert done.returncode == 0
+    """,
+    "someone else's server": """
+        @pytest.fixture
+        def server():
+            process = subprocess.Popen(["redis-server"])
+            if not wait_until_healthy():
+                pytest.skip("no redis")
+    """,
+}
+
+
+def reviewed(text, **options):
+    return review({"tests/test_a.py": HEADER + dedent(text)}, PROJECT, "silent-skip", Options(**options))
+
+
+@pytest.mark.parametrize("text", FLAGGED.values(), ids=FLAGGED)
+def test_flagged(text):
+    assert len(reviewed(text).findings) == 1
+
+
+@pytest.mark.parametrize("text", QUIET.values(), ids=QUIET)
+def test_quiet(text):
+    assert reviewed(text).findings == []
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"tests/test_b.py": "from kernels.tuning import tune"},
+        {"CMakeLists.txt": 'option(BUILD_TUNING "the tuner" OFF)'},
+        {"pyproject.toml": "", "tests/pyproject.toml": ""},
+    ],
+    ids=["imported plainly elsewhere", "build switch", "installed apart"],
+)
+def test_a_guarded_import_that_is_excused_by_other_files(files):
+    assert (
+        review({"tests/test_a.py": HEADER + dedent(FLAGGED["own import"])}, PROJECT | files, "silent-skip").findings
+        == []
+    )
+
+
+def test_the_message_names_the_error_that_is_caught():
+    assert "`gemm` raises any `RuntimeError`," in reviewed(FLAGGED["call"]).findings[0].message
+
+
+def test_the_projects_own_probe():
+    text = FLAGGED["probe in a helper"].replace("nvidia-smi", "list-cards")
+    assert (len(reviewed(text).findings), len(reviewed(text, probes=("list-cards",)).findings)) == (0, 1)
+
+
+def test_the_first_skip_on_an_old_fallback_is_blamed_and_the_second_is_not():
+    helper, _, use = (HEADER + dedent(FLAGGED["probe in a helper"])).partition("needs_two")
+    test = f"import pytest\nfrom utils import gpus\nneeds_two{use}"
+    base = {"tests/utils.py": helper}
+    assert places(review({"tests/test_a.py": test}, base, "silent-skip")) == ["tests/test_a.py:3"]
+    assert places(review({"tests/test_b.py": test}, base | {"tests/test_a.py": test}, "silent-skip")) == []
+
+
+def test_one_comment_for_the_same_slip_in_many_files():
+    files = {f"tests/test_{name}.py": HEADER + dedent(FLAGGED["call"]) for name in "abc"}
+    [finding] = review(files, PROJECT, "silent-skip").findings
+    assert finding.message.endswith("The same holds in 2 more places in this change.")
+    assert [part.place.path for part in finding.parts] == list(files)
+
+
+def test_a_project_in_a_namespace_package():
+    project = {"acme/kernels/__init__.py": "def gemm(): ..."}
+    text = HEADER + dedent(FLAGGED["call"]).replace("from kernels", "from acme.kernels")
+    assert review({"tests/test_a.py": text}, project, "silent-skip").findings
+
+
+def test_a_script_that_a_helper_launches():
+    text = HEADER + "def test_a():\n    try:\n        run_command(['python', 'tools/prepare.py'])\n"
+    text += "    except Exception:\n        pytest.skip('no data')\n"
+    assert "the launch of `prepare.py`" in review({"tests/test_a.py": text}, PROJECT, "silent-skip").findings[0].message
+
+
+@pytest.mark.parametrize(("ending", "count"), [("shutil.rmtree('out')", 1), ("shutil.rmtree('out'); raise", 0)])
+def test_a_catch_all_around_the_launch_that_is_the_test(ending, count):
+    text = f"{HEADER}def test_a():\n    try:\n        subprocess.run(['bash', 'train.sh'], check=True)\n"
+    text += f"    except:\n        {ending}\n"
+    assert len(review({"tests/test_a.py": text}, PROJECT, "silent-skip").findings) == count
+
+
+def test_a_subpackage_of_a_namespace_is_no_namesake_of_a_library():
+    test = """
+        import pytest
+        try:
+            from widgets.models import newest
+        except ImportError:
+            pytest.skip("too old", allow_module_level=True)
+        """
+    assert not review({"tests/test_a.py": test}, {"src/acme/widgets/__init__.py": ""}, "silent-skip").findings
+    assert review({"tests/test_a.py": test}, {"src/widgets/__init__.py": ""}, "silent-skip").findings
+
+
+def test_a_folder_of_tests_that_is_named_for_a_library():
+    test = """
+        import pytest
+        from hub import fetch
+        def test_it():
+            try:
+                fetch("model")
+            except Exception:
+                pytest.skip("no model")
+        """
+    assert not review({"tests/test_a.py": test}, {"tests/hub/__init__.py": ""}, "silent-skip").findings
+    assert review({"tests/test_a.py": test}, {"hub/__init__.py": ""}, "silent-skip").findings
+
+
+def test_an_import_that_a_script_makes_with_no_guard():
+    test = "import pytest\npytest.importorskip('acme._fast')\n"
+    assert review({"tests/test_a.py": test}, {"acme/__init__.py": ""}, "silent-skip").findings
+    base = {"acme/__init__.py": "", "ci/run.sh": "python -c 'import acme._fast'\n"}
+    assert not review({"tests/test_a.py": test}, base, "silent-skip").findings
+
+
+@pytest.mark.parametrize(("caught", "count"), [("pytest.skip.Exception", 0), ("Exception", 1)])
+def test_the_error_of_a_skip_is_no_catch_all(caught, count):
+    test = f"import pytest\nfrom acme import gemm\ndef test_a():\n    try:\n        gemm()\n    except {caught}:\n"
+    files = {"tests/test_a.py": f"{test}        pytest.skip('no')\n"}
+    assert len(review(files, {"acme/__init__.py": ""}, "silent-skip").findings) == count
+
+
+@pytest.mark.parametrize("condition", ["% 2 != 0", "!= 0", "> 0"])
+def test_a_count_that_is_compared_with_zero_is_no_exit_status(condition):
+    test = f"import pytest, torch\ndef test_a():\n    if torch.cuda.device_count() {condition}:\n"
+    test += "        pytest.skip('x')\n"
+    assert not review({"tests/test_a.py": test}, None, "silent-skip").findings
+
+
+@pytest.mark.parametrize(("package", "count"), [("from .gemm import run\n", 0), ("", 1)])
+def test_a_module_that_its_package_imports(package, count):
+    test = "import pytest\ntry:\n    from acme.ops.gemm import run\nexcept ImportError:\n    pytest.skip('x')\n"
+    base = {"acme/__init__.py": "", "acme/ops/__init__.py": package, "acme/ops/gemm.py": "def run(): ...\n"}
+    assert len(review({"tests/test_a.py": test}, base, "silent-skip").findings) == count
+
+
+@pytest.mark.parametrize(("guard", "count"), [("assert torch.cuda.device_count() > 1", 0), ("print(1)", 1)])
+def test_a_step_that_demands_its_gpus(guard, count):
+    test = "import pytest, pynvml\ntry:\n    pynvml.nvmlDeviceGetCount()\nexcept Exception:\n    pytest.skip('x')\n"
+    base = {"ci/run.sh": f"python -c 'import torch; {guard}' && pytest tests/test_a.py\n"}
+    assert len(review({"tests/test_a.py": test}, base, "silent-skip").findings) == count
+
+
+@pytest.mark.parametrize(("call", "count"), [("set_backend", 0), ("set_weights", 1)])
+def test_a_call_that_only_selects_a_backend(call, count):
+    test = f"import acme, pytest\ndef test_a():\n    try:\n        acme.{call}('x')\n    except Exception:\n"
+    test += "        pytest.skip('x')\n"
+    assert len(review({"tests/test_a.py": test}, {"acme/__init__.py": ""}, "silent-skip").findings) == count
+
+
+@pytest.mark.parametrize(("other", "count"), [("from acme import _ext", 0), ("from acme import ops  # _ext", 1)])
+def test_another_test_imports_it_as_a_member(other, count):
+    test = "import pytest\ntry:\n    import acme._ext\nexcept ImportError:\n    pytest.skip('x')\n"
+    base = {"acme/__init__.py": "", "tests/test_b.py": f"{other}\n"}
+    assert len(review({"tests/test_a.py": test}, base, "silent-skip").findings) == count
+
+
+def around(call, reason="x", rest=""):
+    handler = f"    except Exception:\n        pytest.skip('{reason}')\n"
+    return f"import acme, pytest\ndef test_a():\n    try:\n        {call}\n{handler}{rest}"
+
+
+@pytest.mark.parametrize(("reason", "count"), [("could not download it", 0), ("failed", 1)])
+def test_a_skip_that_blames_the_network(reason, count):
+    test = around("acme.load('wiki')", reason)
+    assert len(review({"tests/test_a.py": test}, {"acme/__init__.py": ""}, "silent-skip").findings) == count
+
+
+def test_a_helper_with_several_calls_is_named_itself():
+    helper = "def make(big=False):\n    return acme.load_big() if big else acme.load_small()\n"
+    (found,) = review(
+        {"tests/test_a.py": around("make()", rest=helper)}, {"acme/__init__.py": ""}, "silent-skip"
+    ).findings
+    assert "the call of `make`" in found.message
+
+
+@pytest.mark.parametrize(
+    ("gate", "count"),
+    [
+        ("if not works():\n        pytest.skip('x')", 1),
+        ("if not works() and not os.getenv('FAIL_WITHOUT_CODEC'):\n        pytest.skip('x')", 0),
+        ("if not works() and not os.getenv('FAIL_WITHOUT_OTHER'):\n        pytest.skip('x')", 1),
+        (
+            "if not works():\n        if old(): pytest.skip('x')\n        else: pytest.fail('y')",
+            0,
+        ),
+    ],
+)
+def test_a_skip_that_can_be_a_failure(gate, count):
+    test = "import acme, os, pytest\ndef works():\n    try:\n        acme.decode()\n    except Exception:\n"
+    test += f"        return False\n    return True\ndef test_a():\n    {gate}\n"
+    base = {"acme/__init__.py": "", "ci/run.sh": "FAIL_WITHOUT_CODEC=1 pytest\n"}
+    assert len(review({"tests/test_a.py": test}, base, "silent-skip").findings) == count
