@@ -1,40 +1,53 @@
-"""Every rule, by family. The rule `silent-skip` is `RULE` in the module `rules.legacy.skips.silent_skip`."""
+"""Every rule. The row `"never-run": "legacy.skips"` means `RULE` in the module `rules.legacy.skips.never_run`."""
 
 from functools import cache
 from importlib import import_module
 
 from rules.checks.rule import Rule
 
+_PACKAGES = {
+    "silent-skip": "legacy.skips",
+    "always-skipped": "legacy.skips",
+    "skip-as-pass": "legacy.skips",
+    "never-run": "legacy.skips",
+    "exit-code-only": "legacy.verdicts",
+    "lost-exit-status": "legacy.verdicts",
+    "vacuous-check": "legacy.verdicts",
+    "loosened-tolerance": "legacy.verdicts",
+    "wall-clock-overrun": "legacy.budgets",
+    "stale-timeout-math": "legacy.budgets",
+    "timeout-inversion": "legacy.budgets",
+    "unchecked-budget-input": "legacy.budgets",
+    "unbounded-launch": "legacy.budgets",
+    "stale-timing-claim": "legacy.budgets",
+    "unsynced-timing": "legacy.devices",
+    "stale-benchmark-state": "legacy.devices",
+    "late-device-env": "legacy.devices",
+    "global-rank-device": "legacy.devices",
+    "memory-footprint": "legacy.devices",
+    "implausible-results": "legacy.devices",
+    "copied-helper": "legacy.upkeep",
+    "dead-assignment": "legacy.upkeep",
+    "untested-config": "legacy.upkeep",
+    "stray-files": "legacy.upkeep",
+    "skipped-in-ci": "legacy.runs",
+    "near-timeout": "legacy.runs",
+}
+RULE_IDS = tuple(_PACKAGES)
+
+
+def family_of(rule_id: str) -> str:
+    return _PACKAGES.get(rule_id, "").partition(".")[2]
+
+
 FAMILIES = {
-    "skips": ("silent-skip", "always-skipped", "skip-as-pass", "never-run"),
-    "verdicts": ("exit-code-only", "lost-exit-status", "vacuous-check", "loosened-tolerance"),
-    "budgets": (
-        "wall-clock-overrun",
-        "stale-timeout-math",
-        "timeout-inversion",
-        "unchecked-budget-input",
-        "unbounded-launch",
-        "stale-timing-claim",
-    ),
-    "devices": (
-        "unsynced-timing",
-        "stale-benchmark-state",
-        "late-device-env",
-        "global-rank-device",
-        "memory-footprint",
-        "implausible-results",
-    ),
-    "upkeep": ("copied-helper", "dead-assignment", "untested-config", "stray-files"),
-    "runs": ("skipped-in-ci", "near-timeout"),
+    family: tuple(rule_id for rule_id in RULE_IDS if family_of(rule_id) == family)
+    for family in dict.fromkeys(map(family_of, RULE_IDS))
 }
-_MODULES = {
-    name: f"rules.legacy.{family}.{name.replace('-', '_')}" for family, names in FAMILIES.items() for name in names
-}
-RULE_IDS = tuple(_MODULES)
 
 
 def rule_named(rule_id: str) -> Rule:
-    rule: Rule = import_module(_MODULES[rule_id]).RULE
+    rule: Rule = import_module(f"rules.{_PACKAGES[rule_id]}.{rule_id.replace('-', '_')}").RULE
     return rule
 
 
