@@ -97,7 +97,9 @@ class Undecided(Struct, frozen=True, kw_only=True):
     subject: str | None = None
     reason: str
     gaps: tuple[Gap, ...] = ()
-    """What would have to be known."""
+    """What would have to be known. Yield it beside a finding too, so that the finding's fix is not held up by it."""
+    places: tuple[Place, ...] = ()
+    """The lines that it is about. A review names its gaps only if the change touches one of these, or the gap."""
     rule: str = ""
     """Filled in by the engine."""
 

@@ -22,16 +22,29 @@ class Sighting(Struct):
 def look(rule: Rule, view: View, base_path: Callable[[str], str] = str) -> Sighting:
     seen = Sighting()
     try:
-        for item in rule.check(view):
+        for verdict in rule.check(view):
+            item = _as_doubt(verdict) if isinstance(verdict, Defect) and verdict.rests_on else verdict
             if isinstance(item, Undecided):
                 seen.undecided.append(replace(item, rule=rule.id, path=item.path and base_path(item.path)))
             else:
                 identity = Identity(rule.id, base_path(item.place.path), item.symbol, item.subject)
                 seen.defects[identity] = _joined(seen.defects.get(identity), item)
     except Exception as error:  # noqa: BLE001 - one rule's crash must not cost the others' findings
-        seen.crash = Crash(rule.id, view.project.last_read, f"{type(error).__name__}: {error}"[:300])
+        cause = "over the memory limit" if isinstance(error, MemoryError) else f"{type(error).__name__}: {error}"
+        seen.crash = Crash(rule.id, view.project.last_read, cause[:300])
         seen.undecided.append(Undecided(rule=rule.id, reason="the rule crashed"))
     return seen
+
+
+def _as_doubt(defect: Defect) -> Undecided:
+    return Undecided(
+        path=defect.place.path,
+        symbol=defect.symbol,
+        subject=defect.subject,
+        reason=defect.rests_on[0].reason,
+        gaps=defect.rests_on,
+        places=(defect.place, *defect.related, *defect.blame),
+    )
 
 
 def _joined(known: Defect | None, other: Defect) -> Defect:
