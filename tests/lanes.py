@@ -3,6 +3,7 @@
 from textwrap import dedent, indent
 
 from rules.core.prose import printable
+from rules.legacy.launch.trees import root_of
 from rules.model.world.budget import worst_case
 from rules.model.world.tree import Kind
 
@@ -21,12 +22,14 @@ def job(*commands, minutes=30, name="gpu"):
 
 
 def commands(lane, *names):
-    nodes = (node for node, _ in lane.root.walk() if node.kind is Kind.COMMAND and node.name in (names or ["pytest"]))
+    nodes = (
+        node for node, _ in root_of(lane).walk() if node.kind is Kind.COMMAND and node.name in (names or ["pytest"])
+    )
     return [printable(" ".join(word.data for word in node.argv)) for node in nodes]
 
 
 def node_named(lane, name):
-    return next(node for node, _ in lane.root.walk() if node.name == name)
+    return next(node for node, _ in root_of(lane).walk() if node.name == name)
 
 
 def limit_of(node):
@@ -34,8 +37,8 @@ def limit_of(node):
 
 
 def seconds(lane):
-    return worst_case(lane.root).seconds
+    return worst_case(root_of(lane)).seconds
 
 
 def hides_failure(lane, name="pytest"):
-    return any(each.loss for node, above in lane.root.walk() if node.name == name for each in (*above, node))
+    return any(each.loss for node, above in root_of(lane).walk() if node.name == name for each in (*above, node))

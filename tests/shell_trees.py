@@ -5,6 +5,7 @@ from textwrap import dedent
 
 from rules.core.place import Place
 from rules.core.prose import printable
+from rules.legacy.launch.machine import outlining
 from rules.model.shell.run import Snippet, run_inline
 from rules.model.world.context import Context
 from tests.repos import project_of
@@ -21,9 +22,9 @@ def outcome_of(text, files=None, options=None, shell=()):
     text = dedent(text).removeprefix("\n")
     pieces = [Snippet(text, Place("run.sh", 1, text.count("\n") + 1))]
     if files is None and options is None:
-        return run_inline(pieces, Context(_empty_project()), frozenset(shell))
+        return run_inline(pieces, outlining(Context(_empty_project())), frozenset(shell))
     with project_of(files or {}, options) as project:
-        return run_inline(pieces, Context(project), frozenset(shell))
+        return run_inline(pieces, outlining(Context(project)), frozenset(shell))
 
 
 def tree_of(text, files=None, options=None, shell=()):

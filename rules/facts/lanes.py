@@ -8,6 +8,7 @@ from msgspec import Struct
 from rules.core import roles
 from rules.core.options import CONFIG_PATH
 from rules.core.regex import regex
+from rules.facts.plays import play_lane
 from rules.facts.view import View
 from rules.model.ci import buildkite, lists, scripts
 from rules.model.ci.azure import pipeline as azure
@@ -62,7 +63,7 @@ _SYSTEMS = (
 
 
 def all_lanes(project: Project) -> list[Lane]:
-    """Reads the CI files. What the lanes run is interpreted only when their `root` is asked for."""
+    """Reads the CI files. What the lanes run is interpreted only when they are played."""
     return [*_declared_lanes(project), *_script_lanes(project, project.derived(scripts.script_files))]
 
 
@@ -152,7 +153,8 @@ def _is_launched(project: Project, path: str) -> bool:
         *_ci_lanes_reaching(project, frozenset([path])),
         *(project.derived(scripts.script_lane, other) for other in callers),
     ]
-    return any(node.kind is Kind.ALLOCATION and node.name == path for lane in lanes for node, _ in lane.root.walk())
+    trees = (play_lane(project, lane, wanted=frozenset()).root for lane in lanes)
+    return any(node.kind is Kind.ALLOCATION and node.name == path for tree in trees for node, _ in tree.walk())
 
 
 def _callers(project: Project) -> dict[str, list[str]]:

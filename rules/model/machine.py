@@ -1,142 +1,145 @@
-"""From a command line to a node of the launch tree."""
+"""`spawn`: hands a command to the part of the model that knows it."""
 
-from collections.abc import Callable, Sequence
-from importlib import import_module
+from collections.abc import Mapping, Sequence
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from rules.core.place import Place
-from rules.core.regex import regex
-from rules.core.values import HOLE, Value
+from rules.core.values import HOLE
+from rules.model.runners import cmake, containers, ctest, home_made, make, ranks, slurm, tox, wrappers
+from rules.model.runners.launching import run_below, through
+from rules.model.shell import text_tools
 from rules.model.shell.files import is_shell_script
-from rules.model.world.context import Context
+from rules.model.shell.run import run_script, run_tool_alone
+from rules.model.world.context import Context, Play, Program
+from rules.model.world.faults import Fault
 from rules.model.world.flags import split_flags
-from rules.model.world.tree import Kind, Node, Word
+from rules.model.world.kinds import program_name
+from rules.model.world.outcome import Outcome
+from rules.model.world.programs import not_followed, struck, unknown_program
+from rules.model.world.texts import UNKNOWN, Text
+from rules.model.world.tree import Environment, Kind, Node
+from rules.repo.project import Project
 
-Expander = Callable[[Node, Context], None]
-"""Completes a command's node, whose `argv` it reads, with its limit and with what it runs."""
-
-EXPANDERS = {
-    "python": "rules.legacy.programs.python_script:expand",
-    "pytest": "rules.legacy.programs.pytest_run:expand",
-    "ctest": "rules.model.runners.ctest:expand",
-    "make": "rules.model.runners.make:expand",
-    "tox": "rules.model.runners.tox:expand",
-    "cmake": "rules.model.runners.cmake:expand",
+RUNNERS: Mapping[str, Program] = {
+    "python": unknown_program,
+    "pytest": unknown_program,
+    "ctest": ctest.run_ctest,
+    "make": make.run_make,
+    "tox": tox.run_tox,
+    "cmake": cmake.run_cmake,
 }
-_WRAPPER_GROUPS = {
-    "wrappers:timeout": "timeout gtimeout",
-    "wrappers:env": "env",
-    "wrappers:prefix": "time nice ionice sudo nohup setsid stdbuf unbuffer numactl taskset chrt flock xvfb-run exec "
+"""The programs that take what they run from files. A `shallow` context does not enter them."""
+_WRAPPER_NAMES: Mapping[Program, str] = {
+    wrappers.timeout: "timeout gtimeout",
+    wrappers.env: "env",
+    wrappers.prefix: "time nice ionice sudo nohup setsid stdbuf unbuffer numactl taskset chrt flock xvfb-run exec "
     "command catchsegv valgrind compute-sanitizer cuda-memcheck",
-    "wrappers:runner": "uv poetry pipenv pdm hatch pixi conda mamba micromamba",
-    "wrappers:coverage": "coverage",
-    "wrappers:xargs": "xargs",
-    "wrappers:sleep": "sleep",
-    "wrappers:shell": "bash sh zsh dash ksh",
-    "wrappers:remote": "ssh",
-    "containers:docker": "docker podman nvidia-docker",
-    "containers:apptainer": "apptainer singularity",
-    "slurm:sbatch": "sbatch",
-    "slurm:srun": "srun salloc",
-    "ranks:mpirun": "mpirun mpiexec mpiexec.hydra orterun horovodrun oshrun",
-    "ranks:torchrun": "torchrun",
-    "ranks:deepspeed": "deepspeed",
-    "ranks:accelerate": "accelerate",
+    wrappers.runner: "uv poetry pipenv pdm hatch pixi conda mamba micromamba",
+    wrappers.coverage: "coverage",
+    wrappers.xargs: "xargs",
+    wrappers.sleep: "sleep",
+    wrappers.shell: "bash sh zsh dash ksh",
+    wrappers.remote: "ssh",
+    wrappers.git: "git",
+    containers.docker: "docker podman nvidia-docker",
+    containers.apptainer: "apptainer singularity",
+    slurm.sbatch: "sbatch",
+    slurm.srun: "srun salloc",
+    ranks.mpirun: "mpirun mpiexec mpiexec.hydra orterun horovodrun oshrun",
+    ranks.torchrun: "torchrun",
+    ranks.deepspeed: "deepspeed",
+    ranks.accelerate: "accelerate",
 }
-_WRAPPERS = {
-    name: f"rules.model.runners.{target}" for target, names in _WRAPPER_GROUPS.items() for name in names.split()
-}
-_WRAPPERS["modal"] = "rules.legacy.launch.modal:modal"
-_ALIASES = {"py.test": "pytest", "gmake": "make", "pip3": "pip", "coverage3": "coverage"}
+_WRAPPERS = {name: program for program, names in _WRAPPER_NAMES.items() for name in names.split()}
 _MODULE_PROGRAMS = {name: name for name in ("pytest", "pip", "tox", "coverage", "uv", "modal")} | {
     "torch.distributed.run": "torchrun",
     "torch.distributed.launch": "torchrun",
     "deepspeed.launcher.runner": "deepspeed",
 }
-_PYTHON = regex(r"(python|pypy)[\d.]*(\.exe)?")
 _MAX_ARGUMENTS = 5000
 
 
-def launch(argv: Sequence[Word], place: Place, context: Context) -> Node:
-    """The node of a command, with everything below it that the repository shows."""
-    words = _canonical(tuple(argv[:_MAX_ARGUMENTS]) or (Value(HOLE),))
-    name = program_name(words[0].data)
-    node = Node(
-        kind=Kind.COMMAND, name=name, place=place, symbol=context.symbol, argv=words, env=context.env, cwd=context.cwd
-    )
-    if context.spend():
-        _expand(node, context)
-    else:
-        node.opaque = "too much to follow"
-    return node
+class Machine(Struct, frozen=True):
+    runners: Mapping[str, Program] = field(default_factory=lambda: RUNNERS)
+
+    def spawn(self, argv: Sequence[Text], place: Place, context: Context) -> Outcome:
+        """What comes of a command, with everything below it that the repository shows."""
+        words = _canonical(tuple(argv[:_MAX_ARGUMENTS]) or (UNKNOWN,))
+        node = Node(
+            kind=Kind.COMMAND,
+            name=program_name(words[0].data),
+            place=place,
+            symbol=context.symbol,
+            argv=words,
+            control=context.control,
+            env=context.env,
+            cwd=context.cwd,
+        )
+        context.play.seen.append(node)
+        if not context.spend():
+            return not_followed(node, context, "too much to follow")
+        return struck(node, context) or home_made.configured(node, context) or self._enter(node, context)
+
+    def _enter(self, node: Node, context: Context) -> Outcome:
+        word = node.argv[0].data
+        path = context.locate(word) if "/" in word or word.endswith(".sh") else None
+        if path and is_shell_script(context.project, path):
+            return through(node, run_script(path, node.argv[1:], node.place, context))
+        if wrapper := _WRAPPERS.get(node.name):
+            return wrapper(node, context)
+        if text_tools.is_tool(word):
+            return run_tool_alone(node, context)
+        if wrapped := home_made.evident(node, context):
+            return wrapped
+        if runner := self.runners.get(node.name):
+            if context.shallow:
+                return unknown_program(node, context)
+            outcome = runner(node, replace(context, unheard=False) if node.name in ("python", "pytest") else context)
+            return home_made.given_tests(node, context) or outcome
+        if HOLE in node.name:
+            node.opaque = "the program is unknown"
+            return self._after_unknown_prefix(node, context)
+        if node.name.endswith((".sh", ".bash")):
+            return not_followed(node, context, "the script is not in the repository")
+        return home_made.given_tests(node, context) or unknown_program(node, context)
+
+    def _after_unknown_prefix(self, node: Node, context: Context) -> Outcome:
+        """As in `$LAUNCHER pytest tests`, where the rest is plainly a command."""
+        rest = split_flags(node.argv[1:]).rest
+        is_command = rest and program_name(rest[0].data) in (*self.runners, *_WRAPPERS)
+        return run_below(node, rest if is_command else (), context)
 
 
-def run_below(node: Node, argv: Sequence[Word], context: Context) -> None:
-    """Adds the command that a wrapper runs."""
-    if not argv:
-        return
-    if inner := context.entering(f"{node.name} {len(context.stack)}"):
-        node.children.append(launch(argv, node.place, inner))
-    else:
-        node.opaque = "nested too deeply"
+spawn = Machine().spawn
 
 
-def program_name(word: str) -> str:
-    name = word.rpartition("/")[2]
-    return "python" if _PYTHON.fullmatch(name) else _ALIASES.get(name, name)
+def new_context(
+    project: Project,
+    *,
+    healthy: bool = False,
+    fault: Fault | None = None,
+    wanted: frozenset[str] | None = None,
+    cwd: str | None = "",
+    env: Environment | None = None,
+) -> Context:
+    """The start of a play."""
+    play = Play(spawn=spawn, healthy=healthy, fault=fault, wanted=wanted, records=True)
+    return Context(project, cwd, play=play).within(env=env)
 
 
-def _canonical(argv: tuple[Word, ...]) -> tuple[Word, ...]:
-    """`python -m pytest` is `pytest`, and an unknown program that is given Python to run is Python."""
+def _canonical(argv: tuple[Text, ...]) -> tuple[Text, ...]:
+    """`python -m pytest` is `pytest`. A `.py` file, and an unknown program that is given Python to run, is Python."""
+    if argv[0].data.endswith(".py"):
+        return (Text("python"), *argv)
     if argv[0].data == HOLE and len(argv) > 1 and (argv[1].data == "-m" or argv[1].data.endswith(".py")):
-        argv = (Value("python", argv[0].origins), *argv[1:])
+        argv = (Text("python", argv[0].origins), *argv[1:])
     if program_name(argv[0].data) != "python":
         return argv
     for index, word in enumerate(argv[1:-1], start=1):
         if word.data == "-m" and (program := _MODULE_PROGRAMS.get(argv[index + 1].data)):
-            return (Value(program, argv[index + 1].origins), *argv[index + 2 :])
+            return (argv[index + 1].reading(program), *argv[index + 2 :])
         if word.data in ("-m", "-c") or not (word.data.startswith("-") or argv[index - 1].data in ("-W", "-X")):
             break
     return argv
-
-
-def _expand(node: Node, context: Context) -> None:
-    from rules.model.runners import home_made
-
-    if home_made.configured(node, context):
-        return
-    word = node.argv[0].data
-    path = context.locate(word) if "/" in word or word.endswith((".sh", ".py")) else None
-    if path and is_shell_script(context.project, path):
-        from rules.model.shell.run import run_script
-
-        node.children.append(run_script(path, node.argv[1:], node.place, context))
-    elif node.name in _WRAPPERS:
-        _call(_WRAPPERS[node.name], node, context)
-    elif home_made.evident(node, context):
-        return
-    elif node.name in EXPANDERS or node.name.endswith(".py"):
-        if node.name not in EXPANDERS:
-            node.name, node.argv = "python", (Value("python"), *node.argv)
-        if not context.shallow:
-            _call(EXPANDERS[node.name], node, context)
-            home_made.given_tests(node, context)
-    elif HOLE in node.name:
-        node.opaque = "the program is unknown"
-        _after_unknown_prefix(node, context)
-    elif node.name.endswith((".sh", ".bash")):
-        node.opaque = "the script is not in the repository"
-    else:
-        home_made.given_tests(node, context)
-
-
-def _after_unknown_prefix(node: Node, context: Context) -> None:
-    """As in `$LAUNCHER pytest tests`, where the rest is plainly a command."""
-    rest = split_flags(node.argv[1:]).rest
-    if rest and program_name(rest[0].data) in (*EXPANDERS, *_WRAPPERS):
-        run_below(node, rest, context)
-
-
-def _call(target: str, node: Node, context: Context) -> None:
-    module, _, function = target.partition(":")
-    expander: Expander = getattr(import_module(module), function)
-    expander(node, context)

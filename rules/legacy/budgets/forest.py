@@ -13,6 +13,7 @@ from rules.core.regex import regex
 from rules.facts.lanes import Lane, lanes_in
 from rules.facts.view import View
 from rules.legacy.launch.selected import selected_tests, tests_of_file
+from rules.legacy.launch.trees import root_of
 from rules.legacy.python.launch_calls import helpers_of
 from rules.legacy.suites.runners import selection_of
 from rules.model.world.budget import Reckoner
@@ -71,7 +72,7 @@ class Forest:
     def spots(self) -> list[Spot]:
         """Every node that has a limit, starts several ranks, or runs Python."""
         lanes = lanes_in(self._view, tests=bool(self._test_files or self._harnesses or self._steers_caps()))
-        roots = [*((lane.root, lane) for lane in lanes), *((tree, None) for tree in self._test_files.values())]
+        roots = [*((root_of(lane), lane) for lane in lanes), *((tree, None) for tree in self._test_files.values())]
         return [spot for root, lane in roots for spot in self._walk(root, lane)]
 
     def _walk(self, root: Node, lane: Lane | None) -> Iterator[Spot]:

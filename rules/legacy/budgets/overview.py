@@ -9,6 +9,7 @@ from rules.facts.lanes import Lane, all_lanes
 from rules.legacy.budgets.forest import Forest
 from rules.legacy.budgets.limits import label, written_at
 from rules.legacy.budgets.sums import addition, stretches
+from rules.legacy.launch.trees import root_of
 from rules.model.world.budget import Budget
 from rules.model.world.kinds import is_compile
 from rules.model.world.tree import Kind, Node
@@ -66,7 +67,7 @@ def overview(project: Project, wanted: Sequence[str] = ()) -> list[LaneBudget]:
 
 def _timelines(forest: Forest, lane: Lane) -> Iterator[Timeline]:
     shown = set()
-    root = lane.root
+    root = root_of(lane)
     if root.limit is None and [child.kind for child in root.children] == [Kind.ALLOCATION]:
         root = root.children[0]
     for node, above in root.walk():

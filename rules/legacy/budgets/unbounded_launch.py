@@ -18,6 +18,7 @@ from rules.facts.view import Change, View
 from rules.legacy.budgets.causes import one_for_each_cause
 from rules.legacy.budgets.forest import Forest, Spot, forest_of, starts_ranks, unread_doubts
 from rules.legacy.budgets.limits import first_changed, holder, label, moved
+from rules.legacy.launch.trees import root_of
 from rules.model.world.tree import Kind, Limit, Node
 from rules.repo.project import Project
 
@@ -98,7 +99,7 @@ def _is_defined_here(lane: Lane) -> bool:
     """Whatever starts a plain script may limit it. A batch file of the CI states its own limit."""
     if lane.system != "script":
         return lane.readable
-    return roles.is_ci(lane.path.rpartition("/")[0] + "/") and lane.root.children[0].kind is Kind.ALLOCATION
+    return roles.is_ci(lane.path.rpartition("/")[0] + "/") and root_of(lane).children[0].kind is Kind.ALLOCATION
 
 
 def _is_bounded(spot: Spot) -> bool:
@@ -149,7 +150,7 @@ def _way(launch: _Launch) -> Iterator[Place]:
 
 def _defect(launch: _Launch) -> Defect:
     node, lane = launch.spot.node, launch.lane
-    default = lane.root.limit.seconds if lane.root.limit else None
+    default = limit.seconds if (limit := root_of(lane).limit) else None
     held = f"for the default {duration(default.data)}" if default else "until the platform or a person ends the job"
     ranks = f"{node.ranks.data} ranks" if node.ranks else "several ranks"
     return Defect(
@@ -157,7 +158,7 @@ def _defect(launch: _Launch) -> Defect:
         symbol=launch.names[0],
         subject=launch.names[1],
         message=f"{code(node.name)} at {code(node.place)} starts {ranks} with no time limit on it or on anything above "
-        f"it, up to {holder(lane.root)} ({code(lane.place)}). If the ranks hang, they can "
+        f"it, up to {holder(root_of(lane))} ({code(lane.place)}). If the ranks hang, they can "
         f"hold {'the runner' if _is_hosted(lane) else 'their GPUs'} {held}. Give the launch a timeout, or the job "
         f"{code(_LIMIT_KEYS.get(lane.system, 'timeout'))}?",
         gist=f"nothing limits the {code(node.name)} launch if a rank hangs",

@@ -7,14 +7,14 @@ from rules.checks.rule import Example, Rule
 from rules.core.finding import Defect, Edit, Severity, Undecided
 from rules.core.prose import code
 from rules.core.regex import regex
-from rules.facts.shell_sources import blocks_in, scripts_affected
 from rules.facts.view import View
 from rules.legacy.budgets.python_inputs import unchecked_counts
+from rules.legacy.launch.shell_sources import blocks_in, scripts_affected
+from rules.legacy.launch.survey import Survey, survey, what_if
 from rules.legacy.python.module import load
 from rules.model.shell.files import is_bash
 from rules.model.shell.record import Assignment, Branch, Calculation, Output, Run
 from rules.model.shell.run import Inline
-from rules.model.shell.survey import Survey, survey, what_if
 from rules.repo.project import Project
 from rules.syntax.shell import tree as sh
 

@@ -13,6 +13,7 @@ from rules.facts.lanes import lanes_in
 from rules.facts.view import View
 from rules.legacy.devices.claims import Claim, claimed_tests
 from rules.legacy.devices.footprint import Footprint, footprint_of, size_of
+from rules.legacy.launch.trees import root_of
 from rules.legacy.suites.collect import tests_in
 from rules.legacy.suites.model import Test
 from rules.legacy.suites.runners import selection_of
@@ -63,7 +64,7 @@ def _causes(footprint: Footprint) -> list[Place]:
 def _shared_runs(view: View) -> Iterator[tuple[Selection, int, Place, bool]]:
     """The commands that run tests on several workers, with their count and its line, and whether the lane changed."""
     for lane in lanes_in(view, tests=True):
-        for node, _ in lane.root.walk():
+        for node, _ in root_of(lane).walk():
             selection = selection_of(view.project, node)
             workers = selection.workers if selection else None
             if selection and workers and re.fullmatch(r"[0-9]{1,4}", workers.data) and int(workers.data) > 1:

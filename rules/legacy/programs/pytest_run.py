@@ -53,7 +53,7 @@ def file_launches(project: Project, path: str, env: Environment | None = None, c
 def _file_launches(
     project: Project, path: str, settings: tuple[tuple[str, Value[str]], ...], cwd: str | None
 ) -> FileLaunches:
-    context = Context(project, cwd, dict(settings), stack=(path,))
+    context = Context(project, cwd, stack=(path,)).within(env=dict(settings))
     context.note(path)
     root = Node(kind=Kind.SCRIPT, name=path, place=Place.at(path, 1))
     tracer = Tracer(context)

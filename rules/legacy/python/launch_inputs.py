@@ -10,13 +10,14 @@ from msgspec.structs import replace
 
 from rules.core.regex import regex
 from rules.core.values import HOLE, ROOT, Value, merged
+from rules.legacy.launch.machine import shareable
 from rules.legacy.python import data
 from rules.legacy.python.module import Module, argument, last_name
 from rules.legacy.python.scopes import How
 from rules.legacy.python.values import Frame, Known, evaluate
 from rules.model.world.context import Context
 from rules.model.world.patterns import files_matching
-from rules.model.world.tree import Environment, Word, shareable
+from rules.model.world.tree import Environment, Word
 
 if TYPE_CHECKING:
     from rules.syntax.yaml_nodes import Yaml

@@ -11,14 +11,13 @@ from msgspec.structs import replace
 from rules.core.place import Place
 from rules.core.regex import regex
 from rules.core.values import HOLE, Value, merged
+from rules.legacy.launch.machine import launch, run_text
 from rules.legacy.python import data
 from rules.legacy.python.launch_calls import STYLES, Site, Style, launcher_name
 from rules.legacy.python.launch_inputs import finding_programs
 from rules.legacy.python.launch_uses import Uses, uses_of
 from rules.legacy.python.module import argument, last_name
 from rules.legacy.python.values import Frame, Known, evaluate
-from rules.model.machine import launch
-from rules.model.runners.wrappers import run_text
 from rules.model.world.context import Context
 from rules.model.world.tree import Kind, Limit, Node, Word
 from rules.syntax.python.source import Function

@@ -10,6 +10,7 @@ from rules.core.prose import code, duration
 from rules.core.values import Value
 from rules.facts.lanes import Lane, ci_lanes
 from rules.facts.view import Change
+from rules.legacy.launch.trees import root_of
 from rules.legacy.runs.jobs import is_edited, lane_of, selections
 from rules.legacy.runs.matching import appearances, touched_rows
 from rules.legacy.runs.touched import Touched, ctest_limit
@@ -114,7 +115,7 @@ def slow_jobs(change: Change, evidence: RunEvidence) -> Iterator[Defect | Undeci
         ]
         before = _worst([_job_use(change.base, old) for old in evidence.earlier if old.title == job.title])
         if (ran or is_edited(lane, change)) and not (before and before.share > threshold):
-            steps = (node.place for node, _ in lane.root.walk())
+            steps = (node.place for node, _ in root_of(lane).walk())
             blame = tuple(dict.fromkeys((use.limit.place, *ran, *steps)))
             yield _defect(code(job.title), code(job.title), use, before, lane.place, _symbol(lane), blame)
     for symbol in {_symbol(lane) for lane in ci_lanes(change.head)} - (measured - failed):
@@ -127,7 +128,7 @@ def _symbol(lane: Lane) -> str:
 
 def _job_use(project: Project, job: JobRun) -> _Use | None:
     lane = lane_of(project, job) if job.green else None
-    return _use(job.seconds, lane.root.limit, job.title, job.url) if lane else None
+    return _use(job.seconds, root_of(lane).limit, job.title, job.url) if lane else None
 
 
 def _defect(

@@ -7,6 +7,7 @@ from rules.core.place import Place
 from rules.core.prose import code, counted
 from rules.facts.lanes import ci_lanes
 from rules.facts.view import Change
+from rules.legacy.launch.trees import root_of
 from rules.legacy.runs.jobs import is_edited, lane_of, selections
 from rules.legacy.runs.touched import first_harness_change
 from rules.syntax.runs.evidence import JobRun, Key, RunEvidence, Session
@@ -73,7 +74,7 @@ def _defect(change: Change, job: JobRun) -> Defect | None:
         if not is_edited(lane, change):
             return None
         place, symbol = lane.place, f"{lane.path}: {lane.job}"
-        blame = (*(node.place for node, _ in selections(lane)), *(node.place for node, _ in lane.root.walk()))
+        blame = (*(node.place for node, _ in selections(lane)), *(node.place for node, _ in root_of(lane).walk()))
     else:  # a job that was named on the command line is taken to be about this change
         place, symbol, blame = None if job.workflow else first_harness_change(change), job.name, ()
     if place is None:

@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from rules.core.values import HOLE
 from rules.facts.lanes import Lane, ci_lanes
 from rules.facts.view import Change
+from rules.legacy.launch.trees import files_of, root_of
 from rules.legacy.suites.model import Test
 from rules.legacy.suites.runners import selection_of
 from rules.legacy.suites.selection import Selection
@@ -32,11 +33,11 @@ def is_edited(lane: Lane, change: Change) -> bool:
     if change.diff.changed_lines(lane.place) or change.diff.touches(own_lines):
         return True
     scripts = change.diff.touched - {lane.path, lane.place.path}
-    return not scripts.isdisjoint(lane.reach) and not scripts.isdisjoint(lane.files)
+    return not scripts.isdisjoint(lane.reach) and not scripts.isdisjoint(files_of(lane))
 
 
 def selections(lane: Lane) -> list[tuple[Node, Selection]]:
-    nodes = (node for node, _ in lane.root.walk() if node.argv)
+    nodes = (node for node, _ in root_of(lane).walk() if node.argv)
     return [(node, selection) for node in nodes if (selection := selection_of(lane.project, node))]
 
 
@@ -45,4 +46,4 @@ def selects(lane: Lane, test: Test) -> bool | None:
     answers = [selection.of_test(test).selected for _, selection in selections(lane)]
     if True in answers:
         return True
-    return None if not answers or None in answers or any(node.opaque for node, _ in lane.root.walk()) else False
+    return None if not answers or None in answers or any(node.opaque for node, _ in root_of(lane).walk()) else False

@@ -17,14 +17,15 @@ from rules.core.prose import code
 from rules.core.regex import regex
 from rules.core.values import HOLE
 from rules.facts.lanes import Lane, ci_lanes
-from rules.facts.shell_sources import blocks_in, scripts_affected
 from rules.facts.view import View
+from rules.legacy.launch.shell_sources import blocks_in, scripts_affected
+from rules.legacy.launch.survey import Survey, survey, what_if
+from rules.legacy.launch.trees import root_of
 from rules.legacy.python.imports import is_own
 from rules.legacy.skips.attempts import FEATURE_QUERIES, PROBES
 from rules.model.shell.files import SUFFIXES
 from rules.model.shell.record import Arm, Branch, Output, Run
 from rules.model.shell.run import Inline, Snippet
-from rules.model.shell.survey import Survey, survey, what_if
 from rules.model.world.kinds import is_compile, is_test, is_workload, runs_tests, short_form
 from rules.repo.project import Project
 from rules.syntax.shell.parser import parse_script
@@ -283,12 +284,12 @@ def _switched_off(
 
 def _conditions_on_tests(lane: Lane, after: Place) -> Iterator[Yaml]:
     """The `if`s of the later steps, and of the jobs that need this one, that run tests."""
-    for step, _ in lane.root.walk():
+    for step, _ in root_of(lane).walk():
         written = next((spec["if"] for spec in lane.spec["steps"] if spec.place == step.place), None)
         if written and step.place.line >= after.line and runs_tests(step):
             yield written
     for other in ci_lanes(lane.project):
-        if other.path == lane.path and lane.job in other.needs and other.spec["if"] and runs_tests(other.root):
+        if other.path == lane.path and lane.job in other.needs and other.spec["if"] and runs_tests(root_of(other)):
             yield other.spec["if"]
 
 

@@ -9,6 +9,7 @@ from msgspec import Struct, field
 from rules.core import roles
 from rules.core.regex import regex
 from rules.facts.lanes import Lane, all_lanes, ci_lanes
+from rules.legacy.launch.trees import files_of, root_of
 from rules.legacy.suites.leads import is_unread, may_lead_to, points_at
 from rules.legacy.suites.pytest_selection import PytestSelection
 from rules.legacy.suites.runners import selection_of
@@ -68,7 +69,7 @@ def blind_spots_of(lane: Lane, path: str) -> list[Node]:
 
 def _runs_of(project: Project, lane: Lane) -> LaneRuns:
     found = LaneRuns()
-    for node, above in lane.root.walk():
+    for node, above in root_of(lane).walk():
         if node.times and node.times.data == 0:
             continue
         if node.kind is Kind.COMMAND and (selection := selection_of(project, node)):
@@ -81,7 +82,7 @@ def _runs_of(project: Project, lane: Lane) -> LaneRuns:
 def unseen_scripts(project: Project, lanes: list[Lane], scripts: Iterable[str]) -> list[Lane]:
     """Test scripts that CI names, but launches in a way that cannot be followed. Each counts as a lane."""
     runners = (path for path in scripts if "pytest" in (project.text(path, needed=False) or ""))
-    unseen = [path for path in runners if not any(path in lane.files for lane in lanes)]
+    unseen = [path for path in runners if not any(path in files_of(lane) for lane in lanes)]
     return [project.derived(script_lane, path) for path in unseen]
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from rules.core.regex import regex
 from rules.core.values import HOLE
 from rules.facts.lanes import Lane
+from rules.legacy.launch.trees import root_of
 from rules.legacy.suites.conditions import CAPABILITY, GPU_COUNT, GPU_PRESENT, MAJOR, MINOR, SM
 from rules.legacy.suites.coverage import Run
 from rules.legacy.suites.formulas import CUDA, HIP
@@ -131,7 +132,7 @@ def _builds_its_environment(project: Project, lane: Lane, starts_container: bool
     if lane.system == "script":
         return False
     text = _lane_text(lane)
-    wanted = [word.data for node, _ in lane.root.walk() for word in installs(node) or ()]
+    wanted = [word.data for node, _ in root_of(lane).walk() for word in installs(node) or ()]
     if _BRINGS_ANYTHING.search(text) or HOLE in wanted:
         return False
     if lane.image or starts_container:

@@ -11,6 +11,7 @@ from rules.core.prose import code, listed
 from rules.core.regex import regex
 from rules.core.values import Value
 from rules.facts.view import View
+from rules.legacy.launch.survey import Survey, survey
 from rules.model.ci.blocks import ERREXIT
 from rules.model.ci.data import as_text, record
 from rules.model.ci.github.expressions import Contexts, condition_of
@@ -18,7 +19,7 @@ from rules.model.ci.github.workflows import FOLDER
 from rules.model.ci.mentions import text_of
 from rules.model.ci.variables import texts
 from rules.model.shell.run import Inline, Snippet
-from rules.model.shell.survey import Survey, survey
+from rules.model.world.texts import Text
 from rules.repo.project import Project
 from rules.syntax.yaml_nodes import Yaml, parse_yaml
 
@@ -88,7 +89,7 @@ class _Gate(Struct, frozen=True):
         if not step["run"] or step["shell"].text not in (None, "bash", "sh"):
             return None
         variables = self.spec["env"].fields | step["env"].fields
-        env = tuple((name, Value(as_text(contexts.read(pasted(value))))) for name, value in variables.items())
+        env = tuple((name, Text(as_text(contexts.read(pasted(value))))) for name, value in variables.items())
         snippet = Snippet(as_text(contexts.read(pasted(step["run"]))), step["run"].place)
         seen = survey(self.project, Inline((snippet,), ERREXIT, self.key, env))
         if seen is None or seen.unsure or _launches(seen):

@@ -12,6 +12,7 @@ from rules.core.place import Place
 from rules.core.prose import code
 from rules.facts.lanes import lanes_in
 from rules.facts.view import View
+from rules.legacy.launch.trees import root_of
 from rules.legacy.programs.pytest_run import file_launches
 from rules.legacy.programs.python_script import is_runner, script_of, script_words
 from rules.legacy.python.flow import end_of
@@ -56,14 +57,14 @@ def _scripts(view: View, in_focus: list[str]) -> Iterator[tuple[str, Node | None
     project, seen = view.project, set()
     focus = view.focus and frozenset(p for p in view.files if not p.endswith(".py") or may_launch(project, p))
     for lane in lanes_in(replace(view, focus=focus)):
-        for node, above in lane.root.walk():
+        for node, above in root_of(lane).walk():
             if (
                 node.name != "python"
                 or node.kind is not Kind.COMMAND
                 or any(n.loss or n.output_read for n in (*above, node))
             ):
                 continue
-            context = Context(project, node.cwd, node.env)
+            context = Context(project, node.cwd).within(env=node.env)
             path = script_of(node.argv, context)
             if path and path not in seen and not roles.is_vendored(path) and may_launch(project, path):
                 seen.add(path)

@@ -15,8 +15,10 @@ from rules.core.prose import code, counted
 from rules.core.regex import regex
 from rules.core.values import HOLE
 from rules.facts.lanes import Lane, lanes_in
-from rules.facts.shell_sources import scripts_affected
 from rules.facts.view import View
+from rules.legacy.launch.shell_sources import scripts_affected
+from rules.legacy.launch.survey import Survey, survey, what_if
+from rules.legacy.launch.trees import root_of
 from rules.legacy.programs.python_script import script_of
 from rules.legacy.verdicts.later_steps import is_log_read_later, step_around, text_after, written
 from rules.model.native.known import checks_collectives, is_diagnostic
@@ -24,7 +26,6 @@ from rules.model.native.sources import sources_of
 from rules.model.shell import text_tools
 from rules.model.shell.files import SUFFIXES, is_bash
 from rules.model.shell.run import InlineNode
-from rules.model.shell.survey import Survey, survey, what_if
 from rules.model.world.context import Context
 from rules.model.world.kinds import is_chore, is_named_as_test, is_test, is_workload, only_lists, runs_tests, short_form
 from rules.model.world.tree import Kind, Loss, Node
@@ -103,7 +104,7 @@ class _Lost(Struct, frozen=True):
 def shell_statuses(view: View) -> Iterator[Defect | Undecided]:
     project = view.project
     lanes = [lane for lane in lanes_in(view) if lane.system != "script"]
-    roots: list[tuple[Node, Lane | None]] = [(lane.root, lane) for lane in lanes]
+    roots: list[tuple[Node, Lane | None]] = [(root_of(lane), lane) for lane in lanes]
     launched = {node.place.path for root, _ in roots for node, _ in root.walk()}
     for path in scripts_affected(view):
         if path not in launched and _stands_alone(project, path) and (seen := survey(project, path)):
@@ -142,7 +143,7 @@ def _steps_of_ci(project: Project) -> list[tuple[tuple[str, str, str], bool]]:
     return [
         ((node.place.path, node.symbol, node.name), bool(node.loss and node.loss.cause == "continue-on-error"))
         for lane in lanes
-        for node in (lane.root, *lane.root.children)
+        for node in (root_of(lane), *root_of(lane).children)
         if runs_tests(node)
     ]
 
@@ -264,7 +265,7 @@ def _is_excused(project: Project, lost: _Lost) -> bool:
 
 def _has_a_collector(project: Project, lost: _Lost, lane: Lane) -> bool:
     """Whether the repository's later scripts read JUnit reports, and one of them can fail the job."""
-    later = dropwhile(lambda entry: entry[0] is not lost.test, lane.root.walk())
+    later = dropwhile(lambda entry: entry[0] is not lost.test, root_of(lane).walk())
     scripts = [
         (project.text(path, needed=False) or "", any(each.loss for each in (*above, node)))
         for node, above in later

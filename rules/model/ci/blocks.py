@@ -1,19 +1,25 @@
-"""Hands a step's commands to the shell reader. A block that several lanes share is interpreted once."""
+"""Runs the blocks of shell in one lane, and says how the lane ends."""
 
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 
-from msgspec import Struct, field
+from msgspec.structs import replace
 
+from rules.core.marks import NO_MARKS, Gap, Marks
 from rules.core.place import Place
+from rules.core.prose import code
 from rules.core.regex import regex
 from rules.core.values import HOLE
 from rules.model.ci.data import Datum, as_text
 from rules.model.shell.files import shell_flags
-from rules.model.shell.run import Outcome, Snippet, run_inline
-from rules.model.world.context import FUEL, Context, Play
-from rules.model.world.tree import Environment, Kind, Node, Word, shareable
-from rules.repo.project import Project
+from rules.model.shell.processes import RUNNER_FOLDER, Setting
+from rules.model.shell.run import Snippet, run_inline
+from rules.model.world.context import FUEL, Context
+from rules.model.world.outcome import Outcome
+from rules.model.world.programs import unknown_program
+from rules.model.world.texts import MANY, PASSED, Lines, Status, Text, joined
+from rules.model.world.tree import Environment, Kind, Node, Order
 from rules.syntax.yaml_nodes import Yaml
 
 Shell = frozenset[str]
@@ -23,10 +29,9 @@ BARE: Shell = frozenset()
 ERREXIT: Shell = frozenset(["errexit"])
 STRICT: Shell = frozenset(["errexit", "pipefail"])
 
-_PROJECT_FUEL = 20 * FUEL
-_STEPS_FOR_EVERY_ROW = 80_000
-"""After this many in all, a costly block is followed for one row of its matrix only."""
-_STEPS_OF_COSTLY_BLOCK = 300
+ENV_FILE, OUTPUT_FILE = f"{RUNNER_FOLDER}env", f"{RUNNER_FOLDER}output"
+
+_STEPS_OF_LANE = 5 * FUEL
 _MAY_RUN_TESTS = regex(rf"test|tox|nox|make|\.(py|sh|ps1|bat|cmd)\b|{HOLE}", re.IGNORECASE)
 
 
@@ -44,68 +49,97 @@ def shell_from(template: str) -> Shell | None:
     return shell_flags(flags)[0] if program.rpartition("/")[2] in ("bash", "sh", "zsh", "dash") else None
 
 
-class Blocks(Struct):
-    """Runs the blocks of one lane, and carries over what outlasts a block."""
+class Blocks:
+    """One run of a lane. Files, and the variables that a step sets for later ones, outlast a block."""
 
-    project: Project
-    job: str
-    exported: dict[str, Word] = field(default_factory=dict)
-    """What they wrote to `$GITHUB_ENV`."""
-    _containers: dict[str, "_Container"] = field(default_factory=dict)
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.project, self.play = context.project, context.play
+        self.job = ""
+        self.exported: dict[str, Text] = {}
+        """What they wrote to `$GITHUB_ENV`."""
+        self.outputs: dict[str, Text] = {}
+        """What the last one wrote to `$GITHUB_OUTPUT`."""
+        self.steps = 0
+        """What they have cost."""
+        self._statuses: dict[Node, Status] = {}
 
-    def run(self, pieces: Sequence[Snippet], env: Environment, cwd: str | None, shell: Shell | None) -> Node:
+    def run(
+        self,
+        pieces: Sequence[Snippet],
+        env: Environment,
+        cwd: str | None,
+        shell: Shell | None,
+        control: Marks = NO_MARKS,
+    ) -> Node:
         """Runs the pieces in one shell. None stands for another language, such as PowerShell."""
-        if shell is None:
-            return _in_other_language(pieces[0], self.job)
-        variables = tuple((name, shareable(word)) for name, word in env.items())
-        block = _Block(tuple(pieces), variables, cwd, shell, self.job, tuple(self._containers.items()))
-        outcome, containers = self.project.derived(_interpret, block)
-        self.exported |= outcome.github_env
-        self._containers |= containers
+        place = pieces[0].place
+        variables = {name: _explained(name, Text.of(word), place) for name, word in env.items()}
+        variables |= (
+            {"GITHUB_ENV": Text(ENV_FILE), "GITHUB_OUTPUT": Text(OUTPUT_FILE)} if "GITHUB_ACTIONS" in env else {}
+        )
+        written = {**self.context.written, ENV_FILE: (), OUTPUT_FILE: ()}
+        context = replace(self.context, cwd=cwd, env=variables, symbol=self.job, control=control, written=written)
+        outcome = _in_other_language(pieces[0], context) if shell is None else self.interpret(pieces, context, shell)
+        self.exported |= _settings(outcome.written.get(ENV_FILE, ()))
+        self.outputs = _settings(outcome.written.get(OUTPUT_FILE, ()))
+        return self.keep(outcome)
+
+    def interpret(self, pieces: Sequence[Snippet], context: Context, shell: Shell) -> Outcome:
+        self.play.fuel = allowed = min(FUEL, _STEPS_OF_LANE - self.steps)
+        outcome = run_inline(pieces, context, shell)
+        self.steps += allowed - self.play.fuel
+        return outcome
+
+    def keep(self, outcome: Outcome) -> Node:
+        self.context = replace(self.context, written={**self.context.written, **outcome.written})
+        self.settle(outcome.node, outcome.status)
         return outcome.node
 
+    def settle(self, node: Node, status: Status) -> None:
+        self._statuses[node] = status
 
-def _in_other_language(piece: Snippet, job: str) -> Node:
+    def status_of(self, node: Node) -> Status:
+        """What a part of the lane, or the whole, counts as."""
+        own = self.own_status(node)
+        return Status(True, False, NO_MARKS, own.passes_with, 0) if node.loss else own
+
+    def own_status(self, node: Node) -> Status:
+        """The same, before any tolerance of its failure."""
+        if node in self._statuses:
+            return self._statuses[node]
+        whole = unknown_program(node, self.context).status if node.opaque else PASSED
+        for child in node.children:
+            status = self.status_of(child)
+            may_not_run = node.order is Order.ALTERNATIVES and self.play.fault not in status.fails_with
+            whole = whole.and_then(status.or_else(PASSED) if may_not_run else status)
+        return whole
+
+
+def _explained(name: str, text: Text, block: Place) -> Text:
+    if text.known or text.marks:
+        return text
+    place = text.origins[-1] if text.origins else block
+    return text.marked([Gap(place, f"the value of {code(f'${name}')} is known only when the job runs")])
+
+
+def _settings(lines: Lines) -> dict[str, Text]:
+    """What `name=value` lines set, and `name<<END` lines with all up to their `END`."""
+    found: dict[str, Text] = {}
+    rest = iter(lines)
+    for line in rest:
+        name, opens, end = line.data.partition("<<")
+        if opens and "=" not in name:
+            found[name] = joined(takewhile(lambda each: each.data != end, rest), "\n")  # noqa: B023 - used at once
+            continue
+        names = sorted(mark.name for mark in line.marks if isinstance(mark, Setting))
+        plain = Text(line.data, line.origins, frozenset(m for m in line.marks - {MANY} if not isinstance(m, Setting)))
+        name, equals, value = line.data.partition("=")
+        found |= {name: plain.reading(value)} if equals else dict.fromkeys(names, plain.reading(HOLE))
+    return found
+
+
+def _in_other_language(piece: Snippet, context: Context) -> Outcome:
     opaque = "it is not written for a POSIX shell" if _MAY_RUN_TESTS.search(piece.text) else None
-    return Node(kind=Kind.COMMAND, name="script", place=piece.place, symbol=job, opaque=opaque)
-
-
-class _Container(Struct, frozen=True, eq=False):
-    context: Context
-
-
-class _Block(Struct, frozen=True):
-    pieces: tuple[Snippet, ...]
-    env: tuple[tuple[str, Word], ...]
-    cwd: str | None
-    shell: Shell
-    job: str
-    containers: tuple[tuple[str, _Container], ...]
-
-
-class _Tank(Struct):
-    fuel: int
-    costly: set[Place] = field(default_factory=set)
-    """The blocks that have taken many steps."""
-
-
-def _tank(project: Project) -> _Tank:
-    return _Tank(_PROJECT_FUEL)
-
-
-def _interpret(project: Project, block: _Block) -> tuple[Outcome, dict[str, _Container]]:
-    tank, place = project.derived(_tank), block.pieces[0].place
-    is_spared = place in tank.costly and tank.fuel < _PROJECT_FUEL - _STEPS_FOR_EVERY_ROW
-    if is_spared or tank.fuel <= 0:
-        if not is_spared:
-            project.give_up_on(place.path, "the repository's CI runs too much to follow")
-        node = Node(kind=Kind.GROUP, name="shell", place=place, opaque="too much to follow")
-        return Outcome(node, {}, None, {}), {}
-    before = {name: container.context for name, container in block.containers}
-    play = Play(containers=dict(before))
-    outcome = run_inline(block.pieces, Context(project, block.cwd, dict(block.env), block.job, play=play), block.shell)
-    tank.fuel -= FUEL - play.fuel
-    if FUEL - play.fuel > _STEPS_OF_COSTLY_BLOCK:
-        tank.costly.add(place)
-    started = {name: _Container(inside) for name, inside in play.containers.items() if inside is not before.get(name)}
-    return outcome, started
+    node = Node(kind=Kind.COMMAND, name="script", place=piece.place, symbol=context.symbol, opaque=opaque)
+    return unknown_program(node, context)

@@ -15,7 +15,6 @@ from rules.model.ci.lane import MAX_ROWS, Lane, Trigger, unreadable_lane
 from rules.model.ci.limits import MINUTE, limit_from
 from rules.model.ci.variables import expanded, texts, with_variables
 from rules.model.shell.run import Snippet
-from rules.model.world.context import Context
 from rules.model.world.tree import Environment, Kind, Loss, Node, Word
 from rules.repo.project import Project
 from rules.syntax.yaml_nodes import Yaml, parse_yaml
@@ -113,7 +112,7 @@ def _lane(project: Project, pipeline: Yaml, step: Yaml, row: Environment) -> Lan
         title=filled(label) or job,
         place=replace(step.place, end_line=step.place.line),
         spec=step,
-        lay_out=partial(_lay_out, project, job, pipeline, step, row),
+        lay_out=partial(_lay_out, job, pipeline, step, row),
         triggers={"build": Trigger(texts(changed["include"] or changed), texts(changed["exclude"]))},
         runner=tuple(map(filled, agents.fields.values() or agents)),
         image=filled(_container(step)["image"] or step["image"]) or None,
@@ -139,7 +138,7 @@ def _container(step: Yaml) -> Yaml:
     return Yaml(step.place)
 
 
-def _lay_out(project: Project, job: str, pipeline: Yaml, step: Yaml, row: Environment) -> Node:
+def _lay_out(job: str, pipeline: Yaml, step: Yaml, row: Environment, blocks: Blocks) -> Node:
     def filled(node: Yaml) -> Yaml:
         return replace(node, text=expanded(node, row, _MATRIX_VALUE, keep=True).data)
 
@@ -155,8 +154,9 @@ def _lay_out(project: Project, job: str, pipeline: Yaml, step: Yaml, row: Enviro
     if not pieces:
         root.opaque = None if _only_starts_steps(step) else "a plugin decides what it runs"
         return root
-    cwd = Context(project).folder(step["working_dir"].text or ".")
-    root.children = [Blocks(project, job).run(pieces, env, cwd, ERREXIT)]
+    blocks.job = job
+    cwd = blocks.context.folder(step["working_dir"].text or ".")
+    root.children = [blocks.run(pieces, env, cwd, ERREXIT)]
     return root
 
 

@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 
 from msgspec import Struct, field
-from msgspec.structs import replace
 
 from rules.core.options import CONFIG_PATH, matches
 from rules.core.place import Place
 from rules.core.values import HOLE, Value
+from rules.model.ci.blocks import Blocks
 from rules.model.ci.mentions import files_reached, outline, text_of
 from rules.model.world.tree import Kind, Limit, Node
 from rules.repo.project import Project
@@ -57,7 +57,7 @@ class Lane(Struct, eq=False, kw_only=True, dict=True):
     """The job's first line."""
     spec: Yaml
     """The job as it is written; empty where it is not written in YAML."""
-    lay_out: Callable[[], Node]
+    lay_out: Callable[[Blocks], Node]
     workflow: str = ""
     """The name of the workflow that holds it."""
     triggers: Mapping[str, Trigger] = field(default_factory=dict)
@@ -79,13 +79,12 @@ class Lane(Struct, eq=False, kw_only=True, dict=True):
         """Tells it from the other lanes of its file, and stays the same when lines move."""
         return f"{self.job} ({', '.join(self.matrix.values())})" if self.matrix else self.job
 
-    @cached_property
-    def root(self) -> Node:
-        """Its launch tree. This is the costly part: it interprets every script. Lanes may share subtrees."""
-        root = self.lay_out()
+    def run(self, blocks: Blocks) -> Node:
+        """Its launch tree. This is the costly part: it interprets every script."""
+        root = self.lay_out(blocks)
         for outside in self.project.options.limits:
             if any(_fits(name, outside.lane) for name in (self.id, self.job, self.title, self.path)):
-                root = _limited(root, outside.seconds, Place.at(CONFIG_PATH, outside.line))
+                root.limit = _tighter(root.limit, outside.seconds, Place.at(CONFIG_PATH, outside.line))
         return root
 
     @cached_property
@@ -93,16 +92,6 @@ class Lane(Struct, eq=False, kw_only=True, dict=True):
         """The files that it may use, judged by the names in its text and in the scripts so named. Cheap."""
         named = (files_reached(self.project, source, self.path) for source in (self.spec, *self.sources))
         return frozenset((self.path, self.place.path)).union(self.declared_in, *named)
-
-    @cached_property
-    def files(self) -> frozenset[str]:
-        """The files that its launch tree was read from."""
-        found = {self.path, *self.declared_in}
-        for node, _ in self.root.walk():
-            values = (node.times, node.limit and node.limit.seconds)
-            origins = (origin for value in values if value for origin in value.origins)
-            found.update(place.path for place in (node.place, *node.reasons, *origins))
-        return frozenset(found)
 
     def is_like(self, other: "Lane", changed: frozenset[str]) -> bool:
         """Whether it does what a lane of another tree does, given the files in which the trees differ."""
@@ -126,7 +115,7 @@ class Lane(Struct, eq=False, kw_only=True, dict=True):
 def unreadable_lane(project: Project, system: str, path: str, reason: str = "the file cannot be read") -> Lane:
     """Stands for the jobs of a file that cannot be read, so that no rule takes them to be absent."""
     place = Place.at(path, 1)
-    root = Node(kind=Kind.LANE, name=path, place=place, limit=Limit(None, place, "timeout"), opaque=reason)
+    limit = Limit(None, place, "timeout")
     return Lane(
         project=project,
         system=system,
@@ -135,7 +124,7 @@ def unreadable_lane(project: Project, system: str, path: str, reason: str = "the
         title=path,
         place=place,
         spec=Yaml(place),
-        lay_out=lambda: root,
+        lay_out=lambda blocks: Node(kind=Kind.LANE, name=path, place=place, limit=limit, opaque=reason),
         runner=(HOLE,),
         readable=False,
     )
@@ -145,8 +134,7 @@ def _fits(name: str, pattern: str) -> bool:
     return name == pattern or matches(name, (pattern,))
 
 
-def _limited(root: Node, seconds: float, place: Place) -> Node:
-    stated = root.limit
+def _tighter(stated: Limit | None, seconds: float, place: Place) -> Limit:
     if stated and stated.seconds and not stated.platform_default and stated.seconds.data <= seconds:
-        return root
-    return replace(root, limit=Limit(Value(seconds, (place,)), place, "limits"))
+        return stated
+    return Limit(Value(seconds, (place,)), place, "limits")

@@ -47,7 +47,7 @@ def _entries(name: str, node: Yaml) -> Iterator[tuple[str, Yaml]]:
 
 def _lane(project: Project, name: str, entry: Yaml) -> Lane:
     place = replace(entry.place, end_line=entry.place.line)
-    lay_out = partial(_lay_out, project, name, entry)
+    lay_out = partial(_lay_out, name, entry)
     return Lane(
         project=project,
         system="script",
@@ -60,7 +60,8 @@ def _lane(project: Project, name: str, entry: Yaml) -> Lane:
     )
 
 
-def _lay_out(project: Project, name: str, entry: Yaml) -> Node:
+def _lay_out(name: str, entry: Yaml, blocks: Blocks) -> Node:
+    blocks.job = name
     key = next(filter(None, map(_LIMIT_KEY.fullmatch, entry.fields)))
     stated, unit = entry[key[0]], MINUTE if key[1].lower().startswith("m") else 1
     limit = limit_from(scalar(stated), stated.place, key[0], unit)
@@ -69,5 +70,5 @@ def _lay_out(project: Project, name: str, entry: Yaml) -> Node:
     pieces = [Snippet(line.text, line.place) for line in entry[field] if line.text]
     if pieces and field != "commands":  # a list here is one command's words
         pieces = [Snippet(" ".join(piece.text for piece in pieces), entry[field].place)]
-    root.children = [Blocks(project, name).run(pieces, {}, "", STRICT)] if pieces else []
+    root.children = [blocks.run(pieces, {}, "", STRICT)] if pieces else []
     return root

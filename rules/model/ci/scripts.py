@@ -6,13 +6,12 @@ from functools import partial
 from rules.core import roles
 from rules.core.place import Place
 from rules.core.regex import regex
-from rules.core.values import Value
+from rules.model.ci.blocks import Blocks
 from rules.model.ci.lane import Lane
 from rules.model.ci.mentions import SHELL_SUFFIXES
-from rules.model.machine import launch
 from rules.model.runners.slurm import batch_job
 from rules.model.shell.run import run_script
-from rules.model.world.context import Context
+from rules.model.world.texts import Text
 from rules.model.world.tree import Kind, Node
 from rules.repo.project import Project
 from rules.syntax.yaml_nodes import Yaml
@@ -50,17 +49,17 @@ def script_lane(project: Project, path: str) -> Lane:
         title=path,
         place=place,
         spec=Yaml(place),
-        lay_out=partial(_lay_out, project, place),
+        lay_out=partial(_lay_out, place),
         sources=(f"./{path}",),
     )
 
 
-def _lay_out(project: Project, place: Place) -> Node:
-    path, context = place.path, Context(project)
+def _lay_out(place: Place, blocks: Blocks) -> Node:
+    path, context = place.path, blocks.context
     if path.endswith(".py"):
-        child = launch([Value("python"), Value(path)], place, context)
-    elif is_batch_file(project, path):
+        child = context.play.spawn([Text("python"), Text(path)], place, context)
+    elif is_batch_file(blocks.project, path):
         child = batch_job(path, None, place, context)
     else:
         child = run_script(path, None, place, context)
-    return Node(kind=Kind.LANE, name=path, place=place, children=[child])
+    return Node(kind=Kind.LANE, name=path, place=place, children=[blocks.keep(child)])

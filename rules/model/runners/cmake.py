@@ -2,15 +2,18 @@
 
 import itertools
 
-from rules.core.values import Value
-from rules.model.machine import run_below
+from rules.model.runners.launching import run_below
 from rules.model.world.context import Context
+from rules.model.world.outcome import Outcome
+from rules.model.world.programs import unknown_program
+from rules.model.world.texts import Text
 from rules.model.world.tree import Node
 
 
-def expand(node: Node, context: Context) -> None:
+def run_cmake(node: Node, context: Context) -> Outcome:
     words = [word.data for word in node.argv]
     if words[1:3] == ["-E", "env"]:
-        run_below(node, node.argv[2:], context)
-    elif words[1:2] == ["--build"] and {("--target", "test"), ("-t", "test")} & set(itertools.pairwise(words)):
-        run_below(node, [Value("ctest"), Value("--test-dir"), node.argv[2]], context)
+        return run_below(node, node.argv[2:], context)
+    if words[1:2] == ["--build"] and {("--target", "test"), ("-t", "test")} & set(itertools.pairwise(words)):
+        return run_below(node, [Text("ctest"), Text("--test-dir"), node.argv[2]], context)
+    return unknown_program(node, context)

@@ -7,15 +7,19 @@ from msgspec.structs import replace
 
 from rules.core.regex import regex
 from rules.core.values import HOLE, Value
-from rules.model.machine import launch
 from rules.model.native.cmake.model import Build, CTest
 from rules.model.native.cmake.reader import build_around
 from rules.model.native.cmake.variables import items
+from rules.model.runners.ctest_verdicts import judged
+from rules.model.runners.launching import through
 from rules.model.world.context import Context
 from rules.model.world.durations import limit_from
 from rules.model.world.flags import Flags, assignments, split_flags
+from rules.model.world.outcome import Outcome
 from rules.model.world.patterns import found
-from rules.model.world.tree import Kind, Node, Order, Word
+from rules.model.world.programs import Series, unknown_program
+from rules.model.world.texts import Text
+from rules.model.world.tree import Kind, Node, Order
 from rules.repo.project import Project
 
 NAME_FILTERS = ("-R", "--tests-regex")
@@ -26,10 +30,11 @@ _VALUED: tuple[str, ...] = (*NAME_FILTERS, *LABEL_FILTERS, *_NAME_EXCLUDES, *_LA
 _VALUED += ("--timeout", "--test-dir", "--repeat", "--preset", "-j", "--parallel", "-C", "-I", "-T", "--output-junit")
 _INSTALLED = regex(r"/(bin|share|libexec)/")
 """An installed package brings its own list of tests."""
+_FAILED = 8
 _MAX_TESTS = 1500
 
 
-def ctest_flags(argv: Sequence[Word]) -> Flags:
+def ctest_flags(argv: Sequence[Text]) -> Flags:
     flags, words = Flags(), argv[1:]
     while words:
         more = split_flags(words, valued=_VALUED)
@@ -65,10 +70,10 @@ def is_selected(test: CTest, flags: Flags) -> bool | None:
     return False if False in answers else None if None in answers else True
 
 
-def expand(node: Node, context: Context) -> None:
+def run_ctest(node: Node, context: Context) -> Outcome:
     flags = ctest_flags(node.argv)
     if flags.has("-N", "--show-only", "--print-labels", "--version", "--help"):
-        return
+        return unknown_program(node, context)
     if limit := limit_from(flags.get("--timeout"), node.place, "--timeout"):
         node.limit = replace(limit, per_test=True)
     workers = flags.get("-j", "--parallel") or context.env.get("CTEST_PARALLEL_LEVEL")
@@ -79,24 +84,31 @@ def expand(node: Node, context: Context) -> None:
     if build is None or inner is None or not build.complete or len(build.tests) > _MAX_TESTS:
         node.opaque = "not all of CTest's tests are known"
     if build is None or inner is None:
-        return
+        return unknown_program(node, context)
     context.files.update(build.files)
     tests = {test.name: test for test in build.tests[:_MAX_TESTS] if is_selected(test, flags) is not False}
-    node.children += [ctest_node(test, inner, _attempts(flags)) for test in tests.values()]
+    runs, shows_all = Series(), flags.has("-V", "-VV", "--verbose", "--extra-verbose")
+    for test in tests.values():
+        outcome = run_test(test, runs.after(inner), _attempts(flags))
+        node.children.append(outcome.node)
+        runs.add(outcome if shows_all else replace(outcome, stdout=(), stderr=()))
+    runs.add(unknown_program(node, context))  # its own report
+    return runs.outcome(node, _FAILED)
 
 
 def _attempts(flags: Flags) -> Value[int]:
-    repeat = flags.get("--repeat") or Value("")
+    repeat = flags.get("--repeat") or Text("")
     count = re.fullmatch(r"[\w-]+:(\d{1,6})", repeat.data)
     return Value(int(count[1]) if count else 1, repeat.origins)
 
 
-def ctest_node(test: CTest, context: Context, times: Value[int] | None) -> Node:
+def run_test(test: CTest, context: Context, times: Value[int] | None) -> Outcome:
     node = Node(kind=Kind.TEST, name=test.name, place=test.place, symbol=test.symbol, reasons=test.calls, times=times)
     if timeout := test.properties.get("TIMEOUT"):
         node.limit = limit_from(timeout, timeout.origins[0], "TIMEOUT")
     environment = test.properties.get("ENVIRONMENT", Value(""))
     env = assignments([Value(item, environment.origins) for item in items(environment.data)])
     inner = context.within(env=env, cwd=test.folder, symbol=test.symbol)
-    node.children.append(launch([Value(word, (test.place,)) for word in test.command], test.place, inner))
-    return node
+    argv = [Text(word, (test.place,)) for word in test.command]
+    outcome = through(node, context.play.spawn(argv, test.place, replace(inner, unheard=False)))
+    return replace(outcome, status=judged(test, outcome, context.play))

@@ -4,11 +4,15 @@ import re
 from collections.abc import Sequence
 
 from rules.core import roles
-from rules.model.machine import program_name, run_below
+from rules.model.runners.launching import run_below
+from rules.model.runners.wrappers import run_text
 from rules.model.world.context import Context
 from rules.model.world.durations import limit_from
 from rules.model.world.flags import Flags, split_flags
-from rules.model.world.tree import Node, Word
+from rules.model.world.kinds import program_name
+from rules.model.world.outcome import Outcome
+from rules.model.world.texts import Text
+from rules.model.world.tree import Node
 
 _RUN_LIMITS = ("--max-time", "--max-runtime", "--run-timeout", "--time-limit", "--max-seconds")
 _PLAIN_LIMITS = ("--timeout", "--timeout-seconds", "--timeout-secs", "--timeout-sec", "--timeout-s", "--deadline")
@@ -19,29 +23,28 @@ _NOT_WRAPPERS = ("pytest", "ctest", "make", "tox", "cmake", "pip", "curl", "wget
 _ONLY_NAME_IT = frozenset({"echo", "printf", "grep", "pgrep", "pkill", "which", "install", "add"})
 
 
-def configured(node: Node, context: Context) -> bool:
-    """Expands the node if it is one of the project's `launch_wrappers`."""
+def configured(node: Node, context: Context) -> Outcome | None:
+    """Plays the node if it is one of the project's `launch_wrappers`."""
     wrappers = context.project.options.launch_wrappers
     start = 1 if node.name in ("python", "bash", "sh") and len(node.argv) > 1 else 0
     wrapper = next((w for w in wrappers if program_name(w.name) == program_name(node.argv[start].data)), None)
     if wrapper is None:
-        return False
+        return None
     limit_flag = (wrapper.timeout_flag or "").replace("_", "-")
     flags, command = _own_flags(node.argv[start + 1 :], (limit_flag,), wrapper.arguments)
     node.limit = limit_from(flags.get(limit_flag), node.place, wrapper.timeout_flag or "")
     node.multi_rank = wrapper.multi_rank
-    _run(node, flags, command, context)
-    return True
+    return _run(node, flags, command, context)
 
 
-def evident(node: Node, context: Context) -> bool:
-    """Expands the node if it is given both a time limit and a command."""
+def evident(node: Node, context: Context) -> Outcome | None:
+    """Plays the node if it is given both a time limit and a command."""
     if node.name in _NOT_WRAPPERS or not any(word.data.startswith(("--t", "--m", "--r", "--d")) for word in node.argv):
-        return False
+        return None
     flags, command = _own_flags(node.argv[2 if node.name == "python" else 1 :], _RUN_LIMITS + _PLAIN_LIMITS, None)
     name = next((name for name in _RUN_LIMITS + _PLAIN_LIMITS if flags.has(name)), None)
     if name is None or not (command or flags.has(*_COMMAND_FLAGS)):
-        return False
+        return None
     node.limit = limit_from(flags.get(name), node.place, name)
     # Beside a limit on the run, a plain `--timeout` is the wait for a device.
     waits = _QUEUE_LIMITS + (_PLAIN_LIMITS if name in _RUN_LIMITS else ())
@@ -49,18 +52,18 @@ def evident(node: Node, context: Context) -> bool:
         node.queue_limit = limit_from(flags.get(wait), node.place, wait)
     if node.name == "python":
         context.locate(node.argv[1].data)
-    _run(node, flags, command, context)
-    return True
+    return _run(node, flags, command, context)
 
 
-def given_tests(node: Node, context: Context) -> None:
-    """Expands a program or a Python script whose arguments end in a whole command that runs tests."""
+def given_tests(node: Node, context: Context) -> Outcome | None:
+    """Plays a program or a Python script whose arguments end in a whole command that runs tests."""
     words = [word.data for word in node.argv]
     start = next((at for at in range(1 + (node.name == "python"), len(words)) if _runs_tests(words[at : at + 3])), 0)
     if not start or node.name in _NOT_WRAPPERS or not _ONLY_NAME_IT.isdisjoint(words[:start]):
-        return
-    if not any(below.argv[1:] and below.argv[-1] == node.argv[-1] for below, above in node.walk() if above):
-        run_below(node, node.argv[start:], context)
+        return None
+    if any(below.argv[1:] and below.argv[-1] == node.argv[-1] for below, above in node.walk() if above):
+        return None
+    return run_below(node, node.argv[start:], context)
 
 
 def _runs_tests(words: list[str]) -> bool:
@@ -72,7 +75,7 @@ def _runs_tests(words: list[str]) -> bool:
     return False
 
 
-def _own_flags(words: Sequence[Word], limits: tuple[str, ...], operands: int | None) -> tuple[Flags, Sequence[Word]]:
+def _own_flags(words: Sequence[Text], limits: tuple[str, ...], operands: int | None) -> tuple[Flags, Sequence[Text]]:
     """The wrapper's flags, and the command: after `--`, from a well-known program on, or after its own operands."""
     valued = (*limits, *_QUEUE_LIMITS, *_COMMAND_FLAGS)
     for index, word in enumerate(words):
@@ -86,7 +89,7 @@ def _own_flags(words: Sequence[Word], limits: tuple[str, ...], operands: int | N
     return Flags(before.given + after.given), after.rest
 
 
-def _every_flag(words: Sequence[Word], valued: tuple[str, ...]) -> Flags:
+def _every_flag(words: Sequence[Text], valued: tuple[str, ...]) -> Flags:
     found = Flags()
     while words:
         flags = split_flags(words, valued=valued)
@@ -95,13 +98,8 @@ def _every_flag(words: Sequence[Word], valued: tuple[str, ...]) -> Flags:
     return found
 
 
-def _run(node: Node, flags: Flags, command: Sequence[Word], context: Context) -> None:
+def _run(node: Node, flags: Flags, command: Sequence[Text], context: Context) -> Outcome:
     text = flags.get(*_COMMAND_FLAGS) or (
         command[0] if len(command) == 1 and re.search(r"\s", command[0].data) else None
     )
-    if text:
-        from rules.model.runners.wrappers import run_text
-
-        run_text(node, text, context)
-    else:
-        run_below(node, command, context)
+    return run_text(node, text, context) if text else run_below(node, command, context)

@@ -5,20 +5,24 @@ import re
 from collections.abc import Iterator, Sequence
 
 from rules.core.values import HOLE, Value
-from rules.model.machine import run_below
 from rules.model.native.make.reader import Makefile, MakeRule, RecipeLine, makefile_in, read_makefile
+from rules.model.runners.launching import run_below
 from rules.model.shell.files import shell_flags
 from rules.model.shell.run import Snippet, run_inline
 from rules.model.world.context import Context
 from rules.model.world.flags import Flags, assignments, split_flags
-from rules.model.world.tree import Environment, Kind, Loss, Node, Order, Word
+from rules.model.world.outcome import Outcome
+from rules.model.world.programs import Series, unknown_program
+from rules.model.world.texts import Text
+from rules.model.world.tree import Environment, Kind, Loss, Node, Order
 
 _VALUED = ("-C", "--directory", "-f", "--file", "--makefile", "-I")
+_FAILED = 2
 _MAX_TARGETS = 300
 _MAX_COMPILES = 2  # enough to show that a compile shares the job
 
 
-def _arguments(argv: Sequence[Word]) -> tuple[Flags, list[Word]]:
+def _arguments(argv: Sequence[Text]) -> tuple[Flags, list[Text]]:
     flags, operands, words = Flags(), [], argv[1:]
     while words:
         more = split_flags(words, valued=_VALUED)
@@ -28,12 +32,12 @@ def _arguments(argv: Sequence[Word]) -> tuple[Flags, list[Word]]:
     return flags, operands
 
 
-def expand(node: Node, context: Context) -> None:
+def run_make(node: Node, context: Context) -> Outcome:
     flags, operands = _arguments(node.argv)
     for folder in flags.all("-C", "--directory"):
         context = context.within(cwd=context.folder(folder.data))
     if flags.has("-n", "--dry-run", "--version"):
-        return
+        return unknown_program(node, context)
     settings = assignments(operands)
     goals = [word.data for word in operands if "=" not in word.data]
     named = flags.get("-f", "--file", "--makefile")
@@ -41,10 +45,10 @@ def expand(node: Node, context: Context) -> None:
     inner = context.entering(f"{path} {goals}")
     if path is None or context.cwd is None or inner is None:
         if goals == ["test"] and context.project.named("CMakeLists.txt"):
-            run_below(node, [Value("ctest")], context)
-        elif any(re.search("test|check", goal) for goal in goals):
+            return run_below(node, [Text("ctest")], context)
+        if any(re.search("test|check", goal) for goal in goals):
             node.opaque = "the Makefile is not in the repository"
-        return
+        return unknown_program(node, context)
     makefile = _read(path, settings, context)
     context.files.update(makefile.files)
     run = _Run(makefile, inner.within(env=settings), flags)
@@ -54,6 +58,8 @@ def expand(node: Node, context: Context) -> None:
         node.children += run.target(goal, {})
     if run.is_parallel:
         node.order = Order.PARALLEL
+    run.lines.add(unknown_program(node, context))  # for what it builds, and for its echo of each line
+    return run.lines.outcome(node, _FAILED)
 
 
 def _is_built_file(rule: MakeRule) -> bool:
@@ -76,6 +82,8 @@ def _read(path: str, settings: Environment, context: Context) -> Makefile:
 class _Run:
     def __init__(self, makefile: Makefile, context: Context, flags: Flags) -> None:
         self.is_parallel = any(name.startswith(("-j", "--jobs")) and name != "-j1" for name, _ in flags.given)
+        self.lines = Series()
+        self._keeps_going = flags.has("-k", "--keep-going")
         self._makefile = makefile
         self._context = context
         self._ignores_errors = flags.has("-i", "--ignore-errors")
@@ -114,9 +122,13 @@ class _Run:
         lines = [self._line(line, local) for line in rule.recipe]
         shells = [lines] if ".ONESHELL" in makefile.rules and lines else [[line] for line in lines]
         for group in shells:
-            node = run_inline([snippet for snippet, _ in group], context, options).node
+            if not (self.lines.status.may_pass or self._keeps_going):
+                return
+            outcome = run_inline([snippet for snippet, _ in group], self.lines.after(context), options)
+            node = outcome.node
             if group[0][1] or self._ignores_errors or ".IGNORE" in makefile.rules:
                 node.loss = Loss("ignored-by-make", group[0][0].place)
+            self.lines.add(outcome, counts=node.loss is None)
             if node.children or node.opaque:
                 yield node
 

@@ -3,16 +3,21 @@
 import shlex
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from rules.core.place import Place
 from rules.core.regex import regex
-from rules.core.values import HOLE, ROOT, Value
-from rules.model.machine import run_below
-from rules.model.runners.wrappers import run_text
+from rules.core.values import HOLE, ROOT
+from rules.model.runners.launching import run_below, through
+from rules.model.runners.wrappers import fed_text, run_text
 from rules.model.shell.run import run_script
 from rules.model.world.context import Context
 from rules.model.world.durations import limit_from, slurm_seconds
 from rules.model.world.flags import Flags, assignments, flag_set, split_flags
-from rules.model.world.tree import Kind, Limit, Node, Word
+from rules.model.world.outcome import Outcome
+from rules.model.world.programs import not_followed, unknown_program
+from rules.model.world.texts import Text
+from rules.model.world.tree import Kind, Limit, Node
 from rules.repo.project import Project
 
 _SWITCHES = flag_set("""
@@ -27,7 +32,7 @@ _MAX_DIRECTIVE = 4000
 _DIRECTIVE = regex(r"#SBATCH\s+(.*)")
 
 
-def _flags(words: Sequence[Word]) -> Flags:
+def _flags(words: Sequence[Text]) -> Flags:
     return split_flags(words, switches=_SWITCHES, valued=_SHORT_VALUED)
 
 
@@ -42,13 +47,13 @@ def directives(project: Project, path: str) -> Flags:
                 words = shlex.split(match[1], comments=True)
             except ValueError:
                 words = match[1].split()
-            flags.given += _flags([Value(word, (Place.at(path, number),)) for word in words]).given
+            flags.given += _flags([Text(word, (Place.at(path, number),)) for word in words]).given
     return flags
 
 
 def batch_job(
-    path: str, args: Sequence[Word] | None, place: Place, context: Context, overrides: Flags | None = None
-) -> Node:
+    path: str, args: Sequence[Text] | None, place: Place, context: Context, overrides: Flags | None = None
+) -> Outcome:
     """The allocation that `sbatch path` asks for, with the script below it."""
     context.note(path)
     flags = directives(context.project, path)
@@ -58,8 +63,7 @@ def batch_job(
         flags.given += overrides.given
     node = _allocation(path, flags, place, context)
     node.detached = overrides is not None and not flags.has("--wait", "-W")
-    node.children.append(run_script(path, args, place, _job_context(flags, context)))
-    return node
+    return through(node, run_script(path, args, place, _job_context(flags, context)))
 
 
 def _allocation(name: str, flags: Flags, place: Place, context: Context) -> Node:
@@ -84,9 +88,9 @@ def _time_limit(flags: Flags, place: Place) -> Limit | None:
 
 
 def _job_context(flags: Flags, context: Context) -> Context:
-    exported = [Value(part, word.origins) for word in flags.all("--export") for part in word.data.split(",")]
+    exported = [word.reading(part) for word in flags.all("--export") for part in word.data.split(",")]
     variables = assignments(exported)
-    variables["SLURM_SUBMIT_DIR"] = Value(HOLE if context.cwd is None else f"{ROOT}/{context.cwd}".rstrip("/"))
+    variables["SLURM_SUBMIT_DIR"] = Text(HOLE if context.cwd is None else f"{ROOT}/{context.cwd}".rstrip("/"))
     for names, options in (
         (("SLURM_NNODES", "SLURM_JOB_NUM_NODES"), ("-N", "--nodes")),
         (("SLURM_NTASKS",), ("-n", "--ntasks")),
@@ -98,21 +102,24 @@ def _job_context(flags: Flags, context: Context) -> Context:
     return context.within(env=variables, cwd=context.folder(folder.data) if folder else context.cwd)
 
 
-def sbatch(node: Node, context: Context) -> None:
-    flags = _flags(node.argv[1:])
+def sbatch(node: Node, context: Context) -> Outcome:
+    """The job's output goes to a file. Only with `--wait` does its status come back."""
+    flags, inner = _flags(node.argv[1:]), replace(context, unheard=True)
     if flags.rest and (path := context.locate(flags.rest[0].data)):
-        job = batch_job(path, flags.rest[1:], node.place, context, flags)
+        job = batch_job(path, flags.rest[1:], node.place, inner, flags)
     else:
-        job = _allocation("sbatch", flags, node.place, context)
-        job.detached = not flags.has("--wait", "-W")
-        if text := flags.get("--wrap") or (Value(context.stdin) if context.stdin and not flags.rest else None):
-            run_text(job, text, _job_context(flags, context))
+        allocation = _allocation("sbatch", flags, node.place, context)
+        allocation.detached = not flags.has("--wait", "-W")
+        if text := flags.get("--wrap") or (fed_text(context) if context.stdin and not flags.rest else None):
+            job = run_text(allocation, text, _job_context(flags, inner))
         else:
-            job.opaque = "the script is not in the repository"
-    node.children.append(job)
+            job = not_followed(allocation, context, "the script is not in the repository")
+    node.children.append(job.node)
+    submitted = unknown_program(node, context)
+    return submitted if job.node.detached else replace(submitted, status=job.status, written=job.written)
 
 
-def srun(node: Node, context: Context) -> None:
+def srun(node: Node, context: Context) -> Outcome:
     """Also `salloc`. Within an allocation, `srun` starts a step and does not queue."""
     flags = _flags(node.argv[1:])
     is_step = node.name == "srun" and ("SLURM_SUBMIT_DIR" in context.env or flags.has("--jobid"))
@@ -127,7 +134,7 @@ def srun(node: Node, context: Context) -> None:
         node.queue_limit = limit_from(wait, node.place, "--immediate")
     if node.name == "srun":
         _count_ranks(node, inner)
-    run_below(parent, flags.rest, inner)
+    return replace(run_below(parent, flags.rest, inner), node=node)
 
 
 def _count_ranks(node: Node, context: Context) -> None:

@@ -11,8 +11,10 @@ from msgspec import Struct
 from rules.core.place import Place
 from rules.core.regex import regex
 from rules.core.values import HOLE, ROOT, Value
-from rules.model.machine import launch
 from rules.model.world.context import Context
+from rules.model.world.outcome import Outcome
+from rules.model.world.programs import Series, not_followed, unknown_program
+from rules.model.world.texts import Text
 from rules.model.world.tree import Kind, Loss, Node, Order
 
 _MAX_COMMAND = 50_000  # shlex takes quadratic time
@@ -59,7 +61,7 @@ def _names(text: str) -> list[str]:
     return names
 
 
-def expand(node: Node, context: Context) -> None:
+def run_tox(node: Node, context: Context) -> Outcome:
     words = [word.data for word in node.argv[1:]]
     own, given = (words[: words.index("--")], words[words.index("--") + 1 :]) if "--" in words else (words, [])
     values = dict(itertools.pairwise(own))
@@ -67,19 +69,21 @@ def expand(node: Node, context: Context) -> None:
     sections = context.project.parsed(path, _parse) if path else None
     inner = context.entering("tox")
     if path is None or sections is None or inner is None:
-        node.opaque = "tox's configuration was not read"
-        return
+        return not_followed(node, context, "tox's configuration was not read")
     listed = ",".join(line.text for line in sections.get("tox", {}).get("envlist", []))
-    chosen = values.get("-e") or context.env.get("TOXENV", Value(listed or "py")).data
+    chosen = values.get("-e") or context.env.get("TOXENV", Text(listed or "py")).data
     if HOLE in chosen or HOLE in own or {"-m", "-f"} & set(own):
         node.opaque = "the environments are unknown"
     if {"p", "run-parallel", "-p", "--parallel"} & set(own):
         node.order = Order.PARALLEL
     inner = inner.within(cwd=posixpath.dirname(path))
+    runs = Series()
     for name in _names(chosen)[:_MAX_ENVIRONMENTS]:
-        commands = list(_Environment(sections, name, given, inner).commands())
+        commands = list(_Environment(sections, name, given, inner).commands(runs))
         if commands:
             node.children.append(Node(kind=Kind.SCRIPT, name=name, place=commands[0].place, children=commands))
+    runs.add(unknown_program(node, context))  # it installs, and reports
+    return runs.outcome(node, 1)
 
 
 class _Environment:
@@ -89,7 +93,7 @@ class _Environment:
         self._given = given
         self._context = context.within(symbol=name)
 
-    def commands(self) -> Iterator[Node]:
+    def commands(self, runs: Series) -> Iterator[Node]:
         for line in self._setting("setenv"):
             name, _, value = self._filled(line.text).partition("=")
             self._context = self._context.within(env={name.strip(): Value(value.strip(), (line.place,))})
@@ -103,9 +107,11 @@ class _Environment:
                 words = shlex.split(command) if len(command) < _MAX_COMMAND else [HOLE]
             except ValueError:
                 words = [HOLE]
-            node = launch([Value(word, (line.place,)) for word in words], line.place, context)
+            outcome = context.play.spawn([Text(word, (line.place,)) for word in words], line.place, runs.after(context))
+            node = outcome.node
             if ignoring or line.text.startswith("-"):
                 node.loss = Loss("ignored-by-tox", ignoring[0] if ignoring else line.place)
+            runs.add(outcome, counts=node.loss is None)
             yield node
 
     def _setting(self, key: str) -> Iterator[_Line]:
@@ -132,7 +138,7 @@ class _Environment:
             return shlex.join(self._given) or rest
         if kind == "env":
             name, has_default, default = rest.partition(":")
-            return self._context.env.get(name, Value(default if has_default else HOLE)).data
+            return self._context.env.get(name, Text(default if has_default else HOLE)).data
         root = f"{ROOT}/{self._context.cwd}".rstrip("/")
         known = {"toxinidir": root, "toxroot": root, "envpython": "python", "envname": self._name, "/": "/"}
         return known.get(kind.replace("_", ""), HOLE)

@@ -5,14 +5,17 @@ from itertools import takewhile
 
 from msgspec.structs import replace
 
-from rules.core.values import HOLE, Value, merged
-from rules.model.machine import run_below
+from rules.core.values import HOLE, ROOT, Value, merged
+from rules.model.runners.launching import run_below, through
 from rules.model.shell.files import shell_flags
 from rules.model.shell.run import Snippet, run_inline, run_script
 from rules.model.world.context import Context
 from rules.model.world.durations import limit_from, seconds_of
 from rules.model.world.flags import assignments, split_flags
-from rules.model.world.tree import Node, Order, Word
+from rules.model.world.outcome import Outcome
+from rules.model.world.programs import Series, not_followed, unknown_program
+from rules.model.world.texts import MANY, PASSED, UNKNOWN, Status, Text, derived, joined
+from rules.model.world.tree import Node, Order
 
 _VALUED = {
     "time": "-f -o --format --output",
@@ -32,124 +35,148 @@ _RUNNER_VALUED = (
     "-n --name -p --prefix --python --with --with-requirements --with-editable --extra --group --only-group --project "
     "--directory --cwd --package -e --environment --env-file --index --index-url --extra-index-url"
 )
+_TIMEOUT_VALUED = ("-k", "-s", "--kill-after", "--signal")
+_TIMED_OUT = Status(may_pass=False, code=124)
+_XARGS_FAILED = 123
 _MAX_XARGS_RUNS = 200
 
 
-def timeout(node: Node, context: Context) -> None:
+def timeout(node: Node, context: Context) -> Outcome:
     words = node.argv[1:]
     rest = words if words and words[0].data == HOLE else split_flags(words, valued=_TIMEOUT_VALUED).rest
     if rest:
         node.limit = limit_from(rest[0], node.place, "timeout")
-        run_below(node, rest[1:], context)
+    outcome = run_below(node, rest[1:], context)
+    return outcome if context.play.healthy else replace(outcome, status=outcome.status.or_else(_TIMED_OUT))
 
 
-_TIMEOUT_VALUED = ("-k", "-s", "--kill-after", "--signal")
-
-
-def env(node: Node, context: Context) -> None:
+def env(node: Node, context: Context) -> Outcome:
     flags = split_flags(node.argv[1:], valued=("-u", "--unset", "-C", "--chdir"))
     removed = {word.data for word in flags.all("-u", "--unset")}
     cleared = flags.has("-i", "--ignore-environment")
     context = replace(context, env={k: v for k, v in context.env.items() if not cleared and k not in removed})
     if folder := flags.get("-C", "--chdir"):
         context = context.within(cwd=context.folder(folder.data))
-    _run_with_variables(node, flags.rest, context)
+    return _run_with_variables(node, flags.rest, context)
 
 
-def _run_with_variables(node: Node, words: Sequence[Word], context: Context) -> None:
+def _run_with_variables(node: Node, words: Sequence[Text], context: Context) -> Outcome:
     leading = list(takewhile(lambda word: assignments([word]), words))
-    run_below(node, words[len(leading) :], context.within(env=assignments(leading)))
+    return run_below(node, words[len(leading) :], context.within(env=assignments(leading)))
 
 
-def prefix(node: Node, context: Context) -> None:
+def prefix(node: Node, context: Context) -> Outcome:
     """A program that changes nothing of what we model."""
     rest = split_flags(node.argv[1:], valued=_VALUED.get(node.name, "").split()).rest
     rest = rest[node.name in _WITH_ONE_OPERAND :]
     if rest and rest[0].data == "-c":
-        rest = (Value("sh"), *rest)
-    _run_with_variables(node, rest, context)
+        rest = (Text("sh"), *rest)
+    return _run_with_variables(node, rest, context)
 
 
-def runner(node: Node, context: Context) -> None:
+def runner(node: Node, context: Context) -> Outcome:
     """`uv run`, `conda run` and their like."""
     rest = split_flags(node.argv[1:]).rest
     if not rest or rest[0].data != "run":
-        return
+        return unknown_program(node, context)
     flags = split_flags(rest[1:], valued=_RUNNER_VALUED.split())
     if folder := flags.get("--directory", "--cwd"):
         context = context.within(cwd=context.folder(folder.data))
     if node.name in ("hatch", "pixi", "pdm"):
         node.opaque = "it may run a task of the project's own"
-    run_below(node, as_python(flags.rest, module=True) if flags.has("-m", "--module") else flags.rest, context)
+    return run_below(node, as_python(flags.rest, module=True) if flags.has("-m", "--module") else flags.rest, context)
 
 
-def coverage(node: Node, context: Context) -> None:
+def coverage(node: Node, context: Context) -> Outcome:
     if len(node.argv) > 2 and node.argv[1].data == "run":
         valued = ("--source", "--rcfile", "--data-file", "--include", "--omit", "--concurrency", "--context")
         words = node.argv[2:]
         start = next((index for index, word in enumerate(words) if word.data == "-m"), None)
         rest = split_flags(words, valued=valued).rest if start is None else words[start:]
-        run_below(node, as_python(rest), context)
+        return run_below(node, as_python(rest), context)
+    return unknown_program(node, context)
 
 
-def as_python(words: Sequence[Word], *, module: bool = False) -> tuple[Word, ...]:
-    return (Value("python"), *([Value("-m")] if module else []), *words) if words else ()
+def as_python(words: Sequence[Text], *, module: bool = False) -> tuple[Text, ...]:
+    return (Text("python"), *([Text("-m")] if module else []), *words) if words else ()
 
 
-def xargs(node: Node, context: Context) -> None:
+def xargs(node: Node, context: Context) -> Outcome:
     flags = split_flags(node.argv[1:], valued=("-I", "-n", "-P", "-L", "-d", "-a", "--max-args", "--max-procs"))
     marker, size = flags.get("-I"), flags.count("-n", "-L", "--max-args")
     if (workers := flags.get("-P", "--max-procs")) and workers.data != "1":
         node.order = Order.PARALLEL
-    fed = context.stdin if context.stdin is not None and not flags.has("-a", "-d") else HOLE
-    items = fed.splitlines() if marker or flags.has("-L") else fed.split()
-    if HOLE in fed or len(items) > _MAX_XARGS_RUNS:
-        items = [HOLE]
+    lines = context.stdin if context.stdin is not None and not flags.has("-a", "-d") else (UNKNOWN,)
+    whole_lines = marker or flags.has("-L", "-0", "--null")
+    items = [
+        line.reading(word) for line in lines for word in ([line.data] if whole_lines else line.data.split()) if word
+    ]
+    if not all(item.known for item in items) or len(items) > _MAX_XARGS_RUNS:
+        items = [derived(HOLE, items).marked([] if marker else [MANY])]
         node.times = None if marker or size else node.times
-    step = 1 if marker else max(1, size.data if size else len(items))
-    for start in range(0, len(items) if flags.rest else 0, step):
+    if not flags.rest:
+        printed = (joined(items, " "),) if len(node.argv) == 1 else (derived(HOLE, items).marked([MANY]),)
+        return Outcome(node=node, status=PASSED, stdout=printed)
+    step, runs = 1 if marker else max(1, size.data if size else len(items)), Series()
+    for start in range(0, len(items), step):
         if marker and marker.data:
-            argv = [Value(word.data.replace(marker.data, items[start]), word.origins) for word in flags.rest]
+            argv = [_filled(word, marker.data, items[start]) for word in flags.rest]
         else:
-            argv = [*flags.rest, *map(Value, items[start : start + step])]
-        run_below(node, argv, context.within(stdin=None))
+            argv = [*flags.rest, *items[start : start + step]]
+        runs.add(run_below(node, argv, runs.after(context).within(stdin=())))
+    return runs.outcome(node, _XARGS_FAILED)
 
 
-def sleep(node: Node, context: Context) -> None:
+def _filled(word: Text, marker: str, item: Text) -> Text:
+    return derived(word.data.replace(marker, item.data), [word, item]) if marker in word.data else word
+
+
+def sleep(node: Node, context: Context) -> Outcome:
     parts = [seconds_of(word.data) for word in node.argv[1:]]
     if parts and None not in parts:
         node.pause = Value(sum(filter(None, parts)), merged(*(word.origins for word in node.argv[1:])))
+    return Outcome(node=node, status=PASSED)
 
 
-def shell(node: Node, context: Context) -> None:
+def git(node: Node, context: Context) -> Outcome:
+    if [word.data for word in node.argv[-2:]] == ["rev-parse", "--show-toplevel"]:
+        return Outcome(node=node, status=PASSED, stdout=(Text(ROOT),))
+    return unknown_program(node, context)
+
+
+def shell(node: Node, context: Context) -> Outcome:
     options, letters, used = shell_flags([word.data for word in node.argv[1:]])
     rest = node.argv[1 + used :]
     if "n" in letters:
-        return
+        return unknown_program(node, context)
     if "c" in letters and rest:
-        run_text(node, rest[0], context, options, rest[2:])
-    elif not rest or "s" in letters:
-        run_text(node, Value(context.stdin or HOLE), context.within(stdin=None), options, rest)
-    elif path := context.locate(rest[0].data):
-        node.children.append(run_script(path, rest[1:], node.place, context, options, by_shebang=False))
-    else:
-        node.opaque = "the script is not in the repository"
+        return run_text(node, rest[0], context, options, rest[2:])
+    if not rest or "s" in letters:
+        return run_text(node, fed_text(context), context.within(stdin=None), options, rest)
+    if path := context.locate(rest[0].data):
+        return through(node, run_script(path, rest[1:], node.place, context, options, by_shebang=False))
+    return not_followed(node, context, "the script is not in the repository")
+
+
+def fed_text(context: Context) -> Text:
+    """A script that comes on standard input."""
+    text = joined(context.stdin or (UNKNOWN,), "\n")
+    return Text(text.data, marks=text.marks)
 
 
 def run_text(
-    node: Node, text: Word, context: Context, options: frozenset[str] = frozenset(), args: Sequence[Word] = ()
-) -> None:
+    node: Node, text: Text, context: Context, options: frozenset[str] = frozenset(), args: Sequence[Text] = ()
+) -> Outcome:
     """Adds what a shell runs when it is given this text, which ends where the command does."""
     inner = context.entering(f"-c {node.place} {len(context.stack)}")
     if inner is None:
-        node.opaque = "nested too deeply"
-        return
+        return not_followed(node, context, "nested too deeply")
     written = context.project.lines(node.place.path, needed=False)[node.place.line - 1 : node.place.end_line]
     aligned = _with_continued_lines(text.data, written)
     first = max(node.place.line, node.place.end_line - aligned.count("\n"))
     place = replace(node.place, line=first)
     outside = tuple(origin for origin in text.origins if not origin.overlaps(node.place))
-    node.children.append(run_inline([Snippet(aligned, place, outside)], inner, options, args).node)
+    return through(node, run_inline([Snippet(aligned, place, outside, text.marks)], inner, options, args))
 
 
 def _with_continued_lines(text: str, written: list[str]) -> str:
@@ -163,7 +190,7 @@ def _with_continued_lines(text: str, written: list[str]) -> str:
     return "\n".join([first, *(line + "\n" * whole.count("\0") for line, whole in zip(rest, wholes, strict=True))])
 
 
-def remote(node: Node, context: Context) -> None:
+def remote(node: Node, context: Context) -> Outcome:
     rest = split_flags(node.argv[1:], valued=("-i", "-o", "-p", "-l", "-F", "-J", "-L", "-R")).rest[1:]
-    text = Value(" ".join(word.data for word in rest) or context.stdin or HOLE, merged(*(w.origins for w in rest)))
-    run_text(node, text, replace(context, cwd=None, env={}))
+    text = joined(rest, " ") if rest else fed_text(context)
+    return run_text(node, text, replace(context, cwd=None, env={}))

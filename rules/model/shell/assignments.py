@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from rules.core.values import HOLE
 from rules.model.shell import expansion, parameters
-from rules.model.shell.variables import Variable
+from rules.model.shell.variables import Variable, decided_by
 from rules.model.world.texts import MANY, UNKNOWN, Text, derived, joined
 from rules.syntax.shell import tree as sh
 from rules.syntax.shell.grouping import split_at
@@ -37,10 +37,13 @@ def assign(shell: "Shell", node: sh.Assign, *, export: bool = False, fresh: Vari
             shell.state.variables[node.name] = fresh
         if key is None:
             text, key = derived(HOLE, [text, *(old.items.values() if old else ())]).marked([MANY]), HOLE
+        if text.known and not export:
+            causes = text.marks | shell.state.control
+            text = text.marked(shell.traced(causes, f"{node.name} becomes {text.data[:40] or 'empty'}") - causes)
         shell.assign(node.name, text, key)
     if export:
         shell.state.variables[node.name] = replace(shell.state.variables[node.name], exported=True)
-    shell.note_assignment(node.name, node.place, literal=shell.surveying and _is_written_out(node.value))
+    shell.note_assignment(node.name, node.place, literal=shell.recording and _is_written_out(node.value))
 
 
 def _is_written_out(value: sh.Phrase) -> bool:
@@ -56,10 +59,12 @@ def _array(shell: "Shell", literal: sh.ArrayLiteral, old: Variable | None, node:
     for word in literal.items:
         key, value = split_at(word, "]=") if word.text.startswith("[") else (word, None)
         if value is not None:
-            items[expansion.text_of(shell, key).data[1:]] = expansion.text_of(shell, value).marked(shell.state.control)
+            items[expansion.text_of(shell, key).data[1:]] = decided_by(
+                expansion.text_of(shell, value), shell.state.control
+            )
         else:
             for field in expansion.fields_of(shell, [word]):
-                items[str(len(items))] = field.through(word.place).marked(shell.state.control)
+                items[str(len(items))] = decided_by(field.through(word.place), shell.state.control)
     array = Variable(items, is_array=True, associative=bool(old and old.associative))
     return array if len(items) <= expansion.MAX_FIELDS else array.blurred()
 
@@ -69,7 +74,7 @@ def declare(shell: "Shell", node: sh.Simple) -> None:
     if set(flags) & set("fFp"):
         return
     if "n" in flags and node.program != "export":
-        shell.unsure = "a variable stands for another"
+        shell.lose_track("a variable stands for another")
     exports = "x" in flags or (node.program == "export" and "n" not in flags)
     is_local = bool(shell.frames) and node.program not in ("export", "readonly") and "g" not in flags
     for word in node.words[1:]:

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from rules.core.marks import NO_MARKS
 from rules.core.place import Place
 from rules.model.shell import expansion
@@ -49,6 +51,11 @@ def _link(shell: "Shell", link: sh.AndOr, *, is_last: bool) -> None:
         fork(shell, link, link.left.place, right, lambda: None, _choice_made(shell, link.left))
     else:
         shell.drop(shell.state.status, "or-true", link.right.place)
+        status = shell.state.status
+        if status.may_fail:
+            shell.state.status = replace(
+                status, fails_with=shell.traced(status.fails_with, "|| takes over", link.right.place)
+            )
         fork(shell, link, link.left.place, lambda: None, right)
 
 
@@ -65,7 +72,7 @@ def _from_arm(shell: "Shell", node: sh.Case, word: Text, start: int) -> None:
         if shell.doubts(marks) and not any(pattern.data == "*" for pattern in patterns):
             outcome = None
         if outcome is not False:
-            shell.state.status = shell.verdict(outcome, marks, word.data)
+            shell.state.status = shell.verdict(outcome, marks, word.data, f"case {arm.patterns[0].text})")
             fork(
                 shell,
                 arm,
@@ -111,7 +118,7 @@ def fork(
         ends.append(shell.state)
         if action is on_pass and not shell.state.alive and shell.last_jump and not shell.last_jump[2].may_pass:
             shell.drop(Status(fails_with=status.fails_with - status.passes_with), "expected-failure", place)
-    if shell.surveying and not shell.rehearsing:
+    if shell.recording:
         shell.record.branches.append(Branch(syntax, place, shell.symbol, status, (arms[0], arms[1]), first_run))
     alive = [end for end in ends if end.alive]
     gained = NO_MARKS.union(*(end.control for end in alive))
@@ -125,7 +132,7 @@ def fork(
 def _follow(shell: "Shell", action: Action) -> Arm:
     first_run = len(shell.record.runs)
     action()
-    runs = tuple(shell.record.runs[first_run:]) if shell.surveying else ()
+    runs = tuple(shell.record.runs[first_run:]) if shell.recording else ()
     if shell.state.alive or shell.last_jump is None:
         return Arm(runs, None, None, shell.state.status)
     return Arm(runs, *shell.last_jump)

@@ -34,15 +34,21 @@ def _exit_status(shell: "Shell", args: list[Text]) -> Status:
     return shell.caused(Status(False, True, args[0].marks, code=code % 256)) if code % 256 else PASSED
 
 
+def _ending(shell: "Shell", how: str, args: list[Text]) -> Status:
+    status, control = _exit_status(shell, args), shell.state.control
+    if status.may_fail or shell.play.fault not in control:
+        return status
+    return replace(status, passes_with=status.passes_with | shell.traced(control, f"{how} 0"))
+
+
 def _exit(shell: "Shell", args: list[Text], place: Place) -> Status:
-    shell.leave("exit", place, _exit_status(shell, args), shell.process.exits)
+    shell.leave("exit", place, _ending(shell, "exit", args), shell.process.exits)
     return PASSED
 
 
 def _return(shell: "Shell", args: list[Text], place: Place) -> Status:
-    shell.leave(
-        "return", place, _exit_status(shell, args), shell.frames[-1].returns if shell.frames else shell.process.exits
-    )
+    status = _ending(shell, "return", args)
+    shell.leave("return", place, status, shell.frames[-1].returns if shell.frames else shell.process.exits)
     return PASSED
 
 
@@ -59,7 +65,7 @@ def _jump(how: str) -> Builtin:
 def _set(shell: "Shell", args: list[Text], place: Place) -> Status:
     shell.state.options, _, used = shell_flags([arg.data for arg in args], shell.state.options)
     if args and args[0].data != "--" and not all(arg.known for arg in args[: used + 1]):
-        shell.unsure = "its options are unknown"
+        shell.lose_track("its options are unknown")
     if used < len(args) or (args and args[-1].data == "--"):
         shell.assign_list("@", args[used:])
     return PASSED
@@ -74,11 +80,11 @@ def _shopt(shell: "Shell", args: list[Text], place: Place) -> Status:
 def _shift(shell: "Shell", args: list[Text], place: Place) -> Status:
     count, given = args[0].number if args else 1, shell.variable("@")
     if given is None:
-        return Status()
+        return shell.assumed()
     words = list(given.items.values())
     if count is None or any(MANY in word.marks for word in words[:count]):
         shell.state.variables["@"] = given.blurred()
-        return Status()
+        return shell.assumed()
     if count > len(words):
         return FAILED
     shell.assign_list("@", words[count:])
@@ -99,7 +105,7 @@ def _cd(shell: "Shell", args: list[Text], place: Place) -> Status:
         target = (shell.variable("OLDPWD") or Variable({"0": UNKNOWN})).text
     shell.assign("OLDPWD", (shell.variable("PWD") or Variable()).text)
     shell.state.cwd = shell.here.folder(target.data)
-    return PASSED if shell.state.cwd in shell.context.project.snapshot.folders else Status()
+    return PASSED if shell.state.cwd in shell.context.project.snapshot.folders else shell.assumed()
 
 
 def _pushd(shell: "Shell", args: list[Text], place: Place) -> Status:
@@ -124,9 +130,9 @@ def _source(shell: "Shell", args: list[Text], place: Place) -> Status:
     script = shell.context.project.parsed(path, parse_script, needed=not shell.rehearsing) if path and inner else None
     if not (path and inner and script):
         if path or (args and not _SETS_UP_ENVIRONMENT.search(args[0].data)):
-            shell.unsure = "it sources a file that could not be read"
-            shell.root.opaque = shell.root.opaque or shell.unsure
-        return Status()
+            shell.lose_track(reason := "it sources a file that could not be read")
+            shell.root.opaque = shell.root.opaque or reason
+        return shell.assumed()
     own = script_variables(path) | ({"@": arguments(args[1:])} if args[1:] else {})
     with shell.having(context=inner, reasons=merged(shell.reasons, [place]), substituted=()):
         return execution.in_frame(shell, script.body, own)
@@ -137,7 +143,7 @@ def _eval(shell: "Shell", args: list[Text], place: Place) -> Status:
     if not text.data.strip(f"{HOLE} "):
         # Mostly `eval "$(conda shell.bash hook)"`, but a variable may hold any command.
         is_generated = shell.substitution_status is not None
-        return Status() if is_generated or not text.data else execution.run_program(shell, [text], place)
+        return shell.assumed() if is_generated or not text.data else execution.run_program(shell, [text], place)
     with shell.having(substituted=tuple(origin for origin in text.origins if origin != place)):
         shell.run(parse_snippet(text.data, place).body)
     return shell.state.status
@@ -151,11 +157,17 @@ def _exec(shell: "Shell", args: list[Text], place: Place) -> Status:
 
 def _command(shell: "Shell", args: list[Text], place: Place) -> Status:
     if args and args[0].data in ("-v", "-V"):
-        shell.emit((Text(f"{HOLE}/{args[-1].data}", args[-1].origins),))
-        return shell.caused(Status())
+        return execution.look_up(shell, args[-1], place)
     if args and args[0].data in BUILTINS:
         return BUILTINS[args[0].data](shell, args[1:], place)
     return execution.run_program(shell, args, place) if args else PASSED
+
+
+def _look_up(shell: "Shell", args: list[Text], place: Place) -> Status:
+    status = PASSED
+    for name in (arg for arg in args if not arg.data.startswith("-")):
+        status = status.and_then(execution.look_up(shell, name, place))
+    return status
 
 
 def _trap(shell: "Shell", args: list[Text], place: Place) -> Status:
@@ -175,6 +187,7 @@ def _read(shell: "Shell", args: list[Text], place: Place) -> Status:
     is_plain = not flags.has("-n", "-u") and not any(word.data for word in flags.all("-d", "-rd"))
     is_unknown = lines is None or not is_plain or (bool(lines) and lines[0].data == HOLE)
     line = derived(HOLE, lines or ()) if is_unknown else lines[0] if lines else Text("")
+    line = line.marked(shell.state.silence)
     if not is_unknown and lines:
         shell.state.stdin = lines[1:]
     separators = shell.separators
@@ -188,7 +201,7 @@ def _read(shell: "Shell", args: list[Text], place: Place) -> Status:
         values = re.split(pattern, rest, maxsplit=len(names) - 1) if len(names) > 1 and not is_unknown else [rest]
         for index, name in enumerate(names):
             shell.assign(name, line.reading(values[index] if index < len(values) else "" if line.known else HOLE))
-    return Status.of(None if is_unknown else bool(lines))
+    return Status.of(None if is_unknown else bool(lines), shell.state.silence)
 
 
 def _mapfile(shell: "Shell", args: list[Text], place: Place) -> Status:
@@ -244,6 +257,9 @@ BUILTINS: dict[str, Builtin] = {
     "exec": _exec,
     "command": _command,
     "builtin": _command,
+    "which": _look_up,
+    "type": _look_up,
+    "hash": _look_up,
     "trap": _trap,
     "read": _read,
     "mapfile": _mapfile,

@@ -51,10 +51,11 @@ class _Test:
             return Status.of(None, self._marks)
         is_certain = not any(MANY in word.marks for word in self._words)
         compared = " ".join(word.data for word in self._words)
+        shown = " ".join(word.data or '""' for word in self._words)[:80]
         outcome = self._any() if self._words else False
         if self._words or self._is_malformed:
             outcome = False if is_certain and not self._is_modern else None
-        return self._shell.verdict(outcome, self._marks, compared)
+        return self._shell.verdict(outcome, self._marks, compared, f"[ {shown} ]")
 
     def _take(self, *wanted: str) -> bool:
         if self._words and self._words[0].data in wanted:

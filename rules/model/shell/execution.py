@@ -8,13 +8,17 @@ from msgspec.structs import replace
 from rules.core.place import Place
 from rules.core.regex import regex
 from rules.core.values import HOLE, merged
-from rules.model.machine import launch, program_name
-from rules.model.shell import assignments, builtins, expansion, text_tools
+from rules.model.shell import assignments, builtins, expansion, processes, streams, text_tools
 from rules.model.shell.record import Calculation, Run
 from rules.model.shell.state import meet
 from rules.model.shell.variables import Variable
-from rules.model.world.texts import MANY, PASSED, Status, Text, derived, joined, marks_of
-from rules.model.world.tree import Node
+from rules.model.world.context import Context
+from rules.model.world.faults import ProgramFault
+from rules.model.world.kinds import program_name
+from rules.model.world.outcome import Outcome
+from rules.model.world.programs import struck, unknown_program
+from rules.model.world.texts import PASSED, Status, Text, joined, marks_of
+from rules.model.world.tree import Kind, Node
 from rules.syntax.shell import tree as sh
 from rules.syntax.shell.grouping import DECLARATIONS
 
@@ -43,8 +47,7 @@ def simple(shell: "Shell", node: sh.Simple) -> None:
         assignments.assign(shell, assign, export=True)
     if shell.state.alive:
         status = execute(shell, argv, node.place)
-        if "PIPESTATUS" in shell.state.variables or status.marks:
-            shell.assign_list("PIPESTATUS", [status.text])
+        shell.assign_list("PIPESTATUS", [status.text])
         restore(shell, before)
         shell.finish(status)
 
@@ -69,8 +72,8 @@ def execute(shell: "Shell", argv: list[Text], place: Place) -> Status:
 def call(shell: "Shell", name: str, args: list[Text] | None, place: Place) -> Status:
     # From inside a loop, recursion walks a tree, whose cost doubles with each level.
     if len(shell.frames) >= _MAX_CALLS or shell.calling.count(name) >= (2 if shell.loops else _MAX_RECURSION):
-        shell.unsure = f"{name} calls itself"
-        return Status()
+        shell.lose_track(f"{name} calls itself")
+        return shell.assumed()
     shell.record.called.add(name)
     calling = (*shell.calling, name)
     with shell.having(symbol=name, reasons=merged(shell.reasons, [place]), loops=[], calling=calling):
@@ -104,24 +107,48 @@ def run_program(shell: "Shell", argv: list[Text], place: Place) -> Status:
             return status
         shell.drop(status, "find-exec", place)
         return PASSED
-    is_tool = run.name in text_tools.NAMES and argv[0].data.startswith((run.name, "/usr/", "/bin/"))
-    if not is_tool and not shell.rehearsing:
-        run.node = _launch(shell, run)
-        shell.add(run.node)
+    is_tool = text_tools.is_tool(argv[0].data)
+    outcome = _tool_struck(shell, run) if is_tool else _launch(shell, run)
     if shell.scenario and (code := shell.scenario(run)) is not None:
         shell.broken |= {run}
         return Status(code == 0, code != 0, frozenset([run]), code=code)
-    if is_tool:
+    if outcome is None:
         return text_tools.run_tool(shell, run)
-    inputs = derived(HOLE, [*argv, *(stdin or ()), *(line for word in argv for line in shell.written(word) or ())])
-    shell.examine(inputs.marks)
-    if shell.state.stdout is not None:
-        listed = text_tools.listed_by_script(shell, run)
-        lines = (Text(HOLE, (place,), inputs.marks | {MANY}),) if listed is None else listed
-        shell.emit(tuple(line.marked([run.output]) for line in lines))
-    if run.only_looks_on:
-        return Status(fails_with=frozenset([run]))
-    return shell.caused(Status(fails_with=inputs.marks | {run}))
+    shell.examine(marks_of([*argv, *(stdin or ()), *(line for word in argv for line in shell.written(word) or ())]))
+    _take_output(shell, run, outcome)
+    run.may_fail = outcome.status.may_fail
+    if not run.may_fail:
+        return outcome.status
+    if run.only_looks_on and shell.play.fault not in outcome.status.fails_with:
+        return replace(outcome.status, fails_with=frozenset([run]))
+    return shell.caused(replace(outcome.status, fails_with=outcome.status.fails_with | {run}))
+
+
+def _take_output(shell: "Shell", run: Run, outcome: Outcome) -> None:
+    for key, lines in outcome.written.items():
+        processes.put_file(shell, key, lines)
+    if shell.state.stdout is None:
+        return
+    listed = text_tools.listed_by_script(shell, run) if not all(line.known for line in outcome.stdout) else None
+    printed = tuple(line.marked([run.output]) for line in (outcome.stdout if listed is None else listed))
+    silence = (streams.nothing(outcome.silence | {run.output}),) if outcome.silence else ()
+    shell.emit((*silence, *printed, *streams.as_errors(outcome.stderr)))
+
+
+def look_up(shell: "Shell", name: Text, place: Place) -> Status:
+    """`command -v` and its like."""
+    if name.data in shell.record.functions or name.data in builtins.BUILTINS:
+        shell.emit((name,))
+        return PASSED
+    fault = shell.play.fault
+    if isinstance(fault, ProgramFault) and fault.missing:
+        node = _unlaunched(shell, Run(program_name(name.data), (name,), place, shell.symbol))
+        if outcome := struck(node, shell.context):
+            shell.state.struck = True
+            shell.emit((streams.nothing(outcome.silence),))
+            return shell.caused(Status.of(False, outcome.silence))
+    shell.emit((name if "/" in name.data else name.reading(f"{HOLE}/{name.data}"),))
+    return shell.caused(shell.assumed())
 
 
 def _executed_by_find(argv: list[Text]) -> list[Text]:
@@ -133,21 +160,64 @@ def _executed_by_find(argv: list[Text]) -> list[Text]:
     return [] if is_tool else [word.reading(word.data.replace("{}", HOLE)) for word in command]
 
 
-def _launch(shell: "Shell", run: Run) -> Node:
-    state = shell.state
+def _unlaunched(shell: "Shell", run: Run) -> Node:
+    """A node that stands in no tree."""
+    return Node(
+        kind=Kind.COMMAND,
+        name=run.name,
+        place=run.place,
+        symbol=shell.symbol,
+        argv=run.argv,
+        control=shell.state.control,
+        reasons=shell.reasons,
+        cwd=shell.state.cwd,
+    )
+
+
+def _tool_struck(shell: "Shell", run: Run) -> Outcome | None:
+    """The shell plays text tools by itself, but a fault may hit them like any program."""
+    if not shell.play.records:
+        return None
+    node = _unlaunched(shell, run)
+    if not shell.rehearsing:
+        shell.play.seen.append(node)
+    outcome = struck(node, shell.context)
+    shell.state.struck |= outcome is not None
+    return outcome
+
+
+def _launch(shell: "Shell", run: Run) -> Outcome:
+    state, play = shell.state, shell.play
     exported = {name: found.text for name, found in state.variables.items() if found.exported and found.items}
     context = replace(
         shell.context,
         cwd=state.cwd,
-        env={name: text.word for name, text in exported.items()},
+        env=exported,
         symbol=shell.symbol,
-        stdin=None if state.stdin is None else run.stdin,
+        stdin=state.stdin,
+        unheard=state.stdout is None,
+        control=state.control,
+        written=shell.files_written(),
     )
-    node = launch([word.word for word in run.argv], run.place, context)
-    node.reasons = shell.reasons
+    if shell.rehearsing:
+        return _rehearsed(shell, run, context)
+    strikes = play.strikes
+    outcome = play.spawn(run.argv, run.place, context)
+    state.struck |= play.strikes > strikes
+    if play.strikes > strikes:
+        shell.answers[run.place, run.line] = outcome
+    run.node = outcome.node
+    run.node.reasons = shell.reasons
+    shell.add(run.node)
     if shell.surveying:
-        _note_limits(node, run, exported)
-    return node
+        _note_limits(run.node, run, exported)
+    return outcome
+
+
+def _rehearsed(shell: "Shell", run: Run, context: Context) -> Outcome:
+    """One more round of a loop. The very same command fails again, while one with other arguments does not."""
+    earlier = shell.answers.get((run.place, run.line)) if HOLE not in run.line else None
+    return earlier or unknown_program(_unlaunched(shell, run), context)
 
 
 def _note_limits(node: Node, run: Run, exported: dict[str, Text]) -> None:

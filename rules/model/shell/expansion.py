@@ -2,15 +2,18 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import partial
 from glob import escape
 from typing import TYPE_CHECKING
 
+from rules.core.marks import NO_MARKS
+from rules.core.prose import code
 from rules.core.regex import regex
 from rules.core.values import HOLE, Value
-from rules.model.shell import arithmetic, parameters, patterns
+from rules.model.shell import arithmetic, parameters, patterns, streams
 from rules.model.shell.record import Calculation
 from rules.model.shell.state import FILE
-from rules.model.shell.variables import Variable
+from rules.model.shell.variables import file_of
 from rules.model.world.texts import MANY, UNKNOWN, Text, derived, joined
 from rules.syntax.shell import tree as sh
 
@@ -118,9 +121,24 @@ def _field(shell: "Shell", pieces: list[tuple[Text, bool]]) -> Iterator[Text]:
 
 def _part(shell: "Shell", part: sh.Part, phrase: sh.Phrase) -> list[Text]:
     """Several texts only for a list, such as `"${array[@]}"`."""
+    texts = _expanded(shell, part, phrase)
+    if all(text.known for text in texts):
+        return texts
+    return [shell.explained(text, phrase.place, partial(_why_unknown, shell, part, phrase)) for text in texts]
+
+
+def _why_unknown(shell: "Shell", part: sh.Part, phrase: sh.Phrase) -> str:
+    if isinstance(part, sh.Parameter) and part.name.isidentifier() and shell.variable(part.name) is None:
+        return f"nothing here sets {code(f'${part.name}')}"
+    return f"{code(phrase.text)} is known only when the script runs"
+
+
+def _expanded(shell: "Shell", part: sh.Part, phrase: sh.Phrase) -> list[Text]:
     match part:
         case sh.Literal():
-            return [Text(part.text, (phrase.place, *shell.substituted))]
+            return [
+                Text(part.text, (phrase.place, *shell.substituted), shell.pasted if HOLE in part.text else NO_MARKS)
+            ]
         case sh.Parameter():
             return parameters.expand(shell, part)
         case sh.Arithmetic():
@@ -128,11 +146,12 @@ def _part(shell: "Shell", part: sh.Part, phrase: sh.Phrase) -> list[Text]:
         case sh.Substitution(is_file=True):
             name = f"/dev/fd/{len(shell.record.runs)}"
             lines = shell.capture(part.body)[0]
-            shell.state.variables[FILE + name] = Variable({str(i): line for i, line in enumerate(lines)}, is_array=True)
+            shell.state.variables[FILE + name] = file_of(lines)
             return [Text(name)]
         case sh.Substitution():
             lines, shell.substitution_status = shell.capture(part.body)
-            text = joined(lines, "\n").marked(shell.broken & shell.last_captured)
+            silence = streams.silence_of(lines) | (shell.broken & shell.last_captured)
+            text = joined(streams.said(lines), "\n").marked(silence)
             return [text if text.rows or not text.data.endswith("\n") else text.reading(text.data.rstrip("\n"))]
     return [UNKNOWN]
 
@@ -144,7 +163,8 @@ def calculate(shell: "Shell", expression: sh.Phrase) -> Text:
     inputs = [source]
 
     def read(name: str) -> int | None:
-        operands[name] = text = parameters.element(shell, name)
+        text = parameters.element(shell, name)
+        operands[name] = text = shell.explained(text, expression.place, lambda: f"nothing here sets {code(f'${name}')}")
         inputs.append(text)
         return text.number if text.data else 0
 
@@ -161,7 +181,7 @@ def calculate(shell: "Shell", expression: sh.Phrase) -> Text:
     except arithmetic.ArithmeticSyntaxError:
         value, is_error = None, source.known
     result = derived(HOLE if value is None else str(value), [*operands.values(), source])
-    if not shell.surveying:
+    if not (shell.surveying or shell.recording):
         return result
     words = {name: text.word for name, text in operands.items()}
     known_result = None if value is None else Value(value, result.origins)

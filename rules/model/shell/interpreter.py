@@ -12,14 +12,16 @@ from contextlib import contextmanager
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from rules.core.marks import NO_MARKS, Mark, Marks
+from rules.core.marks import NO_MARKS, Gap, Mark, Marks
 from rules.core.place import Place
+from rules.core.prose import printable
 from rules.core.values import HOLE, ROOT
-from rules.model.shell import branches, conditions, execution, expansion, loops, processes
+from rules.model.shell import branches, conditions, execution, expansion, loops, processes, streams
 from rules.model.shell.record import Assignment, Record, Run
 from rules.model.shell.state import FILE, State, meet
-from rules.model.shell.variables import Variable
+from rules.model.shell.variables import Variable, decided_by, file_of
 from rules.model.world.context import Context
+from rules.model.world.outcome import Outcome
 from rules.model.world.texts import (
     DEFAULTED,
     FAILED,
@@ -73,11 +75,16 @@ class Frame(Struct):
 class Shell:
     def __init__(self, root: Node, context: Context, options: frozenset[str]) -> None:
         self.root, self.context = root, context
-        variables = {
-            name: Variable({"0": Text(word.data, word.origins)}, exported=True) for name, word in context.env.items()
-        }
-        self.state = State((root,), variables, options, context.cwd)
+        self.play = context.play
+        variables = {name: Variable({"0": text}, exported=True) for name, text in context.env.items()}
+        variables |= {FILE + key: file_of(lines) for key, lines in context.written.items()}
+        stdout = None if context.unheard else ()
+        self.state = State((root,), variables, options, context.cwd, PASSED, context.control, context.stdin, stdout)
+        self.place = root.place
+        """Of the statement that is running."""
         self.record = Record()
+        if self.play.records:
+            self.play.seen.append(self.record)
         self.process = Process()
         self.frames: list[Frame] = []
         self.calling: tuple[str, ...] = ()
@@ -88,11 +95,15 @@ class Shell:
         self.reasons: tuple[Place, ...] = ()
         self.substituted: tuple[Place, ...] = ()
         """The lines of values that were pasted into the text being run."""
+        self.pasted: Marks = NO_MARKS
+        """What those values depend on."""
         self.surveying = False
         """Nothing is known of who starts the script, and facts are recorded."""
         self.scenario: Scenario | None = None
         self.broken: Marks = NO_MARKS
         """The runs that the scenario picked."""
+        self.answers: dict[tuple[Place, str], Outcome] = {}
+        """What came of the commands in which the play's fault happened."""
         self.last_captured: Marks = NO_MARKS
         self.rehearsing = False
         """Commands add no nodes."""
@@ -104,12 +115,10 @@ class Shell:
         """Whatever was tested, or handed to a program."""
         self.left_empty: set[str] = set()
         """The files last written by a program that the scenario silenced."""
-        self.unsure: str | None = None
+        self.unsure: Gap | None = None
         """Why no failure can be said to be lost."""
-        self.files: set[str] = set()
-        """The keys of the files that it has written."""
-        self.github_names: set[str] = set()
-        """The variables that it may have written to `$GITHUB_ENV`."""
+        self.files = {FILE + key for key in context.written}
+        """The keys of the files that it, or a command before it, has written."""
         self.substitution_status: Status | None = None
         self.last_jump: tuple[str, Place, Status] | None = None
         self.decisions: list[str] = []
@@ -126,7 +135,9 @@ class Shell:
         if not self.context.spend() or self._nesting > MAX_NESTING:
             raise OutOfFuelError
         self._nesting += 1
+        outer, self.place = self.place, node.place
         _HANDLERS[type(node)](self, node)
+        self.place = outer
         self._nesting -= 1
 
     def test(self, node: sh.Statement) -> None:
@@ -140,7 +151,32 @@ class Shell:
         yield
         vars(self).update(before)
 
+    @property
+    def recording(self) -> bool:
+        return (self.surveying or self.play.records) and not self.rehearsing
+
+    def lose_track(self, reason: str) -> None:
+        self.unsure = Gap(self.place, reason)
+
+    def explained(self, text: Text, place: Place, reason: Callable[[], str]) -> Text:
+        """The text, with a gap if it is unknown and nothing says why."""
+        if text.known or any(isinstance(mark, Gap) or mark is self.play.fault for mark in text.marks):
+            return text
+        return text.marked([Gap(place, reason())])
+
+    def traced(self, marks: Marks, what: str, place: Place | None = None) -> Marks:
+        """The marks, with a row for the trace if they follow from the fault."""
+        if self.play.fault not in marks or self.rehearsing:
+            return marks
+        return marks | {self.play.happens(printable(what), place or self.place)}
+
     # Statuses
+
+    def assumed(self) -> Status:
+        """The status of a chore whose outcome is unknown, such as `mkdir`."""
+        if self.play.healthy:
+            return PASSED
+        return Status(fails_with=frozenset([Gap(self.place, "whether this succeeds is known only when it runs")]))
 
     def finish(self, status: Status) -> None:
         """Ends a command with this status, and the shell too where `set -e` says so."""
@@ -148,6 +184,8 @@ class Shell:
         if state.alive and status.may_fail and not self.tested:
             if "ERR" in self.process.traps and not _only_prints(self.process.traps["ERR"]):
                 self.escaped |= status.fails_with
+            if "errexit" in state.options and state.struck:
+                self.process.exits.append(replace(state.copy(), status=status.failed()))
             if "errexit" in state.options:
                 self.process.stopped = self.process.stopped.or_else(status.failed())
                 if not status.may_pass:
@@ -162,12 +200,16 @@ class Shell:
     def doubts(self, marks: Marks) -> bool:
         if marks & self.broken:
             return False
-        return UNSURE in marks or (self.surveying and DEFAULTED in marks)
+        return UNSURE in marks or ((self.surveying or self.play.any_caller) and DEFAULTED in marks)
 
-    def verdict(self, outcome: bool | None, marks: Marks, compared: str = "") -> Status:
+    def verdict(self, outcome: bool | None, marks: Marks, compared: str = "", shown: str = "") -> Status:
         if outcome is not None:
             self.decisions.append(compared)
         self.examine(marks)
+        if outcome is not None:
+            marks = self.traced(marks, f"{shown or 'the test'} {'holds' if outcome else 'does not hold'}")
+        elif not any(isinstance(mark, Gap) or mark is self.play.fault for mark in marks):
+            marks |= {Gap(self.place, "this condition is decided only when it runs")}
         return self.caused(Status.of(outcome, marks - {DEFAULTED, UNSURE, MANY}))
 
     def examine(self, marks: Marks) -> None:
@@ -192,8 +234,12 @@ class Shell:
     def end_process(self) -> None:
         """Merges every way in which the shell ends, and runs its exit trap."""
         process = self.process
-        self.state = meet([self.state, *process.exits])
-        self.state.status = (self.state.status if self.state.alive else NEVER).or_else(process.stopped)
+        ends = [self.state, *process.exits]
+        self.state = meet(ends)
+        if not (self.state.alive and self.state.struck):
+            self.state.status = (self.state.status if self.state.alive else NEVER).or_else(process.stopped)
+        if self.play.healthy and len(ends) > 1:
+            self._leave_what_success_does(ends)
         self.state.alive = True
         if trap := process.traps.pop("EXIT", None):
             status, process.exits = self.state.status, []
@@ -201,6 +247,14 @@ class Shell:
             self.state.status = status
             self.state = meet([self.state, *process.exits])
             self.state.alive = True
+
+    def _leave_what_success_does(self, ends: list[State]) -> None:
+        """Unknown checks hold, so an exit that only they lead to has no say in what is printed and written."""
+        fault, status = self.play.fault, self.state.status
+        likely = [end for end in ends if end.alive and (end.status.may_pass or fault in end.status.fails_with)]
+        if likely and any(end.struck for end in likely) == self.state.struck:
+            self.state = meet(likely)
+            self.state.status = status
 
     def capture(self, body: sh.Statement) -> tuple[Lines, Status]:
         """What `$(body)` prints, and its status."""
@@ -210,7 +264,13 @@ class Shell:
         ended = processes.in_subshell(self, body, options=options, stdout=())
         self.last_captured = frozenset(self.record.runs[first:]) if self.broken else NO_MARKS
         self.drop(ended.status, "substitution", body.place)
-        return ended.stdout or (), ended.status
+        return self.diverted(ended.stdout or ()), ended.status
+
+    def diverted(self, printed: Lines) -> Lines:
+        """What a pipe or a substitution takes. Standard error goes on its way."""
+        output, errors = streams.apart(printed)
+        self.emit(streams.as_errors(errors))
+        return output
 
     # Variables and files
 
@@ -234,23 +294,23 @@ class Shell:
         old = self.state.variables.get(name, Variable())
         if key == "0" and not old.is_array and MANY in text.marks:
             text = replace(text, marks=text.marks - {MANY})
-        items = {**old.items, key: text.marked(self.state.control)}
+        items = {**old.items, key: decided_by(text, self.state.control)}
         exported = old.exported or "allexport" in self.state.options
         self.state.variables[name] = Variable(items, exported, old.is_array or key != "0", old.associative)
 
     def assign_list(self, name: str, texts: list[Text] | Lines) -> None:
-        items = {str(index): text.marked(self.state.control) for index, text in enumerate(texts)}
+        items = {str(index): decided_by(text, self.state.control) for index, text in enumerate(texts)}
         self.state.variables[name] = Variable(items, is_array=True)
 
     def note_assignment(self, name: str, place: Place, *, literal: bool) -> None:
-        if self.surveying and not self.rehearsing and (found := self.state.variables.get(name)):
+        if self.recording and (found := self.state.variables.get(name)):
             items = tuple(item.word for item in found.items.values()) if found.is_array and not found.is_open else None
             text = found.text
             fact = Assignment(name, place, self.symbol, text.word, items, found.exported, literal, text.marks)
             self.record.assignments.append(fact)
 
     def file_key(self, name: Text) -> str:
-        return FILE + (self.here.path(name.data) or name.data)
+        return FILE + self.here.file_key(name.data)
 
     def written(self, name: Text) -> Lines | None:
         """What the script itself has put in this file."""
@@ -264,10 +324,16 @@ class Shell:
         return (Text(HOLE, marks=marks | {MANY}),)
 
     def emit(self, lines: Lines) -> None:
-        if self.state.stdout is not None:
-            self.state.stdout = (*self.state.stdout, *lines)[: expansion.MAX_FIELDS + 1]
-            if len(self.state.stdout) > expansion.MAX_FIELDS:
-                self.state.stdout = (Text(HOLE, marks=frozenset([MANY])),)
+        if self.state.stdout is not None and lines:
+            self.state.stdout = streams.continued(self.state.stdout, lines)
+
+    def feed(self, lines: Lines) -> None:
+        self.state.stdin, self.state.silence = streams.said(lines), streams.silence_of(lines)
+
+    def files_written(self) -> dict[str, Lines]:
+        variables = self.state.variables
+        kept = sorted(self.files & variables.keys())
+        return {key.removeprefix(FILE): streams.said(tuple(variables[key].items.values())) for key in kept}
 
     # The launch tree
 
@@ -308,13 +374,14 @@ def _calculate(shell: Shell, node: sh.Calculate) -> None:
     is_comparison = bool(re.search(r"[<>]|[=!]=|--", node.expression.text))
     compared = " ".join(operand.text.data for operand in operands if operand and is_comparison)
     outcome = None if result.number is None or shell.doubts(result.marks) else result.number != 0
-    shell.finish(shell.verdict(outcome, result.marks, compared))
+    shell.finish(shell.verdict(outcome, result.marks, compared, f"(({node.expression.text}))"))
 
 
 def _unparsed(shell: Shell, node: sh.Unparsed) -> None:
-    shell.unsure = f"{node.place} is not understood as shell"
-    shell.add(Node(kind=Kind.COMMAND, name=HOLE, place=node.place, symbol=shell.symbol, opaque=shell.unsure))
-    shell.state.status = Status()
+    reason = f"{node.place} is not understood as shell"
+    shell.lose_track(reason)
+    shell.add(Node(kind=Kind.COMMAND, name=HOLE, place=node.place, symbol=shell.symbol, opaque=reason))
+    shell.state.status = shell.assumed()
 
 
 _HANDLERS: dict[type, Callable[..., None]] = {

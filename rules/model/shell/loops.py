@@ -178,7 +178,7 @@ def _unroll(shell: "Shell", node: sh.While, jumps: Jumps, reads: bool) -> bool:
         return False
     entry, record = shell.state.copy(), shell.record
     logs: list[list[Any]] = [record.runs, record.assignments, record.calculations, record.loops, record.branches]
-    logs += [entry.sink[-1].children, shell.process.exits, jumps.breaks, shell.jobs.running]
+    logs += [entry.sink[-1].children, shell.process.exits, jumps.breaks, shell.jobs.running, shell.play.seen]
     logs += [frame.returns for frame in shell.frames[-1:]]
     lengths = [len(log) for log in logs]
     earlier: list[str] = []
@@ -242,6 +242,6 @@ def _rounds_counted(shell: "Shell", node: sh.While) -> Value[int] | None:
 def _note(
     shell: "Shell", place: Place, items: tuple[Value[str], ...] | None, sources: tuple[str, ...], first_run: int
 ) -> None:
-    if shell.surveying and not shell.rehearsing:
+    if shell.recording:
         nodes: tuple[Node, ...] = tuple(run.node for run in shell.record.runs[first_run:] if run.node)
         shell.record.loops.append(Loop(place, shell.symbol, items, sources, nodes))

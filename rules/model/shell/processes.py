@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from rules.core.marks import Mark, Marks
 from rules.core.place import Place
 from rules.core.values import HOLE
-from rules.model.shell import expansion
+from rules.model.shell import expansion, streams
 from rules.model.shell.record import Run
 from rules.model.shell.state import FILE, State, common_groups
-from rules.model.shell.variables import Variable
+from rules.model.shell.variables import decided_by, file_of
 from rules.model.world.flags import assignments
 from rules.model.world.texts import MANY, PASSED, UNKNOWN, Lines, Status, Text, marks_of
 from rules.model.world.tree import Node, Order
@@ -22,10 +22,12 @@ if TYPE_CHECKING:
     from rules.model.shell.interpreter import Shell
 
 _WRITES = (">", ">>", "&>", "&>>", ">|", ">&")
+RUNNER_FOLDER = "/runner/"
+"""Holds the files through which a CI step talks to later ones."""
+_STREAM_FILES = {"/dev/stdout": "1", "/dev/stderr": "2"}
 _ONLY_SHOWN = ("/dev/", "GITHUB_STEP_SUMMARY")
 _STEPS_WORTH_SAVING = 8
 _FRUITLESS_TRIES = 3
-GITHUB_ENV = f"{FILE}$GITHUB_ENV"
 
 
 def in_subshell(shell: "Shell", body: sh.Statement, **changes: Any) -> State:
@@ -40,11 +42,12 @@ def in_subshell(shell: "Shell", body: sh.Statement, **changes: Any) -> State:
         shell.run(body)
         shell.end_process()
     ended, shell.state = shell.state, outer
+    outer.struck |= ended.struck
     outer.variables.update((name, ended.variables[name]) for name in shell.files if name in ended.variables)
     if fuel - shell.context.play.fuel > _STEPS_WORTH_SAVING:
         launched = any(run.node and not run.only_looks_on for run in shell.record.runs[first_run:])
         printed = any(line.data != HOLE for line in ended.stdout or ())
-        is_fruitless = not (launched or printed or ended.status.fails_with & shell.broken)
+        is_fruitless = not (launched or printed or ended.status.fails_with & shell.broken or ended.struck)
         shell.fruitless[body] = shell.fruitless[body] + 1 if is_fruitless else 0
     return ended
 
@@ -54,7 +57,9 @@ def _skimmed(shell: "Shell", body: sh.Statement) -> State:
     read = (shell.variable(part.name) for part in sh.walk(body) if isinstance(part, sh.Parameter))
     marks = marks_of([*(text for found in read if found for text in found.items.values()), *(shell.state.stdin or ())])
     shell.emit((UNKNOWN.marked(marks | {MANY}),))
-    shell.state.status = shell.caused(Status.of(None, marks))
+    shell.state.status = shell.caused(
+        Status.of(None, marks) if shell.play.fault in marks or not shell.play.healthy else PASSED
+    )
     return shell.state
 
 
@@ -67,47 +72,82 @@ def subshell(shell: "Shell", node: sh.Subshell) -> None:
 def pipeline(shell: "Shell", node: sh.Pipeline) -> None:
     group = shell.group("pipeline", node.place, Order.PARALLEL)
     shell.add(group)
-    lines, statuses = shell.state.stdin, []
+    stdin, silence, statuses = shell.state.stdin, shell.state.silence, []
     for stage in node.stages:
         group.children.append(shell.group("stage", stage.place))
         stdout = shell.state.stdout if stage is node.stages[-1] else ()
-        ended = in_subshell(shell, stage, stdin=lines, stdout=stdout, sink=(*shell.state.sink, group.children[-1]))
-        lines = ended.stdout
+        sink = (*shell.state.sink, group.children[-1])
+        ended = in_subshell(shell, stage, stdin=stdin, silence=silence, stdout=stdout, sink=sink)
         statuses.append(ended.status)
-    shell.state.stdout = lines
+        if stage is node.stages[-1]:
+            shell.state.stdout = ended.stdout
+        else:
+            piped = shell.diverted(ended.stdout or ())
+            if not ended.status.may_pass and "pipefail" not in shell.state.options:
+                causes = ended.status.fails_with
+                if row := shell.traced(causes, "the pipe drops its status") - causes:
+                    piped = (streams.nothing(causes | row), *piped)
+            stdin, silence = streams.said(piped), streams.silence_of(piped)
     status = statuses[-1]
     for earlier in statuses[:-1]:
         if "pipefail" not in shell.state.options:
             shell.drop(earlier, "pipe", node.place)
         elif earlier.may_fail:
-            status = (status if earlier.may_pass else status.failed()).or_else(earlier.failed())
+            status = status.and_then(earlier)
     shell.assign_list("PIPESTATUS", [each.text for each in statuses])
     shell.finish(status)
 
 
+class _File(Struct, frozen=True):
+    name: Text
+    spelled: str
+    appends: bool
+
+
 def redirected(shell: "Shell", node: sh.Redirected) -> None:
-    stdin, stdout = shell.state.stdin, shell.state.stdout
+    stdin, silence, stdout = shell.state.stdin, shell.state.silence, shell.state.stdout
     reads = False
-    destination: tuple[sh.Redirect, Text] | None = None
+    streams_to: dict[str, _File | str] = {"1": "1", "2": "2"}
     for redirect in node.redirects:
         target = expansion.text_of(shell, redirect.target)
         if redirect.operator in ("<", "<<", "<<<"):
-            reads, shell.state.stdin = True, _input(shell, redirect, target)
-        elif redirect.operator in _WRITES and redirect.descriptor in ("", "1"):
-            destination = redirect, target
-    if destination:
+            reads = True
+            shell.feed(_input(shell, redirect, target))
+        elif redirect.operator in _WRITES:
+            file = _File(target, redirect.target.text, ">>" in redirect.operator)
+            copied = target.data if redirect.operator == ">&" else _STREAM_FILES.get(target.data, "")
+            for descriptor in "12" if redirect.operator[0] == "&" else [redirect.descriptor or "1"]:
+                streams_to[descriptor] = streams_to.get(copied, file)
+    destinations = streams_to["1"], streams_to["2"]
+    is_heard = stdout is not None or any(isinstance(each, _File) for each in destinations)
+    writes = is_heard and destinations != ("1", "2")
+    if writes:
         shell.state.stdout = ()
     lists = [shell.process.exits, *(frame.returns for frame in shell.frames[-1:])]
     lists += [states for jumps in shell.loops for states in (jumps.breaks, jumps.continues)]
     lengths = [len(states) for states in lists]
     shell.run(node.body)
-    if destination:
-        redirect, target = destination
-        write(shell, redirect.target.text, target, shell.state.stdout or (), appends=">>" in redirect.operator)
+    going_on = shell.state
     left = (state for states, length in zip(lists, lengths, strict=True) for state in states[length:])
-    for state in (shell.state, *left):
-        state.stdin = stdin if reads else state.stdin
-        state.stdout = stdout if destination else state.stdout
+    for state in (going_on, *left):
+        shell.state = state
+        if reads:
+            state.stdin, state.silence = stdin, silence
+        if writes:
+            printed, state.stdout = state.stdout or (), stdout
+            _deliver(shell, printed, destinations)
+    shell.state = going_on
+
+
+def _deliver(shell: "Shell", printed: Lines, destinations: tuple[_File | str, _File | str]) -> None:
+    parts = list(zip(destinations, streams.apart(printed), strict=True))
+    if destinations[0] is destinations[1]:
+        parts = [(destinations[0], tuple(streams.without(line, streams.TO_STDERR) for line in printed))]
+    for destination, lines in parts:
+        if isinstance(destination, _File):
+            write(shell, destination.spelled, destination.name, lines, appends=destination.appends)
+        else:
+            shell.emit(lines if destination == "1" else streams.as_errors(lines))
 
 
 def _input(shell: "Shell", redirect: sh.Redirect, target: Text) -> Lines:
@@ -122,23 +162,37 @@ def _input(shell: "Shell", redirect: sh.Redirect, target: Text) -> Lines:
     return tuple(Text(row, (Place.at(place.path, min(number, place.end_line)),), target.marks) for number, row in rows)
 
 
+class Setting(Mark, eq=True):
+    """The line may set this name for later steps. Where paths have joined, the line itself may be unknown."""
+
+    name: str
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+
 def write(shell: "Shell", spelled: str, name: Text, lines: Lines, *, appends: bool) -> None:
     """Another step may read the file, so a failure that is written down is not lost."""
     if name.data.isdigit() or (any(word in spelled for word in _ONLY_SHOWN)):
         return
     if not ("GITHUB_OUTPUT" in spelled and _are_unread_outputs(shell, lines)):
         shell.escaped |= {mark for mark in marks_of(lines) | shell.state.control if isinstance(mark, Run)}
-    key = GITHUB_ENV if "GITHUB_ENV" in spelled else shell.file_key(name)
-    if key == GITHUB_ENV:
-        shell.github_names.update(assignments([line.word for line in lines]))
-    shell.files.add(key)
+    key = shell.file_key(name)
+    lines = tuple(decided_by(line, shell.state.control) for line in lines)
+    if name.data.startswith(RUNNER_FOLDER):
+        lines = tuple(line.marked([Setting(line.data.partition("=")[0])] if "=" in line.data else []) for line in lines)
     shell.left_empty.discard(key)
     if shell.broken and not lines and not appends:
         shell.left_empty.add(key)
     old = shell.state.variables.get(key)
     if appends or (old and not name.known):  # a name with an unknown part may be another file each time
-        lines = (*(old.items.values() if old else [UNKNOWN.marked([MANY])]), *lines)[-expansion.MAX_FIELDS :]
-    shell.state.variables[key] = Variable({str(index): line for index, line in enumerate(lines)}, is_array=True)
+        lines = streams.continued(tuple(old.items.values()) if old else (UNKNOWN.marked([MANY]),), lines)
+    put_file(shell, key.removeprefix(FILE), lines)
+
+
+def put_file(shell: "Shell", key: str, lines: Lines) -> None:
+    shell.files.add(FILE + key)
+    shell.state.variables[FILE + key] = file_of(lines)
 
 
 def _are_unread_outputs(shell: "Shell", lines: Lines) -> bool:
@@ -169,6 +223,7 @@ def background(shell: "Shell", node: sh.Background) -> None:
     group, sink = shell.group("job", node.place), shell.state.sink
     first_run = len(shell.record.runs)
     ended = in_subshell(shell, node.body, sink=(*sink, group))
+    shell.state.stdout = ended.stdout
     shell.drop(ended.status, "background", node.place)
     # A job inside a branch or a loop started no later than that branch or loop did.
     started = {holder: max(0, len(holder.children) - (holder is not sink[-1])) for holder in sink}
@@ -193,7 +248,7 @@ def wait(shell: "Shell", words: list[Text], place: Place) -> Status:
             shell.drop(Status(fails_with=job.runs), "bare-wait", place)
         else:
             _undrop(job.status)
-    status = PASSED if not words else Status() if not deciding else deciding[0].status
+    status = PASSED if not words else shell.assumed() if not deciding else deciding[0].status
     for job in deciding[1:]:
         status = status.or_else(job.status)
     return status

@@ -27,6 +27,7 @@ class Run(Mark, eq=False, dict=True):
     """The failures that lead to it."""
     node: Node | None = None
     """None for `echo`, `grep` and other commands that launch nothing."""
+    may_fail: bool = True
     dropped: Loss | None = None
     """The last thing that stood between its failure and the script's exit status."""
 

@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from msgspec import Struct, field
 
 from rules.core.marks import NO_MARKS, Marks
-from rules.model.shell.variables import Variable, either_variable
-from rules.model.world.texts import PASSED, UNKNOWN, Lines, Status, either_lines
+from rules.model.shell.streams import either_stream
+from rules.model.shell.variables import Variable, decided_by, either_variable
+from rules.model.world.texts import PASSED, UNKNOWN, Lines, Status
 from rules.model.world.tree import Node
 
 FILE = "file:"
@@ -23,11 +24,15 @@ class State(Struct):
     cwd: str | None = ""
     status: Status = PASSED
     control: Marks = NO_MARKS
-    """The failures that lead to this path."""
+    """What the conditions that lead to this path depend on."""
     stdin: Lines | None = None
     stdout: Lines | None = None
     """None while nothing captures it."""
     alive: bool = True
+    struck: bool = False
+    """The play's fault has happened on this path."""
+    silence: Marks = NO_MARKS
+    """Why `stdin` holds no more than it does."""
 
     def copy(self) -> "State":
         return State(
@@ -40,13 +45,19 @@ class State(Struct):
             self.stdin,
             self.stdout,
             self.alive,
+            self.struck,
+            self.silence,
         )
 
 
 def meet(states: Iterable[State], marks: Marks = NO_MARKS) -> State:
-    """The state where these paths join. `marks` is what decided between them."""
+    """The state where these paths join. `marks` is what decided between them.
+
+    A play asks what follows if its fault happens, so the paths on which it has happened outrank the others.
+    """
     every = list(states)
-    result, *others = [state for state in every if state.alive] or every[:1]
+    alive = [state for state in every if state.alive]
+    result, *others = [state for state in alive if state.struck] or alive or every[:1]
     for other in others:
         result = _meet(result, other, marks | (result.control ^ other.control))
     return result
@@ -60,7 +71,7 @@ def _meet(first: State, second: State, marks: Marks) -> State:
         variables[name] = either_variable(ours, theirs, marks)
     stdout = first.stdout
     if stdout is not None and second.stdout is not None and stdout is not second.stdout:
-        stdout = tuple(line.marked(marks) for line in either_lines(stdout, second.stdout))
+        stdout = tuple(decided_by(line, marks) for line in either_stream(stdout, second.stdout))
     return State(
         sink=common_groups(first.sink, second.sink),
         variables=variables,
@@ -70,6 +81,8 @@ def _meet(first: State, second: State, marks: Marks) -> State:
         control=first.control & second.control,
         stdin=first.stdin if first.stdin == second.stdin else None,
         stdout=stdout,
+        struck=first.struck,
+        silence=first.silence | second.silence,
     )
 
 

@@ -5,10 +5,12 @@ import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from rules.core.marks import Mark, Marks
 from rules.core.place import Place
+from rules.core.prose import code
 from rules.core.regex import regex
 from rules.core.values import HOLE, ROOT
-from rules.model.shell import filters, processes
+from rules.model.shell import filters, processes, streams
 from rules.model.shell.patterns import MAX_MATCHES, TooHardError, glob_matches, listing
 from rules.model.shell.record import Run
 from rules.model.world.texts import MANY, PASSED, UNKNOWN, Lines, Status, Text, derived, joined, marks_of
@@ -23,7 +25,7 @@ _ALWAYS_PASS = ("echo", "printf", "pwd", "dirname", "basename", "date", "hostnam
 _JUDGES = ("grep", "egrep", "diff", "cmp", "awk", "jq")
 _UNMODELLED = (
     "date hostname uptime uname whoami id df du free ps top nproc lscpu mktemp mkdir rmdir rm cp mv ln chmod chown "
-    "touch tar gzip zip unzip kill pkill killall which type hash ulimit umask printenv sync stat diff cmp bc paste "
+    "touch tar gzip zip unzip kill pkill killall ulimit umask printenv sync stat diff cmp bc paste "
     "column tac comm shuf tput module alias disown jobs export expr"
 )
 
@@ -39,35 +41,51 @@ def file_lines(shell: "Shell", name: Text) -> Lines:
     return tuple(Text(line, (Place.at(path, number),)) for number, line in enumerate(lines, start=1))
 
 
+def is_tool(word: str) -> bool:
+    name = word.rpartition("/")[2]
+    return name in NAMES and word.startswith((name, "/usr/", "/bin/"))
+
+
 def run_tool(shell: "Shell", run: Run) -> Status:
     args, state = list(run.argv[1:]), shell.state
     if run.name == "touch":
         shell.escaped |= state.control
     if run.name == "printf" and len(args) > 2 and args[0].data == "-v":
         try:
-            shell.assign(args[1].data, joined(_printf(shell, args[2:]), "\n"))
+            shell.assign(args[1].data, joined(streams.said(_printf(shell, args[2:])), "\n"))
         except TooHardError:
             shell.assign(args[1].data, derived(HOLE, args))
         return PASSED
     if state.stdout is None and run.name not in ("tee", *_JUDGES):
-        return PASSED if run.name in _ALWAYS_PASS else Status()
-    inputs = [*args, *(line for arg in args for line in shell.written(arg) or ())]
+        return PASSED if run.name in _ALWAYS_PASS else shell.assumed()
+    given = marks_of([*args, *(line for arg in args for line in shell.written(arg) or ())])
     if run.name not in _PRINTERS:
-        inputs += state.stdin or ()
-    try:
-        lines = _output(shell, run.name, args)
-    except TooHardError:
-        shell.emit((Text(HOLE, (run.place,), marks_of(inputs) | {run.output, MANY}),))
-        found = None
-    else:
-        marks = {run.output} if run.name in filters.FILTERS or run.name in ("jq", "yq") else set()
-        shell.emit(tuple(line.marked(marks) for line in lines))
-        found = bool(lines) and not (run.name.endswith("grep") and filters.counted_none(args, lines))
+        given |= marks_of(state.stdin or ()) | state.silence
+    given -= {streams.NO_LINE, streams.UNENDED}
+    found = _print(shell, run, given)
     if run.name in _JUDGES and not any(re.fullmatch(r"-\w*v\w*", arg.data) for arg in args):
         is_search = run.name.endswith("grep")
         outcome = found if is_search or found else None
-        return shell.verdict(outcome, marks_of(inputs) | (shell.broken if state.stdin == () else frozenset()))
-    return PASSED if found or run.name in _ALWAYS_PASS else Status()
+        marks = given | (shell.broken if state.stdin == () else frozenset())
+        return shell.verdict(outcome, marks, shown=run.line[:60])
+    return PASSED if found or run.name in _ALWAYS_PASS else shell.assumed()
+
+
+def _print(shell: "Shell", run: Run, given: Marks) -> bool | None:
+    """Returns whether the tool has found anything. None where its output is unknown."""
+    args = list(run.argv[1:])
+    try:
+        lines = _output(shell, run.name, args)
+    except TooHardError:
+        unknown = Text(HOLE, (run.place,), given | {run.output, MANY})
+        shell.emit((shell.explained(unknown, run.place, lambda: f"what {code(run.name)} prints is not worked out"),))
+        return None
+    marks: set[Mark] = {run.output} if run.name in filters.FILTERS or run.name in ("jq", "yq") else set()
+    if shell.play.fault in given and run.name not in _PRINTERS:
+        marks |= given - {MANY}
+        shell.emit(() if lines else (streams.nothing(frozenset(marks)),))
+    shell.emit(tuple(line.marked(marks) for line in lines))
+    return bool(lines) and not (run.name.endswith("grep") and filters.counted_none(args, lines))
 
 
 def _output(shell: "Shell", name: str, args: list[Text]) -> Lines:
@@ -76,7 +94,7 @@ def _output(shell: "Shell", name: str, args: list[Text]) -> Lines:
 
     def read(files: list[Text]) -> Lines:
         if files:
-            return tuple(line for file in files for line in file_lines(shell, file))
+            return streams.said(tuple(line for file in files for line in file_lines(shell, file)))
         return (UNKNOWN,) if shell.state.stdin is None else shell.state.stdin
 
     if name == "tee":
@@ -93,12 +111,7 @@ def _output(shell: "Shell", name: str, args: list[Text]) -> Lines:
 
 
 def listed_by_script(shell: "Shell", run: Run) -> Lines | None:
-    """What a small Python program prints about a data file; also the few things that `git` and `xargs` print."""
-    if run.line.startswith("git ") and run.line.endswith("rev-parse --show-toplevel"):
-        return (Text(ROOT),)
-    if run.line == "xargs" and shell.state.stdin is not None:
-        whole = joined(shell.state.stdin, " ")
-        return (whole.reading(" ".join(whole.data.split())),)
+    """What a small Python program prints about a data file."""
     if run.name != "python" and not run.name.endswith(".py"):
         return None
     from rules.model.shell.listers import printed_by

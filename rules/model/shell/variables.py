@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from rules.core.marks import Marks
+from rules.core.marks import Gap, Marks
 from rules.core.values import HOLE
-from rules.model.world.texts import MANY, Text, derived, either_lines, either_text
+from rules.model.world.texts import MANY, Lines, Text, derived, either_lines, either_text
 
 
 class Variable(Struct, frozen=True):
@@ -42,5 +42,14 @@ def either_variable(first: Variable, second: Variable, marks: Marks) -> Variable
     else:
         lines = either_lines(tuple(first.items.values()), tuple(second.items.values()))
         items = {str(index): line for index, line in enumerate(lines)}
-    items = {key: item.marked(marks) for key, item in items.items()}
+    items = {key: decided_by(item, marks) for key, item in items.items()}
     return Variable(items, first.exported or second.exported, is_array, first.associative)
+
+
+def decided_by(text: Text, marks: Marks) -> Text:
+    """A text that is known whichever way a condition went does not rest on that condition's gaps."""
+    return text.marked([mark for mark in marks if not isinstance(mark, Gap)] if text.known else marks)
+
+
+def file_of(lines: Lines) -> Variable:
+    return Variable({str(index): line for index, line in enumerate(lines)}, is_array=True)

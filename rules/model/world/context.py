@@ -1,19 +1,20 @@
 """What a command inherits from whatever starts it."""
 
 import posixpath
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from rules.core.marks import Happening
+from rules.core.marks import NO_MARKS, Happening, Marks
 from rules.core.place import Place
 from rules.core.values import HOLE, ROOT
 from rules.model.world.faults import Fault
 from rules.model.world.outcome import Outcome
 from rules.model.world.texts import Lines, Text
-from rules.model.world.tree import Environment
+from rules.model.world.tree import Environment, Node
 from rules.repo.project import Project, repository_path
 
 MAX_DEPTH = 12
@@ -22,20 +23,34 @@ FUEL = 60_000
 
 Spawn = Callable[[Sequence[Text], Place, "Context"], Outcome]
 """Starts a command. The context holds its environment, folder and input."""
+Program = Callable[[Node, "Context"], Outcome]
+"""Plays one kind of command: reads its node's `argv`, and completes the node with its limit and with what it runs."""
 Seen = TypeVar("Seen")
+
+
+def _no_machine(argv: Sequence[Text], place: Place, context: "Context") -> Outcome:
+    raise RuntimeError("this context only resolves paths")
 
 
 class Play(Struct):
     """One run of a lane, script or test. Everything below that root shares it."""
 
-    spawn: Spawn | None = None
+    spawn: Spawn = _no_machine
     healthy: bool = False
     """Unknown programs exit 0 and unknown checks hold. Otherwise each may go either way, as a worst case needs."""
     fault: Fault | None = None
+    strikes: int = 0
+    """How often `spawn` has answered with the fault."""
+    records: bool = False
+    """Each shell adds a `Record` of its assignments, sums, loops and branches to `seen`."""
+    any_caller: bool = False
+    """Nothing is known of who starts the root, so a variable's default rules out no branch."""
     wanted: frozenset[str] | None = None
     """The test files that a runner enters. Of the others it assumes what it does of an unknown program."""
     files: set[str] = field(default_factory=set)
     fuel: int = FUEL
+    spent: Counter[str] = field(default_factory=Counter)
+    """The steps that each costly script has taken, so that one with dozens of callers is followed for the first few."""
     containers: dict[str, "Context"] = field(default_factory=dict)
     """How each named container was started, for a later `docker exec`."""
     seen: list[object] = field(default_factory=list)
@@ -55,7 +70,7 @@ class Context(Struct, frozen=True):
     project: Project
     cwd: str | None = ""
     """A folder of the repository; None where it is unknown or lies outside."""
-    env: Environment = field(default_factory=dict)
+    env: Mapping[str, Text] = field(default_factory=dict)
     symbol: str = ""
     stack: tuple[str, ...] = ()
     """The scripts and targets that are running, outermost first."""
@@ -63,8 +78,12 @@ class Context(Struct, frozen=True):
     """Folders of a container, each with the repository's folder that it shows."""
     shallow: bool = False
     """Follow wrappers and shell scripts only: not Python, pytest or build tools."""
-    stdin: str | None = None
-    """What the command is fed, where that is known."""
+    stdin: Lines | None = None
+    """What the command is fed. None where that is unknown."""
+    unheard: bool = False
+    """Nothing reads what the command prints, so a shell need not work it out."""
+    control: Marks = NO_MARKS
+    """What the conditions that lead to the command depend on."""
     written: Mapping[str, Lines] = field(default_factory=dict)
     """The files that earlier commands wrote, by `file_key`."""
     play: Play = field(default_factory=Play)
@@ -79,7 +98,8 @@ class Context(Struct, frozen=True):
 
     def within(self, *, env: Environment | None = None, **changes: Any) -> "Context":
         """A copy with these fields changed, and with `env` added to the environment."""
-        return replace(self, env={**self.env, **env} if env else self.env, **changes)
+        added = {name: Text.of(word) for name, word in env.items()} if env else None
+        return replace(self, env={**self.env, **added} if added else self.env, **changes)
 
     def entering(self, key: str) -> "Context | None":
         """The context inside a script or a target. None where that would recurse or go too deep."""
@@ -103,8 +123,8 @@ class Context(Struct, frozen=True):
 
     def file_key(self, word: str) -> str:
         """One spelling for a file, wherever it is named from."""
-        path = self.path(word)
-        return posixpath.normpath(word) if path is None else f"{ROOT}/{path}"
+        path = None if word.startswith(HOLE) else self.path(word.replace(HOLE, "\0"))
+        return posixpath.normpath(word) if path is None else f"{ROOT}/{path}".replace("\0", HOLE)
 
     def locate(self, word: str) -> str | None:
         """The repository's file that the word names."""

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from rules.core.place import Place
 from rules.core.regex import regex
 from rules.core.values import Value
+from rules.model.world.texts import Text
 from rules.model.world.tree import Limit, Word
 
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -36,4 +37,5 @@ def limit_from(
     """The limit that an argument sets. Zero turns a limit off."""
     if word is None or (seconds := parse(word.data)) == 0:
         return None
-    return Limit(None if seconds is None else Value(seconds, word.origins or (place,)), place, name)
+    value = None if seconds is None else Value(seconds, word.origins or (place,))
+    return Limit(value, place, name, marks=Text.of(word).marks)

@@ -5,19 +5,20 @@ from collections.abc import Collection, Sequence
 from msgspec import Struct, field
 
 from rules.core.values import HOLE, Value
+from rules.model.world.texts import Text
 from rules.model.world.tree import Word
 
 
 class Flags(Struct):
-    given: list[tuple[str, Word]] = field(default_factory=list)
-    rest: tuple[Word, ...] = ()
+    given: list[tuple[str, Text]] = field(default_factory=list)
+    rest: tuple[Text, ...] = ()
     incomplete: bool = False
     """An unknown word stood among the options."""
 
-    def all(self, *names: str) -> list[Word]:
+    def all(self, *names: str) -> list[Text]:
         return [value for name, value in self.given if name in names]
 
-    def get(self, *names: str) -> Word | None:
+    def get(self, *names: str) -> Text | None:
         """The value that was given last."""
         return next(reversed(self.all(*names)), None)
 
@@ -34,7 +35,7 @@ def flag_set(names: str) -> frozenset[str]:
 
 
 def split_flags(
-    words: Sequence[Word],
+    given: Sequence[Word],
     *,
     valued: Collection[str] = (),
     switches: Collection[str] | None = None,
@@ -44,7 +45,7 @@ def split_flags(
 
     Underscores in a flag's name become hyphens.
     """
-    flags, index = Flags(), 0
+    flags, index, words = Flags(), 0, [Text.of(word) for word in given]
     while index < len(words):
         word = words[index]
         if word.data == HOLE and index + 1 < len(words) and _may_follow_options(words[index + 1].data):
@@ -64,7 +65,7 @@ def split_flags(
             flags.given.append((name, words[index]))
             index += 2 if name in pairs else 1
             continue
-        flags.given.append((name, Value(attached, word.origins)))
+        flags.given.append((name, word.reading(attached)))
     flags.rest = tuple(words[index:])
     return flags
 
@@ -78,7 +79,7 @@ def _may_follow_options(word: str) -> bool:
     return word.startswith(("-", "python", "pytest", "bash", "torchrun", "./")) or word.endswith((".py", ".sh"))
 
 
-def assignments(words: Sequence[Word]) -> dict[str, Word]:
+def assignments(words: Sequence[Word]) -> dict[str, Text]:
     """The variables that `NAME=value` words set."""
-    parts = ((word.data.partition("="), word.origins) for word in words)
-    return {name: Value(value, origins) for (name, equals, value), origins in parts if equals and name.isidentifier()}
+    parts = ((word.data.partition("="), Text.of(word)) for word in words)
+    return {name: word.reading(value) for (name, equals, value), word in parts if equals and name.isidentifier()}

@@ -10,6 +10,8 @@ from rules.core.values import HOLE, Value
 from rules.model.world.flags import flag_set, split_flags
 from rules.model.world.tree import Kind, Node, Word
 
+_ALIASES = {"py.test": "pytest", "gmake": "make", "pip3": "pip", "coverage3": "coverage"}
+_PYTHON = regex(r"(python|pypy)[\d.]*(\.exe)?")
 _RUNNERS = ("pytest", "ctest", "nosetests", "bats", "lit", "llvm-lit", "gtest-parallel")
 _LISTING_FLAGS = ("--collect-only", "--co", "--version", "--help", "-h", "--show-only", "--gtest_list_tests", "--list")
 _TEST_VERBS = (
@@ -138,7 +140,7 @@ def installs(node: Node) -> list[Word] | None:
     rest = split_flags(words).rest
     if not rest or rest[0].data not in ("install", "add", "sync", "create"):
         return None
-    wanted = []
+    wanted: list[Word] = []
     for before, word in itertools.pairwise(rest):
         if word.data in ("-r", "--requirement"):
             wanted.append(Value("-r", word.origins))
@@ -154,3 +156,8 @@ def short_form(node: Node) -> str:
     paths = [word.partition("::")[0] for flag, word in pairs if flag != "-c" and _PATH.fullmatch(word)]
     short = [path.rpartition("/")[2] or path if len(path) > 40 or HOLE in path else path for path in paths]
     return " ".join([node.name, *(modules or short)[:1]])
+
+
+def program_name(word: str) -> str:
+    name = word.rpartition("/")[2]
+    return "python" if _PYTHON.fullmatch(name) else _ALIASES.get(name, name)

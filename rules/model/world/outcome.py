@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from msgspec import Struct, field
 
+from rules.core.marks import NO_MARKS, Marks
 from rules.model.world.texts import Lines, Status
 from rules.model.world.tree import Node
 
@@ -14,6 +15,8 @@ class Outcome(Struct, frozen=True, kw_only=True):
     status: Status
     stdout: Lines = ()
     stderr: Lines = ()
+    silence: Marks = NO_MARKS
+    """What it depends on that `stdout` has no more lines than these. An empty output has no other place for marks."""
     written: Mapping[str, Lines] = field(default_factory=dict)
     """The files that it leaves changed, by their absolute or rooted path, each with all of its content."""
     missing: bool = False

@@ -20,12 +20,14 @@ MANY = Mark()
 """It stands for an unknown number of words."""
 
 
-class Text(Struct, frozen=True):
-    data: str
-    origins: tuple[Place, ...] = ()
+class Text(Value[str], frozen=True):
     marks: Marks = NO_MARKS
     rows: tuple["Text", ...] = ()
     """Its lines, where each has origins of its own."""
+
+    @classmethod
+    def of(cls, word: Value[str]) -> "Text":
+        return word if isinstance(word, Text) else cls(word.data, word.origins)
 
     @property
     def known(self) -> bool:
@@ -149,6 +151,8 @@ class Status(Struct, frozen=True):
     def or_else(self, other: "Status") -> "Status":
         if not (self.may_pass or self.may_fail):
             return other
+        if not (other.may_pass or other.may_fail):
+            return self
         return Status(
             self.may_pass or other.may_pass,
             self.may_fail or other.may_fail,
@@ -156,6 +160,17 @@ class Status(Struct, frozen=True):
             self.passes_with | other.passes_with,
             self.code if self.code == other.code else None,
         )
+
+    def and_then(self, other: "Status") -> "Status":
+        """The status of two things in a row, of which the second counts only if the first has passed."""
+        if not self.may_pass:
+            return self
+        later = replace(other, passes_with=other.passes_with | self.passes_with)
+        return self.failed().or_else(later) if self.may_fail else later
+
+    def failing_as(self, code: int) -> "Status":
+        """For a program that has one exit code for any failure of what it runs."""
+        return replace(self, code=None if self.may_pass else code) if self.may_fail else self
 
 
 PASSED = Status.of(True)

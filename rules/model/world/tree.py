@@ -5,21 +5,14 @@ from enum import Enum, auto
 
 from msgspec import Struct, field
 
+from rules.core.marks import NO_MARKS, Marks
 from rules.core.place import Place
-from rules.core.regex import regex
-from rules.core.values import HOLE, Value
+from rules.core.values import Value
+from rules.model.world.texts import Text
 
 Word = Value[str]
 """One argument of a command. Unknown stretches are `HOLE`."""
 Environment = Mapping[str, Word]
-
-_FIGURE = regex(r"\d[\d:.-]*[smhd]?")
-
-
-def shareable(word: Word) -> Word:
-    """Callers pass the same text on by different lines. Only for a figure are those lines evidence."""
-    kept = 0 if HOLE in word.data else 1
-    return word if len(word.origins) <= kept or _FIGURE.fullmatch(word.data) else Value(word.data, word.origins[:kept])
 
 
 class Kind(Enum):
@@ -53,6 +46,8 @@ class Limit(Struct, frozen=True):
     platform_default: bool = False
     per_test: bool = False
     """It holds for each test below the node, not for the node as a whole."""
+    marks: Marks = NO_MARKS
+    """What its value depends on."""
 
 
 class Loss(Struct, frozen=True):
@@ -79,7 +74,9 @@ class Node(Struct, eq=False, kw_only=True):
     """The lines that make it run: the list entry that a loop is at, the call of the function that holds it."""
     symbol: str = ""
     """The function or job whose text holds it."""
-    argv: tuple[Word, ...] = ()
+    argv: tuple[Text, ...] = ()
+    control: Marks = NO_MARKS
+    """What the conditions that lead to it depend on."""
     env: Environment = field(default_factory=dict)
     cwd: str | None = ""
     """A folder of the repository; None where it is unknown or lies outside."""

@@ -11,11 +11,11 @@ from rules.core.regex import regex
 from rules.core.values import HOLE
 from rules.legacy.budgets.figures.claims import DURATION, Remark
 from rules.legacy.budgets.figures.remarks import may_state_time, python_remarks, timed_passages
+from rules.legacy.launch.survey import survey
 from rules.legacy.python.data import Opaque
 from rules.legacy.python.module import load
 from rules.legacy.suites.collect import tests_in
 from rules.legacy.suites.model import Axis, Test
-from rules.model.shell.survey import survey
 from rules.repo.project import Project
 
 _AMOUNT = r"\d{1,12}(?: ?[KMG](?:i?B)?\b)?"

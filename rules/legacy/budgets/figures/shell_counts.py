@@ -25,9 +25,9 @@ from rules.legacy.budgets.figures.tallies import (
     singular,
     stated_counts,
 )
+from rules.legacy.launch.survey import Survey
 from rules.legacy.suites.runners import selection_of
 from rules.model.shell.files import is_shell_script
-from rules.model.shell.survey import Survey
 from rules.model.world.tree import Node, Order
 from rules.repo.project import Project
 

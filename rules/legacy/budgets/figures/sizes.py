@@ -10,13 +10,13 @@ from msgspec import Struct
 from rules.core.place import Place
 from rules.core.prose import code, counted
 from rules.core.regex import regex
-from rules.facts.shell_sources import blocks_in
 from rules.facts.view import View
 from rules.legacy.budgets.figures.tallies import Tally, case_tallies, listed_tally
+from rules.legacy.launch.shell_sources import blocks_in
+from rules.legacy.launch.survey import Survey, survey
 from rules.legacy.python.module import Module, last_name, load
 from rules.legacy.suites.collect import tests_in
 from rules.model.shell.files import is_shell_script
-from rules.model.shell.survey import Survey, survey
 from rules.repo.project import Project
 from rules.syntax.yaml_nodes import parse_yaml
 

@@ -10,9 +10,9 @@ from rules.core.prose import code, figure
 from rules.core.regex import regex
 from rules.legacy.budgets.figures.claims import DURATION, ELSEWHERE, Remark, Sum, agrees, seconds_of, sums_in
 from rules.legacy.budgets.figures.remarks import timed_passages
+from rules.legacy.launch.survey import survey
 from rules.model.shell.files import is_shell_script
 from rules.model.shell.record import Loop
-from rules.model.shell.survey import survey
 from rules.model.world.tree import Limit
 from rules.repo.project import Project
 

@@ -209,7 +209,7 @@ def _setting(
 def _computed(project: Project, place: Place) -> Value[float] | None:
     if not is_shell_script(project, place.path):
         return None
-    from rules.model.shell.survey import survey
+    from rules.legacy.launch.survey import survey
 
     facts = survey(project, place.path)
     values = [each.value for each in facts.assignments if each.place.line == place.line] if facts else []

@@ -12,10 +12,10 @@ from rules.legacy.budgets.figures.claims import DURATION, Remark, unit_seconds
 from rules.legacy.budgets.figures.remarks import may_state_time, python_remarks, text_remarks
 from rules.legacy.budgets.figures.timed_lines import DEFAULTS, TimedLine, amount_of, python_times
 from rules.legacy.launch.selected import tests_of_file
+from rules.legacy.launch.survey import survey
 from rules.legacy.python.module import Module, last_name, load
 from rules.legacy.python.values import evaluate, number
 from rules.model.shell.files import is_shell_script
-from rules.model.shell.survey import survey
 from rules.model.world.budget import worst_case
 from rules.repo.project import Project
 

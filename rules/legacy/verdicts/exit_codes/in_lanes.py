@@ -14,6 +14,7 @@ from rules.core.regex import regex
 from rules.core.values import HOLE, Value
 from rules.facts.lanes import lanes_in
 from rules.facts.view import View
+from rules.legacy.launch.trees import root_of
 from rules.legacy.programs.program import Program, program_of, script_program
 from rules.legacy.programs.python_script import is_runner, script_of, script_words
 from rules.legacy.python.launch_calls import may_launch
@@ -40,7 +41,7 @@ def lane_verdicts(view: View, scripts: list[str]) -> Iterator[Verdict]:
     """`scripts` are those in focus that can pass falsely."""
     project, seen = view.project, set()
     for lane in lanes_in(view):
-        for node, above in lane.root.walk():
+        for node, above in root_of(lane).walk():
             key = (node.place, tuple(word.data for word in node.argv))
             if node.kind is not Kind.COMMAND or key in seen or not _is_judged_here(node, above):
                 continue
@@ -56,7 +57,7 @@ def lane_verdicts(view: View, scripts: list[str]) -> Iterator[Verdict]:
                             judge=Judge.RUNNER, program=program, false_pass=one, place=node.place, route=route
                         )
             if node.name == "python" and node.children:
-                yield from _python_runner(project, node.argv, Context(project, node.cwd, node.env))
+                yield from _python_runner(project, node.argv, Context(project, node.cwd).within(env=node.env))
     for path in filter(is_runner, view.harness_files(".py")):
         yield from _python_runner(project, [Value("python"), Value(path)], Context(project))
 

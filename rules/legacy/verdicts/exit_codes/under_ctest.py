@@ -8,13 +8,14 @@ from rules.core.place import Place
 from rules.core.prose import code
 from rules.core.values import HOLE
 from rules.facts.view import View
+from rules.legacy.launch.machine import outlining
 from rules.legacy.programs.program import Program, behind_unknown_launcher, native_false_passes, program_of
 from rules.legacy.verdicts.exit_codes.verdict import Judge, Verdict
 from rules.model.native.c.program import CProgram
 from rules.model.native.cmake.model import Build, CTest
 from rules.model.native.cmake.reader import GOOGLE_SKIP_PATTERN, LIST_FILE, build_around
 from rules.model.native.outcomes.notices import FalsePass, Topic
-from rules.model.runners.ctest import ctest_node
+from rules.model.runners.ctest import run_test
 from rules.model.world.context import Context
 from rules.model.world.patterns import found
 from rules.repo.project import Project
@@ -51,7 +52,7 @@ def _verdicts(project: Project, build: Build, test: CTest, touched: set[str]) ->
     files |= {path for word in sources if word.endswith((".py", ".sh")) and (path := project.locate(word, test.folder))}
     if touched.isdisjoint(files) or not project.options.covers(test.place.path):
         return
-    root = ctest_node(test, Context(project, shallow=True), None)
+    root = run_test(test, outlining(Context(project, shallow=True)), None).node
     for launched, above in root.walk():
         node = (HOLE in launched.name and behind_unknown_launcher(launched)) or launched
         own = (

@@ -116,7 +116,7 @@ class _Job(Struct, frozen=True):
             sources=("\n".join(word.data for word in self.variables.values()),),
         )
 
-    def _lay_out(self) -> Node:
+    def _lay_out(self, blocks: Blocks) -> Node:
         env = {name.upper().replace(".", "_"): word for name, word in self.variables.items()}
         root = Node(kind=Kind.LANE, name=self.name, place=self.place, symbol=self.name, env=env, loss=_loss(self.spec))
         if "timeoutInMinutes" in self.spec:
@@ -125,7 +125,7 @@ class _Job(Struct, frozen=True):
             root.limit = platform_default(HOUR, self.place, "timeoutInMinutes")
         if not self.spec["steps"]:
             root.opaque = "its steps are not in this repository"
-        blocks = Blocks(self.project, self.name)
+        blocks.job = self.name
         enabled = (spec for spec in self.spec["steps"] if spec["enabled"].text != "false")
         for conditional, specs in groupby(enabled, key=_is_conditional):
             steps = [self._step(spec, env, blocks) for spec in specs]

@@ -74,6 +74,8 @@ class Contexts(Struct, frozen=True):
             return _field(*operands)
         if expression.operator in ("&&", "||"):
             return _either(expression.operator, *operands)
+        if expression.operator == "call" and not operands:
+            return self.known.get(f"{expression.value}()")
         if expression.operator == "call":
             return _call(str(expression.value), operands)
         return _derived(_operate(expression.operator, operands), operands)

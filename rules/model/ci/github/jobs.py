@@ -7,7 +7,7 @@ from rules.core.values import HOLE, ROOT, Value
 from rules.model.ci.blocks import STRICT, Blocks, snippet
 from rules.model.ci.data import as_list, as_text, leaves
 from rules.model.ci.github.expressions import Contexts
-from rules.model.ci.github.steps import Steps, tolerated, variables
+from rules.model.ci.github.steps import Steps, perhaps_tolerated, tolerated, variables
 from rules.model.ci.lane import Fuel
 from rules.model.ci.limits import HOUR, MINUTE, limit_from, platform_default
 from rules.model.world.tree import Kind, Limit, Node
@@ -37,25 +37,27 @@ class Job(Struct, frozen=True):
         return tuple(map(as_text, leaves(as_list(self.contexts.read(self.spec["runs-on"]))))) or (HOLE,)
 
 
-def lay_out(job: Job) -> Node:
+def lay_out(job: Job, blocks: Blocks) -> Node:
+    blocks.job = job.key
     spec, contexts = job.spec, job.contexts
     env = _BUILT_IN | variables(contexts, job.workflow["env"], spec["container"]["env"], spec["env"])
     root = Node(kind=Kind.LANE, name=job.key, place=job.place, symbol=job.key, env=env, loss=tolerated(contexts, spec))
     if spec["uses"]:
-        return _foreign_call(job, root)
+        return _foreign_call(job, root, blocks)
     minutes = spec["timeout-minutes"]
     stated = limit_from(contexts.read(minutes), minutes.place, "timeout-minutes", MINUTE)
     root.limit = stated or platform_default(6 * HOUR, job.place, "timeout-minutes")
     steps = Steps(
         project=job.project,
         job=job.key,
-        blocks=Blocks(job.project, job.key),
+        blocks=blocks,
         fuel=Fuel(job.project, job.place.path),
         defaults=job.workflow["defaults"]["run"].fields | spec["defaults"]["run"].fields,
         on_windows=any("windows" in label.lower() for label in job.runner),
         checkout=_checkout_folder(job),
     )
     root.children = steps.lay_out(spec["steps"], contexts, env)
+    blocks.settle(root, perhaps_tolerated(blocks.own_status(root), contexts, spec))
     return root
 
 
@@ -66,7 +68,7 @@ def _checkout_folder(job: Job) -> str:
     return min((as_text(job.contexts.read(given["path"])).strip("./") for given in own), key=len, default="")
 
 
-def _foreign_call(job: Job, root: Node) -> Node:
+def _foreign_call(job: Job, root: Node, blocks: Blocks) -> Node:
     """A workflow that cannot be read. Such workflows commonly take the commands to run, and a limit."""
     uses, given = job.spec["uses"].text or "", job.spec["with"]
     root.opaque = f"it calls {uses}, which is not in this repository"
@@ -76,7 +78,5 @@ def _foreign_call(job: Job, root: Node) -> Node:
         if name.lower().startswith("timeout") and in_minutes:
             root.limit = limit_from(job.contexts.read(value), value.place, name, MINUTE) or root.limit
     if script := given["script"]:
-        root.children = [
-            Blocks(job.project, job.key).run([snippet(job.contexts.read(script), script)], root.env, "", STRICT)
-        ]
+        root.children = [blocks.run([snippet(job.contexts.read(script), script)], root.env, "", STRICT)]
     return root

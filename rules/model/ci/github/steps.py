@@ -7,20 +7,26 @@ from collections.abc import Mapping
 from msgspec import Struct
 from msgspec.structs import replace
 
+from rules.core.marks import Gap, Marks
+from rules.core.prose import code
 from rules.core.regex import regex
-from rules.core.values import ROOT, Value
+from rules.core.values import HOLE, ROOT, Value
 from rules.model.ci.blocks import BARE, ERREXIT, STRICT, Blocks, Shell, shell_from, snippet
 from rules.model.ci.data import Record, as_text, as_word, record
 from rules.model.ci.github.expressions import Contexts, condition_of
 from rules.model.ci.github.guards import Guard, guard_of, in_branches
+from rules.model.ci.github.progress import ASKS_FOR_STATUS, Progress, SkippedStep
 from rules.model.ci.lane import Fuel
 from rules.model.ci.limits import MINUTE, attempts, limit_from
+from rules.model.ci.mentions import text_of
+from rules.model.world.texts import PASSED, Status, Text
 from rules.model.world.tree import Environment, Kind, Loss, Node, Word
 from rules.repo.project import Project, repository_path
 from rules.syntax.yaml_nodes import Yaml, parse_yaml
 
 _RETRY_ACTION = regex(r"[\w-]+/(retry|retry-action|action-retry|wretry\.action)\b", re.IGNORECASE)
 _COMMAND_INPUTS = ("run", "command", "commands", "cmd", "script", "args", "entrypoint")
+_OUTPUT_SET = regex(r"""echo +["']?([\w-]+)=.*GITHUB_OUTPUT""")
 _MAX_NESTING = 10
 
 
@@ -38,6 +44,15 @@ def tolerated(contexts: Contexts, spec: Yaml, key: str = "continue-on-error") ->
     return Loss("continue-on-error", spec[key].place) if as_text(contexts.read(spec[key])) == "true" else None
 
 
+def perhaps_tolerated(status: Status, contexts: Contexts, spec: Yaml) -> Status:
+    """Under a `continue-on-error` whose value is unknown, a failure may or may not count."""
+    setting = spec["continue-on-error"]
+    if not status.may_fail or HOLE not in as_text(contexts.read(setting)):
+        return status
+    gap = Gap(setting.place, f"`continue-on-error` is {code(setting.text)}, which is known only when the job runs")
+    return Status(fails_with=status.fails_with | {gap}, passes_with=status.passes_with)
+
+
 class Steps(Struct, frozen=True, kw_only=True):
     """What the steps of one job, or of one composite action, share."""
 
@@ -53,17 +68,47 @@ class Steps(Struct, frozen=True, kw_only=True):
 
     def lay_out(self, steps: Yaml, outer: Contexts, outer_env: Environment) -> list[Node]:
         guarded: list[tuple[Guard, Node]] = []
-        for spec in steps:
-            inherited = {**outer_env, **self.blocks.exported}
-            own = variables(outer.having(env=record(inherited, complete=False)), spec["env"])
-            env = inherited | own
-            contexts = outer.having(env=record(env, complete=False))
-            condition = condition_of(spec["if"])
-            if spec.fields and contexts.holds(condition) is not False and self.fuel.spend():
-                guarded.append((guard_of(condition, contexts), self._step(spec, contexts, env)))
+        progress = Progress(self.blocks.play)
+        for spec in (each for listed in steps for each in listed["parallel"] or [listed] if each.fields):
+            so_far, inherited = outer.having(**progress.contexts()), {**outer_env, **self.blocks.exported}
+            own = variables(so_far.having(env=record(inherited, complete=False)), spec["env"])
+            pasted = {name: progress.marks_in(spec["env"][name].text or "", inherited) for name in own}
+            env = inherited | {name: Text.of(word).marked(pasted[name]) for name, word in own.items()}
+            contexts = so_far.having(env=record(env, complete=False))
+            condition, written = condition_of(spec["if"]), spec["if"].text or ""
+            if not (progress.status.may_pass or ASKS_FOR_STATUS.search(written)):
+                continue
+            runs, control = contexts.holds(condition), progress.marks_in(written, env)
+            if runs is False:
+                self.blocks.play.seen.append(SkippedStep(spec.place, spec["if"].place, control))
+            elif self.fuel.spend():
+                if runs is None:
+                    control |= {Gap(spec["if"].place, f"{code(written)} is decided only when the job runs")}
+                step = self._run(spec, contexts, env, progress, control, surely=bool(runs))
+                guarded.append((guard_of(condition, contexts), step))
         return in_branches(guarded)
 
-    def _step(self, spec: Yaml, contexts: Contexts, env: Environment) -> Node:
+    def _run(
+        self, spec: Yaml, contexts: Contexts, env: Environment, progress: Progress, control: Marks, *, surely: bool
+    ) -> Node:
+        blocks, play = self.blocks, self.blocks.play
+        strikes, blocks.outputs = play.strikes, {}
+        inputs = text_of(self.project, spec["run"] or spec["with"])
+        step = self._step(spec, contexts, env, control, progress.marks_in(inputs, env))
+        own = blocks.own_status(step)
+        if not step.children and play.fault in (told := control | progress.marks_in(inputs, env)):
+            own = Status(fails_with=told | {Gap(step.place, f"the action {code(step.name)} may judge what it is told")})
+        if not surely and play.strikes == strikes:
+            own = own.or_else(PASSED)
+        blocks.settle(step, perhaps_tolerated(own, contexts, spec))
+        outputs = blocks.outputs if spec["run"] else {}
+        if surely and HOLE not in outputs:
+            unset = Text("", marks=frozenset([play.fault] if play.fault and play.strikes > strikes else []))
+            outputs = dict.fromkeys(_OUTPUT_SET.findall(spec["run"].text or ""), unset) | outputs
+        progress.add(spec["id"].text, own, blocks.status_of(step), outputs)
+        return step
+
+    def _step(self, spec: Yaml, contexts: Contexts, env: Environment, control: Marks, pasted: Marks) -> Node:
         uses, minutes = as_text(contexts.read(spec["uses"])), spec["timeout-minutes"]
         folder = spec["working-directory"] or self.defaults.get("working-directory")
         step = Node(
@@ -71,14 +116,15 @@ class Steps(Struct, frozen=True, kw_only=True):
             name=spec["name"].text or spec["id"].text or uses.partition("@")[0] or "run",
             place=spec.place,
             symbol=self.job,
+            control=control,
             env=env,
             cwd=self._folder(as_text(contexts.read(folder)) if folder else ""),
             limit=limit_from(contexts.read(minutes), minutes.place, "timeout-minutes", MINUTE),
             loss=tolerated(contexts, spec),
         )
         if spec["run"]:
-            script = snippet(contexts.read(spec["run"]), spec["run"])
-            step.children = [self.blocks.run([script], env, step.cwd, self._shell(spec, contexts))]
+            script = replace(snippet(contexts.read(spec["run"]), spec["run"]), marks=pasted)
+            step.children = [self.blocks.run([script], env, step.cwd, self._shell(spec, contexts), control)]
         elif uses.startswith("./"):
             self._enter_action(step, uses, spec["with"], contexts)
         elif _RETRY_ACTION.match(uses) and spec["with"]["command"]:

@@ -137,14 +137,14 @@ class _Job(Struct, frozen=True):
             sources=(self.whole["variables"], script),
         )
 
-    def _lay_out(self) -> Node:
+    def _lay_out(self, blocks: Blocks) -> Node:
         env, tolerance = self._environment(), self._setting("allow_failure")
         root = Node(kind=Kind.LANE, name=self.name, place=self.place, symbol=self.name, env=env, limit=self._limit(env))
         if tolerance.text == "true" and self.spec["when"].text != "manual":
             root.loss = Loss("continue-on-error", tolerance.place)
         if self.spec["extends"] or not self.spec["script"]:
             root.opaque = "part of the job is not in this repository"
-        blocks = Blocks(self.configuration.project, self.name)
+        blocks.job = self.name
         for name, keys in (("script", ("before_script", "script")), ("after_script", ("after_script",))):
             if pieces := [Snippet(line.text or "", line.place) for line in self._lines(*keys)]:
                 step = Node(kind=Kind.STEP, name=name, place=self.spec[name].place, symbol=self.name, env=env)

@@ -59,10 +59,11 @@ def read_jenkinsfile(project: Project, path: str) -> list[Lane]:
     return [lane]
 
 
-def _lay_out(project: Project, program: list[Statement], place: Place) -> Node:
+def _lay_out(project: Project, program: list[Statement], place: Place, blocks: Blocks) -> Node:
+    blocks.job = "pipeline"
     functions = {each.tokens[1].text: each for each in program if _defines_function(each)}
     env = {"CI": Value("true"), "WORKSPACE": Value(ROOT)}
-    reader = _Reader(Blocks(project, "pipeline"), Fuel(project, place.path), functions, env, {})
+    reader = _Reader(blocks, Fuel(project, place.path), functions, env, {})
     nodes = reader.nodes([statement for statement in program if not _defines_function(statement)])
     root = Node(kind=Kind.LANE, name="pipeline", place=place, symbol="pipeline", children=nodes)
     if len(nodes) == 1 and nodes[0].name == "pipeline" and nodes[0].times == Value(1):

@@ -68,7 +68,8 @@ class _Job(Struct, frozen=True):
             matrix=matrix,
         )
 
-    def _lay_out(self) -> Node:
+    def _lay_out(self, blocks: Blocks) -> Node:
+        blocks.job = self.name
         env = with_variables({"WORKSPACE": Value(ROOT)}, Yaml(self.place, fields=self.row), self.spec["env"])
         minutes = self.spec["timeout_minutes"]
         limit = limit_from(expanded(minutes, env), minutes.place, "timeout_minutes", MINUTE)
@@ -79,15 +80,15 @@ class _Job(Struct, frozen=True):
                 selector = text_of(self.project, step["containerSelector"] or step["agentSelector"])
                 by_container.setdefault(selector, []).append(step)
         root.order = Order.PARALLEL  # each container works through its own steps
-        root.children = [self._group(self._steps(steps, env)) for steps in by_container.values()]
+        root.children = [self._group(self._steps(steps, env, blocks)) for steps in by_container.values()]
         return root
 
     def _group(self, nodes: list[Node], order: Order = Order.SEQUENCE) -> Node:
         return Node(kind=Kind.GROUP, name="steps", place=nodes[0].place, symbol=self.name, order=order, children=nodes)
 
-    def _steps(self, steps: Sequence[Yaml], env: Environment) -> list[Node]:
+    def _steps(self, steps: Sequence[Yaml], env: Environment, blocks: Blocks) -> list[Node]:
         nodes: list[Node] = []
-        allocation, blocks = None, Blocks(self.project, self.name)
+        allocation = None
         for together, run in groupby(steps, key=lambda step: step["parallel"].text == "true"):
             if together:
                 side_by_side = self._group([self._step(step, env, blocks) for step in run], Order.PARALLEL)

@@ -2,6 +2,7 @@ import pytest
 
 from rules.core.place import Place
 from rules.core.values import HOLE, Value
+from rules.legacy.launch.trees import files_of, root_of
 from rules.model.ci.data import as_text, record
 from rules.model.ci.github.expressions import Contexts
 from rules.model.ci.github.syntax import parse
@@ -61,7 +62,7 @@ def test_matrix_rows_have_their_own_title_runner_and_limit(lanes_of):
       steps: [run: pytest]
     """
     lanes = lanes_of({WORKFLOW: workflow(text, on="{push: {paths: ['src/**']}}")})
-    assert [(lane.title, lane.runner[1], lane.image, limit_of(lane.root)) for lane in lanes] == [
+    assert [(lane.title, lane.runner[1], lane.image, limit_of(root_of(lane))) for lane in lanes] == [
         ("test (a100, 12.10)", "a100", "cuda:12.10", 1200),
         ("test (h100, 12.10)", "h100", "cuda:12.10", 3000),
         ("test (h100, 13)", "h100", "cuda:13", 3000),
@@ -74,7 +75,7 @@ def test_matrix_rows_have_their_own_title_runner_and_limit(lanes_of):
 
 def test_job_without_a_limit_has_the_default(lanes_of):
     (lane,) = lanes_of(job("pytest", minutes=None))
-    assert (limit_of(lane.root), lane.root.limit.platform_default) == (21600, True)
+    assert (limit_of(root_of(lane)), root_of(lane).limit.platform_default) == (21600, True)
 
 
 @pytest.mark.parametrize(
@@ -116,12 +117,12 @@ def test_reusable_workflow_runs_through_its_callers(lanes_of):
     inputs = "{workflow_call: {inputs: {minutes: {default: 15}, command: {default: pytest few}}}}"
     callee = "run:\n  timeout-minutes: ${{ inputs.minutes }}\n  steps:\n    - run: ${{ inputs.command }}"
     lanes = lanes_of({WORKFLOW: workflow(callers), ".github/workflows/run.yml": workflow(callee, inputs)})
-    assert [(lane.title, limit_of(lane.root), commands(lane), bool(lane.root.opaque)) for lane in lanes] == [
+    assert [(lane.title, limit_of(root_of(lane)), commands(lane), bool(root_of(lane).opaque)) for lane in lanes] == [
         ("quick / run", 900, ["pytest few"], False),
         ("Full / run", 5400, ["pytest all"], False),
         ("foreign", None, ["pytest far"], True),
     ]
-    assert lanes[1].root.limit.seconds.origins[0] == Place.at(WORKFLOW, 4)
+    assert root_of(lanes[1]).limit.seconds.origins[0] == Place.at(WORKFLOW, 4)
 
 
 def test_a_manual_default_rules_out_no_step(lanes_of):
@@ -145,7 +146,7 @@ def test_retry_inside_a_composite_action(lanes_of):
     caller = workflow("a:\n  steps:\n    - {uses: ./.github/actions/test, with: {suite: unit}}")
     (lane,) = lanes_of({WORKFLOW: caller, ".github/actions/test/action.yml": action})
     assert (commands(lane), seconds(lane)) == (["pytest unit"], 1200)
-    assert ".github/actions/test/action.yml" in lane.files & lane.reach
+    assert ".github/actions/test/action.yml" in files_of(lane) & lane.reach
 
 
 @pytest.mark.parametrize(
@@ -198,7 +199,7 @@ def test_matrix_from_another_job(lanes_of, command, files, limits):
       steps: [run: "${{{{ matrix.row.run }}}}"]
     """
     lanes = [lane for lane in lanes_of({WORKFLOW: workflow(text), **files}) if lane.job == "test"]
-    assert [limit_of(lane.root) for lane in lanes] == limits
+    assert [limit_of(root_of(lane)) for lane in lanes] == limits
     assert commands(lanes[0]) == (["pytest a"] if limits[0] else [])
 
 
@@ -206,7 +207,7 @@ def test_workflows_and_actions_that_call_themselves_end(lanes_of):
     text = f"a: {{uses: ./{WORKFLOW}}}\nb: {{steps: [uses: ./loop]}}"
     action = "runs: {using: composite, steps: [uses: ./loop, uses: ./loop]}"
     lanes = lanes_of({WORKFLOW: workflow(text), "loop/action.yml": action})
-    assert [any(node.opaque for node, _ in lane.root.walk()) for lane in lanes] == [True, True]
+    assert [any(node.opaque for node, _ in root_of(lane).walk()) for lane in lanes] == [True, True]
 
 
 def test_a_huge_matrix_is_cut_to_what_github_allows(lanes_of):
@@ -216,6 +217,6 @@ def test_a_huge_matrix_is_cut_to_what_github_allows(lanes_of):
 
 def test_a_broken_workflow_is_an_unknown_lane(lanes_of):
     (lane,) = lanes_of({WORKFLOW: "jobs: [unclosed"})
-    assert lane.root.opaque
+    assert root_of(lane).opaque
     assert lane.mentions("pytest")
     assert "not valid YAML" in lane.project.unread[WORKFLOW]

@@ -1,6 +1,7 @@
 import pytest
 
 from rules.core.place import Place
+from rules.legacy.launch.trees import root_of
 from rules.model.ci.gitlab.pipeline import duration_seconds
 from rules.model.world.budget import worst_case
 from tests.lanes import commands, hides_failure, limit_of, node_named, seconds
@@ -28,8 +29,8 @@ def test_buildkite_steps_are_jobs_of_their_own(lanes_of):
     first, second, flaky = lanes_of({".buildkite/pipeline.yml": pipeline})
     assert (first.title, second.title, first.runner, first.image) == ("test a100", "test b200", ("a100",), "cuda")
     assert (commands(first), node_named(first, "pytest").cwd) == (["pytest unit --gpu a100"], "python")
-    assert (limit_of(first.root), first.root.times.data, hides_failure(first)) == (1200, 1, False)
-    assert (flaky.id, flaky.root.limit, hides_failure(flaky)) == ("flaky", None, True)
+    assert (limit_of(root_of(first)), root_of(first).times.data, hides_failure(first)) == (1200, 1, False)
+    assert (flaky.id, root_of(flaky).limit, hides_failure(flaky)) == ("flaky", None, True)
 
 
 @pytest.mark.parametrize(
@@ -73,9 +74,9 @@ def test_gitlab_includes_extends_defaults_and_references(lanes_of):
     first, _, lint = lanes_of({".gitlab-ci.yml": main, "ci/shared.yml": shared})
     assert (first.title, first.image, first.runner) == ("test: [a100]", "cuda:a100", ("gpu",))
     assert commands(first) == ["pytest first", "pytest unit -m fast --gpu a100"]
-    assert (limit_of(first.root), seconds(first), hides_failure(first)) == (1200, 350, False)
+    assert (limit_of(root_of(first)), seconds(first), hides_failure(first)) == (1200, 350, False)
     assert node_named(first, "pytest").place == Place.at("ci/shared.yml", 3)
-    assert (lint.root.limit.platform_default, hides_failure(lint)) == (True, True)
+    assert (root_of(lint).limit.platform_default, hides_failure(lint)) == (True, True)
 
 
 def test_gitlab_parts_from_elsewhere_or_in_a_circle_are_unknown(lanes_of):
@@ -85,7 +86,7 @@ def test_gitlab_parts_from_elsewhere_or_in_a_circle_are_unknown(lanes_of):
     b: {extends: b, script: [!reference [b, script]]}
     """
     lanes = lanes_of({".gitlab-ci.yml": main})
-    assert [(bool(lane.root.opaque), lane.root.limit.platform_default) for lane in lanes] == [(True, False)] * 3
+    assert [(bool(root_of(lane).opaque), root_of(lane).limit.platform_default) for lane in lanes] == [(True, False)] * 3
 
 
 def test_gitlab_child_pipeline_with_a_header(lanes_of):
@@ -129,8 +130,8 @@ def test_azure_templates_parameters_and_matrix(lanes_of):
     """
     gpu, plain = lanes_of({".azure-pipelines/main.yml": main, ".azure-pipelines/templates/test.yml": template})
     assert commands(gpu) == ["pytest unit --cuda 12 -n …", "pytest nccl --cuda 12 -n …", "pytest fast"]
-    assert (gpu.title, gpu.runner, limit_of(gpu.root), seconds(gpu)) == ("gpu cuda12", ("a100",), 2400, 700)
-    assert (limit_of(plain.root), plain.root.limit.platform_default, hides_failure(plain)) == (3600, True, True)
+    assert (gpu.title, gpu.runner, limit_of(root_of(gpu)), seconds(gpu)) == ("gpu cuda12", ("a100",), 2400, 700)
+    assert (limit_of(root_of(plain)), root_of(plain).limit.platform_default, hides_failure(plain)) == (3600, True, True)
 
 
 def test_azure_template_that_doubles_itself_is_given_up(lanes_of):
@@ -173,10 +174,10 @@ def test_jenkinsfile(lanes_of):
     """
     (lane,) = lanes_of({"Jenkinsfile": text})
     assert commands(lane) == [f"pytest {name}" for name in ("unit", "a", "b", "full", "few")]
-    assert (limit_of(lane.root), seconds(lane), lane.runner) == (7200, 600 + 300 + 50, ("gpu",))
+    assert (limit_of(root_of(lane)), seconds(lane), lane.runner) == (7200, 600 + 300 + 50, ("gpu",))
     assert node_named(lane, "pytest").cwd == "python"
     assert node_named(lane, "parallel").place.line == 12
-    assert [term.cap.origins[0].line for term in worst_case(lane.root).terms][:2] == [8, 5]
+    assert [term.cap.origins[0].line for term in worst_case(root_of(lane)).terms][:2] == [8, 5]
 
 
 def test_jenkinsfile_nested_too_deeply(lanes_of):
@@ -214,7 +215,7 @@ def test_jenkins_matrix_steps_share_an_allocation(lanes_of, asks):
 def test_list_entries_count_where_the_key_names_its_unit(lanes_of):
     table = '{"a": {"timeout_minutes": 5, "command": "pytest a"}, "b": {"timeout": 5, "command": "pytest b"}}'
     (lane,) = lanes_of({"ci/suites.json": table})
-    assert (lane.id, limit_of(lane.root), commands(lane)) == ("a", 300, ["pytest a"])
+    assert (lane.id, limit_of(root_of(lane)), commands(lane)) == ("a", 300, ["pytest a"])
 
 
 def test_a_system_without_a_reader_is_an_unknown_lane(lanes_of):
@@ -233,5 +234,5 @@ def test_steps_that_the_monorepo_plugin_starts_are_lanes(lanes_of):
                   config: {label: unit, command: pytest $$SUITE, env: [SUITE=tests/unit]}
     """
     chooser, unit = lanes_of({".buildkite/pipeline.yml": pipeline})
-    assert chooser.root.opaque is None
-    assert ["pytest", "tests/unit"] in [[word.data for word in node.argv] for node, _ in unit.root.walk()]
+    assert root_of(chooser).opaque is None
+    assert ["pytest", "tests/unit"] in [[word.data for word in node.argv] for node, _ in root_of(unit).walk()]

@@ -3,6 +3,7 @@ import pytest
 from rules.core.options import Options, OutsideLimit
 from rules.facts.lanes import all_lanes, ci_lanes, lanes_in
 from rules.facts.view import View
+from rules.legacy.launch.trees import root_of
 from tests.lanes import WORKFLOW, job, limit_of, workflow
 from tests.repos import change_of, project_of
 
@@ -65,7 +66,7 @@ def test_library_code_and_docs_cost_no_read():
 @pytest.mark.parametrize(("pattern", "minutes", "limit"), [("gp*", None, 900), (WORKFLOW, 10, 600), ("cpu", 30, 1800)])
 def test_a_limit_from_the_options_holds_where_it_is_tighter(pattern, minutes, limit):
     with project_of(job("pytest", minutes=minutes), Options(limits=(OutsideLimit(pattern, 900, 3),))) as project:
-        assert limit_of(all_lanes(project)[0].root) == limit
+        assert limit_of(root_of(all_lanes(project)[0])) == limit
 
 
 def test_a_new_input_concerns_only_the_jobs_that_read_it():
@@ -93,7 +94,7 @@ def test_rows_that_share_a_python_script_keep_their_own_values():
         """
     with project_of({WORKFLOW: workflow(rows), "ci/run.py": script}) as project:
         for lane in ci_lanes(project):
-            *_, (tool, above) = lane.root.walk()
+            *_, (tool, above) = root_of(lane).walk()
             assert (tool.name, f"{limit_of(above[-1]):g}", tool.env["CARD"].data) == tuple(lane.matrix.values())
 
 
@@ -104,7 +105,7 @@ def test_a_long_script_is_followed_for_its_first_callers_only():
         {".github/workflows/a.yml": f"on: push\njobs:\n  a:\n    steps:\n{steps}", "ci/cli.sh": script}
     ) as tree:
         (lane,) = all_lanes(tree)
-        runs = [node for node, _ in lane.root.walk() if node.name == "ci/cli.sh"]
+        runs = [node for node, _ in root_of(lane).walk() if node.name == "ci/cli.sh"]
         assert (bool(runs[0].children), bool(runs[-1].opaque), tree.unread) == (True, True, {})
 
 
@@ -112,5 +113,5 @@ def test_a_function_that_walks_a_tree_leaves_nothing_unread():
     script = 'walk() {\n  gh api "$1" | while read -r child; do\n    walk "$child"\n  done\n}\nwalk top | sort\n'
     with project_of({"ci/test.sh": script}) as tree:
         (lane,) = all_lanes(tree)
-        assert any(node.name == "gh" for node, _ in lane.root.walk())
+        assert any(node.name == "gh" for node, _ in root_of(lane).walk())
         assert tree.unread == {}

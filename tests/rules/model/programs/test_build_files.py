@@ -5,7 +5,7 @@ import pytest
 from rules.core.place import Place
 from rules.core.prose import printable
 from rules.core.values import Value
-from rules.model.machine import launch
+from rules.legacy.launch.machine import launch
 from rules.model.native.cmake.reader import build_around
 from rules.model.native.sources import binaries_of, sources_of
 from rules.model.world.context import Context

@@ -3,8 +3,8 @@
 from rules.core.place import Place
 from rules.core.prose import printable
 from rules.core.values import Value
+from rules.legacy.launch.machine import launch
 from rules.legacy.programs.pytest_run import file_launches
-from rules.model.machine import launch
 from rules.model.world.context import Context
 from rules.model.world.tree import Kind, Order
 from tests.repos import project_of
@@ -24,7 +24,7 @@ def leaves(root):
 
 def script(files, line="python ci/run.py", env=None):
     with project_of(files) as project:
-        context = Context(project, env={name: Value(value) for name, value in (env or {}).items()})
+        context = Context(project).within(env={name: Value(value) for name, value in (env or {}).items()})
         return launch([Value(word) for word in line.split()], Place.at("ci.sh", 1), context)
 
 

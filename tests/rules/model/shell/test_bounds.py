@@ -2,7 +2,7 @@
 
 import pytest
 
-from rules.model.shell.survey import survey
+from rules.legacy.launch.survey import survey
 from rules.model.world.budget import worst_case
 from tests.repos import project_of
 from tests.shell_trees import arguments, named, tree_of

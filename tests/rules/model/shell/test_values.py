@@ -3,9 +3,9 @@ import subprocess
 
 import pytest
 
-from rules.model.shell.survey import survey
+from rules.legacy.launch.survey import survey
 from tests.repos import project_of
-from tests.shell_trees import arguments, named, outcome_of, tree_of
+from tests.shell_trees import arguments, named, tree_of
 from tests.tools import need
 
 SAME_AS_BASH = [
@@ -122,13 +122,6 @@ def test_lists_are_followed_through_the_repository(script, expected):
 def test_a_command_names_the_record_that_makes_it_run():
     tree = tree_of("while read a b; do timeout $b job; done < <(python3 list.py suite.json)", FILES)
     assert [str(node.reasons[0]) for node in named(tree, "timeout")] == ["suite.json:2", "suite.json:4"]
-
-
-def test_the_caller_sees_what_is_exported_and_written_for_later_steps():
-    outcome = outcome_of('export A=1; B=2; echo "C=$B" >> "$GITHUB_ENV"; probe && echo D=4 >> $GITHUB_ENV')
-    assert {name: word.data for name, word in outcome.env.items()} == {"A": "1"}
-    assert outcome.github_env["C"].data == "2"
-    assert not outcome.github_env["D"].data.isascii()
 
 
 def test_a_survey_gives_the_facts_behind_a_timeout():

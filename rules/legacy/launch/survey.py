@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from rules.core.marks import NO_MARKS, Marks
 from rules.core.place import Place
+from rules.legacy.launch.machine import outlining
 from rules.model.shell.execution import call
 from rules.model.shell.files import shebang_options
 from rules.model.shell.interpreter import OutOfFuelError, Process, Scenario, Shell
@@ -67,13 +68,13 @@ def what_if(project: Project, source: str | Inline, scenario: Scenario | None) -
         follow(shell, lambda: start_script(shell, source, script, None))
     else:
         return None
-    status, reached, unsure = shell.state.status, reaching_exit(shell), shell.unsure
+    status, reached, unsure = shell.state.status, reaching_exit(shell), shell.unsure.reason if shell.unsure else None
     _call_the_rest(shell)
     return Survey(root, shell.record, comments, status, reached, frozenset(shell.context.files), shell.broken, unsure)
 
 
 def _surveyor(root: Node, context: Context, options: frozenset[str], scenario: Scenario | None) -> Shell:
-    shell = Shell(root, context, options)
+    shell = Shell(root, outlining(context), options)
     shell.surveying, shell.scenario = True, scenario
     return shell
 

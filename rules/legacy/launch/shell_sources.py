@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from rules.core.regex import regex
 from rules.facts.lanes import Lane, lanes_in
 from rules.facts.view import View
+from rules.legacy.launch.trees import root_of
 from rules.model.ci.mentions import text_of
 from rules.model.shell.files import SUFFIXES, is_test_script
 from rules.model.shell.run import Inline, InlineNode
@@ -41,7 +42,7 @@ def blocks_in(view: View, wanted: re.Pattern[str]) -> Iterator[tuple[Inline, Lan
     for lane in lanes_in(View(project, paths, base=view.base)) if paths else ():
         if lane.system == "script" or not _may_hold(lane, wanted, paths):
             continue
-        for node, _ in lane.root.walk():
+        for node, _ in root_of(lane).walk():
             if isinstance(node, InlineNode) and node.place.path in paths and node.place not in seen:
                 seen.add(node.place)
                 if any(wanted.search(piece.text) for piece in node.source.pieces):

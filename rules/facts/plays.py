@@ -1,0 +1,123 @@
+"""Runs of a lane, a script or a command on the model: healthy, with one fault, or open to any outcome."""
+
+from collections.abc import Mapping, Sequence
+from enum import Enum, auto
+from typing import TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from rules.core.marks import Gap, Happening, gaps_in, trace_in
+from rules.core.place import Place
+from rules.model.ci.blocks import Blocks
+from rules.model.ci.lane import Lane
+from rules.model.ci.scripts import script_lane
+from rules.model.machine import new_context
+from rules.model.world.context import FUEL, Play
+from rules.model.world.faults import Fault
+from rules.model.world.texts import Lines, Status, Text
+from rules.model.world.tree import Environment, Node
+from rules.repo.project import Project
+
+Seen = TypeVar("Seen")
+
+
+class Colour(Enum):
+    GREEN = auto()
+    RED = auto()
+    UNKNOWN = auto()
+
+
+class Played(Struct, frozen=True):
+    root: Node
+    status: Status
+    play: Play
+    steps: int
+    """What it has cost."""
+    written: Mapping[str, Lines]
+    stdout: Lines = ()
+    """Of a command. Nothing reads a lane's."""
+
+    @property
+    def seen(self) -> list[object]:
+        return self.play.seen
+
+    def all_seen(self, kind: type[Seen]) -> list[Seen]:
+        return self.play.all_seen(kind)
+
+    @property
+    def files(self) -> set[str]:
+        """Those that it read or looked for, apart from the CI files that declare the lane."""
+        return self.play.files
+
+    @property
+    def colour(self) -> Colour:
+        """In a healthy play unknown checks hold, so only a failure that the fault has a part in casts doubt."""
+        status = self.status
+        if not status.may_pass:
+            return Colour.RED
+        may_fail = status.may_fail and (not self.play.healthy or self.play.fault in status.fails_with)
+        return Colour.UNKNOWN if may_fail else Colour.GREEN
+
+    @property
+    def gaps(self) -> tuple[Gap, ...]:
+        """What an unknown colour rests on."""
+        return gaps_in(self.status.fails_with) if self.colour is Colour.UNKNOWN else ()
+
+    @property
+    def trace(self) -> tuple[Happening, ...]:
+        """The rows that decide the colour. `all_seen(Happening)` has those that came to nothing too."""
+        return trace_in(self.status.passes_with if self.colour is Colour.GREEN else self.status.fails_with)
+
+
+def play_lane(
+    project: Project,
+    lane: Lane,
+    *,
+    healthy: bool = False,
+    fault: Fault | None = None,
+    wanted: frozenset[str] | None = None,
+) -> Played:
+    """All of the lane's steps as one run. A play with no fault is worked out once."""
+    if fault is None:
+        return project.derived(_played, lane, healthy, None, wanted)
+    return _played(project, lane, healthy, fault, wanted)
+
+
+def play_script(
+    project: Project,
+    path: str,
+    *,
+    healthy: bool = False,
+    fault: Fault | None = None,
+    wanted: frozenset[str] | None = None,
+) -> Played:
+    """A shell or Python script that no lane launches."""
+    return play_lane(project, project.derived(script_lane, path), healthy=healthy, fault=fault, wanted=wanted)
+
+
+def play_command(
+    project: Project,
+    argv: Sequence[str],
+    place: Place,
+    *,
+    healthy: bool = False,
+    fault: Fault | None = None,
+    wanted: frozenset[str] | None = None,
+    cwd: str | None = "",
+    env: Environment | None = None,
+) -> Played:
+    context = new_context(project, healthy=healthy, fault=fault, wanted=wanted, cwd=cwd, env=env)
+    outcome = context.play.spawn([Text(word) for word in argv], place, context)
+    steps = FUEL - context.play.fuel
+    return Played(outcome.node, outcome.status, context.play, steps, outcome.written, outcome.stdout)
+
+
+def _played(project: Project, lane: Lane, healthy: bool, fault: Fault | None, wanted: frozenset[str] | None) -> Played:
+    context = new_context(project, healthy=healthy, fault=fault, wanted=wanted)
+    # Whoever starts a script by hand may set any of its switches. A worst case is that of its defaults.
+    context.play.any_caller = healthy and lane.system == "script"
+    blocks = Blocks(replace(context, unheard=True))
+    root = lane.run(blocks)
+    steps = blocks.steps or FUEL - context.play.fuel
+    return Played(root, blocks.status_of(root), context.play, steps, blocks.context.written)
