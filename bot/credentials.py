@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from bot.settings import Settings
-from rules.core.errors import InputError
+from rules.api import InputError
 
 FILE_NAME = "credentials.json"
 _FORMAT = 1

@@ -19,7 +19,7 @@ from bot.settings import Settings
 from bot.store.database import Database, DatabaseDownError
 from bot.store.inbox import Inbox
 from bot.workers.pool import WorkerPool
-from rules.core.errors import InputError
+from rules.api import InputError
 
 _RETRY_SECONDS = 2
 log = structlog.get_logger(__name__)

@@ -9,7 +9,8 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from rules.core.errors import InputError
+from bot import caps
+from rules.api import InputError
 
 PREFIX = "SKIPJACK_"
 MIN_TOKEN_LENGTH = 16
@@ -69,8 +70,8 @@ class Settings(BaseSettings):
     catch_up_seconds: Seconds = 300
 
     analysis_workers: int = Field(default=2, ge=1, le=64)
-    analysis_seconds: Seconds = 60
-    analysis_memory_mb: int = Field(default=2000, ge=200)
+    analysis_seconds: Seconds = caps.DEFAULT_SECONDS
+    analysis_memory_mb: int = Field(default=caps.DEFAULT_MEMORY_MB, ge=caps.LEAST_MEMORY_MB)
 
     llm_base_url: WebAddress | None = None
     llm_model: str | None = None

@@ -9,7 +9,7 @@ from textwrap import dedent
 
 from rules.core.options import Options
 from rules.engine import reviewing as engine
-from rules.engine.analysis import open_change
+from rules.engine.analysis import open_change, review_change
 from rules.engine.catalog import rule_named
 from rules.repo.git import Repository
 
@@ -70,3 +70,18 @@ def review(files, base=None, rule=None, options=None, description=""):
 
 def places(report):
     return [str(finding.place) for finding in report.findings]
+
+
+def review_since(opened, pushed, base=None, rules=None, options=None):
+    """The report on a change after its second push, with the fate of each finding of the first."""
+    with tempfile.TemporaryDirectory() as folder:
+        start, first, second = (commit(folder, files) for files in (base or {}, opened, pushed))
+        with Repository(folder) as repo:
+            earlier = review_change(open_change(repo, start, first, options or Options()), rules)
+            report = review_change(open_change(repo, start, second, options or Options()), rules, earlier)
+    assert earlier.errors == report.errors == []
+    return report
+
+
+def states(report):
+    return [fate.state for _, fate in report.earlier]

@@ -22,10 +22,7 @@ from bot.review.reconcile import Reviewer
 from bot.review.summary import Summariser
 from bot.settings import Settings, load_settings
 from bot.workers.pool import WorkerPool
-from rules.core.errors import InputError
-from rules.core.finding import Severity
-from rules.core.prose import counted, printable
-from rules.facts.view import DESCRIPTION_PATH
+from rules.api import DESCRIPTION_PATH, InputError, Severity, counted, printable
 
 _RETRY_SECONDS = (1, 10)
 _LONGEST_WAIT_SECONDS = 120

@@ -7,8 +7,9 @@ import sys
 from msgspec import to_builtins
 
 from bot.cli import revisions
-from rules.core.errors import InputError
-from rules.legacy.budgets.overview import overview
+from bot.cli.capped import WHOLE_TREE_SECONDS, capped
+from bot.cli.reporting import CLEAN, INCOMPLETE
+from rules import api
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,15 +20,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    with revisions.open_project(arguments) as project:
-        lanes = overview(project, arguments.lanes)
-        if arguments.lanes and not lanes:
-            raise InputError(f"no lane's name or file holds {' or '.join(map(repr, arguments.lanes))}")
-        unread = [{"path": path, "reason": reason} for path, reason in sorted(project.unread.items())]
-        if arguments.format == "json":
-            print(json.dumps({"lanes": to_builtins(lanes), "unread": unread}, indent=2))
-        else:
-            from bot.formats.timeline import print_budgets
+    with api.Repository(arguments.repo) as repo, api.tree_of(repo, arguments.rev) as tree:
+        options, _ = revisions.options_at(repo, tree)
+        found = capped(
+            repo,
+            lambda: _budgets(repo, tree, options, arguments.lanes),
+            lambda left: api.Budgets([], {left.path: left.reason}),
+            WHOLE_TREE_SECONDS,
+        )
+    if arguments.format == "json":
+        unread = [{"path": path, "reason": reason} for path, reason in found.unread.items()]
+        print(json.dumps({"lanes": to_builtins(found.lanes), "unread": unread}, indent=2))
+    else:
+        from bot.formats.timeline import print_budgets
 
-            print_budgets(lanes, project.unread, sys.stdout, everything=arguments.all or bool(arguments.lanes))
-    return 3 if unread else 0
+        print_budgets(found.lanes, found.unread, sys.stdout, everything=arguments.all or bool(arguments.lanes))
+    return INCOMPLETE if found.unread else CLEAN
+
+
+def _budgets(repo: api.Repository, tree: str, options: api.Options, wanted: list[str]) -> api.Budgets:
+    found = api.budget(repo, tree, options, wanted)
+    if wanted and not found.lanes:
+        raise api.InputError(f"no lane's name or file holds {' or '.join(map(repr, wanted))}")
+    return found

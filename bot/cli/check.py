@@ -1,45 +1,41 @@
 """`skipjack check`: reviews a change."""
 
 import argparse
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from bot.cli import reporting, revisions, run_evidence
-from rules.core.errors import InputError
-from rules.engine.analysis import open_change, review_change
-from rules.engine.report import Report
-from rules.repo.git import Repository
-from rules.repo.project import Project
+from bot.cli.capped import capped
+from rules import api
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     revisions.add_repo(parser)
     parser.add_argument("--base", metavar="REV", help="the branch that it is to join (default: the default branch)")
     parser.add_argument("--head", metavar="REV", help="the change's last commit (default: the working tree)")
+    parser.add_argument("--since", metavar="REV", help="an earlier head of the change: say what became of its findings")
     run_evidence.add_arguments(parser)
     reporting.add_report_flags(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    with Repository(arguments.repo) as repo:
-        if arguments.fix:
-            if arguments.head is not None or not repo.has_work_tree:
-                raise InputError("--fix writes to the working tree, so it needs one, and goes without --head")
-            from bot.cli.fixing import fix_all
-
-            fix_all(lambda: _review(repo, arguments))
-        with _review(repo, arguments) as (report, project):
-            return reporting.show(report, project, arguments)
+    with api.Repository(arguments.repo) as repo:
+        if arguments.fix and (arguments.head is not None or not repo.has_work_tree):
+            raise api.InputError("--fix writes to the working tree, so it needs one, and goes without --head")
+        return reporting.fix_and_show(repo, lambda: _review(repo, arguments), arguments)
 
 
-@contextmanager
-def _review(repo: Repository, arguments: argparse.Namespace) -> Iterator[tuple[Report, Project]]:
+def _review(repo: api.Repository, arguments: argparse.Namespace) -> api.Report:
     rules = reporting.chosen_rules(arguments)
     base = repo.commit(repo.default_branch() if arguments.base is None else arguments.base)
     merge_base = repo.merge_base(base, repo.commit("HEAD" if arguments.head is None else arguments.head))
     options, problems = revisions.options_at(repo, base)
-    with revisions.tree_of(repo, arguments.head) as head:
-        change = open_change(repo, merge_base, head, options, runs=run_evidence.read(arguments, options.skip_patterns))
-        report = review_change(change, rules)
-        report.config_problems = problems
-        yield report, change.head
+    runs = run_evidence.read(arguments, options.skip_patterns)
+    since = None if arguments.since is None else repo.commit(arguments.since)
+
+    def review(head: str) -> api.Report:
+        earlier = api.review(repo, repo.merge_base(base, since), since, options, rules=rules) if since else None
+        return api.review(repo, merge_base, head, options, runs=runs, rules=rules, earlier=earlier)
+
+    with api.tree_of(repo, arguments.head) as head:
+        report = capped(repo, lambda: review(head), reporting.cut_short)
+    report.config_problems = problems
+    return report

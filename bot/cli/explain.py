@@ -5,9 +5,9 @@ import sys
 
 from rich.markdown import Markdown
 
-from bot.cli.reporting import known_rule
 from bot.formats.rule_pages import rule_page
 from bot.formats.terminal import console_for
+from rules.api import known_rule
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

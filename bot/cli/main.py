@@ -9,8 +9,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
-from rules.core.errors import InputError
-from rules.core.prose import printable
+from rules.api import InputError, printable
 
 # Each is a module of this package, with `add_arguments(parser)` and `run(arguments) -> int`.
 COMMANDS = {

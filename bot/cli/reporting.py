@@ -3,16 +3,22 @@
 import argparse
 import json
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from rules.checks.rule import Rule
-from rules.core.errors import InputError
-from rules.core.finding import Severity
-from rules.engine.catalog import RULE_IDS, rule_named
-from rules.engine.report import Report
-from rules.repo.project import Project
+from bot.review.gaps import not_checked
+from rules.api import (
+    Report,
+    Repository,
+    Rule,
+    Severity,
+    Unread,
+    apply_fixes,
+    known_rule,
+    printable,
+)
 
 CLEAN, FINDINGS, FAILED, INCOMPLETE = range(4)
+_MAX_FIX_PASSES = 20
 
 
 def add_only(parser: argparse.ArgumentParser) -> None:
@@ -32,20 +38,27 @@ def add_report_flags(parser: argparse.ArgumentParser) -> None:
     add_only(parser)
 
 
-def known_rule(name: str) -> Rule:
-    rule_id = name.strip().lower().replace("_", "-")
-    if rule_id not in RULE_IDS:
-        from rules.engine.config_reader import nearest
-
-        raise InputError(f"there is no rule {name!r}; {nearest(rule_id, RULE_IDS)}")
-    return rule_named(rule_id)
-
-
 def chosen_rules(arguments: argparse.Namespace) -> Sequence[Rule] | None:
     return [known_rule(name) for name in arguments.only.split(",")] if arguments.only else None
 
 
-def show(report: Report, project: Project, arguments: argparse.Namespace) -> int:
+def cut_short(left: Unread) -> Report:
+    return Report(unread=[left])
+
+
+def fix_and_show(repo: Repository, analyse: Callable[[], Report], arguments: argparse.Namespace) -> int:
+    """`--fix` goes on until nothing is left, since fixes that touch the same lines are made one after the other."""
+    report = analyse()
+    for _ in range(_MAX_FIX_PASSES if arguments.fix else 0):
+        if not (mended := apply_fixes(repo, report)):
+            break
+        for finding in mended:
+            print(printable(f"fixed {finding.rule} at {finding.place}"), file=sys.stderr)
+        report = analyse()
+    return _show(report, arguments)
+
+
+def _show(report: Report, arguments: argparse.Namespace) -> int:
     """Prints the report, and gives the exit status."""
     if arguments.format == "json":
         print(json.dumps(report.to_json(), indent=2))
@@ -57,12 +70,14 @@ def show(report: Report, project: Project, arguments: argparse.Namespace) -> int
         from bot.formats.markdown import as_markdown
 
         print(as_markdown(report))
-    elif report.complete and not (report.findings or report.suppressions or report.touched_tests):
+    elif report.complete and not (report.findings or report.suppressions or report.touched_tests or report.earlier):
+        for line in not_checked(report, str, str):
+            print(printable(line).replace("\n", "\\n"))
         print("No findings.")  # the usual case, for which loading rich would take a twentieth of the run
     else:
         from bot.formats.terminal import print_report
 
-        print_report(report, project, sys.stdout)
+        print_report(report, sys.stdout)
     if any(finding.severity.reaches(Severity(arguments.fail_on)) for finding in report.findings):
         return FINDINGS
     return CLEAN if report.complete else INCOMPLETE

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from bot.formats.rule_pages import TITLES, default_of
 from bot.formats.terminal import COLOURS, console_for, styled
-from rules.engine.catalog import FAMILIES, rule_named
+from rules.api import FAMILIES, rule_named
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

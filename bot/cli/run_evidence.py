@@ -2,12 +2,9 @@
 
 import argparse
 from collections import defaultdict
-from io import BufferedReader
 from pathlib import Path
-from typing import IO
 
-from rules.core.errors import InputError, UnreadableError
-from rules.syntax.runs.evidence import JobRun, Results, RunEvidence
+from rules.api import InputError, JobRun, Output, Results, RunEvidence, UnreadableError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,11 +21,11 @@ def read(arguments: argparse.Namespace, skip_patterns: tuple[str, ...]) -> RunEv
     for flag, values in (("--log", arguments.log), ("--junit", arguments.junit)):
         for job, path in (_job_and_file(flag, value) for value in values):
             try:
-                with path.open("rb") as file:
-                    if flag == "--log":
-                        logs[job].include(_log(file, skip_patterns))
-                    else:
-                        reports[job] += _reports(file, skip_patterns)
+                if flag == "--log":
+                    [log] = Output("log", path, skip_patterns).read_strictly()
+                    logs[job].include(log)
+                else:
+                    reports[job] += Output("artifact", path, skip_patterns).read_strictly()
             except UnreadableError as error:
                 unread.append((str(path), str(error)))
             except OSError as error:
@@ -44,27 +41,3 @@ def _job_and_file(flag: str, value: str) -> tuple[str, Path]:
     if not choices:
         raise InputError(f"{flag} takes JOB=FILE, such as gpu=results/output, not {value!r}")
     return next((choice for choice in choices if choice[1].exists()), choices[0])
-
-
-def _log(file: BufferedReader, skip_patterns: tuple[str, ...]) -> Results:
-    from rules.syntax.runs.log import CUT_SHORT, read_log
-
-    if not (start := file.peek(1)):
-        raise UnreadableError("empty")
-    if start.startswith((b"<?xml", b"<testsuite")):
-        raise UnreadableError("XML, not a log; give it with --junit")
-    results = read_log(file, skip_patterns)
-    if results.cut_short:
-        raise UnreadableError(CUT_SHORT)
-    return results
-
-
-def _reports(file: IO[bytes], skip_patterns: tuple[str, ...]) -> list[Results]:
-    from rules.syntax.runs.archive import read_artifact
-    from rules.syntax.runs.junit import read_junit
-
-    if not str(file.name).lower().endswith(".zip"):
-        return [read_junit(file, skip_patterns)]
-    if reports := read_artifact(file, skip_patterns):
-        return reports
-    raise UnreadableError("it holds no JUnit report")

@@ -4,7 +4,7 @@ import argparse
 import shutil
 from contextlib import ExitStack
 
-from rules.core.errors import InputError
+from rules.api import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -10,7 +10,7 @@ from bot.github.errors import GitHubError, NotFoundError, UnauthorizedError
 from bot.github.models import AppInfo, Delivery, Installation
 from bot.manifest import load_manifest
 from bot.settings import Settings
-from rules.core.errors import InputError
+from rules.api import InputError
 
 _PERMISSIONS_PAGE = "the App's settings, under Permissions & events"
 _WEBHOOK_PAGE = "the App's settings, under General"

@@ -10,7 +10,7 @@ from bot.doctor.diagnosis import Diagnosis, fault, ok, warning
 from bot.review.summary import Summariser
 from bot.settings import Settings
 from bot.store.database import Database, DatabaseDownError, schema_versions
-from rules.core.errors import InputError
+from rules.api import InputError
 
 MIN_GIT = (2, 31)  # the first that takes configuration, and so the token, from the environment
 

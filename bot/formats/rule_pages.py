@@ -3,9 +3,7 @@
 from collections.abc import Mapping
 from textwrap import dedent
 
-from rules.checks.rule import Example, Rule
-from rules.core.prose import fence_for
-from rules.engine.catalog import FAMILIES, all_rules
+from rules.api import FAMILIES, Example, Rule, all_rules, fence_for
 
 TITLES = {
     "skips": "Skips",
@@ -24,6 +22,7 @@ _LANGUAGES = {
     "hip": "cpp",
     "md": "markdown",
 }
+_HIDDEN = "If the flagged change goes on like this, nothing proves it mended, and its finding stays open."
 _SEVERITIES = """\
 | Severity | Meaning |
 |---|---|
@@ -63,7 +62,14 @@ def rule_page(rule: Rule) -> str:
         "## Not flagged",
         *_example(rule.quiet, rule.flagged.base),
     ]
+    if rule.hidden:
+        parts += ["## Not taken for a fix", _HIDDEN, *_files("The next push writes", _written_next(rule, rule.hidden))]
     return "\n\n".join(parts) + "\n"
+
+
+def _written_next(rule: Rule, hidden: Example) -> dict[str, str]:
+    before = {**rule.flagged.base, **rule.flagged.files}
+    return {path: text for path, text in hidden.files.items() if text != before.get(path)}
 
 
 def _tidy(text: str) -> str:

@@ -5,11 +5,7 @@ from importlib.metadata import version
 from typing import Any
 from urllib.parse import quote
 
-from rules.checks.rule import Rule
-from rules.core.finding import Finding, Severity
-from rules.core.place import Place
-from rules.engine.catalog import rule_named
-from rules.engine.report import Report
+from rules.api import Finding, Place, Report, Rule, Severity, rule_named
 
 _LEVELS = {Severity.HIGH: "error", Severity.MEDIUM: "warning", Severity.LOW: "note", Severity.NIT: "note"}
 Json = dict[str, Any]

@@ -7,15 +7,11 @@ from typing import TextIO
 from rich.console import Console
 from rich.text import Text
 
-from rules.core.finding import Finding, Severity
-from rules.core.prose import counted, printable
-from rules.engine.report import Report
-from rules.repo import edits
-from rules.repo.project import Project
+from bot.review.gaps import not_checked
+from rules.api import Finding, Report, Severity, counted, printable
 
 COLOURS = {Severity.HIGH: "bold red", Severity.MEDIUM: "bold yellow", Severity.LOW: "bold cyan", Severity.NIT: "bold"}
 _CODE_SPAN = re.compile(r"(`+)(.+?)\1(?!`)")
-_EXCERPT_LINES = 6
 _MAX_WIDTH = 120
 
 
@@ -31,10 +27,10 @@ def styled(message: str) -> Text:
     return text
 
 
-def print_report(report: Report, project: Project, stream: TextIO) -> None:
+def print_report(report: Report, stream: TextIO) -> None:
     console = console_for(stream)
     for finding in report.findings:
-        print_finding(console, finding, project)
+        print_finding(console, finding)
     for added in report.suppressions:
         _row(
             console, f"{added.place}: adds an ignore for {added.identity.rule}: {added.reason or 'no reason given'}", ""
@@ -42,18 +38,22 @@ def print_report(report: Report, project: Project, stream: TextIO) -> None:
     for row in report.touched_tests:
         jobs = "; ".join(f"{each.status} in {each.job}" for each in row.appearances)
         _row(console, f"{row.place}: {row.name}: {jobs}", "dim")
-    print_gaps(console, report)
+    for finding, fate in report.earlier or ():
+        _row(console, f"earlier: {finding.rule} at {finding.place}: {fate.state}", "dim")
+    for line in not_checked(report, str, str):
+        _row(console, line, "dim")
+    print_unread(console, report)
     _row(console, totals(report), "bold" if report.findings or not report.complete else "green")
 
 
-def print_gaps(console: Console, report: Report) -> None:
+def print_unread(console: Console, report: Report) -> None:
     for file in report.unread:
         _row(console, f"not read: {file.path}: {file.reason}", "yellow")
     for crash in report.errors:
         _row(console, f"{crash.rule} crashed{f' near {crash.path}' if crash.path else ''}: {crash.error}", "red")
 
 
-def print_finding(console: Console, finding: Finding, project: Project) -> None:
+def print_finding(console: Console, finding: Finding) -> None:
     place, colour = finding.place, COLOURS[finding.severity]
     heading = Text.assemble(
         (_one_line(str(place)), "bold"), ": ", (finding.severity, colour), " ", (finding.rule, colour)
@@ -62,11 +62,10 @@ def print_finding(console: Console, finding: Finding, project: Project) -> None:
     for line in styled(finding.message).wrap(console, console.width - 2):
         line.rstrip()
         console.print(Text("  ") + line, soft_wrap=True)
-    lines = project.lines(place.path, needed=False)
-    if excerpt := lines[place.line - 1 : place.end_line][:_EXCERPT_LINES]:
+    if finding.excerpt:
         console.print()
-    for number, source in enumerate(excerpt, place.line):
-        console.print(Text.assemble((f"  {number:>5} │ ", "dim"), _one_line(source)[:200]), soft_wrap=True)
+    for number, source in enumerate(finding.excerpt, place.line):
+        console.print(Text.assemble((f"  {number:>5} │ ", "dim"), _one_line(source)), soft_wrap=True)
     if finding.evidence:
         console.print()
         for row in finding.evidence.split("\n"):
@@ -77,9 +76,8 @@ def print_finding(console: Console, finding: Finding, project: Project) -> None:
         _row(console, f"    {other}  {other.note}", "dim")
     if finding.suggestion:
         console.print("\n  Suggested fix:")
-        for edit in finding.fix:
-            for row in edits.as_diff(edit, lines).split("\n")[1:]:
-                _row(console, f"    {row}", {"+": "green", "-": "red"}.get(row[0], ""))
+        for row in finding.suggested_diff:
+            _row(console, f"    {row}", {"+": "green", "-": "red"}.get(row[0], ""))
     console.print()
 
 

@@ -8,8 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from bot.formats.terminal import console_for
-from rules.core.prose import counted, duration, listed, printable
-from rules.legacy.budgets.overview import Cap, LaneBudget, Timeline
+from rules.api import Cap, LaneBudget, Timeline, counted, duration, listed, printable
 
 _WIDTH = 40
 _MAX_ROWS = 25

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any, TextIO
 
 from bot.formats.terminal import console_for, styled
-from rules.core.prose import code, counted, duration
+from rules.api import code, counted, duration
 
 Entry = dict[str, Any]
 Row = tuple[str, str]

@@ -14,12 +14,18 @@ from bot.github.clones import DOWNLOAD_SUFFIX
 from bot.github.errors import GitHubError, NotFoundError, RateLimitedError, TooLargeError, dispensable
 from bot.github.models import Artifact, Job, WorkflowRun
 from bot.github.repo import RepoClient
-from rules.core.errors import UnreadableError
-from rules.syntax.runs.archive import MAX_ARTIFACT_BYTES
-from rules.syntax.runs.evidence import JobRun, Results, RunEvidence
-from rules.syntax.runs.files import Output, OutputKind
-from rules.syntax.runs.lines import MAX_LOG_BYTES, over
-from rules.syntax.runs.log import CUT_SHORT
+from rules.api import (
+    CUT_SHORT,
+    MAX_ARTIFACT_BYTES,
+    MAX_LOG_BYTES,
+    JobRun,
+    Output,
+    OutputKind,
+    Results,
+    RunEvidence,
+    UnreadableError,
+    over,
+)
 
 MAX_DOWNLOADS = 300
 MAX_TOTAL_ENTRIES = 500_000

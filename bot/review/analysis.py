@@ -4,9 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from rules.engine.report import Report
-from rules.syntax.runs.evidence import Results, RunEvidence
-from rules.syntax.runs.files import Output
+from rules.api import Memo, Output, Report, Repository, Results, RunEvidence, load_options, review
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +18,8 @@ class AnalysisRequest:
     """The tip of the default branch, so that a pull request cannot switch off its own review."""
     description: str = ""
     runs: RunEvidence | None = None
+    earlier: tuple[Memo, ...] = ()
+    """The findings that are on record. Their commits are in the folder too, unless GitHub has lost them."""
 
 
 class Analyser(Protocol):
@@ -31,12 +31,16 @@ class Analyser(Protocol):
 
 
 def analyse(request: AnalysisRequest) -> Report:
-    from rules.engine.analysis import review
-    from rules.engine.config import load_options
-    from rules.repo.git import Repository
-
     with Repository(request.folder) as repo:
         options, problems = load_options(repo, request.config_commit)
-        report = review(repo, request.merge_base, request.head, options, request.description, request.runs)
+        report = review(
+            repo,
+            request.merge_base,
+            request.head,
+            options,
+            description=request.description,
+            runs=request.runs,
+            earlier=request.earlier,
+        )
     report.config_problems = list(problems)
     return report

@@ -62,7 +62,7 @@ class Writer:
         conversation, analysed = situation.conversation, situation.analysed
         threads = dict(conversation.threads)
         for key, thread in conversation.threads.items():
-            is_back = analysed and comes_back(conversation.records[key], analysed.tracked)
+            is_back = analysed and comes_back(conversation.records[key], analysed.report)
             if is_back and thread.resolved and thread.node_id and key not in situation.orders.dismissals:
                 reopened = await self._if_permitted(self.client.unresolve_thread, thread.node_id)
                 threads[key] = replace(thread, resolved=not reopened)

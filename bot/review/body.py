@@ -8,11 +8,10 @@ from bot.review.conversation import Post
 from bot.review.lifecycle import Entry, Situation
 from bot.review.markdown import bullets, link, paragraphs, plain
 from bot.review.markers import Marker, Shown, marked, without_marker
-from bot.review.notices import config_problems, gaps
+from bot.review.notices import config_problems, why_incomplete
 from bot.review.outcome import State
 from bot.review.wording import heading, in_body, in_brief
-from rules.core.finding import Severity
-from rules.core.prose import code, counted, listed
+from rules.api import Severity, code, counted, listed
 
 MAX_BODY = 65_000
 _BOUNDARY = "<!-- skipjack:part -->"
@@ -95,7 +94,7 @@ def _bottom_line(
     if not situation.analysed:
         return f"This commit could not be reviewed: {plain((situation.failure or '').rstrip('.'))}."
     report = situation.analysed.report
-    caveat = "" if report.complete else f" The review is incomplete: {gaps(report)}."
+    caveat = "" if report.complete else f" The review is incomplete: {why_incomplete(report)}."
     still_open = listed(list(dict.fromkeys(_lines_of(entry) for entry in old)))
     if new:
         worst = min((*new, *old), key=lambda entry: entry.record.severity.rank)

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bot.formats.touched_tests import touched_tests_table
 from bot.github.errors import dispensable
 from bot.github.models import CheckRun, PullRequest
 from bot.github.repo import RepoClient
@@ -14,9 +13,9 @@ from bot.review.markdown import paragraphs, plain
 from bot.review.markers import Shown
 from bot.review.notices import config_problems, notices, section
 from bot.review.outcome import State
+from bot.review.touched_tests import touched_tests_table
 from bot.review.wording import in_body
-from rules.core.prose import code, counted
-from rules.engine.report import Report
+from rules.api import Report, code, counted
 
 NAME = "Skipjack"
 _NOT_REVIEWED = "Not reviewed"

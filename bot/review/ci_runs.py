@@ -11,15 +11,7 @@ from bot.github.models import WorkflowRun
 from bot.github.repo import RepoClient
 from bot.github.runs import RunReader
 from bot.review.analysis import Analyser, AnalysisRequest
-from rules.core.options import Options
-from rules.engine.catalog import FAMILIES
-from rules.engine.config import load_options
-from rules.engine.report import Report
-from rules.legacy.runs.skipped_in_ci import TOUCHED_TESTS
-from rules.repo.diff import Diff
-from rules.repo.git import Repository
-from rules.repo.project import is_harness
-from rules.repo.snapshot import Snapshot
+from rules.api import TOUCHED_TESTS, Options, Outline, Report, Repository, load_options
 
 
 async def analyse_with_runs(client: RepoClient, analyser: Analyser, request: AnalysisRequest) -> Report:
@@ -49,13 +41,9 @@ async def _runs_at(client: RepoClient, commit: str) -> list[WorkflowRun]:
 
 
 def _options_if_wanted(request: AnalysisRequest) -> Options | None:
-    """Logs are large, and most changes touch no test, build or CI file."""
     with Repository(request.folder) as repo:
         options = load_options(repo, request.config_commit)[0]
-        paths = Diff(Snapshot(repo, request.merge_base), Snapshot(repo, request.head)).touched
-    enabled = any(options.enabled.get(rule, True) for rule in FAMILIES["runs"])
-    concerned = any(is_harness(path, options) or path.endswith(("CMakeLists.txt", ".cmake", ".sh")) for path in paths)
-    return options if enabled and concerned else None
+        return options if Outline(repo, request.merge_base, request.head).needs_runs(options) else None
 
 
 async def _runs_without_change(client: RepoClient, runs: Sequence[WorkflowRun], merge_base: str) -> list[WorkflowRun]:

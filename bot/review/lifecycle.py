@@ -5,18 +5,13 @@ from dataclasses import dataclass, field
 
 from bot.review.conversation import Conversation
 from bot.review.markdown import Links
-from bot.review.markers import Record, Seen, Shown, digest_of, stored, tag
+from bot.review.markers import Record, Seen, Shown, fields_of
 from bot.review.orders import Orders
 from bot.review.outcome import State
-from bot.review.tracking import Presence, Tracked, head_name
 from bot.review.wording import content_digest, short, short_gist
-from rules.core.finding import Finding
-from rules.core.place import Place
-from rules.core.prose import code
-from rules.engine.report import Report
+from rules.api import Fate, Finding, Memo, Place, Report, code, digest_of, remember
 
-_MAX_OTHER_FILES = 8
-_MAX_MEMBERS = 40
+_NAMES = ("file", "base_path", "naming", "symbol", "subject")
 
 
 @dataclass(frozen=True)
@@ -31,9 +26,10 @@ class Analysed:
 
     report: Report
     seen: Seen
-    tracked: Tracked
     endings: Mapping[str, Ending] = field(default_factory=dict)
     """For each open finding that is now absent, silenced or switched off."""
+    renamed: Mapping[str, Memo] = field(default_factory=dict)
+    """For each finding whose rule has been rebuilt since it was posted: what the rule calls it now."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,7 +66,7 @@ class Entry:
 
 def advanced(situation: Situation) -> list[Entry]:
     """The findings that are on record, as they stand now."""
-    present = situation.analysed.tracked.findings if situation.analysed else {}
+    present = situation.analysed.report.tracked.findings if situation.analysed else {}
     records = situation.conversation.records
     return [Entry(_advance(record, situation), present.get(key)) for key, record in records.items()]
 
@@ -79,7 +75,7 @@ def newcomers(situation: Situation) -> list[Entry]:
     if not (analysed := situation.analysed):
         return []
     entries, taken = [], set(situation.conversation.records)
-    for finding in analysed.tracked.new:
+    for finding in analysed.report.tracked.new:
         key = finding.fingerprint
         while key in taken:  # the finding that had this fingerprint has moved to another file
             key = digest_of(key)
@@ -90,25 +86,8 @@ def newcomers(situation: Situation) -> list[Entry]:
 
 
 def _facts(finding: Finding, analysed: Analysed, before: Record | None = None) -> dict[str, object]:
-    identity = finding.identity
-    known = before.members if before else ()
-    parts = finding.parts or ((finding,) if known else ())
-    members = [(tag(stored(part.identity.symbol)), tag(stored(part.identity.subject))) for part in parts]
-    file = head_name(identity.path, analysed.report)
-    others = dict.fromkeys(stored(place.path) for place in (finding.place, *finding.related))
-    return {
-        "rule": identity.rule,
-        "base_path": stored(identity.path),
-        "symbol": stored(identity.symbol),
-        "subject": stored(identity.subject),
-        "file": file,
-        "other_files": tuple(path for path in others if path != file)[:_MAX_OTHER_FILES],
-        "habit": stored(finding.kind) if parts else "",
-        "spans_files": len({part.identity.path for part in parts}) > 1 or bool(before and before.spans_files),
-        "members": tuple(dict.fromkeys((*members, *known)))[:_MAX_MEMBERS],
+    return fields_of(remember(finding, analysed.report, before.memo if before else None)) | {
         "severity": finding.severity,
-        "path": stored(finding.place.path),
-        "line": finding.place.line,
         "gist": short_gist(finding),
         "digest": content_digest(finding),
         "seen": analysed.seen,
@@ -118,12 +97,14 @@ def _facts(finding: Finding, analysed: Analysed, before: Record | None = None) -
 def _advance(record: Record, situation: Situation) -> Record:
     analysed, now = situation.analysed, situation.now
     thread = situation.conversation.threads.get(record.key)
+    if analysed and (memo := analysed.renamed.get(record.key)):
+        record = record.revised(**fields_of(memo))
     if note := situation.orders.dismissals.get(record.key):
         return _refreshed(record, analysed).turned(State.DISMISSED, note, now)
     if not record.is_open:
-        if not analysed or not comes_back(record, analysed.tracked):
+        if not analysed or not comes_back(record, analysed.report):
             return _refreshed(record, analysed)
-        record = record.revised(**_facts(analysed.tracked.findings[record.key], analysed, record))
+        record = record.revised(**_facts(analysed.report.tracked.findings[record.key], analysed, record))
         record = record.revised(came_back_resolved=bool(thread and thread.may_be_resolved))
         return record.turned(State.OPEN, f"Open again at {short(analysed.seen.commit)}.", now)
     if analysed and (ending := analysed.endings.get(record.key)):
@@ -136,14 +117,14 @@ def _advance(record: Record, situation: Situation) -> Record:
     return record
 
 
-def comes_back(record: Record, tracked: Tracked) -> bool:
-    return record.state not in (State.OPEN, State.DISMISSED) and tracked.presence[record.key] is Presence.PRESENT
+def comes_back(record: Record, report: Report) -> bool:
+    return record.state not in (State.OPEN, State.DISMISSED) and report.tracked.fates[record.key] is Fate.PRESENT
 
 
 def _refreshed(record: Record, analysed: Analysed | None) -> Record:
     """Follows changed figures and renamed files. Lines that merely moved are not worth a write."""
-    if not analysed or not (finding := analysed.tracked.findings.get(record.key)):
+    if not analysed or not (finding := analysed.report.tracked.findings.get(record.key)):
         return record
     facts = _facts(finding, analysed, record)
-    watched = ("file", "base_path", "other_files", "digest") if record.is_open else ("file", "base_path")
+    watched = (*_NAMES, "other_files", "gaps", "digest") if record.is_open else _NAMES
     return record.revised(**facts) if any(facts[name] != getattr(record, name) for name in watched) else record

@@ -4,17 +4,22 @@ import re
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from rules.core.place import Place
-from rules.core.prose import code, fence_for, printable
-from rules.facts.view import DESCRIPTION_PATH
+from rules.api import DESCRIPTION_PATH, Place, code, fence_for, printable
 
 _HARMLESS_WORD = re.compile(r"[(\"']?(?:[^\W_]|['’,;%×=+/-]|(?<=\d)\.(?=\d))*[)\"']?[.,:;?]?|\(?(?:e\.g|i\.e)\.,?")
+_SPAN_OR_WORD = re.compile(r"(?:`[^`]+`|\S)+")
 _AUTOLINKED_WORD = re.compile(r"\bgh-\d|\b[0-9a-f]{7,40}\b", re.IGNORECASE)
 
 
 def plain(text: str, most: int = 300) -> str:
     """Plain text for the middle of a line. Any word that GitHub might act on goes into a code span."""
     words = printable(clipped(text, most)).split()
+    return " ".join(word if _is_harmless(word) else _as_code(word) for word in words)
+
+
+def inert(clause: str) -> str:
+    """A clause of the engine's that ought to quote reviewed code in code spans, made harmless even if it does not."""
+    words = _SPAN_OR_WORD.findall(" ".join(printable(clipped(clause, 300)).split()))
     return " ".join(word if _is_harmless(word) else _as_code(word) for word in words)
 
 

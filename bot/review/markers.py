@@ -1,7 +1,6 @@
 """The hidden markers in which a pull request itself holds the state of its review."""
 
 import base64
-import hashlib
 import re
 import zlib
 from enum import StrEnum
@@ -10,14 +9,11 @@ from typing import Any, NamedTuple, Self
 from pydantic import BaseModel, ConfigDict
 
 from bot.review.outcome import State
-from rules.core.errors import InputError
-from rules.core.finding import Severity
-from rules.core.place import Place
+from rules.api import InputError, Memo, Place, Severity
 
 VERSION = 1
 _FIRST_LINE = re.compile(r"<!-- skipjack:v(\d{1,4}) ([A-Za-z0-9+/=]*) -->(?:\r?\n|\Z)")
 _MAX_DECODED_BYTES = 2_000_000
-_MAX_NAME = 240
 
 
 class Shown(StrEnum):
@@ -42,7 +38,10 @@ class Seen(BaseModel):
 
 
 class Record(BaseModel):
-    """One finding's history. Several markers may hold it; the highest `edition` counts."""
+    """One finding's history. Several markers may hold it; the highest `edition` counts.
+
+    The fields that it shares with the engine's `Memo` are explained there.
+    """
 
     model_config = ConfigDict(frozen=True)
 
@@ -56,18 +55,16 @@ class Record(BaseModel):
     shown: Shown
 
     rule: str
+    naming: int = 1
     base_path: str
     symbol: str
     subject: str
     file: str
-    """The name that the cause's file has at `seen.commit`."""
     other_files: tuple[str, ...] = ()
     habit: str = ""
-    """Where it was posted for several places: their kind. From then on it stands for all of that kind in its file."""
     spans_files: bool = False
-    """The habit was posted for several files, and so stands for its kind in every file."""
     members: tuple[tuple[str, str], ...] = ()
-    """The `tag` of the symbol and of the subject, for each place that the habit has had."""
+    gaps: tuple[str, ...] = ()
 
     severity: Severity
     path: str
@@ -89,12 +86,26 @@ class Record(BaseModel):
     def place(self) -> Place:
         return Place.at(self.path, self.line)
 
+    @property
+    def memo(self) -> Memo:
+        shared = {name: getattr(self, name) for name in _SHARED_FIELDS}
+        seen = self.seen
+        return Memo(key=self.key, is_open=self.is_open, commit=seen.commit, merge_base=seen.merge_base, **shared)
+
     def revised(self, **changes: Any) -> Self:
         return self.model_copy(update=changes | {"edition": self.edition + 1})
 
     def turned(self, state: State, note: str, now: int) -> Self:
         closed_at = None if state is State.OPEN else now
         return self.revised(state=state, note=note, turn=self.turn + 1, closed_at=closed_at)
+
+
+_SHARED_FIELDS = tuple(name for name in Memo.__struct_fields__ if name in Record.model_fields and name != "key")
+
+
+def fields_of(memo: Memo) -> dict[str, Any]:
+    """What a record takes over from a memo."""
+    return {name: getattr(memo, name) for name in _SHARED_FIELDS}
 
 
 class Switch(NamedTuple):
@@ -118,21 +129,6 @@ class Marker(BaseModel):
     opens_thread: bool = False
     turns: dict[str, int] = {}
     """In a review: the turn of every finding when its bottom line was written."""
-
-
-def stored(name: str) -> str:
-    """A path, symbol or subject as records hold it: short, valid Unicode, and still different for different names."""
-    name = name.encode(errors="backslashreplace").decode()
-    return name if len(name) <= _MAX_NAME else f"{name[:100]}…{digest_of(name)}"
-
-
-def tag(name: str) -> str:
-    """Enough of a `stored` name to tell it from others in its file."""
-    return digest_of(name)[:5]
-
-
-def digest_of(*parts: object) -> str:
-    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:12]
 
 
 def marked(marker: Marker, text: str) -> str:

@@ -1,8 +1,8 @@
 """What a report says besides its findings."""
 
-from bot.review.markdown import Links, bullets, plain
-from rules.core.prose import code, listed
-from rules.engine.report import Report
+from bot.review.gaps import not_checked
+from bot.review.markdown import Links, bullets, inert, plain
+from rules.api import Report, code, listed
 
 
 def section(title: str, items: list[str], room: int = 4000) -> str | None:
@@ -18,7 +18,9 @@ def notices(report: Report, links: Links) -> list[str | None]:
         f"{code(added.identity.rule)} at {links.to(added.place)}: {plain(added.reason) or 'no reason given'}"
         for added in report.suppressions
     ]
+    unknown = not_checked(report, links.to, inert)
     return [
+        bullets(unknown) if unknown else None,
         section("Unread", [f"{code(file.path)}: {plain(file.reason)}" for file in report.unread]),
         section("Rules that crashed", crashes),
         section("Ignore comments that this change adds", ignores),
@@ -30,8 +32,8 @@ def config_problems(report: Report, most: int) -> str | None:
     return f"**Mistakes in the configuration** (the defaults stand in)\n{bullets(items, most, 4000)}" if items else None
 
 
-def gaps(report: Report) -> str:
-    """A clause on why the review is incomplete."""
+def why_incomplete(report: Report) -> str:
+    """A clause."""
     unread = report.unread and f"{listed([code(file.path) for file in report.unread], 3)} could not be read"
     crashed = report.errors and f"{listed(sorted({code(crash.rule) for crash in report.errors}), 3)} crashed"
     return ", and ".join(part for part in (unread, crashed) if part)

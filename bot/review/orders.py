@@ -8,7 +8,7 @@ from bot.review.conversation import Conversation, Request
 from bot.review.markdown import plain
 from bot.review.markers import Record, Switch
 from bot.review.outcome import State
-from rules.core.prose import code
+from rules.api import code
 
 ACCEPTED, REFUSED = "+1", "confused"
 _ID = re.compile(r"`?([0-9a-f]{12})\b`?[\s:,.-]*", re.IGNORECASE)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 
-from rules.core.finding import Severity
+from rules.api import Severity
 
 
 class State(StrEnum):

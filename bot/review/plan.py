@@ -16,7 +16,7 @@ from bot.review.markdown import paragraphs
 from bot.review.markers import Marker, Shown, marked
 from bot.review.outcome import State
 from bot.review.wording import in_body, in_thread
-from rules.core.finding import Severity
+from rules.api import Severity
 
 MAX_INLINE = 15
 MAX_IN_BODY = 10

@@ -25,12 +25,7 @@ from bot.review.outcome import FindingStatus, Outcome, State, Status
 from bot.review.plan import make_plan
 from bot.review.reading import Reader
 from bot.review.summary import Summariser
-from rules.core.errors import InputError
-from rules.core.options import CONFIG_PATH
-from rules.core.prose import code
-from rules.engine.config import load_options
-from rules.engine.config_reader import read_options
-from rules.repo.git import Repository
+from rules.api import CONFIG_PATH, InputError, Repository, code, load_options, options_in
 
 _ATTEMPTS = 3
 
@@ -180,7 +175,7 @@ class Reviewer:
         except NotFoundError:
             return False
         text = base64.b64decode(file.get("content") or "").decode("utf-8-sig", errors="replace")
-        return read_options(CONFIG_PATH, text)[0].fail_on is not None
+        return options_in(CONFIG_PATH, text)[0].fail_on is not None
 
 
 def _has_fail_on(folder: Path, commit: str) -> bool:

@@ -11,12 +11,7 @@ import structlog
 
 from bot.logs import MASK, masked
 from bot.review.markdown import clipped, plain
-from rules.core import roles
-from rules.core.errors import UnreadableError
-from rules.core.finding import Finding
-from rules.repo.diff import Diff
-from rules.repo.git import Repository
-from rules.repo.snapshot import Snapshot
+from rules.api import Finding, Outline, Repository, UnreadableError
 
 if TYPE_CHECKING:
     from bot.settings import Settings
@@ -114,14 +109,12 @@ class UnusableError(Exception):
 def material(folder: Path, merge_base: str, head: str, findings: Sequence[Finding]) -> str:
     """What the model is shown: the findings, the files' names, and the start of the changes to tests and CI."""
     with Repository(folder) as repo:
-        after = Snapshot(repo, head)
-        diff = Diff(Snapshot(repo, merge_base), after)
-        harness = [path for path in diff.files if roles.is_test(path) or roles.is_benchmark(path) or roles.is_ci(path)]
-        harness = [path for path in harness if not re.search(r"\.(env|pem|key)\b|secret|credential", path, re.I)]
-        excerpts = [_excerpt(path, after, diff, 2400 // len(harness[:4])) for path in harness[:4]]
-    verbs = (
-        dict.fromkeys(diff.files, "edits") | dict.fromkeys(diff.added, "adds") | dict.fromkeys(diff.removed, "removes")
-    )
+        change = Outline(repo, merge_base, head)
+        harness = [
+            path for path in change.harness_files if not re.search(r"\.(env|pem|key)\b|secret|credential", path, re.I)
+        ]
+        excerpts = [_excerpt(path, change, 2400 // len(harness[:4])) for path in harness[:4]]
+    verbs = change.verbs
     files = [f"- {verbs[path]} {path}" for path in sorted(verbs, key=lambda path: path not in harness)[:_MAX_FILES]]
     found = [f"- {finding.severity}, at {finding.place}: {finding.gist}" for finding in findings[:10]]
     sections = [
@@ -133,15 +126,13 @@ def material(folder: Path, merge_base: str, head: str, findings: Sequence[Findin
     return f"{text}\n\n{_QUESTION}"
 
 
-def _excerpt(path: str, head: Snapshot, diff: Diff, room: int) -> str:
+def _excerpt(path: str, change: Outline, room: int) -> str:
     try:
-        text = head.read(path).decode(errors="replace")
+        if b"PRIVATE KEY-----" in change.head.read(path):  # a changed line of a key cannot be recognised alone
+            return ""
+        written = change.written_lines(path)
     except UnreadableError:
         return ""
-    if "PRIVATE KEY-----" in text:  # a changed line of a key cannot be recognised alone
-        return ""
-    lines = text.split("\n")
-    written = [line for each in diff.replacements(path) for line in lines[each.new.start - 1 : each.new.stop - 1]]
     whole_lines = [line.strip() for line in written[:200] if 0 < len(line.strip()) < 500]
     return f"# {path}\n{clipped(_masked(chr(10).join(whole_lines)), room)}"
 
@@ -164,7 +155,7 @@ def vetted(answer: str, folder: Path, merge_base: str, head: str) -> str:
     if not sentences[-1].endswith((".", "!", "?")):
         sentences.pop()  # cut off at the token limit, perhaps within a file's name
     with Repository(folder) as repo:
-        _check_citations(" ".join(sentences), Snapshot(repo, head), Snapshot(repo, merge_base))
+        _check_citations(" ".join(sentences), Outline(repo, merge_base, head))
     del sentences[MAX_SENTENCES:]
     while len(" ".join(sentences)) > MAX_OUTPUT:
         sentences.pop()
@@ -173,7 +164,8 @@ def vetted(answer: str, folder: Path, merge_base: str, head: str) -> str:
     return plain(_masked(" ".join(sentences)), 2 * MAX_OUTPUT)
 
 
-def _check_citations(text: str, head: Snapshot, base: Snapshot) -> None:
+def _check_citations(text: str, change: Outline) -> None:
+    head, base = change.head, change.base
     longest = 0
     for name, first, last in _FILE.findall(text):
         name = name.removeprefix("./")

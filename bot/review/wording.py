@@ -3,9 +3,8 @@
 import re
 
 from bot.review.markdown import Links, block, bullets, clipped, link, paragraphs, plain
-from bot.review.markers import Record, digest_of
-from rules.core.finding import Finding, Severity
-from rules.core.prose import code, printable
+from bot.review.markers import Record
+from rules.api import Finding, Severity, code, digest_of, printable
 
 _MAX_GIST = 400
 _MAX_MESSAGE = 3000

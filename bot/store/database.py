@@ -17,7 +17,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from bot.logs import masked
 from bot.settings import Settings
-from rules.core.errors import InputError
+from rules.api import InputError
 
 T = TypeVar("T")
 Args = TypeVarTuple("Args")

@@ -10,7 +10,7 @@ from bot.review.outcome import Outcome, State, Status
 from bot.store.database import now, upsert
 from bot.store.inbox import Work
 from bot.store.tables import findings, pull_requests
-from rules.core.finding import Severity
+from rules.api import Severity
 
 
 def record(connection: sa.Connection, work: Work, outcome: Outcome) -> None:

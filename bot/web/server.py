@@ -18,7 +18,7 @@ from bot.web.pages import static_routes
 from bot.web.probes import Probes
 from bot.web.setup import Setup
 from bot.web.webhook import Webhook
-from rules.core.errors import InputError
+from rules.api import InputError
 
 _EXIT_MARGIN_SECONDS = 10
 log = structlog.get_logger(__name__)

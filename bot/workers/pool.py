@@ -9,10 +9,7 @@ from bot import metrics
 from bot.review.analysis import AnalysisRequest
 from bot.workers.protocol import Order, Reply
 from bot.workers.worker import Worker, WorkerKilledError
-from rules.core.errors import InputError, UnreadableError
-from rules.engine.report import Report, Unread
-from rules.syntax.runs.evidence import Results
-from rules.syntax.runs.files import Output
+from rules.api import InputError, Output, Report, Results, Unread, UnreadableError
 
 MAX_REFUSED_FILES = 5
 OUTPUT_SECONDS = 180

@@ -8,36 +8,28 @@ import signal
 import sys
 import traceback
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 
+from bot.caps import MEGABYTE, OUT_OF_MEMORY, Slate, cap_memory
 from bot.review.analysis import AnalysisRequest, analyse
-from bot.workers.protocol import LENGTH, OUT_OF_MEMORY, Order, Reply, Slate, frame
-from rules.core import watch
-from rules.core.errors import InputError, UnreadableError
-from rules.engine.catalog import all_rules
-from rules.engine.report import Report
-from rules.syntax.runs.files import Output
+from bot.workers.protocol import LENGTH, Order, Reply, frame
+from rules.api import InputError, Output, Report, UnreadableError, all_rules, watching
 
-_MEGABYTE = 1 << 20
 _RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 _GRACE_SECONDS = 5
 
 
 def main(analyser: Callable[[AnalysisRequest], Report]) -> None:
-    slate, memory_limit = Slate(int(sys.argv[1])), int(sys.argv[2]) * _MEGABYTE
+    slate, memory_mb = Slate(int(sys.argv[1])), int(sys.argv[2])
     orders, replies = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # a stray print must not end up in a reply
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # an init system signals every process, and the server still drains
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    # Unlike the address space, the data segment leaves out the pack files that git maps. macOS refuses the limit.
-    with suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_DATA, (memory_limit, memory_limit))
-    full = max(memory_limit // 2, _peak_memory())  # a new process inherits its parent's peak
+    cap_memory(memory_mb)
+    full = max(memory_mb * MEGABYTE // 2, _peak_memory())  # a new process inherits its parent's peak
     while header := orders.read(LENGTH.size):
         order: Order = pickle.loads(orders.read(*LENGTH.unpack(header)))
         signal.alarm(math.ceil(order.seconds) + _GRACE_SECONDS)  # for when the server has died and cannot kill us
-        with watch.watching(slate.write, order.refused):
+        with watching(slate.write, order.refused):
             replies.write(frame(_answer(analyser, order.request, full)))
         replies.flush()
         signal.alarm(0)

@@ -1,21 +1,15 @@
 """What passes between the server and a worker."""
 
-import os
 import pickle
 import struct
 from collections.abc import Mapping
 from dataclasses import dataclass
-from mmap import mmap
 from pathlib import Path
 
 from bot.review.analysis import AnalysisRequest
-from rules.engine.report import Report
-from rules.syntax.runs.evidence import Results
-from rules.syntax.runs.files import Output
+from rules.api import Output, Report, Results
 
 LENGTH = struct.Struct("!I")
-OUT_OF_MEMORY = 12
-"""A worker's exit status."""
 
 
 @dataclass(frozen=True)
@@ -45,19 +39,3 @@ class Reply:
 def frame(message: Order | Reply) -> bytes:
     data = pickle.dumps(message)
     return LENGTH.pack(len(data)) + data
-
-
-class Slate:
-    """Shared memory that names the file a worker is reading. Writing costs no system call, and outlasts a crash."""
-
-    SIZE = 8192
-
-    def __init__(self, descriptor: int) -> None:
-        self._memory = mmap(descriptor, self.SIZE)
-
-    def write(self, path: str) -> None:
-        name = os.fsencode(path)[: self.SIZE - 1] + b"\0"
-        self._memory[: len(name)] = name
-
-    def read(self) -> str:
-        return os.fsdecode(self._memory[: self._memory.find(b"\0", 0)])

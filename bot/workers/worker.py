@@ -11,7 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, Self
 
-from bot.workers.protocol import LENGTH, OUT_OF_MEMORY, Order, Reply, Slate, frame
+from bot.caps import Slate, cause_of_death
+from bot.workers.protocol import LENGTH, Order, Reply, frame
 
 FILE_SHARE = 0.25
 """Of an analysis's time, what one file may take."""
@@ -67,7 +68,7 @@ class Worker:
             await self._supervise(exchange, order.seconds)
             reply = exchange.result()
         except (asyncio.IncompleteReadError, ConnectionError):
-            cause = self._cause_of_death(await self._process.wait())
+            cause = cause_of_death(await self._process.wait(), self._memory_mb)
             raise WorkerKilledError(cause, self._slate.read(), self._last_words()) from None
         finally:
             exchange.cancel()
@@ -98,12 +99,6 @@ class Worker:
                 raise WorkerKilledError(f"over the time limit of {file_seconds:g} s for one file", path)
             if time.monotonic() - started > seconds:
                 raise WorkerKilledError(f"over the time limit of {seconds:g} s")
-
-    def _cause_of_death(self, status: int) -> str:
-        if status == OUT_OF_MEMORY:
-            return f"over the memory limit of {self._memory_mb} MB"
-        how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-        return f"the analysis process died: {how}"
 
     async def stop(self) -> None:
         if self.alive:

@@ -36,7 +36,7 @@ class Rule(Struct, frozen=True, kw_only=True):
     flagged: Example
     quiet: Example
     hidden: Example | None = None
-    """The flagged example with a needed value made unknowable. It must come out as unknown, not as fixed."""
+    """A push on top of the flagged example that makes a needed value unknowable. It must come out as unknown."""
     check: Callable[[View], Iterable[Defect | Undecided]]
     compares: bool = False
     """The rule itself decides what `view.change` made worse. Otherwise the engine runs it on both trees."""

@@ -126,6 +126,10 @@ class Finding(Struct, frozen=True, kw_only=True):
     suggestion: Edit | None = None
     """The fix, where it covers exactly `place`."""
     fix: tuple[Edit, ...] = ()
+    excerpt: tuple[str, ...] = ()
+    """The first lines of `place`."""
+    suggested_diff: tuple[str, ...] = ()
+    """The rows of a diff that shows the suggestion."""
     chart: str | None = None
     links: tuple[tuple[str, str], ...] = ()
     kind: str = ""

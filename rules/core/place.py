@@ -4,6 +4,8 @@ from msgspec import Struct
 
 MAX_LINES = 12
 """The most that one comment covers."""
+DESCRIPTION_PATH = "(pull request description)"
+"""The path of a place in the pull request's own text."""
 
 
 class Place(Struct, frozen=True, order=True):

@@ -1,7 +1,7 @@
 """Words for findings. Whatever comes from the code under review goes through `code`, so that it stays text."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from rules.core.regex import regex
 from rules.core.values import HOLE, ROOT
@@ -55,3 +55,9 @@ def listed(items: Sequence[str], most: int = 4, conjunction: str = "and") -> str
     """Such as "a, b and c" or "a, b, c, d and 3 more"."""
     shown = list(items) if len(items) <= most + 1 else [*items[:most], f"{len(items) - most} more"]
     return f"{', '.join(shown[:-1])} {conjunction} {shown[-1]}" if len(shown) > 1 else "".join(shown)
+
+
+def nearest(word: str, choices: Iterable[str]) -> str:
+    from difflib import get_close_matches
+
+    return f"did you mean {get_close_matches(word, list(choices), n=1, cutoff=0)[0]!r}?"

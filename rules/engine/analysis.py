@@ -1,4 +1,4 @@
-"""The engine's front door: revisions of a repository in, a report out."""
+"""Revisions of a repository in, a report out."""
 
 from collections.abc import Sequence
 
@@ -6,11 +6,14 @@ from rules.checks.rule import Rule
 from rules.core.options import Options
 from rules.engine import reviewing as engine
 from rules.engine.catalog import FAMILIES
+from rules.engine.gaps import distinct
+from rules.engine.memo import Memo, remember
 from rules.engine.report import Report, Unread
 from rules.facts.view import Change
 from rules.repo.diff import Diff
 from rules.repo.git import Repository
 from rules.repo.project import Project
+from rules.repo.revisions import files_under
 from rules.repo.snapshot import Snapshot
 from rules.syntax.runs.evidence import RunEvidence
 
@@ -39,8 +42,22 @@ def review(
     return review_change(open_change(repo, merge_base, head, options, description, runs))
 
 
-def review_change(change: Change, rules: Sequence[Rule] | None = None) -> Report:
-    """The rules' findings, and what the CI runs did with the touched tests."""
+def open_tree(repo: Repository, tree: str, options: Options) -> Project:
+    return Project(Snapshot(repo, tree), options)
+
+
+def scan_tree(
+    repo: Repository, tree: str, options: Options, names: Sequence[str], rules: Sequence[Rule] | None
+) -> Report:
+    project = open_tree(repo, tree, options)
+    focus = frozenset(path for name in names for path in files_under(project.snapshot, name))
+    return engine.scan(project, focus or None, rules)
+
+
+def review_change(
+    change: Change, rules: Sequence[Rule] | None = None, earlier: Sequence[Memo] | Report | None = None
+) -> Report:
+    """The rules' findings, what the CI runs did with the touched tests, and what became of earlier findings."""
     report = engine.check(change, rules)
     if change.runs:
         report.unread += [Unread(*item) for item in change.runs.unread]
@@ -50,4 +67,16 @@ def review_change(change: Change, rules: Sequence[Rule] | None = None) -> Report
             from rules.legacy.runs.matching import touched_rows
 
             report.touched_tests = list(touched_rows(change).values())
+    if isinstance(earlier, Report):
+        follow([remember(finding, earlier) for finding in earlier.findings], change, report, rules)
+        report.earlier = [(finding, report.tracked.fates[finding.fingerprint]) for finding in earlier.findings]
+    elif earlier is not None:
+        follow(earlier, change, report, rules)
     return report
+
+
+def follow(memos: Sequence[Memo], change: Change, report: Report, rules: Sequence[Rule] | None = None) -> None:
+    from rules.engine.fates import track
+
+    report.tracked = track(memos, change, report, engine.chosen(change.head, rules))
+    report.gaps = distinct([*report.tracked.gaps, *report.gaps])

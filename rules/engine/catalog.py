@@ -4,6 +4,8 @@ from functools import cache
 from importlib import import_module
 
 from rules.checks.rule import Rule
+from rules.core.errors import InputError
+from rules.core.prose import nearest
 
 _PACKAGES = {
     "silent-skip": "legacy.skips",
@@ -46,9 +48,26 @@ FAMILIES = {
 }
 
 
+def is_legacy(rule_id: str) -> bool:
+    return _PACKAGES.get(rule_id, "").startswith("legacy.")
+
+
+def naming_of(rule_id: str) -> int:
+    """The edition of a rule's symbols and subjects. It is stored with findings, and a rebuilt rule has the next."""
+    return 2 if _PACKAGES.get(rule_id, "").startswith("checks.") else 1
+
+
 def rule_named(rule_id: str) -> Rule:
     rule: Rule = import_module(f"rules.{_PACKAGES[rule_id]}.{rule_id.replace('-', '_')}").RULE
     return rule
+
+
+def known_rule(name: str) -> Rule:
+    """The rule that a person means."""
+    rule_id = name.strip().lower().replace("_", "-")
+    if rule_id not in RULE_IDS:
+        raise InputError(f"there is no rule {name!r}; {nearest(rule_id, RULE_IDS)}")
+    return rule_named(rule_id)
 
 
 @cache

@@ -13,11 +13,15 @@ def load_options(repo: Repository, revision: str) -> tuple[Options, list[ConfigP
     names = [name for name in listing if name.lower() in (CONFIG_PATH, CONFIG_PATH.replace(".yml", ".yaml"))]
     if not names:
         return Options(), []
-    from rules.engine.config_reader import read_options  # pydantic takes a tenth of a second to import
-
     path = CONFIG_PATH if CONFIG_PATH in names else names[0]
     try:
         text = decode(Snapshot(repo, revision).read(path))
     except UnreadableError as error:
         return Options(), [ConfigProblem(path, 1, f"the file is {error}; the defaults apply")]
+    return options_in(path, text)
+
+
+def options_in(path: str, text: str) -> tuple[Options, list[ConfigProblem]]:
+    from rules.engine.config_reader import read_options  # pydantic takes a tenth of a second to import
+
     return read_options(path, text)

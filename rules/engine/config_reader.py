@@ -1,6 +1,5 @@
 """Turns the text of `.github/skipjack.yml` into options, and its mistakes into advice."""
 
-import difflib
 import re
 from collections.abc import Iterable
 from typing import Any, get_args
@@ -12,6 +11,7 @@ from rules.core.errors import UnreadableError
 from rules.core.finding import Severity
 from rules.core.options import LaunchWrapper, Options, OutsideLimit, Thresholds
 from rules.core.place import Place
+from rules.core.prose import nearest
 from rules.engine import config_schema as schema
 from rules.engine.catalog import RULE_IDS
 from rules.engine.report import ConfigProblem
@@ -95,10 +95,6 @@ def _drop_unknown_rules(settings: dict[str, Any]) -> Iterable[tuple[int, str]]:
         if name not in RULE_IDS:
             del settings["rules"][name]
             yield name.line, f"there is no rule {str(name)!r}; {nearest(name, RULE_IDS)}"
-
-
-def nearest(word: str, choices: Iterable[str]) -> str:
-    return f"did you mean {difflib.get_close_matches(word, list(choices), n=1, cutoff=0)[0]!r}?"
 
 
 def _drop(settings: dict[str, Any], location: Location) -> int:

@@ -90,9 +90,16 @@ def _troubled(
 
 
 def _is_sound(project: Project, fixed: Project, path: str) -> bool:
+    if not parses(project, fixed, path):
+        return False
+    return not path.lower().endswith(".py") or _unresolved(fixed, path, project) <= _unresolved(project, path, fixed)
+
+
+def parses(project: Project, fixed: Project, path: str) -> bool:
+    """Whether the edited file parses as well as the one that it was made from."""
     name = path.lower()
     if name.endswith(".py"):
-        return load(fixed, path) is not None and _unresolved(fixed, path, project) <= _unresolved(project, path, fixed)
+        return load(fixed, path) is not None
     if name.endswith((".yml", ".yaml", ".json")):
         return fixed.parsed(path, parse_yaml) is not None
     if name.endswith(("cmakelists.txt", ".cmake")):

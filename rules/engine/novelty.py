@@ -7,13 +7,11 @@ from itertools import islice
 from rules.checks.rule import Rule
 from rules.core.announcements import Step
 from rules.core.finding import Defect, Identity
-from rules.core.place import Place
 from rules.engine.sighting import Sighting
 from rules.facts.view import Change
 from rules.repo.project import Project
 
 _MIN_CHARACTERS = 12  # shorter lines, such as `return`, are alike by chance
-_AROUND = 4
 _MAX_FILES = 200
 
 
@@ -44,7 +42,7 @@ def only_moved(now: Sighting, before: Sighting, change: Change) -> list[Identity
         if identity not in before.defects and gone[lines] >= weight and len(lines[0]) >= _MIN_CHARACTERS:
             gone[lines] -= weight
             moved.append(identity)
-        elif defect.step is Step.RETIRES_CHECK and came_from_removed_file(change, defect.place):
+        elif defect.step is Step.RETIRES_CHECK and change.came_from_removed_file(defect.place):
             moved.append(identity)  # it is found against the base's file of this name, which was another
     return moved
 
@@ -62,12 +60,3 @@ def _renamed(texts: tuple[str, str], change: Change) -> tuple[str, str]:
         if (name := posixpath.basename(old)) in subject:
             lines, subject = (text.replace(name, posixpath.basename(new)) for text in (lines, subject))
     return lines, subject
-
-
-def came_from_removed_file(change: Change, place: Place) -> bool:
-    """Whether these lines and those around them stood in a file that is gone, as when it replaced this one."""
-    suffix = posixpath.splitext(place.path)[1]
-    lines = change.head.lines(place.path, needed=False)[max(place.line - 1 - _AROUND, 0) : place.end_line + _AROUND]
-    passage = "".join("".join(lines).split())
-    gone = [path for path in change.diff.removed if path.endswith(suffix)][:_MAX_FILES]
-    return any(passage in "".join((change.base.text(path, needed=False) or "").split()) for path in gone)

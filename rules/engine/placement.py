@@ -12,6 +12,8 @@ MAX_SUGGESTED_LINES = 24
 MAX_RELATED = 12
 _MAX_DIFFS = 4
 _NEAR = 3
+_EXCERPT_LINES = 6
+_EXCERPT_WIDTH = 200
 
 
 def place_finding(
@@ -27,6 +29,7 @@ def place_finding(
         evidence = "\n".join([*([evidence, ""] if evidence else []), *diffs])
     others = dict.fromkeys((defect.place.noted(defect.place.note or "the cause"), *defect.related))
     related = [_shortened(other) for other in others if not other.overlaps(place)]
+    lines, shown = project.lines(place.path, needed=False), defect.fix if suggestion else ()
     return Finding(
         identity=identity,
         severity=severity,
@@ -38,6 +41,8 @@ def place_finding(
         related=tuple(related[:MAX_RELATED]),
         suggestion=suggestion,
         fix=defect.fix,
+        excerpt=tuple(line[:_EXCERPT_WIDTH] for line in lines[place.line - 1 : place.end_line][:_EXCERPT_LINES]),
+        suggested_diff=tuple(row for edit in shown for row in edits.as_diff(edit, lines).split("\n")[1:]),
         kind=defect.kind,
         habit_at=defect.habit_at,
         chart=defect.chart,

@@ -1,10 +1,12 @@
 """The result of one analysis."""
 
+from enum import Enum, auto
 from typing import Any
 
 from msgspec import Struct, field
 
 from rules.core.finding import Finding, Identity, Severity, Undecided
+from rules.core.marks import Gap
 from rules.core.place import Place
 from rules.syntax.runs.evidence import TouchedRow
 
@@ -38,13 +40,54 @@ class ConfigProblem(Struct, frozen=True):
         return f"{self.path}:{self.line}: {self.message}"
 
 
+class Fate(Enum):
+    """What has become of an earlier finding."""
+
+    PRESENT = auto()
+    RESOLVED = auto()
+    UNKNOWN = auto()
+    """It is no longer made, and that is no proof: something cannot be worked out, or the code left the rules' sight."""
+    UNREAD = auto()
+    """One of its files could not be read, or its rule crashed."""
+    SILENCED = auto()
+    """By an ignore comment."""
+    SWITCHED_OFF = auto()
+    EXCLUDED = auto()
+    """The options leave its file out."""
+    INHERITED = auto()
+    """The merge base has moved, and has the defect too."""
+
+    @property
+    def state(self) -> str:
+        """The public name."""
+        known = {Fate.PRESENT: "present", Fate.RESOLVED: "resolved", Fate.UNKNOWN: "unknown", Fate.UNREAD: "unknown"}
+        return known.get(self, "ignored")
+
+
+class Tracked(Struct):
+    """The head's findings against earlier ones, which go by the keys of their memos."""
+
+    fates: dict[str, Fate] = field(default_factory=dict)
+    findings: dict[str, Finding] = field(default_factory=dict)
+    """Those that are present, as they are now."""
+    new: list[Finding] = field(default_factory=list)
+    gaps: list[Gap] = field(default_factory=list)
+    """Those that keep an earlier finding unknown."""
+
+
 class Report(Struct):
+    merge_base: str = ""
+    head: str = ""
     findings: list[Finding] = field(default_factory=list)
     """Worst first."""
     unread: list[Unread] = field(default_factory=list)
     errors: list[Crash] = field(default_factory=list)
     undecided: list[Undecided] = field(default_factory=list)
     """Where a finding is neither present nor proven absent. Paths are those of identities."""
+    gaps: list[Gap] = field(default_factory=list)
+    """What an answer about the change depends on and could not be worked out. They leave the review complete."""
+    inherited: list[Identity] = field(default_factory=list)
+    """Defects near the change that the base has too."""
     silenced: list[Identity] = field(default_factory=list)
     """Findings that an ignore comment hides."""
     suppressions: list[Suppression] = field(default_factory=list)
@@ -58,6 +101,11 @@ class Report(Struct):
     touched_tests: list[TouchedRow] = field(default_factory=list)
     """What the finished CI runs did with each test that the change adds or edits. Empty without such runs."""
     runs_pending: bool = False
+    fixable_texts: dict[str, str | None] = field(default_factory=dict)
+    """The reviewed text of each file that a fix edits."""
+    tracked: Tracked = field(default_factory=Tracked)
+    earlier: list[tuple[Finding, Fate]] | None = None
+    """The findings of an earlier head, where one was named."""
 
     @property
     def complete(self) -> bool:
@@ -65,8 +113,14 @@ class Report(Struct):
 
     def to_json(self) -> dict[str, Any]:
         """The public JSON form. Fields may be added, never removed or renamed."""
+        earlier = [
+            {"fingerprint": finding.fingerprint, "rule": finding.rule, "state": fate.state}
+            for finding, fate in self.earlier or ()
+        ]
         return {
             "findings": [_finding_json(finding) for finding in self.findings],
+            "gaps": [{"path": gap.place.path, "line": gap.place.line, "reason": gap.reason} for gap in self.gaps],
+            "earlier": earlier,
             "unread": [{"path": file.path, "reason": file.reason} for file in self.unread],
             "errors": [{"rule": crash.rule, "path": crash.path, "error": crash.error} for crash in self.errors],
             "suppressions": [

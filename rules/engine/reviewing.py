@@ -7,8 +7,10 @@ from msgspec.structs import replace
 from rules.checks.rule import Rule
 from rules.core.announcements import is_announced, merges_upstream
 from rules.core.finding import Defect, Finding, Identity, Severity, Undecided
+from rules.core.place import DESCRIPTION_PATH
 from rules.engine.catalog import all_rules
 from rules.engine.fix_trials import proven_fixes
+from rules.engine.gaps import gaps_to_show
 from rules.engine.habits import folded, habits_among
 from rules.engine.novelty import is_new, only_moved
 from rules.engine.placement import place_finding
@@ -16,7 +18,7 @@ from rules.engine.precedent import follows_convention
 from rules.engine.report import Report, Unread
 from rules.engine.sighting import Sighting, look
 from rules.engine.suppressions import added_suppressions, is_silenced
-from rules.facts.view import DESCRIPTION_PATH, Change, View
+from rules.facts.view import Change, View
 from rules.repo.project import Project
 
 Sightings = dict[str, tuple[Rule, Sighting]]
@@ -26,28 +28,32 @@ _WHOLESALE = 300
 
 def check(change: Change, rules: Sequence[Rule] | None = None) -> Report:
     """What the change brings in or makes worse."""
-    view = View(change.head, change.diff.touched, base=change.base)
-    sightings = {rule.id: (rule, _news(rule, view, change)) for rule in _chosen(change.head, rules)}
-    return _report(sightings, view, change)
+    sightings = {rule.id: (rule, brought_in(rule, change)) for rule in chosen(change.head, rules)}
+    return _report(sightings, change.head.derived(_view_of, change.diff.touched, change.base), change)
+
+
+def _view_of(head: Project, touched: frozenset[str], base: Project) -> View:
+    return View(head, touched, base=base)
 
 
 def scan(project: Project, focus: frozenset[str] | None = None, rules: Sequence[Rule] | None = None) -> Report:
     """Everything in one tree."""
     view = View(project, focus)
-    sightings = {rule.id: (rule, look(rule, view)) for rule in _chosen(project, rules)}
+    sightings = {rule.id: (rule, look(rule, view)) for rule in chosen(project, rules)}
     for _, seen in sightings.values():
         seen.defects = {key: found for key, found in seen.defects.items() if view.concerns([found.place.path])}
     return _report(sightings, view, None)
 
 
-def _chosen(project: Project, rules: Sequence[Rule] | None) -> Sequence[Rule]:
+def chosen(project: Project, rules: Sequence[Rule] | None) -> Sequence[Rule]:
     if rules is not None:
         return rules
     return [rule for rule in all_rules() if project.options.enabled.get(rule.id, rule.on_by_default)]
 
 
-def _news(rule: Rule, view: View, change: Change) -> Sighting:
+def brought_in(rule: Rule, change: Change) -> Sighting:
     diff = change.diff
+    view = change.head.derived(_view_of, diff.touched, change.base)
     if rule.compares:
         return look(rule, replace(view, change=change), diff.base_path)
     now = look(rule, view, diff.base_path)
@@ -61,12 +67,13 @@ def _news(rule: Rule, view: View, change: Change) -> Sighting:
         for identity, defect in list(now.defects.items()):
             if not is_new(rule, identity, defect, before, change):
                 del now.defects[identity]
+                now.inherited.append(identity)
     return now
 
 
 def _report(sightings: Sightings, view: View, change: Change | None) -> Report:
     project = view.project
-    report = Report(rules=list(sightings), fail_on=project.options.fail_on)
+    report = Report(head=project.snapshot.tree, rules=list(sightings), fail_on=project.options.fail_on)
     single = _standing(sightings, project, report, change)
     habits = habits_among(single, project, across_files=change is not None)
     members = {member for group in habits.values() for member in group}
@@ -89,8 +96,11 @@ def _report(sightings: Sightings, view: View, change: Change | None) -> Report:
         else:
             report.findings.append(finding)
     report.findings.sort(key=lambda finding: (finding.severity.rank, finding.place, finding.rule))
+    report.fixable_texts = {edit.path: project.text(edit.path) for each in report.findings for edit in each.fix}
     report.unread = sorted(Unread(*item) for item in project.unread.items() if project.options.covers(item[0]))
+    report.gaps = gaps_to_show(report.undecided, view, change)
     if change:
+        report.merge_base = change.base.snapshot.tree
         report.renames = dict(change.diff.renames)
         report.suppressions = list(added_suppressions(change, report.rules))
     return report
@@ -101,6 +111,7 @@ def _standing(sightings: Sightings, project: Project, report: Report, change: Ch
     standing = {}
     for rule, seen in sightings.values():
         report.undecided += seen.undecided
+        report.inherited += seen.inherited
         report.errors += [seen.crash] if seen.crash else []
         rivals = [
             found.place

@@ -16,6 +16,8 @@ class Sighting(Struct):
 
     defects: dict[Identity, Defect] = field(default_factory=dict)
     undecided: list[Undecided] = field(default_factory=list)
+    inherited: list[Identity] = field(default_factory=list)
+    """The defects that were taken out since the base has them too."""
     crash: Crash | None = None
 
 

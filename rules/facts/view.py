@@ -1,16 +1,18 @@
 """What a rule is shown: one tree, the part of it that matters, and the change."""
 
+import posixpath
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from msgspec import Struct
 
+from rules.core.place import Place
 from rules.repo.diff import Diff
 from rules.repo.project import Project
 from rules.syntax.runs.evidence import RunEvidence
 
-DESCRIPTION_PATH = "(pull request description)"
-"""The path of a place in the pull request's own text."""
+_AROUND = 4
+_MAX_FILES = 200
 
 
 class Change(Struct, frozen=True):
@@ -20,6 +22,14 @@ class Change(Struct, frozen=True):
     description: str = ""
     runs: RunEvidence | None = None
     """What the head's finished CI runs showed."""
+
+    def came_from_removed_file(self, place: Place) -> bool:
+        """Whether these lines and those around them stood in a file that is gone, as when it replaced this one."""
+        suffix = posixpath.splitext(place.path)[1]
+        lines = self.head.lines(place.path, needed=False)[max(place.line - 1 - _AROUND, 0) : place.end_line + _AROUND]
+        passage = "".join("".join(lines).split())
+        gone = [path for path in self.diff.removed if path.endswith(suffix)][:_MAX_FILES]
+        return any(passage in "".join((self.base.text(path, needed=False) or "").split()) for path in gone)
 
 
 class View(Struct, frozen=True, dict=True):

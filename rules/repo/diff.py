@@ -32,6 +32,7 @@ class FileChange(Struct, frozen=True):
 class Diff:
     def __init__(self, base: Snapshot, head: Snapshot) -> None:
         self._repo = head.repo
+        self._base, self._head = base, head
         changes = _list_changes(self._repo, base.tree, head.tree)
         self.files = {change.path: change for change in changes if change.path}
         """Added, edited and renamed files, by their name in the head."""
@@ -58,6 +59,8 @@ class Diff:
         return self._replacements[path]
 
     def _compare(self, change: FileChange) -> list[Replacement]:
+        if change.old_path and change.path and self._head.is_replaced(change.path):
+            return _compare_in_memory(self._base.read(change.old_path), self._head.read(change.path))
         if change.old_blob == change.blob:
             return []
         if not change.old_path:
@@ -102,6 +105,13 @@ class Diff:
                 return replacement.new.start + min(base_line - replacement.old.start, max(len(replacement.new) - 1, 0))
             shift = replacement.new.stop - replacement.old.stop
         return base_line + shift
+
+
+def _compare_in_memory(old: bytes, new: bytes) -> list[Replacement]:
+    from difflib import SequenceMatcher
+
+    edits = SequenceMatcher(None, old.splitlines(), new.splitlines()).get_opcodes()
+    return [Replacement(range(a + 1, b + 1), range(c + 1, d + 1)) for kind, a, b, c, d in edits if kind != "equal"]
 
 
 def _lines(start: bytes, count: bytes) -> range:

@@ -20,11 +20,6 @@ class MergedChange(Struct, frozen=True):
     paths: tuple[str, ...]
 
 
-def message_of(repo: Repository, commit: str) -> str:
-    """A merge's or a squashed commit's message mostly repeats the text of its pull request."""
-    return repo.run("log", "-1", "--no-show-signature", "--format=%B", commit, "--").decode(errors="replace")
-
-
 def merged_changes(repo: Repository, tip: str) -> Iterator[MergedChange]:
     """Newest first. The root commit, and the edge of a shallow clone, have nothing to be compared with."""
     flags = ("--first-parent", "-m", "--name-only", "--no-renames", "--no-show-signature", "--no-relative", "-z")

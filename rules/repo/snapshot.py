@@ -65,6 +65,9 @@ class Snapshot:
         other._matches = self._matches
         return other
 
+    def is_replaced(self, path: str) -> bool:
+        return path in self._replaced
+
     def content_id(self, path: str) -> str:
         """Equal for equal contents, in any snapshot."""
         path = self._follow(path)

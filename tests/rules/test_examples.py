@@ -3,7 +3,7 @@
 import pytest
 
 from rules.engine.catalog import FAMILIES, all_rules
-from tests.repos import places, review
+from tests.repos import places, review, review_since, states
 
 SOURCE_RULES = [rule for rule in all_rules() if rule.id not in FAMILIES["runs"]]
 
@@ -19,3 +19,10 @@ def test_flagged_example_has_its_one_finding(rule):
 def test_quiet_example_has_none(rule):
     report = review(rule.quiet.files, rule.quiet.base, rule.id)
     assert (report.findings, report.unread) == ([], [])
+
+
+@pytest.mark.parametrize("rule", [rule for rule in SOURCE_RULES if rule.hidden], ids=lambda rule: rule.id)
+def test_hidden_example_is_unknown_and_not_fixed(rule):
+    report = review_since(rule.flagged.files, rule.hidden.files, rule.flagged.base, [rule])
+    assert (states(report), report.findings, report.unread) == (["unknown"], [], [])
+    assert report.gaps

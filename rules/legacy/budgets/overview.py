@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from msgspec import Struct
-
 from rules.core.prose import printable
+from rules.core.timelines import Cap, LaneBudget, Timeline
 from rules.facts.lanes import Lane, all_lanes
 from rules.legacy.budgets.forest import Forest
 from rules.legacy.budgets.limits import label, written_at
@@ -14,41 +13,6 @@ from rules.model.world.budget import Budget
 from rules.model.world.kinds import is_compile
 from rules.model.world.tree import Kind, Node
 from rules.repo.project import Project
-
-
-class Cap(Struct, frozen=True):
-    name: str
-    path: str
-    line: int
-    seconds: float
-    runs: int
-    start: float
-
-
-class Timeline(Struct, frozen=True):
-    """One limit, and the worst case under it."""
-
-    name: str
-    limit_seconds: float | None
-    limit_source: str
-    """"stated", "default" (the platform's), "unknown" or "none"."""
-    limit_at: str | None
-    worst_case_seconds: float
-    sum: str
-    caps: list[Cap]
-    unknown_at: list[str]
-    """Caps and counts that cannot be worked out. With any, the worst case is a lower bound."""
-    uncapped_builds_at: list[str]
-
-
-class LaneBudget(Struct, frozen=True):
-    system: str
-    path: str
-    line: int
-    names: list[str]
-    """Several, where rows of a matrix have the same budget."""
-    timelines: list[Timeline]
-    """The lane's own, and then that of each limit inside it which has caps under it."""
 
 
 def overview(project: Project, wanted: Sequence[str] = ()) -> list[LaneBudget]:

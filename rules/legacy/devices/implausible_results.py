@@ -9,9 +9,9 @@ from math import prod
 from rules.checks.rule import Example, Rule
 from rules.core import prose, roles
 from rules.core.finding import Defect, Severity
-from rules.core.place import Place
+from rules.core.place import DESCRIPTION_PATH, Place
 from rules.core.regex import regex
-from rules.facts.view import DESCRIPTION_PATH, View
+from rules.facts.view import View
 from rules.legacy.devices.columns import Column, Role, columns_of, is_contender
 from rules.legacy.devices.tables import Table, tables_in
 

@@ -8,7 +8,7 @@ from rules.core import roles
 from rules.repo.project import Project
 
 # A repository may hold a folder of one of these names, for its bindings or tests; the import still means the library.
-_LIBRARIES = frozenset({"torch", "triton", "jax", "cupy", "numpy", "pytest", "tensorflow", "paddle", "mpi4py"})
+LIBRARIES = frozenset({"torch", "triton", "jax", "cupy", "numpy", "pytest", "tensorflow", "paddle", "mpi4py"})
 
 
 def find_module(project: Project, dotted: str, importer: str) -> str | None:
@@ -26,7 +26,7 @@ def _find_module(project: Project, dotted: str, folder: str) -> str | None:
     top = name.partition(".")[0]
     if top in sys.stdlib_module_names and top != "test":
         return None
-    above = [] if top in _LIBRARIES else _folders_up_from(folder)
+    above = [] if top in LIBRARIES else _folders_up_from(folder)
     # A package's own folder is on the path only for a script, so `tests/acme/` does not hide `src/acme/`.
     homes = project.derived(_package_roots).get(top, [])
     installed = [root for root in homes if root in ("", "src", "python")]
@@ -50,7 +50,7 @@ def _package_roots(project: Project) -> dict[str, list[str]]:
     for path in project.named("__init__.py"):
         root, _, name = posixpath.dirname(path).rpartition("/")
         inside_package = any(f"{folder}/__init__.py" in project for folder in _folders_up_from(root))
-        if name in _LIBRARIES and root not in ("", "src", "python"):
+        if name in LIBRARIES and root not in ("", "src", "python"):
             continue
         if _is_namespace(project, root):
             continue

@@ -8,12 +8,11 @@ from rules.checks.rule import Example, Rule
 from rules.core.finding import Defect, Severity, Undecided
 from rules.core.prose import code, counted, listed
 from rules.facts.view import Change, View
-from rules.syntax.runs.evidence import Appearance, JobRun, RunEvidence, Status, TouchedRow
+from rules.syntax.runs.evidence import TOUCHED_TESTS, Appearance, JobRun, RunEvidence, Status, TouchedRow
 
 if TYPE_CHECKING:
     from rules.legacy.runs.touched import Touched
 
-TOUCHED_TESTS = "touched tests"
 _MAX_ROWS = 10
 
 

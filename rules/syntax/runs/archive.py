@@ -10,7 +10,6 @@ from rules.syntax.runs.evidence import Results
 from rules.syntax.runs.junit import NotJUnitError, read_junit
 from rules.syntax.runs.lines import over
 
-MAX_ARTIFACT_BYTES = 100_000_000
 MAX_ENTRIES = 10_000
 MAX_EXPANDED_BYTES = 500_000_000
 _MAX_INDEX_BYTES = 4_000_000

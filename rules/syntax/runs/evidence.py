@@ -14,6 +14,9 @@ MAX_CHARACTERS = 5_000_000
 MAX_REASON = 200
 CTEST_SCOPE = "(ctest)"
 PROGRAM_SCOPE = "(program)"
+CUT_SHORT = "cut short: it ends in the middle of a test session"
+TOUCHED_TESTS = "touched tests"
+"""The subject of a finding about the tests that a change adds or edits."""
 
 
 class Runner(StrEnum):

@@ -9,7 +9,6 @@ from rules.syntax.runs.native_logs import CTestLog, GoogleTestLog, ProgramLog
 from rules.syntax.runs.pytest_log import PytestLog
 from rules.syntax.runs.unittest_log import UnittestLog
 
-CUT_SHORT = "cut short: it ends in the middle of a test session"
 _NUMBERED = regex(r" *(\d{1,6}): (.*)")  # by `ctest --verbose` and `srun --label`
 _UPLOAD = regex(r"Artifact .{0,300}Artifact ID is (\d{1,20})")
 _STEP = "##[group]Run "

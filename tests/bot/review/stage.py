@@ -1,7 +1,7 @@
 """The real review code against the fake GitHub, with a rule small enough to predict.
 
 In any file, the line `flaw NAME FIGURE [SEVERITY]` is a defect, and `maybe NAME` is one that cannot be decided.
-`flaw-at PATH NAME` is a defect on the first line of another file. `habit NAME` is one of a kind that folds.
+`blame PATH NAME` is a defect on the first line of another file. `habit NAME` is one of a kind that folds.
 """
 
 from dataclasses import dataclass, field
@@ -19,7 +19,7 @@ from rules.core.finding import Defect, Severity, Undecided
 from rules.core.place import Place
 from rules.core.prose import code
 from rules.engine import reviewing as engine
-from rules.engine.analysis import open_change
+from rules.engine.analysis import follow, open_change
 from rules.engine.config import load_options
 from rules.repo.git import Repository
 from tests.fake_github import FakeGitHub
@@ -39,7 +39,7 @@ def flaws(view):
                     yield flaw(Place.at(path, number), name, figure, *map(Severity, severity))
                 case ["habit", name]:
                     yield replace(flaw(Place.at(path, number), name, 1), kind="habit")
-                case ["flaw-at", other, name]:
+                case ["blame", other, name]:
                     yield flaw(Place.at(other, 1), name, 1)
 
 
@@ -90,10 +90,12 @@ class Stage:
         with Repository(request.folder) as repo:
             options, problems = load_options(repo, request.config_commit)
             change = open_change(repo, request.merge_base, request.head, options, request.description)
-            report = engine.check(change, [self.rule] if options.enabled.get(RULE_ID, True) else [])
+            rules = [self.rule] if options.enabled.get(RULE_ID, True) else []
+            report = engine.check(change, rules)
+            if self.retouch:
+                self.retouch(report)
+            follow(request.earlier, change, report, rules)
         report.config_problems = problems
-        if self.retouch:
-            self.retouch(report)
         return report
 
     def upgrade(self, check):

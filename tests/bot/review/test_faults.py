@@ -14,7 +14,7 @@ class CrashError(Exception):
 
 async def test_a_job_that_dies_after_each_single_write_still_says_everything_once(stage):
     stage.hub.grant(contents="write")
-    far = "flaw-at README.md far"
+    far = "blame README.md far"
     pull = await stage.open("flaw fixed 1", "flaw grows 1", "flaw dismissed 1", far)
     fixed, grows, dismissed = pull.threads
     asked = [pull.reply(dismissed, "@bot dismiss", by="maintainer"), pull.comment("@bot help and @bot re-review")]
@@ -66,7 +66,7 @@ async def test_one_refused_anchor_costs_only_its_own_file_the_thread(stage):
         report.findings = [replace(finding, inline=True) for finding in report.findings]
 
     stage.retouch = claim_inline
-    pull = await stage.open("flaw near 1", "flaw-at README.md far")
+    pull = await stage.open("flaw near 1", "blame README.md far")
 
     assert [thread.path for thread in pull.threads] == [FILE]
     assert "Flaw `far`" in pull.reviews[0].body

@@ -91,7 +91,7 @@ async def test_hostile_names_and_reasons_stay_text_through_a_whole_conversation(
     path, far = "tests/`@evil` <img src=x> ](y).sh", "<evil>@evil\udcff"
     lines = [
         "flaw `@evil<evil> 1",
-        f"flaw-at README.md {far[:-1]}",
+        f"blame README.md {far[:-1]}",
         f"flaw z 1 # skipjack: ignore[{RULE_ID}] @evil <img>",
     ]
     files = {path: script(*lines), far: "flaw odd 1\n"}

@@ -179,15 +179,15 @@ async def test_a_retargeted_stack_keeps_its_own_findings_and_withdraws_its_paren
 
 
 async def test_a_finding_outside_the_diff_is_tracked_in_the_body(stage):
-    pull = await stage.open("flaw-at README.md far", "flaw-at README.md away")
+    pull = await stage.open("blame README.md far", "blame README.md away")
     first = pull.reviews[0]
     assert (pull.threads, first.body.count("Flaw `")) == ([], 2)
 
-    fix = await stage.push(pull, "flaw-at README.md away")
+    fix = await stage.push(pull, "blame README.md away")
     assert f"`far` is flawed~~\n\nResolved by `{fix}`." in first.body
     assert ("Flaw `away`" in first.body, len(pull.reviews)) == (True, 1)
 
-    relapse = await stage.push(pull, "flaw-at README.md far", "flaw-at README.md away")
+    relapse = await stage.push(pull, "blame README.md far", "blame README.md away")
     assert f"Open again at `{relapse}`" in pull.reviews[1].body
     assert await stage.writes_of_review(pull) == []
 

@@ -50,7 +50,7 @@ class History:
 
     def edited(self):
         name = self.random.choice(NAMES)
-        flaw = "flaw-at README.md far" if name == "far" else f"flaw {name} {self.random.randint(1, 2)}"
+        flaw = "blame README.md far" if name == "far" else f"flaw {name} {self.random.randint(1, 2)}"
         self.lines[name] = self.random.choice([flaw, flaw, None, None] + [f"maybe {name}"] * (name != "far"))
         if not self.lines[name]:
             self.ever_absent.add(name)

@@ -16,7 +16,7 @@ SPARE_FIELDS = "app created_at draft html_url node_id original_line permissions 
 
 async def play_a_pull_request(stage):
     stage.hub.grant(contents="write")
-    pull = await stage.open("flaw x 1", "flaw y 1", "flaw-at README.md far", base={CONFIG: "fail_on: low\n"})
+    pull = await stage.open("flaw x 1", "flaw y 1", "blame README.md far", base={CONFIG: "fail_on: low\n"})
     assert (len(pull.threads), pull.check_run.conclusion) == (2, "failure")
 
     await stage.push(pull, "flaw x 2", "flaw y 1")

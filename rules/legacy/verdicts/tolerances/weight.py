@@ -6,7 +6,6 @@ from math import inf
 
 from rules.core.place import Place
 from rules.core.regex import regex
-from rules.engine.novelty import came_from_removed_file
 from rules.facts.view import Change
 from rules.legacy.python.module import load
 from rules.legacy.verdicts.tolerances.widenings import Widening
@@ -64,7 +63,7 @@ def can_hardly_fail(widening: Widening) -> bool:
 
 
 def is_worth_asking(change: Change, widening: Widening) -> bool:
-    if came_from_removed_file(change, widening.place):
+    if change.came_from_removed_file(widening.place):
         return False
     if can_hardly_fail(widening):
         return True

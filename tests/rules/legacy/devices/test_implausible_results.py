@@ -1,6 +1,6 @@
 import pytest
 
-from rules.facts.view import DESCRIPTION_PATH
+from rules.core.place import DESCRIPTION_PATH
 from tests.repos import places, review
 
 RULE = "implausible-results"

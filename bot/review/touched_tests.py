@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 
 from bot.review.markdown import link
-from rules.core.prose import code
-from rules.engine.report import Report
-from rules.syntax.runs.evidence import Appearance, Status, TouchedRow
+from rules.api import Appearance, Report, Status, TouchedRow, code
 
 _HEADER = "| Test | Ran | Skipped | Not seen |\n|-|-|-|-|"
 _MAX_JOBS = 4

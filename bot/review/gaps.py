@@ -1,0 +1,16 @@
+"""The lines that say what a review could not work out."""
+
+from collections.abc import Callable
+
+from rules.api import Place, Report, counted
+
+MAX_SHOWN = 3
+
+
+def not_checked(report: Report, place: Callable[[Place], str], reason: Callable[[str], str]) -> list[str]:
+    """A few, since they ask nothing of the author. The two functions put a gap's parts into the output's form."""
+    shown = report.gaps[:MAX_SHOWN]
+    lines = [f"Not checked: {place(gap.place)}: {reason(gap.reason.rstrip('.'))}." for gap in shown]
+    if rest := len(report.gaps) - len(shown):
+        lines.append(f"Not checked: {counted(rest, 'more place')}, which `--format json` lists on the command line.")
+    return lines

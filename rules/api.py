@@ -1,0 +1,154 @@
+"""The engine's only door: four questions, what is needed to put them, and the types of their answers.
+
+Every answer is plain data that can be pickled. The rules and the model are imported by the call that needs them, so
+that importing this module stays cheap.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from rules.checks.rule import Example, Rule
+from rules.core.errors import InputError, UnreadableError
+from rules.core.finding import Finding, Severity
+from rules.core.marks import Gap
+from rules.core.options import CONFIG_PATH, Options
+from rules.core.place import DESCRIPTION_PATH, Place
+from rules.core.prose import code, counted, duration, fence_for, listed, printable
+from rules.core.timelines import Budgets, Cap, LaneBudget, Timeline
+from rules.core.watch import watching
+from rules.engine.catalog import FAMILIES, all_rules, family_of, known_rule, naming_of, rule_named
+from rules.engine.config import load_options, options_in
+from rules.engine.fixing import apply_fixes
+from rules.engine.memo import Memo, digest_of, remember
+from rules.engine.outline import Outline, merged_changes_at
+from rules.engine.report import ConfigProblem, Fate, Report, Unread
+from rules.repo.git import Repository
+from rules.repo.history import MergedChange
+from rules.repo.revisions import tree_of
+from rules.syntax.runs.evidence import (
+    CUT_SHORT,
+    TOUCHED_TESTS,
+    Appearance,
+    JobRun,
+    Results,
+    RunEvidence,
+    Status,
+    TouchedRow,
+)
+from rules.syntax.runs.files import MAX_ARTIFACT_BYTES, Output, OutputKind
+from rules.syntax.runs.lines import MAX_LOG_BYTES, over
+
+__all__ = [  # noqa: RUF022 - grouped by purpose
+    # The questions, and what they are put about
+    "review",
+    "scan",
+    "why",
+    "budget",
+    "Repository",
+    "tree_of",
+    "Outline",
+    "merged_changes_at",
+    "MergedChange",
+    # Options and rules
+    "Options",
+    "CONFIG_PATH",
+    "ConfigProblem",
+    "load_options",
+    "options_in",
+    "Rule",
+    "Example",
+    "FAMILIES",
+    "all_rules",
+    "family_of",
+    "known_rule",
+    "rule_named",
+    # Answers
+    "Report",
+    "Finding",
+    "Severity",
+    "Place",
+    "DESCRIPTION_PATH",
+    "Gap",
+    "Unread",
+    "Budgets",
+    "LaneBudget",
+    "Timeline",
+    "Cap",
+    "apply_fixes",
+    "InputError",
+    "UnreadableError",
+    "watching",
+    # Earlier findings
+    "Memo",
+    "Fate",
+    "remember",
+    "naming_of",
+    "digest_of",
+    # Finished CI runs
+    "Output",
+    "OutputKind",
+    "MAX_LOG_BYTES",
+    "MAX_ARTIFACT_BYTES",
+    "CUT_SHORT",
+    "over",
+    "Results",
+    "JobRun",
+    "RunEvidence",
+    "TouchedRow",
+    "Appearance",
+    "Status",
+    "TOUCHED_TESTS",
+    # The words that findings are made of
+    "code",
+    "counted",
+    "duration",
+    "fence_for",
+    "listed",
+    "printable",
+]
+
+
+def review(
+    repo: Repository,
+    merge_base: str,
+    head: str,
+    options: Options,
+    *,
+    description: str = "",
+    runs: RunEvidence | None = None,
+    rules: Sequence[Rule] | None = None,
+    earlier: Sequence[Memo] | Report | None = None,
+) -> Report:
+    """What a change brings in or makes worse. It needs no history between the two commits or trees.
+
+    With `earlier`, the memos or the report of an earlier head, it also says what has become of those findings.
+    """
+    from rules.engine.analysis import open_change, review_change
+
+    return review_change(open_change(repo, merge_base, head, options, description, runs), rules, earlier)
+
+
+def scan(
+    repo: Repository, tree: str, options: Options, *, paths: Sequence[str] = (), rules: Sequence[Rule] | None = None
+) -> Report:
+    """Everything in one tree, or in these of its files and folders."""
+    from rules.engine.analysis import scan_tree
+
+    return scan_tree(repo, tree, options, paths, rules)
+
+
+def why(repo: Repository, tree: str, options: Options, test: str) -> dict[str, Any]:
+    """Which lanes run a test, or what keeps it from running, in the JSON form of `skipjack why`."""
+    from rules.engine.analysis import open_tree
+    from rules.engine.inquiry import account_of
+
+    return account_of(open_tree(repo, tree, options), test)
+
+
+def budget(repo: Repository, tree: str, options: Options, lanes: Sequence[str] = ()) -> Budgets:
+    """The caps and limits of every lane, or of those whose name or file holds one of these texts."""
+    from rules.engine.analysis import open_tree
+    from rules.legacy.budgets.overview import overview
+
+    project = open_tree(repo, tree, options)
+    return Budgets(overview(project, lanes), dict(sorted(project.unread.items())))
