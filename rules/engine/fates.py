@@ -18,6 +18,7 @@ from rules.engine.pairing import Pairing
 from rules.engine.report import Fate, Report, Tracked
 from rules.engine.reviewing import brought_in
 from rules.engine.sighting import Sighting
+from rules.engine.suppressions import is_silenced
 from rules.engine.undoing import without
 from rules.facts.view import Change
 from rules.legacy.veils import veils_in
@@ -82,6 +83,8 @@ class _Inquest:
             return Fate.UNREAD
         if memo.merge_base != report.merge_base and any(self._pairing.is_member(memo, x) for x in report.inherited):
             return Fate.INHERITED
+        if interval.successor(memo) != [] and is_silenced(interval.head, memo.rule, interval.place_now(memo)):
+            return Fate.SILENCED  # a rule that reads comments may have lost the defect to the new words
         doubts = [doubt for doubt in report.undecided if doubt.rule == memo.rule]
         if any(not doubt.gaps and self._is_about(doubt, memo) for doubt in doubts):
             return Fate.UNKNOWN
@@ -111,7 +114,7 @@ class _Inquest:
         veils = _veils(interval) if is_legacy(memo.rule) else []
         near = [gap for doubt, gaps in fresh.items() if self._is_about(doubt, memo, any_subject=True) for gap in gaps]
         suspects = [*veils, *(gap for gaps in fresh.values() for gap in gaps)]
-        line = Place.at(interval.renamed(memo.path), interval.line_now(memo))
+        line = interval.place_now(memo)
         if not suspects or (interval.successor(memo) != [] and any(gap.place.overlaps(line) for gap in near)):
             blamed = near
         elif not interval.is_exact:

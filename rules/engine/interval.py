@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
 
-from rules.core.place import DESCRIPTION_PATH
+from rules.core.place import DESCRIPTION_PATH, Place
 from rules.core.regex import regex
 from rules.engine.memo import Memo, stored
 from rules.facts.view import Change
@@ -84,8 +84,10 @@ class Interval:
         lines = self.lines_now(path)
         return {number: lines[number - 1] for hunk in self.hunks(path) for number in hunk.new}
 
-    def line_now(self, memo: Memo) -> int:
-        return self.diff.head_line(self.renamed(memo.path), memo.line) if self.is_exact else memo.line
+    def place_now(self, memo: Memo) -> Place:
+        """Where the finding's first line, or its successor, stands in the head."""
+        path = self.renamed(memo.path)
+        return Place.at(path, self.diff.head_line(path, memo.line) if self.is_exact else memo.line)
 
     def passage(self, memo: Memo, length: int) -> str:
         """The finding's lines as they were, without white space."""
@@ -110,7 +112,8 @@ class Interval:
         """Whether the finding's first line still reads the same, but for identifiers that have been renamed."""
         if not self.is_exact or self.is_gone(memo.path):
             return False
-        then, now, line = self.lines_then(memo.path), self.lines_now(self.renamed(memo.path)), self.line_now(memo)
+        then, place = self.lines_then(memo.path), self.place_now(memo)
+        now, line = self.lines_now(place.path), place.line
         old, new = "".join(then[memo.line - 1 : memo.line]), "".join(now[line - 1 : line])
         if not old.strip() or squeezed([_WORD.sub("_", old)]) != squeezed([_WORD.sub("_", new)]):
             return False

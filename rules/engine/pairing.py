@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from rules.core.finding import Finding, Identity
-from rules.core.place import Place
 from rules.engine.interval import Interval, squeezed, stem_of, words_in
 from rules.engine.memo import Memo, head_name, stored
 from rules.engine.report import Report
@@ -95,18 +94,15 @@ class Pairing:
     def _is_in_same_symbol(self, memo: Memo, identity: Identity) -> bool:
         return stored(identity.symbol) == memo.symbol and self._is_in_file(memo, identity)
 
-    def _line_now(self, memo: Memo) -> Place:
-        interval = self._intervals[memo.commit]
-        return Place.at(interval.renamed(memo.path), interval.line_now(memo))
-
     def _distance(self, memo: Memo, identity: Identity) -> float:
-        finding, line = self._findings.get(identity), self._line_now(memo)
+        finding, line = self._findings.get(identity), self._intervals[memo.commit].place_now(memo)
         return abs(finding.place.line - line.line) if finding and finding.place.path == line.path else float("inf")
 
     def _holds_line(self, memo: Memo, identity: Identity) -> bool:
         """A rebuilt rule may take another of the same places for the cause."""
         finding = self._findings.get(identity)
-        return finding is not None and any(map(self._line_now(memo).overlaps, (finding.place, *finding.related)))
+        line = self._intervals[memo.commit].place_now(memo)
+        return finding is not None and any(map(line.overlaps, (finding.place, *finding.related)))
 
     def _stayed(self, memo: Memo, identity: Identity) -> bool:
         """The line is as it was, and something that names the defect is not: a function or a variable was renamed."""
