@@ -182,7 +182,7 @@ def _python(
     elif subject == "import":
         draft.add(f"{topic}_kernels/__init__.py", "", scenery=True)
         draft.add(f"{topic}_kernels/ops.py", f'import torch\n\ntorch.ops.load_library("build/lib{topic}.so")')
-        machine = Machine(modules={"torch.py": "class ops:\n    load_library = str\n"})
+        machine = Machine(modules={"torch.py": "class ops:\n    load_library = str\n", "triton.py": ""})
         fault = Machine(files={f"{topic}_kernels/ops.py": 'raise ImportError("undefined symbol: launch")\n'})
     if not (draft.is_head or edits):
         _tests(tests, runner, topic, cases)
