@@ -4,7 +4,6 @@ import ast
 import re
 from collections.abc import Iterator, Sequence
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from rules.core.place import Place
@@ -17,11 +16,9 @@ from rules.legacy.programs.shell_outline import ShellScript
 from rules.legacy.python.module import last_name, load
 from rules.legacy.suites.collect import tests_in
 from rules.legacy.suites.model import Test
-from rules.model.native.c.program import CProgram
-from rules.model.native.known import google_test_false_passes, known_false_passes
 from rules.model.native.outcomes.flow import false_passes
 from rules.model.native.outcomes.notices import FalsePass, Notice, Topic, notice_in
-from rules.model.native.sources import sources_of
+from rules.model.native.programs import Program, behind_unknown_launcher, native_program, not_switched_off
 from rules.model.shell.files import is_shell_script
 from rules.model.world.context import Context
 from rules.model.world.kinds import only_lists
@@ -31,19 +28,7 @@ from rules.syntax.shell.parser import parse_script
 
 _UNITTEST_SKIPS = ("skip", "skipif", "skipunless")
 _PRINTED = regex(r"(?:print|log|info|warn|error|write)\w*\(\s*.*|(?:echo|printf) .*|\n[A-Z_]+ = [\"'].*")
-_STRICT = regex(r"STRICT|REQUIRE|SKIP|MUST|FAIL|FORCE|(^|_)(RUN|CI)(_|$)")
-_NEARBY = 6
 _SET_UPS = ("setUp", "setUpClass", "setUpModule")
-_SYSTEM_FOLDERS = ("/bin/", "/usr/bin/", "/sbin/", "/usr/sbin/")
-
-
-class Program(Struct, frozen=True):
-    name: str
-    sources: tuple[str, ...]
-    """Empty where they are not known."""
-    false_passes: tuple[FalsePass, ...] | None
-    """None where its sources cannot be followed."""
-    is_script: bool = False
 
 
 def program_of(project: Project, node: Node, above: Sequence[Node], sources: Sequence[str] = ()) -> Program | None:
@@ -51,18 +36,7 @@ def program_of(project: Project, node: Node, above: Sequence[Node], sources: Seq
     program = _program_of(project, node, above, sources)
     if program is None or not program.false_passes:
         return program
-    settings = {name for each in (*above[-1:], node) for name in each.env if _STRICT.search(name)}
-    kept = (one for one in program.false_passes if not _is_switched(project, one, settings))
-    return replace(program, false_passes=tuple(kept))
-
-
-def _is_switched(project: Project, false_pass: FalsePass, settings: set[str]) -> bool:
-    """The launch sets a variable such as `REQUIRE_GPU`, which the program consults beside its skip."""
-    place = false_pass.notice.place
-    if false_pass.known_as or not settings:
-        return False
-    around = project.lines(place.path, needed=False)[max(0, place.line - _NEARBY) : place.end_line + _NEARBY]
-    return not settings.isdisjoint(re.findall(r"\w+", " ".join(around)))
+    return replace(program, false_passes=not_switched_off(project, program.false_passes, (*above[-1:], node)))
 
 
 def _program_of(project: Project, node: Node, above: Sequence[Node], sources: Sequence[str]) -> Program | None:
@@ -76,33 +50,7 @@ def _program_of(project: Project, node: Node, above: Sequence[Node], sources: Se
     if node.name == "python":
         path = _python_file(project, node)
         return script_program(project, path) if path else None
-    known = tuple(known_false_passes(project, node, above))
-    word = node.argv[0].data
-    is_built = bool(sources) or "_" in word or ("/" in word and not word.startswith(_SYSTEM_FOLDERS))
-    if node.children or not is_built:
-        return Program(node.name, (), known) if known else None
-    sources = tuple(sources) or project.derived(sources_of, node.name, node.place.path)
-    if not sources:
-        return Program(node.name, (), known)
-    program = project.derived(CProgram, sources)
-    found = project.derived(native_false_passes, sources)
-    everything = None if found is None else (*found, *google_test_false_passes(program, node), *known)
-    return Program(node.name, tuple(program.files), everything)
-
-
-def behind_unknown_launcher(node: Node) -> Node | None:
-    """The program in a command such as `$MPIEXEC $FLAG 2 build/ring`."""
-    for index, word in enumerate(node.argv):
-        name = word.data.rpartition("/")[2]
-        if HOLE not in name and not name.isdecimal() and not word.data.startswith("-"):
-            is_program = node.argv[0].data == HOLE and ("." not in name or name.endswith((".exe", ".out", ".x")))
-            return replace(node, name=name, argv=node.argv[index:]) if is_program else None
-    return None
-
-
-def native_false_passes(project: Project, sources: tuple[str, ...]) -> list[FalsePass] | None:
-    program = project.derived(CProgram, sources)
-    return false_passes(program) if program.whole else None
+    return native_program(project, node, above, sources)
 
 
 def _python_file(project: Project, node: Node) -> str | None:

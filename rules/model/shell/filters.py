@@ -52,11 +52,17 @@ def _grep(args: list[Text], read: Read) -> Lines:
     source = options["e"] if "e" in options else operands.pop(0).data
     extended = bool(options.keys() & set("EPF"))
     source = re.escape(source) if "F" in options else source
-    source = f"^{source}$" if "x" in options else rf"\b{source}\b" if "w" in options else source
+    source = (
+        (f"^({source})$" if extended else f"^{source}$")
+        if "x" in options
+        else rf"\b{source}\b"
+        if "w" in options
+        else source
+    )
     lines = _known(read(operands))
     found = []
     if lines:
-        regex = Regex(source, extended=extended, ignore_case="i" in options)
+        regex = Regex(source, extended=extended, ignore_case="i" in options, perl="P" in options or "F" in options)
         found = [line for line in lines if bool(regex.search(line.data)) != ("v" in options)]
     found = found[: _number(options["m"])] if "m" in options else found
     if "c" in options:
@@ -88,7 +94,7 @@ def _sed(args: list[Text], read: Read) -> Lines:
     for line in lines:
         try:
             text, count = regex.checked(line.data).subn(replacement, line.data, count=0 if "g" in parts[3] else 1)
-        except (re.error, IndexError):
+        except (ValueError, LookupError):
             raise TooHardError from None
         if "n" not in options or (count and "p" in parts[3]):
             printed.append(line.reading(text))

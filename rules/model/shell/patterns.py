@@ -1,25 +1,20 @@
 """Globs and regular expressions from reviewed code, matched at a bounded cost."""
 
 import re
-import warnings
 from fnmatch import fnmatchcase
-from functools import lru_cache
-from math import comb
 
+from rules.core.regex import regex
 from rules.core.values import HOLE
 from rules.model.world.context import Context
+from rules.model.world.patterns import compiled
 from rules.repo.project import Project
 
-_CLASSES = {
-    "[:digit:]": "0-9",
-    "[:space:]": r" \t",
-    "[:blank:]": r" \t",
-    "[:alpha:]": "A-Za-z",
-    "[:alnum:]": "A-Za-z0-9",
-    "[:upper:]": "A-Z",
-    "[:lower:]": "a-z",
-}
-_MAX_STEPS = 3_000_000
+_POSIX_TOKEN = regex(r"\[\^?\]?(?:\[:\w+:\]|[^]]){0,200}+\]|\\.|[(){}|+?]")
+_TRIMMED = regex(
+    r"(?:\(\?<=(?P<behind>(?:[^()\\]|\\.)*+)\)|(?P<before>.*?)\\K)?"
+    r"(?P<kept>.*?)(?:\(\?=(?P<ahead>(?:[^()\\]|\\.)*+)\))?"
+)
+_MAX_CHARACTERS = 2_000_000
 _MAX_PATTERN = 300
 MAX_MATCHES = 2000
 
@@ -82,47 +77,44 @@ def _listing(project: Project, prefix: str) -> list[tuple[str, bool]]:
 
 
 class Regex:
-    """A POSIX or Perl expression. It refuses a text on which backtracking could take long."""
+    """A POSIX expression, or with `perl` one of `grep -P`. What `grep -o` prints of the latter is the group `kept`."""
 
-    def __init__(self, source: str, *, extended: bool = True, ignore_case: bool = False) -> None:
-        self._pattern, self._repeats, self._choices = _compiled(source, extended, ignore_case)
-        self._steps = 0
+    def __init__(self, source: str, *, extended: bool = True, ignore_case: bool = False, perl: bool = False) -> None:
+        self._source = _from_perl(source) if perl else _from_posix(source, extended)
+        self._ignore_case, self._longest = ignore_case, not perl
+        self._characters = 0
 
     def checked(self, text: str) -> re.Pattern[str]:
-        steps = comb(len(text) + self._repeats, self._repeats) * self._choices
-        self._steps += steps
-        if HOLE in text or steps > _MAX_STEPS or self._steps > 20 * _MAX_STEPS:
+        self._characters += len(text)
+        pattern = compiled(self._source, text, ignore_case=self._ignore_case, longest=self._longest)
+        if pattern is None or HOLE in text or self._characters > _MAX_CHARACTERS:
             raise TooHardError
-        return self._pattern
+        return pattern
 
     def search(self, text: str) -> re.Match[str] | None:
         return self.checked(text).search(text)
 
 
-@lru_cache(maxsize=256)
-def _compiled(source: str, extended: bool, ignore_case: bool) -> tuple[re.Pattern[str], int, int]:
-    if HOLE in source or len(source) > _MAX_PATTERN:
-        raise TooHardError
-    for name, members in _CLASSES.items():
-        source = source.replace(name, members)
-    if not extended:
-        source = re.sub(r"\[\^?\]?[^]]*\]|\\.|[(){}|+?]", lambda match: _from_basic(match[0]), source)
-    if r"\K" in source:
-        source = "{}(?P<kept>{})".format(*source.split(r"\K", 1))
-    shape = re.sub(r"\\\D|\[\^?\]?[^]]*\]", "x", source)
-    if re.search(r"\)[*+{]|\\\d|\[:", shape):
-        raise TooHardError
-    repeats = len(re.findall(r"[*+{]", shape.removesuffix(".*"))) + (not shape.startswith("^") or "|" in shape)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            pattern = re.compile(source, re.I if ignore_case else 0)
-    except (re.error, OverflowError):
-        raise TooHardError from None
-    return pattern, repeats, 2 ** (shape.count("?") + min(shape.count("|"), 3 * shape.count("(") + 3))
+def _from_perl(source: str) -> str:
+    """RE2 has no look-arounds. At the ends of a pattern they only trim the match."""
+    parts = _TRIMMED.fullmatch(source[:_MAX_PATTERN])
+    if not parts or len(source) > _MAX_PATTERN or not (parts["behind"] or parts["before"] or parts["ahead"]):
+        return source
+    return f"(?:{parts['behind'] or parts['before'] or ''})(?P<kept>{parts['kept']})(?:{parts['ahead'] or ''})"
 
 
-def _from_basic(token: str) -> str:
+def _from_posix(source: str, extended: bool) -> str:
+    return _POSIX_TOKEN.sub(lambda match: _posix_token(match[0], extended), source[: 10 * _MAX_PATTERN])
+
+
+def _posix_token(token: str, extended: bool) -> str:
     """In a basic expression, the operators are the ones with a backslash."""
+    if token[0] == "[":
+        return token.replace("\\t", "\t").replace("\\", "\\\\")
+    if token in ("\\<", "\\>"):
+        return "\\b"
+    if token == "\\d":
+        return "d"
     if len(token) == 1:
-        return f"\\{token}"
-    return token[1] if token[0] == "\\" and token[1] in "(){}|+?" else token
+        return token if extended else f"\\{token}"
+    return token[1] if not extended and token[1] in "(){}|+?" else token

@@ -1,43 +1,54 @@
 """Regular expressions and globs that come from the code under review, matched at a bounded cost."""
 
-import math
 import re
-import warnings
 from fnmatch import fnmatchcase
 from functools import lru_cache
+from typing import cast
 
 from rules.core.values import HOLE
 from rules.repo.project import Project, repository_path
 
-_MAX_STEPS = 2_000_000
-_MAX_CHOICES = 8
+_MAX_PATTERN = 2000
+_MAX_MEMORY = 1 << 20
+_MAX_STEPS = 50_000_000
 
 
-def bounded(pattern: str, text: str, flags: int = 0) -> re.Pattern[str] | None:
-    """The compiled pattern, or None where it is unknown, malformed or could backtrack for long on this text."""
-    if HOLE in pattern or len(pattern) > 2000:
+def compiled(
+    pattern: str, text: str, *, ignore_case: bool = False, longest: bool = False, one_line: bool = False
+) -> re.Pattern[str] | None:
+    """The pattern in RE2, which never backtracks, for use on this text. It has the methods of `re`'s patterns.
+
+    None where the pattern is unknown, malformed, beyond RE2 (as look-arounds are), or too costly for the text.
+    POSIX tools take the `longest` match. With `one_line`, as in CMake, `.` matches a line end too.
+    """
+    if HOLE in pattern or len(pattern) > _MAX_PATTERN or not _is_utf8(pattern + text):
         return None
-    bare = re.sub(r"\\.|\[[^\]]{1,40}\]", "x", pattern)
-    if re.search(r"\)[*+{]", bare) or bare.count("?") + min(bare.count("|"), bare.count("(")) > _MAX_CHOICES:
+    built = _built(pattern, ignore_case, longest, one_line)
+    return built[0] if built and built[1] * len(text) <= _MAX_STEPS else None
+
+
+def found(pattern: str, text: str) -> bool | None:
+    """Whether the pattern occurs in the text, as CMake reads both; None where that cannot be told."""
+    expression = compiled(pattern, text, one_line=True)
+    return None if expression is None else bool(expression.search(text))
+
+
+def _is_utf8(text: str) -> bool:
+    return text.isascii() or not any("\ud800" <= char <= "\udfff" for char in text)
+
+
+@lru_cache(maxsize=128)
+def _built(pattern: str, ignore_case: bool, longest: bool, one_line: bool) -> tuple[re.Pattern[str], int] | None:
+    import re2  # type: ignore[import-untyped]  # most reviews match no pattern
+
+    options = re2.Options()
+    options.log_errors, options.max_mem = False, _MAX_MEMORY
+    options.case_sensitive, options.longest_match, options.dot_nl = not ignore_case, longest, one_line
+    try:
+        expression = re2.compile(pattern, options)
+    except re2.error:
         return None
-    repeats = len(re.findall(r"[*+{]", bare))
-    return _compiled(pattern, flags) if math.comb(len(text) + repeats + 1, repeats + 1) <= _MAX_STEPS else None
-
-
-def found(pattern: str, text: str, flags: int = 0) -> bool | None:
-    """Whether the pattern occurs in the text; None where that cannot be told."""
-    compiled = bounded(pattern, text, flags)
-    return None if compiled is None else bool(compiled.search(text))
-
-
-@lru_cache(maxsize=256)
-def _compiled(pattern: str, flags: int) -> re.Pattern[str] | None:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        try:
-            return re.compile(pattern, flags)
-        except (re.error, OverflowError, RecursionError):
-            return None
+    return cast(re.Pattern[str], expression), expression.programsize
 
 
 def files_matching(project: Project, glob: str, folder: str, *, recursive: bool = False) -> list[str] | None:

@@ -15,7 +15,7 @@ from rules.core.values import HOLE, Value
 from rules.facts.lanes import lanes_in
 from rules.facts.view import View
 from rules.legacy.launch.trees import root_of
-from rules.legacy.programs.program import Program, program_of, script_program
+from rules.legacy.programs.program import program_of, script_program
 from rules.legacy.programs.python_script import is_runner, script_of, script_words
 from rules.legacy.python.launch_calls import may_launch
 from rules.legacy.python.launches import Tracer
@@ -25,6 +25,7 @@ from rules.legacy.verdicts.exit_codes.verdict import Judge, Verdict
 from rules.legacy.verdicts.later_steps import is_log_read_later, is_result_required, is_side_log_read
 from rules.model.native.known import is_diagnostic
 from rules.model.native.outcomes.notices import FalsePass, Notice, Topic
+from rules.model.native.programs import Program
 from rules.model.runners.ctest import LABEL_FILTERS, NAME_FILTERS, build_of, ctest_flags, is_selected
 from rules.model.world.context import Context
 from rules.model.world.kinds import is_named_as_test

@@ -9,7 +9,7 @@ from rules.core.place import Place
 from rules.core.prose import code
 from rules.core.regex import regex
 from rules.core.values import HOLE
-from rules.legacy.programs.program import Program, program_of
+from rules.legacy.programs.program import program_of
 from rules.legacy.programs.pytest_run import file_launches
 from rules.legacy.python.launch_calls import helpers_of
 from rules.legacy.python.launch_checks import is_judged_by_status_alone
@@ -19,6 +19,7 @@ from rules.legacy.python.module import argument, last_name, load
 from rules.legacy.python.rewrite import insert_after
 from rules.legacy.verdicts.exit_codes.verdict import Judge, Verdict
 from rules.model.native.outcomes.notices import FalsePass, Notice, Topic
+from rules.model.native.programs import Program
 from rules.model.world.tree import Kind, Node
 from rules.repo.project import Project
 from rules.syntax.c_tokens import SOURCE_SUFFIXES

@@ -6,7 +6,8 @@ import re
 from rules.core import roles
 from rules.core.regex import regex
 from rules.facts.view import View
-from rules.legacy.programs.program import native_false_passes, script_program
+from rules.legacy.programs.program import script_program
+from rules.model.native.programs import native_false_passes
 from rules.model.native.sources import binaries_of
 from rules.repo.project import Project
 from rules.syntax.c_tokens import HEADER_SUFFIXES, SOURCE_SUFFIXES, parse_unit

@@ -9,12 +9,13 @@ from rules.core.prose import code
 from rules.core.values import HOLE
 from rules.facts.view import View
 from rules.legacy.launch.machine import outlining
-from rules.legacy.programs.program import Program, behind_unknown_launcher, native_false_passes, program_of
+from rules.legacy.programs.program import program_of
 from rules.legacy.verdicts.exit_codes.verdict import Judge, Verdict
 from rules.model.native.c.program import CProgram
 from rules.model.native.cmake.model import Build, CTest
 from rules.model.native.cmake.reader import GOOGLE_SKIP_PATTERN, LIST_FILE, build_around
 from rules.model.native.outcomes.notices import FalsePass, Topic
+from rules.model.native.programs import Program, behind_unknown_launcher, native_false_passes
 from rules.model.runners.ctest import run_test
 from rules.model.world.context import Context
 from rules.model.world.patterns import found

@@ -6,8 +6,8 @@ from msgspec import Struct
 
 from rules.core.finding import Edit
 from rules.core.place import Place
-from rules.legacy.programs.program import Program
 from rules.model.native.outcomes.notices import FalsePass
+from rules.model.native.programs import Program
 
 
 class Judge(Enum):

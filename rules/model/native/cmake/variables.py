@@ -8,7 +8,7 @@ from collections.abc import Callable, Container, Sequence
 
 from rules.core.regex import regex
 from rules.core.values import HOLE
-from rules.model.world.patterns import bounded, found
+from rules.model.world.patterns import compiled, found
 from rules.syntax.cmake import Argument
 
 Variables = dict[str, str]
@@ -144,12 +144,14 @@ def _string(words: list[str], variables: Variables) -> None:
 
 
 def _substituted(pattern: str, replacement: str, text: str) -> str:
-    compiled = bounded(pattern, text)
+    expression = compiled(pattern, text, one_line=True)
     try:
         return (
-            HOLE if compiled is None or len(text) * len(replacement) > _MAX_LENGTH else compiled.sub(replacement, text)
+            HOLE
+            if expression is None or len(text) * len(replacement) > _MAX_LENGTH
+            else expression.sub(replacement, text)
         )
-    except (re.error, IndexError):
+    except (ValueError, LookupError):
         return HOLE
 
 

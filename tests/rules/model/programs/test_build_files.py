@@ -94,8 +94,13 @@ def test_hostile_cmake_ends(text):
         assert build_around(project, "CMakeLists.txt").tests == []
 
 
-def test_a_pattern_that_backtracks_is_unknown():
-    assert [found(pattern, "a" * 60) for pattern in ("(a+)+b", "a*a*a*a*a*a*a*b", "(", "^a+$")] == [None] * 3 + [True]
+def test_a_pattern_that_would_backtrack_is_matched():
+    assert [found(pattern, "a" * 60) for pattern in ("(a+)+b", "a*a*a*a*a*a*a*b", "(", "^a+$")] == [
+        False,
+        False,
+        None,
+        True,
+    ]
 
 
 MAKE = {

@@ -3,7 +3,8 @@
 import pytest
 
 from rules.core.options import Options
-from rules.legacy.programs.program import native_false_passes, script_program
+from rules.legacy.programs.program import script_program
+from rules.model.native.programs import native_false_passes
 from tests.repos import project_of
 
 SUPPORT = """

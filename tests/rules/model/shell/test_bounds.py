@@ -28,14 +28,17 @@ def test_a_loop_without_a_known_end_has_no_budget(loop):
         "x=aaaaaaaa; " + "x=$x$x; " * 60 + "job $x",
         "job " + "{a,b}" * 40,
         "job $((" + "(" * 5000 + "1" + ")" * 5000 + "))",
-        "job $(echo " + "a" * 60 + "b | grep -E '(a+)+$')",
-        "job $(echo " + "a" * 200 + " | sed 's/" + "a*" * 30 + "b/x/')",
         "job $(echo 1 | jq '" + "[.,.]|" * 20 + ".')",
     ],
-    ids=["doubling", "braces", "brackets", "nested repeats", "many repeats", "jq doubling"],
+    ids=["doubling", "braces", "brackets", "jq doubling"],
 )
 def test_a_value_that_would_explode_is_unknown(script):
     assert arguments(script) == ["…"]
+
+
+@pytest.mark.parametrize("pattern", ["(a+)+$", "a*" * 30 + "c"])
+def test_a_pattern_that_would_backtrack_is_matched(pattern):
+    assert arguments(f"job $(echo {'a' * 200}b | grep -cE '{pattern}')") == ["0"]
 
 
 def test_a_huge_power_wraps_around():
