@@ -122,14 +122,16 @@ def test_what_a_failure_does_to_a_job(text, colour):
 
 
 def test_an_output_that_a_fault_leaves_unset_skips_a_step():
-    text = "- id: a\n  run: if probe; then echo gpu=yes >> $GITHUB_OUTPUT; fi\n- {run: job, if: steps.a.outputs.gpu == 'yes'}"
+    text = "- id: a\n  run: if probe; then echo gpu=yes >> $GITHUB_OUTPUT; fi"
+    text += "\n- {run: job, if: steps.a.outputs.gpu == 'yes'}"
     assert ran(lane_played(steps(text))) == [""]
     played = lane_played(steps(text), fault := failing("probe"))
     assert (ran(played), [fault in step.marks for step in played.all_seen(SkippedStep)]) == ([], [True])
 
 
 def test_later_steps_see_the_variables_that_a_step_sets():
-    text = '- run: echo "C=2" >> "$GITHUB_ENV"; [ -f x ] && echo D=4 >> $GITHUB_ENV; export E=1\n- run: job $C ${D:-0} ${E:-0}'
+    text = '- run: echo "C=2" >> "$GITHUB_ENV"; [ -f x ] && echo D=4 >> $GITHUB_ENV; export E=1'
+    text += "\n- run: job $C ${D:-0} ${E:-0}"
     assert ran(lane_played(steps(text))) == ["2 … 0"]
 
 

@@ -95,7 +95,8 @@ def test_hostile_cmake_ends(text):
 
 
 def test_a_pattern_that_would_backtrack_is_matched():
-    assert [found(pattern, "a" * 60) for pattern in ("(a+)+b", "a*a*a*a*a*a*a*b", "(", "^a+$")] == [
+    patterns = ("(a+)+b", "a*a*a*a*a*a*a*b", "(", "^a+$")
+    assert [found(pattern, "a" * 60) for pattern in patterns] == [
         False,
         False,
         None,
