@@ -1,13 +1,13 @@
 """What is remembered of a finding, so that a later commit can be asked about it."""
 
 import hashlib
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
 from rules.core.finding import Finding, Identity, Undecided
 from rules.core.marks import Gap
+from rules.core.place import Place
 from rules.core.regex import regex
 from rules.engine.catalog import naming_of
 from rules.engine.report import Report
@@ -90,23 +90,34 @@ def remember(finding: Finding, report: Report, before: Memo | None = None) -> Me
 
 
 def _gaps_near(identity: Identity, files: set[str], report: Report) -> tuple[str, ...]:
-    doubts = [doubt for doubt in report.undecided if doubt.rule == identity.rule and doubt.gaps]
+    keyed = _keyed_gaps(doubt for doubt in report.undecided if doubt.rule == identity.rule)
     keys = [
         key
-        for doubt in sorted(doubts, key=lambda doubt: doubt.symbol not in (None, identity.symbol))
-        for key, gap in keyed_gaps(doubt)
+        for key, doubt, gap in sorted(keyed, key=lambda each: each[1].symbol not in (None, identity.symbol))
         if doubt.path in (None, identity.path) or stored(gap.place.path) in files
     ]
     return tuple(sorted(list(dict.fromkeys(keys))[:_MAX_GAPS]))
 
 
-def keyed_gaps(doubt: Undecided) -> Iterator[tuple[str, Gap]]:
+def new_gaps(doubts: Iterable[Undecided], memo: Memo) -> dict[Undecided, list[Gap]]:
+    """The gaps that the finding did not have near it. Where one reason has more places now, any may be the new one."""
+    keyed = list(_keyed_gaps(doubts))
+    fresh = {(doubt.path, doubt.symbol, doubt.subject, gap.reason) for key, doubt, gap in keyed if key not in memo.gaps}
+    found: dict[Undecided, list[Gap]] = {}
+    for _, doubt, gap in keyed:
+        if (doubt.path, doubt.symbol, doubt.subject, gap.reason) in fresh:
+            found.setdefault(doubt, []).append(gap)
+    return found
+
+
+def _keyed_gaps(doubts: Iterable[Undecided]) -> Iterator[tuple[str, Undecided, Gap]]:
     """A key holds neither the number nor the text of the gap's line, since a fix may well edit that line."""
-    seen: Counter[str] = Counter()
-    for gap in dict.fromkeys(doubt.gaps):
-        reason = _LINE_NUMBER.sub("", gap.reason)
-        seen[reason] += 1
-        yield digest_of(doubt.symbol, doubt.subject, reason, seen[reason])[:6], gap
+    places: dict[object, dict[Place, int]] = {}
+    for doubt in doubts:
+        for gap in doubt.gaps:
+            name = (doubt.symbol, doubt.subject, _LINE_NUMBER.sub("", gap.reason))
+            alike = places.setdefault((doubt.path, name), {})
+            yield digest_of(name, alike.setdefault(gap.place, len(alike)))[:6], doubt, gap
 
 
 def head_name(identity: Identity, report: Report) -> str:

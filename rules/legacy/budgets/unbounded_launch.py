@@ -199,6 +199,7 @@ set a limit; state such limits under `limits` in the configuration. A test that 
 label says that it has one; a test for CUDA on a runner that has none; any test on GitHub's own runners.""",
     flagged=Example(base=_BASE, files={_PATH: _WORKFLOW.format(_LAUNCH)}, at=f"{_PATH}:6"),
     quiet=Example(base=_BASE, files={_PATH: _WORKFLOW.format(f"timeout 10m {_LAUNCH}")}),
+    hidden=Example(files={_PATH: _WORKFLOW.format("${{ vars.LAUNCHER }} checks/reduce.py")}),
     check=check,
     compares=True,
 )

@@ -220,5 +220,6 @@ RULE = Rule(
     "whose only known launch is on one node.",
     flagged=Example(files={"tests/run_ring.py": _TEST.format("dist.get_rank()")}, at="tests/run_ring.py:7"),
     quiet=Example(files={"tests/run_ring.py": _TEST.format('int(os.environ["LOCAL_RANK"])')}),
+    hidden=Example(files={"tests/run_ring.py": _TEST.format("farm.place(dist.get_rank())").replace(" os", " farm")}),
     check=check,
 )

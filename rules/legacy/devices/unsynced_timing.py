@@ -191,5 +191,8 @@ RULE = Rule(
     "launch overhead, compilation or warm-up.",
     flagged=Example(files={"benchmarks/bench_gemm.py": _BENCHMARK.format("")}, at="benchmarks/bench_gemm.py:9"),
     quiet=Example(files={"benchmarks/bench_gemm.py": _BENCHMARK.format("torch.cuda.synchronize()\n")}),
+    hidden=Example(
+        files={"benchmarks/bench_gemm.py": _BENCHMARK.format("").replace("torch.matmul", "getattr(torch, input())")}
+    ),
     check=check,
 )

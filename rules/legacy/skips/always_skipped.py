@@ -228,6 +228,13 @@ version will get wrong.
 """,
     flagged=Example(files={"tests/test_fp8.py": _FLAGGED}, at="tests/test_fp8.py:6"),
     quiet=Example(files={"tests/test_fp8.py": _FLAGGED.replace("capability !=", "capability() !=")}),
+    hidden=Example(
+        files={
+            "tests/test_fp8.py": _FLAGGED.replace("torch.cuda.get_device_capability", "farm.capability").replace(
+                "import torch", "import farm"
+            )
+        }
+    ),
     check=check,
     compares=True,
     yields_to=("silent-skip",),

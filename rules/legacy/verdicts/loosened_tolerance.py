@@ -148,6 +148,7 @@ RULE = Rule(
     """,
     flagged=Example(files={"tests/test_softmax.py": _TEST.format("1e-2")}, base=_BASE, at="tests/test_softmax.py:7"),
     quiet=Example(files={"tests/test_softmax.py": _TEST.format("1e-5")}, base=_BASE),
+    hidden=Example(files={"tests/test_softmax.py": "import os\n" + _TEST.format('float(os.environ["ATOL"])')}),
     check=check,
     compares=True,
 )

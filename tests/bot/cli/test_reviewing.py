@@ -142,3 +142,20 @@ def test_check_imports_none_of_the_servers_libraries(skipjack, tmp_path):
     loaded = set(subprocess.run(argv, check=True, capture_output=True, text=True).stdout.split())
     assert "skip-as-pass" in " ".join(loaded)
     assert not loaded & {"aiohttp", "gidgethub", "dbos", "sqlalchemy", "openai", "jinja2", "structlog"}
+
+
+def test_since_says_what_became_of_an_earlier_heads_findings(skipjack, tmp_path):
+    opened = commit(tmp_path, {TEST: RETURNS})
+    [finding] = json.loads(skipjack("check", "--format", "json")[1])["findings"]
+
+    write(tmp_path, {TEST: "import farm\n" + RETURNS.replace("torch.cuda.is_available()", "farm.is_ready()")})
+    status, out, _ = skipjack("check", "--since", opened, "--format", "json")
+    report = json.loads(out)
+    assert report["earlier"] == [{"fingerprint": finding["fingerprint"], "rule": "skip-as-pass", "state": "unknown"}]
+    assert report["gaps"] == [{"path": TEST, "line": 7, "reason": "`farm.is_ready` comes from outside the repository"}]
+    assert status == 0
+    assert f"Not checked: {TEST}:7: `farm.is_ready`" in skipjack("check", "--since", opened)[1]
+
+    write(tmp_path, {TEST: RETURNS.replace("return", 'pytest.skip("needs a GPU")')})
+    assert f"skip-as-pass at {TEST}:7: resolved" in skipjack("check", "--since", opened)[1]
+    assert skipjack("check", "--since", "nowhere")[0] == 2
