@@ -5,7 +5,6 @@ import os
 import pickle
 import signal
 import sys
-import traceback
 from collections.abc import Callable
 from typing import NoReturn, TypeVar
 
@@ -88,7 +87,9 @@ def _outcome(analyse: Callable[[], object]) -> object:
     except MemoryError:
         raise
     except Exception as error:  # noqa: BLE001 - the parent raises it
-        error.add_note(traceback.format_exc())
+        from traceback import format_exc
+
+        error.add_note(format_exc())
         return error
 
 

@@ -9,8 +9,6 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
-from rules.api import InputError, printable
-
 # Each is a module of this package, with `add_arguments(parser)` and `run(arguments) -> int`.
 COMMANDS = {
     "check": "review a change",
@@ -28,9 +26,13 @@ _FAILED = 2
 _INTERRUPTED = 130
 
 
+class _UsageError(Exception):
+    pass
+
+
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        raise InputError(f"{message} (see '{self.prog} --help')")
+        raise _UsageError(f"{message} (see '{self.prog} --help')")
 
 
 def _parser(words: Sequence[str]) -> argparse.ArgumentParser:
@@ -49,6 +51,8 @@ def _parser(words: Sequence[str]) -> argparse.ArgumentParser:
 
 
 def _run(words: Sequence[str]) -> int:
+    if "serve" not in words[:1]:
+        gc.set_threshold(200_000, 20, 20)  # modules and syntax trees are many objects and no garbage
     parser = _parser(words)
     arguments = parser.parse_args(words)
     if arguments.version:
@@ -59,8 +63,6 @@ def _run(words: Sequence[str]) -> int:
     if arguments.command is None:
         parser.print_help()
         return _FAILED
-    if arguments.command != "serve":
-        gc.set_threshold(200_000, 20, 20)  # syntax trees are many objects and no garbage
     status: int = arguments.run(arguments)
     gc.freeze()  # or the interpreter walks them all once more as it exits
     return status
@@ -81,7 +83,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         # Left alone, Python would exit with 1, which means findings.
         if os.environ.get("SKIPJACK_DEBUG"):
             raise
-        reason = str(error) if isinstance(error, InputError | OSError) else f"internal error: {error!r}"
+        from rules.api import InputError, printable
+
+        reason = str(error) if isinstance(error, InputError | _UsageError | OSError) else f"internal error: {error!r}"
         print(f"skipjack: {' '.join(printable(reason).split())}", file=sys.stderr)
         return _FAILED
     return status

@@ -1,6 +1,5 @@
 """Applies edits to a file's bytes, keeping its encoding, its byte order mark and its line ends."""
 
-import difflib
 import itertools
 from collections.abc import Iterable, Sequence
 
@@ -45,5 +44,7 @@ def covering(edits: Sequence[Edit], lines: Sequence[str], first: int, last: int)
 
 
 def as_diff(edit: Edit, lines: Sequence[str]) -> str:
-    compared = difflib.ndiff(lines[edit.line - 1 : edit.end_line], edit.text.split("\n")[:-1])
+    from difflib import ndiff
+
+    compared = ndiff(lines[edit.line - 1 : edit.end_line], edit.text.split("\n")[:-1])
     return "\n".join([f"@@ {edit.path}:{edit.line} @@", *(row[0] + row[2:] for row in compared if row[0] != "?")])
