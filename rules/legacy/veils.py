@@ -12,8 +12,8 @@ from rules.core.marks import Gap
 from rules.core.place import Place
 from rules.core.prose import code
 from rules.core.regex import regex
-from rules.legacy.python.imports import LIBRARIES, find_module
 from rules.legacy.python.module import Module, last_name, load
+from rules.model.python.finder import LIBRARIES, find_module
 from rules.repo.project import Project
 
 _OUTSIDE = "comes from outside the repository"

@@ -9,6 +9,8 @@ from rules.core.place import Place
 from rules.core.values import HOLE
 from rules.model.runners import cmake, containers, ctest, home_made, make, ranks, slurm, tox, wrappers
 from rules.model.runners.launching import run_below, through
+from rules.model.runners.pytest.session import run_pytest
+from rules.model.runners.python import run_python
 from rules.model.shell import text_tools
 from rules.model.shell.files import is_shell_script
 from rules.model.shell.run import run_script, run_tool_alone
@@ -23,8 +25,8 @@ from rules.model.world.tree import Environment, Kind, Node
 from rules.repo.project import Project
 
 RUNNERS: Mapping[str, Program] = {
-    "python": unknown_program,
-    "pytest": unknown_program,
+    "python": run_python,
+    "pytest": run_pytest,
     "ctest": ctest.run_ctest,
     "make": make.run_make,
     "tox": tox.run_tox,

@@ -28,7 +28,7 @@ class Yaml(Struct, frozen=True, eq=False):
     repeated: tuple[Place, ...] = ()
     """Keys that replace an earlier one of their name, which is the note."""
     style: str = ""
-    """A scalar's quote or block indicator."""
+    """A scalar's quote or block indicator; `[` for a sequence and `{` for a mapping."""
     tag: str = ""
     """An application's own tag, such as `!reference`."""
     size: int = 1
@@ -114,7 +114,7 @@ class _Composer:
             raise UnreadableError(f"over the limit of {MAX_NODES:,} YAML nodes, with aliases expanded")
         place = Place(self._path, line, max([line, *(child.place.end_line for child in children)]))
         if isinstance(event, yaml.SequenceStartEvent):
-            return Yaml(place, items=tuple(children), tag=event.tag or "", size=size)
+            return Yaml(place, items=tuple(children), style="[", tag=event.tag or "", size=size)
         fields: dict[str, Yaml] = {}
         keys: dict[str, Place] = {}
         for key, value in zip(children[::2], children[1::2], strict=True):
@@ -125,4 +125,4 @@ class _Composer:
                 fields[key.text], keys[key.text] = value, key.place
         counts = Counter(key.text for key in children[::2])
         repeated = tuple(where.noted(name) for name, where in keys.items() if counts[name] > 1)
-        return Yaml(place, fields=fields, keys=keys, repeated=repeated, size=size)
+        return Yaml(place, fields=fields, keys=keys, repeated=repeated, style="{", size=size)

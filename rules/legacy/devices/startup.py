@@ -7,9 +7,9 @@ from rules.core.place import Place
 from rules.legacy.devices.residence import puts_on_gpu
 from rules.legacy.libraries import Trait
 from rules.legacy.python.flow import run_by, spelling, traits
-from rules.legacy.python.imports import find_module
 from rules.legacy.python.module import Module, last_name, load
 from rules.legacy.python.values import condition
+from rules.model.python.finder import find_module
 
 Trail = tuple[Place, ...]
 """From a line to the call that starts the runtime. The last place's note is that call's name."""

@@ -5,10 +5,10 @@ import ast
 from msgspec.structs import replace
 
 from rules.core.values import Value
-from rules.legacy.python.imports import find_module
 from rules.legacy.python.launches import Tracer
 from rules.legacy.python.module import Module, argument, last_name, load
 from rules.legacy.python.values import Frame, number
+from rules.model.python.finder import find_module
 from rules.model.world.context import Context
 from rules.model.world.flags import split_flags
 from rules.model.world.tree import Kind, Limit, Node, Order

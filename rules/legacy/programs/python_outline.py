@@ -7,7 +7,6 @@ from functools import cached_property
 
 from rules.core.regex import regex
 from rules.core.values import HOLE
-from rules.legacy.python.imports import module_name
 from rules.legacy.python.module import Module, dotted, last_name
 from rules.legacy.python.values import evaluate
 from rules.model.native.outcomes.notices import notice_in
@@ -29,6 +28,7 @@ from rules.model.native.outcomes.outline import (
     Way,
     assertion,
 )
+from rules.model.python.finder import module_name
 
 _EXITS = ("sys.exit", "exit", "quit", "os._exit", "SystemExit")
 _PRINTER = regex(r"\w*print\w*|_?log\w*|info|warn(ing)?|error|critical|write|echo")

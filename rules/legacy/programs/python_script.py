@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from rules.core.place import Place
 from rules.core.values import HOLE
 from rules.legacy.launch.machine import run_below
-from rules.legacy.python.imports import find_module
 from rules.legacy.python.launch_calls import may_launch
 from rules.legacy.python.launches import script_nodes
 from rules.legacy.python.module import load
+from rules.model.python.finder import find_module
 from rules.model.world.context import Context
 from rules.model.world.tree import Kind, Node, Word
 

@@ -9,8 +9,8 @@ from msgspec import Struct
 
 from rules.core.regex import regex
 from rules.facts.view import View
-from rules.legacy.python.imports import find_module
 from rules.legacy.python.module import Module, last_name, load
+from rules.model.python.finder import find_module
 from rules.repo.project import Project
 from rules.syntax.python.source import FUNCTIONS
 

@@ -4,12 +4,13 @@ import ast
 import builtins
 import posixpath
 from collections.abc import Iterator
+from functools import lru_cache
 
 from msgspec import Struct
 
 from rules.core.place import Place
-from rules.legacy.python.imports import find_module
 from rules.legacy.python.scopes import Binding, How, Scopes, parameters
+from rules.model.python.finder import find_module
 from rules.repo.project import Project
 from rules.syntax.python.source import FUNCTIONS, Function, Source
 
@@ -33,19 +34,19 @@ class Definition(Struct, frozen=True):
         return self.module.source.place(self.node)
 
 
-def _parse(path: str, text: str) -> tuple[Source, Scopes]:
-    source = Source(path, text)
-    return source, Scopes(source)
+@lru_cache(maxsize=256)
+def _scopes(source: Source) -> Scopes:
+    return Scopes(source)
 
 
 def load(project: Project, path: str, *, needed: bool = True) -> "Module | None":
     """None where there is no such file or it cannot be read; a `needed` one is then listed as unread."""
-    return project.derived(_load, path) if project.parsed(path, _parse, needed=needed) else None
+    return project.derived(_load, path) if project.parsed(path, Source, needed=needed) else None
 
 
 def _load(project: Project, path: str) -> "Module | None":
-    parsed = project.parsed(path, _parse)
-    return parsed and Module(project, *parsed)
+    source = project.parsed(path, Source)
+    return Module(project, source, _scopes(source)) if source else None
 
 
 def dotted(node: ast.AST) -> str:

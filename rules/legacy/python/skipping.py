@@ -2,8 +2,8 @@
 
 import ast
 
-from rules.legacy.python.imports import find_module
 from rules.legacy.python.module import Definition, Module, last_name
+from rules.model.python.finder import find_module
 
 _SKIPS = frozenset(
     {"pytest.skip", "pytest.xfail", "pytest.skip.Exception", "unittest.SkipTest", "unittest.case.SkipTest"}

@@ -12,12 +12,12 @@ from rules.core.place import Place
 from rules.core.regex import regex
 from rules.core.values import HOLE
 from rules.legacy.python.flow import ingredients, sources
-from rules.legacy.python.imports import files_along, is_own
 from rules.legacy.python.module import Module, dotted, last_name
 from rules.legacy.python.scopes import How
 from rules.legacy.python.skipping import in_harness
 from rules.legacy.python.values import evaluate
 from rules.legacy.skips.own_imports import imported_names, packages_imported, unexcused_needs
+from rules.model.python.finder import files_along, is_own
 
 PROBES = ("nvidia-smi", "rocminfo", "rocm-smi", "amd-smi", "rocm_agent_enumerator", "xpu-smi", "hl-smi", "npu-smi")
 # A healthy card that lacks the feature answers these with an error too.

@@ -7,8 +7,8 @@ import sys
 from collections.abc import Iterable
 
 from rules.core.regex import regex
-from rules.legacy.python.imports import find_module, is_own
 from rules.legacy.python.module import Module, dotted, last_name
+from rules.model.python.finder import find_module, is_own
 from rules.model.runners.pytest.configuration import folders_above
 from rules.repo.project import Project
 

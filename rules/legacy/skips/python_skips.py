@@ -12,7 +12,6 @@ from rules.core.prose import code, listed
 from rules.core.regex import regex
 from rules.facts.view import View
 from rules.legacy.python.flow import end_of, sources, start_of
-from rules.legacy.python.imports import find_module
 from rules.legacy.python.module import Module, argument, dotted, last_name, load
 from rules.legacy.python.scopes import statements_in
 from rules.legacy.python.skipping import exits_green, fails, in_harness, is_notice, is_skip, skips_in
@@ -20,6 +19,7 @@ from rules.legacy.skips.attempts import PROBES, Act, Attempt, attempts, command_
 from rules.legacy.skips.fallbacks import Fallback, Gate, fallbacks_of, gate_fed_by, is_nothing
 from rules.legacy.skips.servers import unstarted_server
 from rules.legacy.suites.coverage import is_run_by_hand, looks_like_test_file
+from rules.model.python.finder import find_module
 from rules.repo.project import Project
 
 _ANY = frozenset({"Exception", "BaseException"})

@@ -21,8 +21,8 @@ from rules.facts.view import View
 from rules.legacy.launch.shell_sources import blocks_in, scripts_affected
 from rules.legacy.launch.survey import Survey, survey, what_if
 from rules.legacy.launch.trees import root_of
-from rules.legacy.python.imports import is_own
 from rules.legacy.skips.attempts import FEATURE_QUERIES, PROBES
+from rules.model.python.finder import is_own
 from rules.model.shell.files import SUFFIXES
 from rules.model.shell.record import Arm, Branch, Output, Run
 from rules.model.shell.run import Inline, Snippet

@@ -7,12 +7,12 @@ from msgspec.structs import replace
 
 from rules.core.regex import regex
 from rules.legacy.python import data
-from rules.legacy.python.imports import is_own
 from rules.legacy.python.module import Definition, Module, last_name
 from rules.legacy.python.scopes import Binding, How
 from rules.legacy.python.values import Frame, condition, enter, evaluate
 from rules.legacy.suites.formulas import CUDA, HIP, NEVER, Atom, Formula, Package, both, either, opposite
 from rules.legacy.suites.frames import in_tests
+from rules.model.python.finder import is_own
 from rules.syntax.python.source import FUNCTIONS
 
 GPU_PRESENT, GPU_COUNT = "torch.cuda.is_available()", "torch.cuda.device_count()"

@@ -12,9 +12,9 @@ from rules.core.place import Place
 from rules.core.prose import code
 from rules.core.regex import regex
 from rules.facts.view import Change, View
-from rules.legacy.python.imports import find_module, module_name
 from rules.legacy.python.module import load
 from rules.legacy.python.scopes import parameters
+from rules.model.python.finder import find_module, module_name
 from rules.repo.project import Project
 from rules.syntax.python.source import Function
 

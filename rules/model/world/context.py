@@ -45,8 +45,10 @@ class Play(Struct):
     """Each shell adds a `Record` of its assignments, sums, loops and branches to `seen`."""
     any_caller: bool = False
     """Nothing is known of who starts the root, so a variable's default rules out no branch."""
+    switches: frozenset[str] = frozenset()
+    """The variables and options that Python code takes as unknown where nothing sets them, such as a suite's gate."""
     wanted: frozenset[str] | None = None
-    """The test files that a runner enters. Of the others it assumes what it does of an unknown program."""
+    """The test files that a runner enters; None for all, if they are few. The others are unknown programs to it."""
     files: set[str] = field(default_factory=set)
     fuel: int = FUEL
     spent: Counter[str] = field(default_factory=Counter)

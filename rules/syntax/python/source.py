@@ -49,10 +49,10 @@ class _Index(Struct, frozen=True):
 class Source:
     """Depends on the file's text alone, and so is shared between snapshots."""
 
-    def __init__(self, path: str, text: str) -> None:
+    def __init__(self, path: str, text: str, *, may_be_newer: bool = True) -> None:
         self.path = path
         self.text = text
-        self.tree = _parse(text)
+        self.tree = _parse(text, may_be_newer)
 
     @cached_property
     def lines(self) -> list[str]:
@@ -169,12 +169,14 @@ class Source:
         return found
 
 
-def _parse(text: str) -> ast.Module:
+def _parse(text: str, may_be_newer: bool) -> ast.Module:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # such as invalid escapes in the reviewed code
         try:
             tree = ast.parse(text)
         except SyntaxError as error:
+            if not may_be_newer:
+                raise UnreadableError(f"not valid Python: {error.msg}") from None
             tree = _parse_newer(text, error)
         except (MemoryError, RecursionError):
             raise UnreadableError("nested too deeply") from None

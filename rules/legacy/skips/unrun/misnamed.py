@@ -8,11 +8,11 @@ from fnmatch import fnmatchcase
 from rules.core.finding import Defect
 from rules.core.prose import code, counted
 from rules.core.regex import regex
-from rules.legacy.python.imports import find_module
 from rules.legacy.skips.unrun.orphans import is_meant_as_tests
 from rules.legacy.suites.collect import configuration_for, tests_in
 from rules.legacy.suites.coverage import all_test_files, coverage_of, is_run_by_hand, looks_like_test_file
 from rules.legacy.suites.reach import reach_of
+from rules.model.python.finder import find_module
 from rules.repo.project import Project
 
 _IMPORT = regex(r"^\s*(?:from +([\w.]+) +import +\(?([\w\s,]*)|import +([\w.]+))", re.MULTILINE)

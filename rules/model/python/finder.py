@@ -24,7 +24,7 @@ def _find_module(project: Project, dotted: str, folder: str) -> str | None:
             project, posixpath.normpath(posixpath.join(folder, "../" * (len(dotted) - len(name) - 1), relative))
         )
     top = name.partition(".")[0]
-    if top in sys.stdlib_module_names and top != "test":
+    if is_standard(name):
         return None
     above = [] if top in LIBRARIES else _folders_up_from(folder)
     # A package's own folder is on the path only for a script, so `tests/acme/` does not hide `src/acme/`.
@@ -32,6 +32,15 @@ def _find_module(project: Project, dotted: str, folder: str) -> str | None:
     installed = [root for root in homes if root in ("", "src", "python")]
     roots = (*(installed if f"{folder}/__init__.py" in project else ()), *above, *homes)
     return next(filter(None, (_file_at(project, posixpath.join(root, relative)) for root in roots)), None)
+
+
+def is_standard(dotted: str) -> bool:
+    top = dotted.partition(".")[0]
+    return top in sys.stdlib_module_names and top != "test"
+
+
+def is_library(dotted: str) -> bool:
+    return dotted.partition(".")[0] in LIBRARIES
 
 
 def _folders_up_from(folder: str) -> list[str]:

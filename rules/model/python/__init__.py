@@ -1,0 +1,1 @@
+"""The Python interpreter: concrete wherever it can be, both ways at an unknown condition."""

@@ -1,0 +1,305 @@
+"""Calls: of the program's functions and classes, of the model's own, and of what is unknown."""
+
+import ast
+from collections.abc import Callable
+from math import prod
+
+from rules.core.marks import Gap, gaps_in
+from rules.core.prose import printable
+from rules.core.values import merged
+from rules.model.python import effects
+from rules.model.python.attributes import bound
+from rules.model.python.containers import OTHER_KEYS, Items, Slot, Table
+from rules.model.python.objects import (
+    Arguments,
+    Bound,
+    Class,
+    Descriptor,
+    Function,
+    Instance,
+    Module,
+    Native,
+    Scope,
+    Stream,
+    builtin_class,
+)
+from rules.model.python.paths import How, OutOfStepsError
+from rules.model.python.record import GuardedCall
+from rules.model.python.spoiling import spoil
+from rules.model.python.survey import is_generator
+from rules.model.python.values import (
+    NONE,
+    SCALARS,
+    Either,
+    Many,
+    Unknown,
+    Val,
+    any_of,
+    is_partial,
+    marks_of,
+    mutables,
+    resolved,
+    union,
+    unknown_from,
+)
+from rules.model.python.walker import Frame, Walker
+from rules.model.world.faults import CallFault
+
+_MAX_DEPTH = 60
+_MAX_WAYS = 16
+_STEPS_OF_DISTANT_CALL = 2_000
+_FILES_OF_DISTANT_CALL = 3
+
+
+def invoke(it: Walker, callee: Val, arguments: Arguments) -> Val:
+    it.spend(2)
+    data = callee.data
+    kind = type(data)
+    if kind is Function:
+        return _call_function(it, data, arguments)
+    if kind is Bound:
+        return invoke(it, data.function, arguments.after(data.receiver))
+    if kind is Native:
+        return _call_native(it, data, arguments)
+    if kind is Class:
+        if data.meta and (custom := data.meta.member("__call__")):
+            return invoke(it, custom, arguments.after(callee))
+        return instantiate(it, data, arguments)
+    if kind is Either:
+        return it.split(callee, lambda leaf: invoke(it, leaf, arguments))
+    if kind is Instance and (method := data.cls.member("__call__")):
+        return invoke(it, bound(it, method, callee, data.cls), arguments)
+    if kind is Descriptor:
+        return invoke(it, data.function, arguments)
+    if data is None:
+        it.throw(TypeError, "not callable", callee)
+    if kind is Stream and data.manages:  # as a decorator
+        return arguments.get(0)
+    return call_unknown(it, callee if kind is Unknown else it.unknown("the callee is not known", callee), arguments)
+
+
+def _call_native(it: Walker, native: Native, arguments: Arguments) -> Val:
+    if not native.splits or not any(type(value.data) is Either for value in arguments.values):
+        return native.run(it, arguments)
+    values = [resolved(value) for value in (*arguments.positional, *arguments.named.values())]
+    if prod(value.data.size for value in values if type(value.data) is Either) > _MAX_WAYS:
+        values = [any_of([value]) if type(value.data) is Either else value for value in values]
+
+    def run(done: list[Val], rest: list[Val]) -> Val:
+        if rest:
+            return it.split(rest[0], lambda leaf: run([*done, leaf], rest[1:]))
+        count = len(arguments.positional)
+        named = dict(zip(arguments.named, done[count:], strict=True))
+        return native.run(it, Arguments(done[:count], named, arguments.others))
+
+    return run([], values)
+
+
+def call_unknown(it: Walker, callee: Val, arguments: Arguments) -> Val:
+    data: Unknown = callee.data
+    it.unknown_calls += 1
+    gaps = gaps_in(callee.marks)
+    if data.name and not data.name.startswith("str.") and "()" not in data.name:
+        gaps = (Gap(it.place, f"what `{data.name}` does is not known"),)
+    _at_the_boundary(it, data.name, data.own, None if data.name or not gaps else gaps[0])
+    given = arguments.values
+    marks = union(frozenset(gaps[:1]), union(marks_of(given), callee.marks))
+    if effects.is_check(data.name):
+        it.work.append(it.place)
+    if effects.may_act(data.name):
+        if it.is_consequence(marks):
+            it.escapes.append(marks)
+        spoil(it, [*data.aliases, *given], marks)
+    name = f"{data.name}()" if data.name else ""
+    return Val(Unknown(name, effects.result_kind(data.name), mutables([callee, *given]), data.own), (), marks)
+
+
+def _at_the_boundary(it: Walker, name: str, own: bool, gap: Gap | None) -> None:
+    """A call that leaves the harness may fail: notes it where that could be caught, and plays the fault."""
+    if not it.guards or it.distant_files is not None:
+        return
+    place, fault = it.place, it.play.fault
+    it.note(GuardedCall(place, it.symbol, name, own, gap))
+    if type(fault) is CallFault and fault.place == place and fault.name == name:
+        marks = it.strike(fault)
+        error = it.new_error(effects.error_of(name), Val(Unknown(kind=str), (), marks))
+        it.raise_(error)
+
+
+def _leaves_the_harness(it: Walker, callee: Module) -> bool:
+    return bool(it.guards) and it.is_under_test(callee) and not it.is_under_test(it.shown_frame.module)
+
+
+def _call_function(it: Walker, function: Function, arguments: Arguments) -> Val:
+    module = function.module
+    if _leaves_the_harness(it, module):
+        _at_the_boundary(it, f"{module.name}.{function.symbol}", True, None)
+    if module.is_distant and it.distant_files is None:
+        return distantly(it, f"{module.name}.{function.symbol}", arguments, lambda: _enter(it, function, arguments))
+    return _enter(it, function, arguments)
+
+
+def distantly(it: Walker, name: str, arguments: Arguments, action: Callable[[], Val]) -> Val:
+    """Enters a large package under test for as long as that is cheap. If it is not, the call is unknown."""
+    callee = Val(Unknown(name, own=True))
+    if not any(type(value.data) is Unknown for value in arguments.values):
+        start, steps, frame = it.end(How.ON), it.steps, it.frame
+        it.heap.seal()
+        it.steps = allowed = min(steps, _STEPS_OF_DISTANT_CALL)
+        it.distant_files = _FILES_OF_DISTANT_CALL
+        try:
+            ends = it.collect(action)
+        except OutOfStepsError:
+            ends = []
+        finally:
+            it.steps, it.frame, it.distant_files = steps - (allowed - max(it.steps, 0)), frame, None
+        # An error of its own that nothing known has caused is likelier to be the model's than the library's.
+        if going_on := [end for end in ends if end.how is How.ON or end.struck != start.struck]:
+            it.ends += [end for end in going_on if end.how is not How.ON]
+            return it.meet([end for end in going_on if end.how is How.ON])
+        it.resume(start)
+    guards, it.guards = it.guards, 0
+    try:
+        return call_unknown(it, callee, arguments)
+    finally:
+        it.guards = guards
+
+
+def _enter(it: Walker, function: Function, arguments: Arguments) -> Val:
+    if it.frame.depth >= _MAX_DEPTH:
+        return call_unknown(it, it.unknown("calls are nested too deeply to follow"), arguments)
+    variables = _parameters(it, function, arguments)
+    if variables is None:
+        return call_unknown(it, it.unknown(f"`{function.name}` is called in a way that is not modelled"), arguments)
+    node = function.node
+    it.entered.add(node)
+    receiver = arguments.positional[0] if arguments.positional else NONE
+    scope = Scope(it.heap, variables, function.scope)
+    frame = Frame(scope, function.module, it.frame, function.symbol, node, function, receiver)
+    frame.depth = it.frame.depth + 1
+    if is_generator(node):
+        return _generator(it, frame)
+    result = run_frame(it, frame)
+    if function.wrapped and result.data is not None:
+        return unknown_from(result).marked(function.wrapped)
+    return result
+
+
+def run_frame(it: Walker, frame: Frame) -> Val:
+    assert frame.function
+    node, caller, control, reasons = frame.function.node, it.frame, it.control, it.reasons
+    if not caller.module.is_library and not frame.module.is_library:
+        it.reasons = merged(reasons, [it.place])
+    it.frame = frame
+    try:
+        if isinstance(node, ast.Lambda):
+            result = it.evaluate(node.body)
+        else:
+            result = it.catch(lambda: _run_body(it, node.body), How.RETURN)
+    finally:
+        it.frame, it.reasons = caller, reasons
+    it.control = control
+    return result
+
+
+def _run_body(it: Walker, body: list[ast.stmt]) -> Val:
+    it.run(body)
+    return NONE.marked(it.control)
+
+
+def returned(it: Walker, value: Val) -> Val:
+    """The value of a `return`, with a row for the trace where the fault has led to it."""
+    value = value.marked(it.control)
+    frame, data = it.frame, value.data
+    if frame.module.is_library or frame.function is None or not it.is_consequence(value.marks):
+        return value
+    if type(data) in SCALARS and not is_partial(data):
+        shown = repr(data)
+    elif type(data) in (tuple, Items, Table):
+        shown = "" if it.truth(value).data is not False else "nothing"
+    else:
+        shown = ""
+    if not shown or len(shown) > 24:
+        return value
+    return value.marked(frozenset([it.play.happens(printable(f"{frame.function.name}() returns {shown}"), it.place)]))
+
+
+def _generator(it: Walker, frame: Frame) -> Val:
+    def drive(body: Callable[[Val], Val | None], throws_in: bool) -> None:
+        consumer, outer_ends, guards = it.frame, it.ends, it.guards
+
+        def on_yield(value: Val) -> Val | None:
+            own = it.ends, it.guards
+            it.frame = consumer
+            if not throws_in:
+                it.ends, it.guards = outer_ends, guards
+            try:
+                return body(value)
+            finally:
+                it.frame, (it.ends, it.guards) = frame, own
+
+        frame.on_yield, frame.caller, frame.depth = on_yield, consumer, consumer.depth + 1
+        if frame.depth > _MAX_DEPTH:
+            raise OutOfStepsError
+        run_frame(it, frame)
+
+    return Val(Stream(lambda body: drive(body, False), Slot(it.heap, NONE), around=lambda body: drive(body, True)))
+
+
+def _parameters(it: Walker, function: Function, arguments: Arguments) -> dict[str, Val] | None:
+    """None where the arguments do not fit. One that is missing is unknown, since a decorator may add it."""
+    signature = function.node.args
+    names = [parameter.arg for parameter in (*signature.posonlyargs, *signature.args)]
+    positional, others = arguments.positional, arguments.others
+    if len(positional) > len(names) and not signature.vararg:
+        return None
+    variables = dict(zip(names, positional, strict=False))
+    by_name = {*names[len(signature.posonlyargs) :], *(parameter.arg for parameter in signature.kwonlyargs)}
+    extra = {name: value for name, value in arguments.named.items() if name not in by_name}
+    if extra and not signature.kwarg:
+        return None
+    variables |= {name: value for name, value in arguments.named.items() if name in by_name}
+    for name in (*names[len(positional) :], *(parameter.arg for parameter in signature.kwonlyargs)):
+        if name not in variables:
+            default = unknown_from(others) if others else function.defaults.get(name)
+            variables[name] = default or it.unknown(f"the argument `{name}` is not known")
+    more = Val(Many(), (), others.marks) if others else None
+    if signature.vararg:
+        variables[signature.vararg.arg] = Val((*positional[len(names) :], *([more] if more else [])))
+    if signature.kwarg:
+        variables[signature.kwarg.arg] = table = it.new_dict(extra)
+        if more:
+            table.data.content[OTHER_KEYS] = more, unknown_from(more)
+    return variables
+
+
+def instantiate(it: Walker, cls: Class, arguments: Arguments) -> Val:
+    if cls.real:
+        return it.construct(cls, arguments)
+    module = cls.module
+    if module and _leaves_the_harness(it, module):
+        _at_the_boundary(it, f"{module.name}.{cls.name}", True, None)
+    if module and module.is_distant and it.distant_files is None:
+        return distantly(it, f"{module.name}.{cls.name}", arguments, lambda: _built(it, cls, arguments))
+    return _built(it, cls, arguments)
+
+
+def _built(it: Walker, cls: Class, arguments: Arguments) -> Val:
+    new = cls.member("__new__")
+    made = invoke(it, new, arguments.after(Val(cls))) if new else bare_instance(it, cls, arguments)
+    is_ours = type(made.data) is Instance and cls in made.data.cls.mro
+    if (is_ours or (type(made.data) is Class and made.data.meta is cls)) and (init := cls.member("__init__")):
+        invoke(it, init, arguments.after(made))
+    return made
+
+
+def bare_instance(it: Walker, cls: Class, arguments: Arguments) -> Val:
+    """`object.__new__`, or that of the built-in type that the class derives from."""
+    base = next(owner for owner in cls.mro if owner.real)
+    if base.real is type:
+        return it.construct(builtin_class(type), arguments, cls)
+    if cls.derives_from(BaseException):
+        return it.new_error(cls, *arguments.positional)
+    fills_itself = base.real in (dict, list, set) and cls.member("__init__")
+    payload = None if base.real is object else it.construct(base, Arguments() if fills_itself else arguments)
+    return Val(Instance(it.heap, cls, {}, payload), (it.place,))

@@ -1,0 +1,296 @@
+"""Going through a value's items. A loop's body is handed to what it iterates, so that a generator may fork."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from rules.core.marks import Marks
+from rules.core.values import HOLE
+from rules.model.python.containers import Items, Slot, Table
+from rules.model.python.heap import Choice, Version
+from rules.model.python.objects import Class, Instance, Stream, unwrapped
+from rules.model.python.paths import Action, End, How, Rehearsal
+from rules.model.python.plain import size_of
+from rules.model.python.timeline import grouped
+from rules.model.python.values import (
+    ABSENT,
+    NONE,
+    Either,
+    Many,
+    Unknown,
+    Val,
+    either,
+    is_counted,
+    marks_of,
+    may_be_absent,
+    mutables,
+    present,
+    resolved,
+    union,
+)
+from rules.model.python.walker import MAX_ITEMS, Walker
+
+Body = Callable[[Val], Val | None]
+_STEPS_OF_IDLE_LOOP = 150_000
+_STEPS_OF_VAGUE_LOOP = 3_000
+_VAGUE_ROUNDS = 12
+
+
+class Progress:
+    """Tells when the rest of a loop is better taken as unknown: it goes on and on, and launches nothing."""
+
+    def __init__(self, it: Walker) -> None:
+        self._it = it
+        self._rounds = 0
+        self._restart()
+
+    def _restart(self) -> None:
+        it = self._it
+        self._steps, self._launches, self._vague = it.steps, it.launches, it.unknown_calls
+
+    def is_idle(self) -> bool:
+        it = self._it
+        it.spend()
+        if it.launches != self._launches:
+            self._restart()
+            self._rounds = 0
+        self._rounds += 1
+        spent = self._steps - it.steps
+        is_vague = self._rounds > _VAGUE_ROUNDS and it.unknown_calls - self._vague >= self._rounds - 1
+        return spent > (_STEPS_OF_VAGUE_LOOP if is_vague else _STEPS_OF_IDLE_LOOP)
+
+
+def each(it: Walker, iterable: Val, body: Body) -> None:
+    iterable = resolved(iterable)
+    data = iterable.data
+    if type(data) is Either and any(type(side.data) is Stream for side in (data.yes, data.no)):
+        it.split(iterable, lambda leaf: each(it, leaf, body))
+    elif type(data) is Stream and data.left.content is NONE:
+        it.heap.put(data.left, Val((Val(Many(), (), it.gap("the iterator has been used in part")),)))
+        data.drive(body)
+        it.heap.put(data.left, Val(()))
+    elif type(data) is range:
+        _each_of(it, size_of(data), lambda index: iterable.reading(data[index]), body)
+    elif type(data) is Items and is_counted(data.content):
+        _each_of(it, MAX_ITEMS * 2, lambda index: _live_item(iterable, index), body)
+    elif source := _delegate(it, iterable):
+        each(it, source, body)
+    else:
+        found = items_of(it, iterable)
+        _each_of(it, len(found), lambda index: found[index].marked(iterable.marks), body)
+
+
+def _live_item(sequence: Val, index: int) -> Val | None:
+    """A list may grow while a loop goes through it."""
+    items = sequence.data.content
+    return items[index].marked(sequence.marks) if index < len(items) else None
+
+
+def _each_of(it: Walker, count: int, nth: Callable[[int], Val | None], body: Body) -> None:
+    progress = Progress(it)
+    for index in range(count):
+        if (item := nth(index)) is None:
+            return
+        if progress.is_idle():
+            _visit(it, Val(Many(), (), it.gap("the loop is too long to follow")), body)
+            return
+        _visit(it, item, body)
+
+
+def _visit(it: Walker, item: Val, body: Body) -> None:
+    item = resolved(item)
+    if type(data := item.data) is Many:
+        repeat(it, lambda: body(data.sample or Val(Unknown(), (), item.marks)), item.marks)
+    elif type(data) is Either and not is_counted([item]):
+        it.fork(data.choice, lambda: _visit(it, data.yes, body), lambda: _visit(it, data.no, body))
+    elif item is not ABSENT:
+        body(item)
+
+
+def endlessly(it: Walker, nth: Callable[[int], Val], body: Body) -> None:
+    _each_of(it, 1 << 62, nth, body)
+
+
+def repeat(it: Walker, one_round: Action, marks: Marks) -> None:
+    """Runs a round an unknown number of times: once to see what it writes, and once more with all that unknown."""
+    it.unknown_calls += 1
+    before = it.end(How.ON)
+    start = it.heap.seal()
+    if it.rehearsal is None:
+        it.rehearsal = rehearsal = Rehearsal()
+        try:
+            goes_on = it.attempt(one_round)
+        finally:
+            it.rehearsal, rehearsal.is_over = None, True
+        written = it.heap.written_since(start) if goes_on else {}
+        it.resume(before)
+        for cell, (old, new) in written.items():
+            it.heap.put(cell, _own(cell.widened(old, new, marks)))
+        start = it.heap.seal()
+    it.fork(Choice(marks), lambda: _last_round(it, one_round, start, marks), lambda: None)
+
+
+def _own(content: object) -> object:
+    return content.copy() if isinstance(content, list | dict) else content
+
+
+def _last_round(it: Walker, one_round: Action, start: Version, marks: Marks) -> None:
+    launched = it.timeline.content
+    one_round()
+    nodes = it.timeline.take_since(it.heap, launched)
+    for cell, (old, new) in it.heap.written_since(start).items():
+        it.heap.put(cell, _own(cell.widened(old, new, marks)))
+    if nodes:
+        loop = grouped(nodes)
+        loop.times, loop.place = None, it.place
+        it.timeline.add(it.heap, loop)
+
+
+def _delegate(it: Walker, iterable: Val) -> Val | None:
+    """What the value's own `__iter__` gives."""
+    data = iterable.data
+    cls = data.cls if type(data) is Instance else data.meta if type(data) is Class else None
+    if cls is None or (method := cls.member("__iter__")) is None:
+        return None
+    source = it.call(method, iterable)
+    if type(source.data) is Instance and source.data.cls.member("__next__"):
+        return stream(it, lambda body: _until_stopped(it, source, body))
+    return source.marked(iterable.marks)
+
+
+def _until_stopped(it: Walker, iterator: Val, body: Body) -> None:
+    stopped: list[End] = []
+    progress = Progress(it)
+    while not progress.is_idle():
+        ends = it.collect(lambda: it.method(iterator, "__next__"))
+        for end in ends:
+            error = end.value.data
+            if end.how is How.RAISE:
+                is_stop = type(error) is Instance and error.cls.derives_from(StopIteration)
+                (stopped if is_stop else it.ends).append(end)
+        going_on = [end for end in ends if end.how is How.ON]
+        if not going_on or not it.attempt(partial(body, it.meet(going_on))):
+            it.meet(stopped)
+            return
+    stopped += it.attempt(lambda: _visit(it, Val(Many(), (), it.gap("the loop is too long to follow")), body))
+    it.meet(stopped)
+
+
+def items_of(it: Walker, iterable: Val) -> Sequence[Val]:
+    iterable = resolved(iterable)
+    if source := _delegate(it, iterable):
+        return items_of(it, source)
+    iterable = unwrapped(iterable)
+    data, kind = iterable.data, type(iterable.data)
+    if kind is tuple or kind is Items:
+        it.spend(len(data if kind is tuple else data.content) >> 4)
+        return [item for item in map(resolved, data) if item is not ABSENT] if kind is tuple else list(data.items)
+    if kind is Table:
+        it.spend(len(data.content) >> 2)
+        return [if_present(value, key) for key, value in data.entries]
+    if kind is Stream:
+        return _drained(it, iterable)
+    if kind is Either:
+        gathered = Items(it.heap, [])
+        it.split(iterable, lambda leaf: it.heap.put(gathered, list(items_of(it, leaf))))
+        return gathered.items
+    if data is None:
+        it.throw(TypeError, "not iterable", iterable)
+    return _plain_items(it, iterable)
+
+
+def _plain_items(it: Walker, iterable: Val) -> list[Val]:
+    data = iterable.data
+    is_text = type(data) is bytes or (type(data) is str and HOLE not in data)
+    if (is_text and len(data) <= MAX_ITEMS) or (type(data) is range and size_of(data) <= MAX_ITEMS):
+        it.spend(len(data) >> 1)
+        return [iterable.reading(item) for item in data]
+    marks = it.unknown("what the loop goes through is not known", iterable).marks
+    aliases = mutables([iterable]) if type(data) is Unknown else ()
+    return [Val(Many(Val(Unknown(aliases=aliases), (), marks) if aliases else None), (), marks)]
+
+
+def if_present(value: Val, item: Val) -> Val:
+    """The item, on the paths where the value is there."""
+    value = resolved(value)
+    if type(item.data) is Many or not may_be_absent(value):
+        return item
+    if value is ABSENT:
+        return ABSENT
+    return either(value.data.choice, if_present(value.data.yes, item), if_present(value.data.no, item))
+
+
+def _drained(it: Walker, iterator: Val) -> Sequence[Val]:
+    data: Stream = iterator.data
+    if data.left.content is not NONE:
+        left = data.left.content
+        it.heap.put(data.left, Val(()))
+        return items_of(it, left if type(left.data) is tuple else Val(Unknown(), (), left.marks))
+    gathered = Items(it.heap, [])
+    each(it, iterator, lambda item: it.heap.edit(gathered).append(item))
+    return gathered.items
+
+
+def stream(it: Walker, drive: Callable[[Body], object]) -> Val:
+    return Val(Stream(drive, Slot(it.heap, NONE)))
+
+
+def stream_of(it: Walker, items: Sequence[Val]) -> Val:
+    return Val(Stream(lambda body: None, Slot(it.heap, Val(tuple(items)))))
+
+
+def first_of(it: Walker, iterable: Val, accepts: Callable[[Val], Val] | None = None) -> Val:
+    """The first item, or the first whose test holds. `ABSENT` on paths with none. No later item is worked out."""
+
+    def visit(item: Val) -> None:
+        if accepts is None:
+            it.leave(How.BREAK, item)
+        it.decide(accepts(item), lambda: it.leave(How.BREAK, item.marked(it.control)), lambda: None)
+
+    def search() -> Val:
+        each(it, iterable, visit)
+        return ABSENT
+
+    return it.catch(search, How.BREAK)
+
+
+def take_next(it: Walker, iterator: Val) -> Val:
+    """`next`, for an iterator that is used again. It is run to its end at once, and its items are kept."""
+    data: Stream = iterator.data
+    if data.nth and data.left.content is NONE:
+        nth = data.nth
+        it.heap.put(data.left, Val((*(nth(index) for index in range(256)), Val(Many(), (), it.gap("it never ends")))))
+    items = _drained(it, iterator)
+    if not items:
+        return ABSENT
+    if is_counted(items[:1]):
+        it.heap.put(data.left, Val(tuple(items[1:])))
+        return items[0]
+    marks = marks_of(items)
+    it.heap.put(data.left, Val((Val(Many(), (), marks),)))
+    return first_of(it, Val(tuple(items))).marked(marks)
+
+
+def unpacked(it: Walker, value: Val, before: int, after: int | None) -> list[Val]:
+    """The values for this many targets, then a list for a starred one, then for `after` more."""
+    items = list(items_of(it, value))
+    count = before + (0 if after is None else after + 1)
+    if not is_counted(items):
+        marks = union(value.marks, marks_of(items))
+        sure = [present(item) if is_counted(items[: at + 1]) else None for at, item in enumerate(items[:before])]
+        found = [*sure, *[None] * (count - len(sure))]
+        return [item or Val(Unknown(aliases=mutables(items)), (), marks) for item in found]
+    if len(items) < before + (after or 0) or (after is None and len(items) > before):
+        it.throw(ValueError, "wrong number of values to unpack", value)
+    if after is not None:
+        items[before : len(items) - after] = [it.new_list(items[before : len(items) - after], value)]
+    return [item.marked(value.marks) for item in items]
+
+
+def or_else(it: Walker, value: Val, otherwise: Action) -> Val:
+    if value is ABSENT:
+        return otherwise() or NONE
+    if type(value.data) is not Either:
+        return value
+    if not may_be_absent(value):
+        return resolved(value)
+    return it.split(value, lambda leaf: otherwise() if leaf is ABSENT else leaf)

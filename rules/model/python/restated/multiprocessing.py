@@ -1,0 +1,46 @@
+import copy
+import multiprocessing
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+_threads: Any = threading
+
+
+class Process(_threads.Thread):  # type: ignore[misc]
+    def start(self) -> None:
+        self._args: Any = copy.deepcopy(self._args)
+        super().start()
+
+    @property
+    def exitcode(self) -> Any:
+        error = self._task.exception()
+        if isinstance(error, SystemExit):
+            return (error.args[0] or 0) if error.args else 0
+        return 0 if error is None else 1
+
+
+class Pool:
+    _never_swallows_ = True
+
+    def __init__(self, processes: Any = None, *rest: Any, **options: Any) -> None:
+        self._workers = processes
+
+    def __enter__(self) -> "Pool":
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        pass
+
+    def starmap(self, function: Any, rows: Any, chunksize: Any = None) -> Any:
+        with ThreadPoolExecutor(self._workers) as executor:
+            return list(executor.map(lambda row: function(*row), rows))
+
+    def map(self, function: Any, items: Any, chunksize: Any = None) -> Any:
+        return self.starmap(function, [(item,) for item in items])
+
+    imap = imap_unordered = map
+
+
+def get_context(method: Any = None) -> Any:
+    return multiprocessing

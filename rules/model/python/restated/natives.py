@@ -1,0 +1,52 @@
+"""Declares the natives for the linters. The interpreter passes over an import from here: the names are there."""
+
+from typing import Any
+
+_around: Any
+_as_manager: Any
+_aside: Any
+_bind: Any
+_cap: Any
+_decided: Any
+_defaulted: Any
+_endless: Any
+_enter: Any
+_exit: Any
+_find: Any
+_glob: Any
+_here: Any
+_inherited: Any
+_is_counted: Any
+_is_data: Any
+_is_generator: Any
+_is_key: Any
+_is_known: Any
+_is_option: Any
+_is_plain_instance: Any
+_is_test_or_class: Any
+_known_items: Any
+_lines: Any
+_members: Any
+_names: Any
+_not_implemented: Any
+_overlap: Any
+_parameters: Any
+_parse: Any
+_partition: Any
+_raise_at: Any
+_read: Any
+_remembered: Any
+_required: Any
+_rows: Any
+_run_module: Any
+_run_path: Any
+_settles: Any
+_side_by_side: Any
+_spawn: Any
+_unknown: Any
+_unset: Any
+_variable: Any
+_write: Any
+dumps: Any
+loads: Any
+quote: Any

@@ -1,0 +1,56 @@
+"""What becomes of mutable values that are handed to code which is unknown."""
+
+from collections.abc import Iterable
+
+from rules.core.marks import Marks
+from rules.model.python.containers import OPEN, Items, Table
+from rules.model.python.objects import Bound, Instance
+from rules.model.python.values import Either, Many, Unknown, Val, any_of, leaves, marks_of, mutables, union
+from rules.model.python.walker import Walker
+
+
+def spoil(it: Walker, values: Iterable[Val], marks: Marks) -> None:
+    pending, done = list(values), set[int]()
+    while pending:
+        data = (value := pending.pop()).data
+        if id(data) not in done:
+            done.add(id(data))
+            it.spend()
+            pending += _spoil_one(it, value, marks)
+
+
+def _spoil_one(it: Walker, value: Val, marks: Marks) -> Iterable[Val]:
+    """Gives the values inside it."""
+    data, kind = value.data, type(value.data)
+    if kind is Either:
+        return leaves(value)
+    if kind is tuple or kind is Unknown:
+        return list(data if kind is tuple else data.aliases)
+    if kind is Bound:
+        return [data.receiver] if type(data.receiver.data) in (Items, Table) else []
+    if kind is Items:
+        inside = data.content
+        it.heap.put(data, [Val(Many(), (), union(marks, marks_of(inside)))])
+        return mutables(inside)
+    if kind is Table and data.kind is not frozenset:
+        inside = [item for _, item in data.entries]
+        it.heap.put(data, data.spoiled(marks, keeps_keys=False))
+        return mutables(inside)
+    if kind is Instance and _can_change(data):
+        inside = list(data.content.values())
+        blurred = {name: _blurred(item, marks) for name, item in data.content.items()}
+        it.heap.put(data, blurred | {OPEN: Val(Unknown(), (), marks)})
+        return mutables([*inside, *([data.payload] if data.payload else [])])
+    return [data.payload] if kind is Instance and data.payload else []
+
+
+def _blurred(value: Val, marks: Marks) -> Val:
+    blurred = any_of([value], marks)
+    blurred.data.kind = None
+    return blurred
+
+
+def _can_change(instance: Instance) -> bool:
+    cls = instance.cls
+    is_modelled = cls.module is None or cls.module.is_library
+    return not is_modelled and not cls.member("_identity_") and not cls.is_named("enum.Enum")

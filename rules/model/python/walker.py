@@ -1,0 +1,245 @@
+"""What every part of the interpreter may ask of the whole. `interpreter.Interpreter` fills it in."""
+
+import ast
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NoReturn
+
+from msgspec import Struct, field
+
+from rules.core.marks import Gap, Marks
+from rules.core.place import Place
+from rules.core.values import merged
+from rules.model.python.containers import Items, Namespace, Table
+from rules.model.python.objects import Arguments, Class, Function, Instance, Module, Native, Scope, builtin_class
+from rules.model.python.paths import Action, How, Paths
+from rules.model.python.timeline import Timeline
+from rules.model.python.values import NONE, Unknown, Val, marks_of, union
+from rules.model.world.context import Context
+from rules.model.world.faults import Fault
+
+MAX_TEXT = 1_000_000
+MAX_ITEMS = 20_000
+MAX_BITS = 4096
+
+
+class Frame(Struct, eq=False):
+    scope: Scope
+    module: Module
+    caller: "Frame | None"
+    symbol: str = ""
+    node: Any = None
+    """The statement or call that it is at."""
+    function: Function | None = None
+    receiver: Val = NONE
+    on_yield: Callable[[Val], Val | None] | None = None
+    depth: int = 0
+    owner: list[Class] = field(default_factory=list)
+    """For a class's body: the class, once it exists."""
+    home: "Frame | None" = None
+    """For a comprehension: the frame that it is written in."""
+
+
+class Library(Struct, frozen=True):
+    """The model of a library's module."""
+
+    natives: Mapping[str, Callable[["Walker", Arguments], Val] | Native] = field(default_factory=dict)
+    source: str | None = None
+    """A file that restates the rest in Python. It is interpreted, never imported."""
+    prepare: Callable[["Walker", Module], None] | None = None
+
+
+class Walker(Paths, ABC):
+    def __init__(self, context: Context, libraries: Mapping[str, Library], steps: int) -> None:
+        super().__init__(steps)
+        self.context = context
+        self.project = context.project
+        self.play = context.play
+        self.libraries = libraries
+        self.modules: dict[str, Val] = {}
+        """By path, or for a library by name."""
+        self.home = ""
+        """The folder or package of the program that was started. Its code is always entered."""
+        main = Module(self.heap, "__main__")
+        self.frame = Frame(main, main, None)
+        self.timeline = Timeline(self.heap, None)
+        self.process = Namespace(self.heap, {})
+        """The working folder, and whatever else the modelled libraries keep."""
+        self.files = Namespace(self.heap, {})
+        """The texts that it has written, by `Context.file_key`."""
+        self.files_asked: dict[str, tuple[int, Val]] = {}
+        """Whether each unknown file exists, which holds until the next launch."""
+        self.reasons: tuple[Place, ...] = ()
+        """The entries that the loops around are at."""
+        self.guards = 0
+        """How many handlers and context managers enclose this point."""
+        self.expected = ""
+        """The errors that the innermost `try` names."""
+        self.handling: Val | None = None
+        self.launches = 0
+        self.unknown_calls = 0
+        self.work: list[object] = []
+        """The checks, by their places, and the launches that any path has reached."""
+        self.entered: set[ast.AST] = set()
+        self.noted: set[object] = set()
+        self.escapes: list[Marks] = []
+        """For each time that a consequence of the fault went into code that is unknown: the gap and the trace."""
+        self.distant_files: int | None = None
+        """Inside a call of distant code: how many more files it may read."""
+
+    @abstractmethod
+    def evaluate(self, node: ast.expr) -> Val: ...
+
+    @abstractmethod
+    def run(self, body: Sequence[ast.stmt]) -> None: ...
+
+    @abstractmethod
+    def invoke(self, callee: Val, arguments: Arguments) -> Val: ...
+
+    @abstractmethod
+    def find(self, value: Val, name: str) -> Val:
+        """The attribute. It is `ABSENT` on paths that lack it."""
+
+    @abstractmethod
+    def truth(self, value: Val) -> Val:
+        """True, False, or a tree of them."""
+
+    @abstractmethod
+    def each(self, iterable: Val, body: Callable[[Val], Val | None]) -> None: ...
+
+    @abstractmethod
+    def items(self, iterable: Val) -> Sequence[Val]:
+        """An item may be `Many`, or absent on some paths."""
+
+    @abstractmethod
+    def text(self, value: Val) -> Val:
+        """`str(value)`."""
+
+    @abstractmethod
+    def module(self, name: str) -> Val:
+        """Imports it."""
+
+    @abstractmethod
+    def beyond_module(self, module: Module, name: str) -> Val:
+        """What a module has besides its variables, such as a submodule."""
+
+    @abstractmethod
+    def construct(self, cls: Class, arguments: Arguments, meta: Class | None = None) -> Val:
+        """Calls a built-in class. `meta` is for `type`."""
+
+    @abstractmethod
+    def builtin(self, name: str) -> Val | None: ...
+
+    def call(self, callee: Val, *positional: Val, **named: Val) -> Val:
+        return self.invoke(callee, Arguments(list(positional), named))
+
+    def attribute(self, value: Val, name: str) -> Val:
+        from_here = self.find(value, name)
+        return self.or_else(from_here, lambda: self.throw(AttributeError, name, value))
+
+    @abstractmethod
+    def or_else(self, value: Val, otherwise: Action) -> Val:
+        """The value, or on paths where it is absent, the result of the action."""
+
+    def method(self, value: Val, name: str, *positional: Val) -> Val:
+        return self.call(self.attribute(value, name), *positional)
+
+    def library(self, module: str, name: str) -> Val:
+        return self.attribute(self.module(module), name)
+
+    def branch(self, condition: Val, yes: Action, no: Action) -> Val:
+        """A conditional value. It depends on the condition, and what follows does not."""
+        control, truth = self.control, self.truth(condition)
+        value = self.decide(truth, yes, no).marked(self.control)
+        self.control = control
+        return value
+
+    def new_list(self, items: Sequence[Val], like: Val = NONE) -> Val:
+        self.spend(len(items) >> 3)
+        return Val(Items(self.heap, list(items)), like.origins, like.marks)
+
+    def new_dict(self, named: Mapping[str, Val]) -> Val:
+        return Val(Table(self.heap, {name: (Val(name), value) for name, value in named.items()}))
+
+    def new_error(self, cls: Class, *arguments: Val) -> Val:
+        attributes = {"args": Val(arguments)}
+        if cls.derives_from(SystemExit):
+            attributes["code"] = arguments[0] if arguments else NONE
+        return Val(Instance(self.heap, cls, attributes), (), marks_of(arguments))
+
+    def throw(self, real: type, message: str, *causes: Val) -> NoReturn:
+        """The words of CPython's own errors are not modelled, so the message is known only in part."""
+        self.raise_(self.new_error(builtin_class(real), Val(Unknown(kind=str), (), marks_of(causes))))
+
+    def raise_(self, error: Val) -> NoReturn:
+        if type(error.data) is Instance and error.data.raised_at is None:
+            error.data.raised_at = self.place, self.symbol
+        self.leave(How.RAISE, error.marked(union(self.control, self.doubt)))
+
+    def is_under_test(self, module: Module) -> bool:
+        """Whether it is the project's code, as opposed to its harness."""
+        return not (module.is_library or module.name == "__main__" or self.project.is_harness(module.path))
+
+    def gap(self, reason: str) -> Marks:
+        return frozenset([Gap(self.place, reason)])
+
+    def unknown(self, reason: str, *sources: Val, kind: type | None = None) -> Val:
+        """A value that is unknown for this reason, unless its sources already say why."""
+        marks = marks_of(sources)
+        if not any(type(mark) is Gap for mark in marks):
+            marks = union(self.gap(reason), marks)
+        return Val(Unknown(kind=kind), (), marks)
+
+    def is_consequence(self, marks: Marks) -> bool:
+        return self.play.fault is not None and self.play.fault in marks
+
+    def strike(self, fault: Fault) -> Marks:
+        marks = frozenset([fault, self.play.happens(fault.what, self.place)])
+        self.struck = self.struck or marks
+        self.play.strikes += 1
+        return marks
+
+    def note(self, seen: object) -> None:
+        if seen not in self.noted:
+            self.noted.add(seen)
+            self.play.seen.append(seen)
+
+    def shown_frames(self) -> Iterator[Frame]:
+        """Those of the repository's code, innermost first."""
+        frame: Frame | None = self.frame
+        while frame:
+            if not frame.module.is_library and frame.node:
+                yield frame
+            frame = frame.caller
+
+    @property
+    def shown_frame(self) -> Frame:
+        frame = self.frame
+        return next(self.shown_frames(), frame) if frame.module.is_library or not frame.node else frame
+
+    @property
+    def place(self) -> Place:
+        frame = self.shown_frame
+        return place_of(frame.module, frame.node)
+
+    @property
+    def symbol(self) -> str:
+        return self.shown_frame.symbol
+
+    def through_here(self, value: Val) -> Val:
+        return Val(value.data, merged(value.origins, [self.place]), value.marks)
+
+
+def place_of(module: Module, node: Any) -> Place:
+    """The node's lines; for a compound statement, the first."""
+    line = getattr(node, "lineno", 1)
+    last = line if isinstance(getattr(node, "body", None), list) else getattr(node, "end_lineno", None) or line
+    if (outer := module.shown_at) is None:
+        return Place(module.path, line, last)
+    return Place(outer.path, min(outer.line + line - 1, outer.end_line), min(outer.line + last - 1, outer.end_line))
+
+
+def source_of(node: ast.AST) -> str:
+    """Short code for a trace."""
+    text = ast.unparse(node)
+    return text if len(text) <= 60 else f"{text[:59]}…"

@@ -1,0 +1,121 @@
+"""Which functions of a module are tests, and the cases of each."""
+
+import fnmatch
+import itertools
+from collections.abc import Iterator, Sequence
+from math import prod
+
+from msgspec import Struct
+
+from rules.core.marks import Marks
+from rules.core.place import Place
+from rules.core.values import HOLE, Value, merged
+from rules.model.python import texts
+from rules.model.python.objects import Class, Function, Instance, Module, unwrapped
+from rules.model.python.values import NONE, SCALARS, Unknown, Val, is_counted, is_vague, marks_of, present, union
+from rules.model.python.walker import Walker, place_of
+from rules.model.runners.pytest.configuration import Configuration
+from rules.model.runners.pytest.natives import innermost
+
+_MAX_NESTING = 3
+
+
+class Found(Struct, frozen=True):
+    names: tuple[str, ...]
+    """Those of its classes, then its own."""
+    classes: tuple[Class, ...]
+    value: Val
+    function: Function
+
+    @property
+    def place(self) -> Place:
+        return place_of(self.function.module, self.function.node)
+
+
+def tests_of(module: Module, configuration: Configuration, *, of_pytest: bool) -> Iterator[Found]:
+    yield from _within(module.content, (), (), configuration, of_pytest)
+
+
+def _within(
+    members: dict[str, Val], names: tuple[str, ...], classes: tuple[Class, ...], rules: Configuration, of_pytest: bool
+) -> Iterator[Found]:
+    in_unittest = bool(classes) and classes[-1].is_named("unittest.TestCase")
+    for name, value in sorted(members.items(), key=lambda pair: pair[0]) if in_unittest else members.items():
+        value = present(value)
+        if type(cls := value.data) is Class:
+            if len(classes) < _MAX_NESTING and _is_test_class(name, cls, rules, of_pytest):
+                inherited = {key: member for owner in reversed(cls.mro) for key, member in owner.content.items()}
+                yield from _within(inherited, (*names, name), (*classes, cls), rules, of_pytest)
+        elif name.startswith("test") if in_unittest else of_pytest and _fits(name, rules.words("python_functions")):
+            function = innermost(value)
+            if function and not function.module.is_library and "_pytest_fixture" not in getattr(cls, "content", ()):
+                yield Found((*names, name), classes, value, function)
+
+
+def _is_test_class(name: str, cls: Class, rules: Configuration, of_pytest: bool) -> bool:
+    if cls.module is None or cls.module.is_library or (of_pytest and (cls.member("__test__") or NONE).data is False):
+        return False
+    if cls.is_named("unittest.TestCase"):
+        return True
+    return of_pytest and _fits(name, rules.words("python_classes")) and not cls.member("__init__")
+
+
+def _fits(name: str, patterns: Sequence[str]) -> bool:
+    return any(name.startswith(one) or (one.count("*") < 5 and fnmatch.fnmatchcase(name, one)) for one in patterns)
+
+
+class Cases:
+    """The rows of each `parametrize` of one test."""
+
+    def __init__(self, it: Walker, definition: Val, found: Found) -> None:
+        self._it, self._definition = it, definition
+        self._axes = [it.items(axis) for axis in it.items(it.attribute(definition, "axes"))]
+        self._rows = [it.items(axis[1]) for axis in self._axes if len(axis) == 5]
+        sources = [value for axis, rows in zip(self._axes, self._rows, strict=False) for value in (axis[1], *rows[:48])]
+        self.marks: Marks = union(marks_of(sources), found.function.wrapped)
+        is_known = len(self._rows) == len(self._axes) and all(map(is_counted, self._rows))
+        # A decorator that is unknown and has parameters to fill, as in unittest, multiplies the test.
+        is_multiplied = found.function.wrapped and found.classes and found.classes[-1].is_named("unittest.TestCase")
+        is_known &= not (is_multiplied and len(found.function.node.args.args) > 1)
+        self.origins = merged([found.place], *(value.origins[:1] for value in sources))
+        self.count = Value(prod(map(len, self._rows)), self.origins) if is_known else None
+
+    def any_item(self) -> Val:
+        """One item that stands for every case."""
+        rows = tuple(Val(Unknown(), (), self.marks) for _ in self._axes)
+        return self._it.method(self._definition, "item", Val(rows), Val(HOLE))
+
+    def items(self) -> Iterator[tuple[Val, tuple[Place, ...]]]:
+        """Each with the lines of its rows."""
+        labelled = [
+            [(row, self._label(axis, index, row)) for index, row in enumerate(rows)]
+            for axis, rows in zip(self._axes, self._rows, strict=True)
+        ]
+        for picked in itertools.product(*labelled):
+            rows, label = tuple(row for row, _ in picked), "-".join(label for _, label in picked)
+            origins = merged(*(row.origins[:1] for row in rows))
+            yield self._it.method(self._definition, "item", Val(rows), Val(label)), origins
+
+    def _label(self, axis: Sequence[Val], index: int, row: Val) -> str:
+        it, names, ids, is_single = self._it, self._it.items(axis[0]), axis[3], axis[4].data
+        if type(row.data) is Instance and row.data.cls.is_named("pytest.ParameterSet"):
+            if (given := it.attribute(row, "id")).data is not None:
+                return texts.piece(given)
+            row, is_single = it.attribute(row, "values"), False
+        if hasattr(ids.data, "items") or type(ids.data) in (tuple, Unknown):
+            listed = it.items(ids)
+            return texts.piece(listed[index]) if index < len(listed) and is_counted(listed) else HOLE
+        values = [row] if is_single or unwrapped(row).data is None else it.items(row)
+        if ids.data is not None:
+            values = [value if (named := it.call(ids, value)).data is None else named for value in values]
+        return "-".join(_label_of(value, f"{name.data}{index}") for name, value in zip(names, values, strict=False))
+
+
+def _label_of(value: Val, by_position: str) -> str:
+    data = value.data
+    if type(data) in SCALARS:
+        return str(data)
+    if type(data) in (Function, Class):
+        return str(data.name)
+    is_enum = type(data) is Instance and data.cls.is_named("enum.Enum")
+    return HOLE if is_vague(data) or is_enum else by_position

@@ -1,0 +1,209 @@
+"""Tests that are collected and then run one after another, by pytest or by unittest."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from msgspec import Struct
+
+from rules.core.marks import Gap
+from rules.core.place import Place
+from rules.core.values import ROOT, Value
+from rules.model.python import texts
+from rules.model.python.library.processes import seconds_of
+from rules.model.python.objects import Instance, Module
+from rules.model.python.paths import Action, End, How
+from rules.model.python.process import TOO_LONG, ends_within, status_of
+from rules.model.python.record import Ending, Exhausted, GuardedCall, Import, Result, Trial, TrialKind
+from rules.model.python.values import NONE, Val, present, union
+from rules.model.python.walker import Walker
+from rules.model.runners.pytest.collecting import Cases, Found, tests_of
+from rules.model.runners.pytest.configuration import Configuration
+from rules.model.world.texts import Status
+from rules.model.world.tree import Kind, Limit, Node
+
+SESSION = "_pytest.session"
+STEPS_OF_TEST = 300_000
+_CASES_COLLECTED = 32
+_CASES_TRIED_SINGLY = 2
+_CASES_RUN = 600
+_SKIPS = ("pytest.Skipped", "unittest.SkipTest")
+
+
+class Item(Struct, eq=False):
+    value: Val
+    name: str
+    found: Found
+    cases: Cases
+    count: Value[int] | None
+    """How many cases it stands for."""
+    stands_for_all: bool = False
+
+
+class Suite:
+    def __init__(self, it: Walker, *, of_pytest: bool, configuration: Configuration | None = None) -> None:
+        self.it = it
+        self.of_pytest = of_pytest
+        self.configuration = configuration or Configuration()
+        self.config = NONE
+        self.items: list[Item] = []
+        self.trials: list[Trial] = []
+        self.limit: Limit | None = None
+        """For each test that sets none of its own."""
+        self._kept = it.new_dict({})
+
+    def session(self, name: str, *arguments: Val) -> Val:
+        return self.it.call(self.it.library(SESSION, name), *arguments)
+
+    def collect(self, module: Module, plugins: Sequence[Val] = ()) -> None:
+        """`plugins` are the modules of hooks and fixtures that apply, nearest first."""
+        it, holder = self.it, Val(module)
+        layers = [self.session("fixtures_of", one) for one in (holder, *plugins)] if self.of_pytest else []
+        path = it.call(it.library("pathlib", "Path"), Val(f"{ROOT}/{module.path}"))
+        for found in tests_of(module, self.configuration, of_pytest=self.of_pytest):
+            name = "::".join((module.path, *found.names))
+            node_id = name.removeprefix(f"{self.configuration.root}/")
+            where = Val((self.config, holder, path, Val(tuple(plugins)), Val(node_id)))
+            self.attempt(name, found.place, "test", partial(self._define, name, found, where, layers), quiet=True)
+
+    def _define(self, name: str, found: Found, where: Val, layers: list[Val]) -> None:
+        it = self.it
+        cls = Val(found.classes[-1]) if found.classes else NONE
+        owners = [Val(owner) for one in reversed(found.classes) for owner in one.mro if "pytestmark" in owner.content]
+        marks_of = it.library("pytest", "marks_of")
+        marks = [mark for owner in (found.value, *owners, where.data[1]) for mark in it.items(it.call(marks_of, owner))]
+        own = [self.session("fixtures_of", Val(one)) for one in reversed(found.classes)] if self.of_pytest else []
+        arguments = Val(found.names[-1]), found.value, it.new_list(marks), it.new_list([*own, *layers])
+        definition = self.session("Definition", where, cls, *arguments)
+        if self.of_pytest:
+            it.method(definition, "generate")
+        cases = Cases(it, definition, found)
+        if cases.count is None or cases.count.data > _CASES_COLLECTED:
+            self.items.append(Item(cases.any_item(), name, found, cases, cases.count, stands_for_all=True))
+        elif cases.count.data == 0:
+            ending = Ending(Result.SKIPPED, found.place, found.function.symbol, union(cases.marks, it.control))
+            self.record(Trial(name=name, place=found.place, endings=(ending,), cases=cases.count))
+        else:
+            self.items += self._singly(name, found, cases)
+
+    @staticmethod
+    def _singly(name: str, found: Found, cases: Cases) -> list[Item]:
+        return [Item(item, name, found, cases, Value(1, (found.place, *origins))) for item, origins in cases.items()]
+
+    def run(self) -> Status:
+        for _, group in itertools.groupby(self.items, key=lambda item: item.cases):
+            self._run_all(list(group))
+        endings = [ending for trial in self.trials for ending in trial.endings if self._counts(trial, ending)]
+        escapes = [marks for trial in self.trials for marks in trial.escapes]
+        is_red = any(all(ending.result is Result.FAILED for ending in trial.endings) for trial in self.trials)
+        status = status_of([*endings, *([] if is_red else [Ending(Result.PASSED)])], escapes)
+        may_fail = status.may_fail or not self.it.play.healthy
+        code = 1 if is_red else None if may_fail else 0
+        return Status(not is_red, may_fail, status.fails_with, status.passes_with, code)
+
+    def _counts(self, trial: Trial, ending: Ending) -> bool:
+        """In a healthy play, a test that can pass does."""
+        is_doubt = ending.result is Result.FAILED and any(other.result is not Result.FAILED for other in trial.endings)
+        return not (is_doubt and self.it.play.healthy and not self.it.is_consequence(ending.marks))
+
+    def _run_all(self, items: list[Item]) -> None:
+        """Cases are run one by one only where it matters which: where they launch something or meet the fault."""
+        it, first = self.it, items[0]
+        is_alike = not first.stands_for_all and len(items) > _CASES_TRIED_SINGLY
+        is_alike = is_alike and not any(it.items(it.attribute(item.value, "case_marks")) for item in items)
+        if not (first.stands_for_all or is_alike):
+            for item in items:
+                self._run(item)
+            return
+        count = first.count if first.stands_for_all else Value(len(items), first.cases.origins)
+        whole = (
+            first if first.stands_for_all else Item(first.cases.any_item(), first.name, first.found, first.cases, count)
+        )
+        start, seen, launches = it.end(How.ON), len(it.play.seen), it.launches
+        it.heap.seal()
+        trial = self._run(whole)
+        matters = it.launches != launches or any(it.is_consequence(ending.marks) for ending in trial.endings)
+        if matters and count and count.data <= _CASES_RUN:
+            it.resume(start)
+            it.play.seen[seen:] = [one for one in it.play.seen[seen:] if type(one) in (GuardedCall, Import)]
+            self.trials.pop()
+            for item in self._marked_like(whole) if first.stands_for_all else items:
+                self._run(item)
+
+    def _marked_like(self, whole: Item) -> list[Item]:
+        it, items = self.it, self._singly(whole.name, whole.found, whole.cases)
+        for item in items:
+            it.each(it.attribute(whole.value, "case_marks"), partial(it.method, item.value, "add_marker"))
+        return items
+
+    def _run(self, item: Item) -> Trial:
+        it, place = self.it, item.found.place
+        launched = it.timeline.content
+        trial = self.attempt(
+            item.name, place, "test", lambda: self.session("run", item.value, self._kept, Val(self.of_pytest))
+        )
+        assert trial
+        trial.cases, trial.case = item.count, texts.piece(it.attribute(item.value, "name")).partition("[")[2][:-1]
+        children = it.timeline.take_since(it.heap, launched)
+        if not all(ending.result is Result.SKIPPED for ending in trial.endings) or children:
+            trial.node = Node(kind=Kind.TEST, name=item.name, place=place, symbol=item.found.function.symbol)
+            trial.node.children, trial.node.times, trial.node.limit = children, item.count, self._limit_of(item)
+            if trial.node.children or trial.node.limit:
+                it.timeline.add(it.heap, trial.node)
+        return trial
+
+    def _limit_of(self, item: Item) -> Limit | None:
+        it = self.it
+        mark = present(it.method(item.value, "get_closest_marker", Val("timeout"))) if self.of_pytest else NONE
+        if type(mark.data) is not Instance:
+            return self.limit
+        given = [*it.items(it.attribute(mark, "args")), it.method(it.attribute(mark, "kwargs"), "get", Val("timeout"))]
+        seconds = seconds_of(given[0])
+        if seconds and seconds.data == 0:
+            return None
+        return Limit(seconds, it.attribute(mark, "at").data.place, "pytest.mark.timeout", marks=given[0].marks)
+
+    def attempt(self, name: str, place: Place, kind: TrialKind, action: Action, *, quiet: bool = False) -> Trial | None:
+        """Runs the action as a trial, and goes on from all its ends. If `quiet`, only what stops it is recorded."""
+        it = self.it
+        before = it.control, it.struck, len(it.play.seen)
+        it.work, it.escapes = [], []
+        ends = ends_within(it, STEPS_OF_TEST, action)
+        if ends is None:
+            gap = Gap(place, f"`{name.rpartition('::')[2]}` is {TOO_LONG}")
+            it.play.seen.append(Exhausted(gap))
+            endings: tuple[Ending, ...] = (Ending(Result.UNKNOWN, marks=frozenset([gap])),)
+        else:
+            endings = tuple(dict.fromkeys(self._ending(end) for end in ends))
+            going_on = [end for end in ends if end.how is How.ON] if quiet else []
+            it.attempt(lambda: it.meet(going_on or ends))
+        it.control = before[0]
+        it.struck = it.struck if quiet else before[1]
+        if quiet and all(ending.result is Result.PASSED for ending in endings) and not it.escapes:
+            return None
+        trial = Trial(
+            name=name, place=place, endings=endings, kind=kind, work=tuple(it.work), escapes=tuple(it.escapes)
+        )
+        trial.seen = tuple(it.play.seen[before[2] :])
+        return self.record(trial)
+
+    def record(self, trial: Trial) -> Trial:
+        self.trials.append(trial)
+        self.it.play.seen.append(trial)
+        return trial
+
+    def _ending(self, end: End) -> Ending:
+        error, marks = end.value.data, union(end.control, end.value.marks)
+        if end.how is How.ON:
+            return Ending(Result.PASSED, marks=union(marks, end.struck), code=0)
+        if type(error) is not Instance:
+            return Ending(Result.FAILED, marks=marks, code=1)
+        place, symbol = error.raised_at or (None, "")
+        if not any(map(error.cls.is_named, _SKIPS)):
+            return Ending(Result.FAILED, place, symbol, marks, code=1)
+        given = error.content.get("args", NONE).data
+        return Ending(Result.SKIPPED, place, symbol, marks, texts.piece(given[0]) if given else "", 0)
+
+    def keep(self, wanted: Callable[[Item], bool | None]) -> None:
+        """What may be selected stays."""
+        self.items = [item for item in self.items if wanted(item) is not False]

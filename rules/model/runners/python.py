@@ -1,0 +1,127 @@
+"""The `python` command: a script, a module, or code that is given in an argument or on standard input."""
+
+import posixpath
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from rules.core.errors import UnreadableError
+from rules.core.place import Place
+from rules.core.values import HOLE, ROOT
+from rules.model.python import finder
+from rules.model.python.imports import new_module
+from rules.model.python.interpreter import Interpreter
+from rules.model.python.library.crossing import item_of
+from rules.model.python.process import STEPS_OF_PROCESS, run_main
+from rules.model.python.values import Val
+from rules.model.runners.pytest.libraries import LIBRARIES
+from rules.model.runners.pytest.unittest_command import run_unittest
+from rules.model.world.context import Context
+from rules.model.world.outcome import Outcome
+from rules.model.world.programs import not_followed, unknown_program
+from rules.model.world.texts import Text, joined
+from rules.model.world.tree import Kind, Node
+from rules.repo.project import Project
+from rules.syntax.python.source import Source
+
+_MAX_NESTED_SCRIPTS = 3
+_UNKNOWN_NAME = "_unknown_text_"
+
+
+def run_python(node: Node, context: Context) -> Outcome:
+    words = list(node.argv[1:])
+    while words and words[0].data.startswith("-") and words[0].data not in ("-m", "-c", "-"):
+        if words[0].data in ("-V", "--version"):
+            return unknown_program(node, context)
+        del words[: 2 if words[0].data in ("-W", "-X") else 1]
+    first = words[0].data if words else "-"
+    if first == "-m" and words[1:]:
+        if words[1].data == "unittest":
+            return run_unittest(node, context, words[2:])
+        return _run_module(node, context, words[1].data, words[2:])
+    if first == "-c" and words[1:]:
+        return _run_code(node, context, words[1], [words[0], *words[2:]])
+    if first in ("-", "/dev/stdin"):
+        if not context.stdin:
+            return not_followed(node, context, "the script is unknown")
+        return _run_code(node, replace(context, stdin=()), joined(context.stdin, "\n"), words or [Text("")])
+    path = context.locate(first) or context.locate(f"{first}/__main__.py")
+    if path is None:
+        return not_followed(
+            node, context, "the script is unknown" if HOLE in first else "the script is not in the repository"
+        )
+    return _run_file(node, context, path, words, posixpath.dirname(path), "")
+
+
+def _run_module(node: Node, context: Context, name: str, words: Sequence[Text]) -> Outcome:
+    if HOLE in name:
+        return not_followed(node, context, "the module is unknown")
+    path = module_file(context, f"{name}.__main__") or module_file(context, name)
+    if path is None:
+        return unknown_program(node, context)
+    package = name if path.endswith("/__main__.py") else name.rpartition(".")[0]
+    return _run_file(node, context, path, [Text(f"{ROOT}/{path}"), *words], context.cwd, package)
+
+
+def module_file(context: Context, name: str) -> str | None:
+    setting = context.env.get("PYTHONPATH")
+    roots = [context.cwd, *map(context.path, setting.data.split(":") if setting else ())]
+    files = (posixpath.join(root, f"{name.replace('.', '/')}.py") for root in roots if root is not None)
+    found = next((path for path in files if path in context.project), None)
+    return found or finder.find_module(context.project, name, f"{context.cwd or ''}/-".lstrip("/"))
+
+
+def _run_file(
+    node: Node, context: Context, path: str, argv: Sequence[Text], folder: str | None, package: str
+) -> Outcome:
+    context.note(path)
+    running = [key for key in context.stack if key.endswith(".py")]
+    inner = context.entering(path) if len(running) < _MAX_NESTED_SCRIPTS else None
+    source = context.project.parsed(path, Source, needed=False) if inner else None
+    if inner is None or source is None:
+        return not_followed(
+            node, context, "the script could not be read" if inner else "scripts call each other too deeply"
+        )
+    it = Interpreter(inner, LIBRARIES, STEPS_OF_PROCESS)
+    it.start_with([item_of(it, word) for word in argv], folder)
+    it.home = posixpath.dirname(path)
+    script = Node(kind=Kind.SCRIPT, name=path, place=Place.at(path, 1), reasons=(node.place,))
+    outcome = run_main(it, script, new_module(it, path, "__main__", package), source.tree)
+    node.children += [script] if script.children else []
+    node.opaque = script.opaque
+    return replace(outcome, node=node)
+
+
+def _run_code(node: Node, context: Context, code: Text, argv: Sequence[Text]) -> Outcome:
+    """What the shell pasted in and is unknown becomes a name that nothing defines, or stays a hole in a string."""
+    source = context.project.derived(_parsed, code.data)
+    inner = context.entering(f"python {len(context.stack)}")
+    if source is None or inner is None:
+        return not_followed(node, context, "the script could not be read")
+    it = Interpreter(inner, LIBRARIES, STEPS_OF_PROCESS)
+    it.start_with([item_of(it, word) for word in argv], context.cwd)
+    module = new_module(it, node.place.path, "__main__", "")
+    module.content.pop("__file__")
+    module.content[_UNKNOWN_NAME] = item_of(it, Text(HOLE, (), code.marks))
+    module.shown_at = _lines_of(context.project, node.place, code)
+    module.content["__name__"] = Val("__main__")
+    return run_main(it, node, module, source.tree)
+
+
+def _lines_of(project: Project, command: Place, code: Text) -> Place:
+    """Where the code stands in the file that holds it."""
+    first, count = code.data.strip("\n").partition("\n")[0].strip(), code.data.count("\n")
+    blank = len(code.data) - len(code.data.lstrip("\n"))
+    rows = project.lines(command.path, needed=False)[command.line - 1 : command.end_line + 2]
+    offset = next((index for index, row in enumerate(rows) if first and first in row), 0)
+    line = max(command.line + offset - blank, 1)
+    return Place(command.path, line, line + count)
+
+
+def _parsed(project: Project, text: str) -> Source | None:
+    for variant in dict.fromkeys((text, text.replace(HOLE, _UNKNOWN_NAME))):
+        try:
+            return Source("", variant, may_be_newer=False)
+        except UnreadableError:
+            continue
+    return None
