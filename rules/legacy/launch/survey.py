@@ -7,11 +7,12 @@ from msgspec import Struct
 from rules.core.marks import NO_MARKS, Marks
 from rules.core.place import Place
 from rules.legacy.launch.machine import outlining
-from rules.model.shell.execution import call
+from rules.model.shell.calls import call
 from rules.model.shell.files import shebang_options
-from rules.model.shell.interpreter import OutOfFuelError, Process, Scenario, Shell
+from rules.model.shell.interpreter import OutOfFuelError, Scenario, Shell
 from rules.model.shell.record import Assignment, Calculation, Loop, Record
 from rules.model.shell.run import Inline, follow, reaching_exit, start_inline, start_script
+from rules.model.shell.state import Process
 from rules.model.world.context import Context
 from rules.model.world.texts import Status
 from rules.model.world.tree import Kind, Node

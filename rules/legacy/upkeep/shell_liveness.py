@@ -124,7 +124,7 @@ class Liveness:
                 )
             case sh.AndOr():
                 return self._before(node.left, after | self._before(node.right, after))
-            case sh.Case() if not any(arm.falls_through for arm in node.arms):
+            case sh.Case() if not any(arm.ending != ";;" for arm in node.arms):
                 tested = (self._reads(word) for word in (node.word, *(p for arm in node.arms for p in arm.patterns)))
                 has_default = any(pattern.text == "*" for arm in node.arms for pattern in arm.patterns)
                 unmatched = frozenset() if has_default else after

@@ -12,8 +12,8 @@ from rules.core.prose import code
 from rules.core.regex import regex
 from rules.core.values import HOLE
 from rules.model.ci.data import Datum, as_text
+from rules.model.shell.disk import RUNNER_FOLDER, Setting
 from rules.model.shell.files import shell_flags
-from rules.model.shell.processes import RUNNER_FOLDER, Setting
 from rules.model.shell.run import Snippet, run_inline
 from rules.model.world.context import FUEL, Context
 from rules.model.world.outcome import Outcome

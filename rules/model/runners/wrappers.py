@@ -111,14 +111,18 @@ def xargs(node: Node, context: Context) -> Outcome:
     items = [
         line.reading(word) for line in lines for word in ([line.data] if whole_lines else line.data.split()) if word
     ]
-    if not all(item.known for item in items) or len(items) > _MAX_XARGS_RUNS:
+    is_quoted = not flags.has("-0", "--null") and any(char in item.data for item in items for char in "'\"\\")
+    if is_quoted or not all(item.known for item in items) or len(items) > _MAX_XARGS_RUNS:
         items = [derived(HOLE, items).marked([] if marker else [MANY])]
         node.times = None if marker or size else node.times
     if not flags.rest:
-        printed = (joined(items, " "),) if len(node.argv) == 1 else (derived(HOLE, items).marked([MANY]),)
+        printed = (
+            (joined(items, " "),) if len(node.argv) == 1 and not is_quoted else (derived(HOLE, items).marked([MANY]),)
+        )
         return Outcome(node=node, status=PASSED, stdout=printed)
     step, runs = 1 if marker else max(1, size.data if size else len(items)), Series()
-    for start in range(0, len(items), step):
+    runs_anyway = not (marker or flags.has("-r", "--no-run-if-empty"))
+    for start in range(0, max(len(items), runs_anyway), step):
         if marker and marker.data:
             argv = [_filled(word, marker.data, items[start]) for word in flags.rest]
         else:

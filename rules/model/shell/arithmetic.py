@@ -69,7 +69,7 @@ def literal(text: str) -> int | None:
 
 
 def evaluate(text: str, read: Callable[[str], int | None], write: Callable[[str, int | None], None]) -> int | None:
-    tokens = _TOKEN.findall(text.replace('"', ""))
+    tokens = _TOKEN.findall(re.sub(r"(?<=[\d)])--(?=\d)", "+", text.replace('"', "")))
     if len(tokens) > _MAX_TOKENS:
         return None
     return _Evaluator(tokens, read, write).whole() if tokens else 0
@@ -134,6 +134,8 @@ class _Evaluator:
         return None if not self._reached and name in "/%" and right == 0 else _apply(name, left, right)
 
     def _unary(self) -> int | None:
+        if self._tokens[-1] in ("++", "--") and self._tokens[-2][:1].isdigit():
+            self._tokens.pop()  # two signs
         if step := self._take("++", "--"):
             name = self._operand()
             return self._store(name, _apply(step[0], self._read(name), 1))

@@ -69,7 +69,9 @@ def _from_arm(shell: "Shell", node: sh.Case, word: Text, start: int) -> None:
         outcomes = [glob_matches(word.data, pattern.data) for pattern in patterns]
         marks = marks_of([word, *patterns])
         outcome = True if True in outcomes else None if None in outcomes else False
-        if shell.doubts(marks) and not any(pattern.data == "*" for pattern in patterns):
+        if (shell.doubts(marks) or "nocasematch" in shell.state.options) and not any(
+            pattern.data == "*" for pattern in patterns
+        ):
             outcome = None
         if outcome is not False:
             shell.state.status = shell.verdict(outcome, marks, word.data, f"case {arm.patterns[0].text})")
@@ -77,17 +79,19 @@ def _from_arm(shell: "Shell", node: sh.Case, word: Text, start: int) -> None:
                 shell,
                 arm,
                 node.word.place,
-                lambda: _run_arms(shell, node.arms[index:]),  # noqa: B023 - called at once
+                lambda: _run_arms(shell, node, word, index),  # noqa: B023 - called at once
                 lambda: _from_arm(shell, node, word, index + 1),  # noqa: B023
             )
             return
     shell.state.status = PASSED
 
 
-def _run_arms(shell: "Shell", arms: tuple[sh.CaseArm, ...]) -> None:
-    for arm in arms:
+def _run_arms(shell: "Shell", node: sh.Case, word: Text, start: int) -> None:
+    for index, arm in enumerate(node.arms[start:], start):
         shell.run(arm.body)
-        if not arm.falls_through:
+        if arm.ending == ";;&" and node.arms[index + 1 :]:
+            _from_arm(shell, node, word, index + 1)
+        if arm.ending != ";&":
             break
 
 

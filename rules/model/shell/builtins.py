@@ -9,12 +9,11 @@ from msgspec.structs import replace
 from rules.core.place import Place
 from rules.core.regex import regex
 from rules.core.values import HOLE, ROOT, merged
-from rules.model.shell import conditions, execution, expansion, processes
+from rules.model.shell import calls, conditions, expansion, processes, programs, reading
 from rules.model.shell.assignments import arguments
 from rules.model.shell.files import shell_flags
 from rules.model.shell.variables import Variable
-from rules.model.world.flags import split_flags
-from rules.model.world.texts import FAILED, MANY, PASSED, UNKNOWN, Status, Text, derived, joined, marks_of
+from rules.model.world.texts import FAILED, MANY, PASSED, UNKNOWN, Status, Text, joined, marks_of
 from rules.syntax.shell import tree as sh
 from rules.syntax.shell.parser import parse_script, parse_snippet
 
@@ -27,7 +26,7 @@ _SETS_UP_ENVIRONMENT = regex(r"activate|conda|profile|bashrc|env|vars|modules|lm
 
 def _exit_status(shell: "Shell", args: list[Text]) -> Status:
     if not args:
-        return shell.state.status
+        return shell.trapped or shell.state.status
     code = args[0].number
     if code is None or shell.doubts(args[0].marks):
         return shell.caused(Status(fails_with=args[0].marks))
@@ -93,9 +92,16 @@ def _shift(shell: "Shell", args: list[Text], place: Place) -> Status:
 
 def _unset(shell: "Shell", args: list[Text], place: Place) -> Status:
     for arg in args:
-        name, bracket, _ = arg.data.partition("[")
-        old = shell.variable(name)
-        shell.state.variables[name] = old.blurred() if bracket and old else Variable()
+        name, bracket, index = arg.data.removesuffix("]").partition("[")
+        name, old = shell.resolved(name), shell.variable(name)
+        if args[0].data == "-f":
+            shell.record.functions.pop(name, None)
+        elif not (bracket and old):
+            shell.state.variables[name] = Variable()
+        elif index in old.items and not old.is_open:
+            shell.state.variables[name] = replace(old, items={k: v for k, v in old.items.items() if k != index})
+        else:
+            shell.state.variables[name] = old.blurred()
     return PASSED
 
 
@@ -135,7 +141,7 @@ def _source(shell: "Shell", args: list[Text], place: Place) -> Status:
         return shell.assumed()
     own = script_variables(path) | ({"@": arguments(args[1:])} if args[1:] else {})
     with shell.having(context=inner, reasons=merged(shell.reasons, [place]), substituted=()):
-        return execution.in_frame(shell, script.body, own)
+        return calls.in_frame(shell, script.body, own)
 
 
 def _eval(shell: "Shell", args: list[Text], place: Place) -> Status:
@@ -143,7 +149,7 @@ def _eval(shell: "Shell", args: list[Text], place: Place) -> Status:
     if not text.data.strip(f"{HOLE} "):
         # Mostly `eval "$(conda shell.bash hook)"`, but a variable may hold any command.
         is_generated = shell.substitution_status is not None
-        return shell.assumed() if is_generated or not text.data else execution.run_program(shell, [text], place)
+        return shell.assumed() if is_generated or not text.data else programs.run_program(shell, [text], place)
     with shell.having(substituted=tuple(origin for origin in text.origins if origin != place)):
         shell.run(parse_snippet(text.data, place).body)
     return shell.state.status
@@ -151,26 +157,30 @@ def _eval(shell: "Shell", args: list[Text], place: Place) -> Status:
 
 def _exec(shell: "Shell", args: list[Text], place: Place) -> Status:
     if args:
-        shell.leave("exit", place, execution.run_program(shell, args, place), shell.process.exits)
+        shell.leave("exit", place, programs.run_program(shell, args, place), shell.process.exits)
     return PASSED
 
 
 def _command(shell: "Shell", args: list[Text], place: Place) -> Status:
     if args and args[0].data in ("-v", "-V"):
-        return execution.look_up(shell, args[-1], place)
+        return _look_up(shell, args[1:], place)
     if args and args[0].data in BUILTINS:
         return BUILTINS[args[0].data](shell, args[1:], place)
-    return execution.run_program(shell, args, place) if args else PASSED
+    return programs.run_program(shell, args, place) if args else PASSED
 
 
 def _look_up(shell: "Shell", args: list[Text], place: Place) -> Status:
     status = PASSED
     for name in (arg for arg in args if not arg.data.startswith("-")):
-        status = status.and_then(execution.look_up(shell, name, place))
+        if name.data in shell.record.functions or name.data in BUILTINS:
+            shell.emit((name.reading(HOLE),))
+        else:
+            status = status.and_then(programs.look_up(shell, name, place))
     return status
 
 
 def _trap(shell: "Shell", args: list[Text], place: Place) -> Status:
+    args = args[1:] if args and args[0].data == "--" else args
     for signal in args[1:]:
         name = "EXIT" if signal.data == "0" else signal.data.upper()
         if args[0].data in ("-", ""):
@@ -180,53 +190,11 @@ def _trap(shell: "Shell", args: list[Text], place: Place) -> Status:
     return PASSED
 
 
-def _read(shell: "Shell", args: list[Text], place: Place) -> Status:
-    flags = split_flags([arg.word for arg in args], valued=("-d", "-n", "-p", "-t", "-u", "-rd", "-rp"))
-    names = [word.data for word in flags.rest] or ["REPLY"]
-    lines = shell.state.stdin
-    is_plain = not flags.has("-n", "-u") and not any(word.data for word in flags.all("-d", "-rd"))
-    is_unknown = lines is None or not is_plain or (bool(lines) and lines[0].data == HOLE)
-    line = derived(HOLE, lines or ()) if is_unknown else lines[0] if lines else Text("")
-    line = line.marked(shell.state.silence)
-    if not is_unknown and lines:
-        shell.state.stdin = lines[1:]
-    separators = shell.separators
-    blanks = "".join(char for char in separators if char.isspace())
-    pattern = "|".join([*(re.escape(char) for char in separators if not char.isspace()), f"[{blanks or HOLE * 2}]+"])
-    rest = line.data.strip(blanks) if blanks else line.data
-    if any(re.fullmatch(r"-\w*a", name) for name, _ in flags.given):
-        fields = [line.reading(field) for field in re.split(pattern, rest) if field]
-        shell.assign_list(names[0], [line.marked([MANY])] if line.data == HOLE else fields)
-    else:
-        values = re.split(pattern, rest, maxsplit=len(names) - 1) if len(names) > 1 and not is_unknown else [rest]
-        for index, name in enumerate(names):
-            shell.assign(name, line.reading(values[index] if index < len(values) else "" if line.known else HOLE))
-    return Status.of(None if is_unknown else bool(lines), shell.state.silence)
-
-
-def _mapfile(shell: "Shell", args: list[Text], place: Place) -> Status:
-    names = split_flags([arg.word for arg in args], valued=("-d", "-n", "-s", "-u")).rest
-    lines = (UNKNOWN,) if shell.state.stdin is None else shell.state.stdin
-    name = names[0].data if names else "MAPFILE"
-    shell.assign_list(name, [line.marked([MANY]) if line.data == HOLE else line for line in lines])
-    shell.note_assignment(name, place, literal=False)
-    return PASSED
-
-
 def _let(shell: "Shell", args: list[Text], place: Place) -> Status:
     result = UNKNOWN
     for arg in args:
         result = expansion.calculate(shell, sh.Phrase((sh.Literal(arg.data, quoted=True),), arg.data, place))
     return Status.of(None if result.number is None else result.number != 0, result.marks | marks_of(args))
-
-
-def _getopts(shell: "Shell", args: list[Text], place: Place) -> Status:
-    given = shell.variable("@")
-    has_none = given is not None and not given.text.data.startswith(("-", HOLE))
-    for name in (*(arg.data for arg in args[1:2]), "OPTARG"):
-        shell.assign(name, UNKNOWN)
-    shell.assign("OPTIND", Text("1") if has_none else UNKNOWN)
-    return FAILED if has_none else Status()
 
 
 def _wait(shell: "Shell", args: list[Text], place: Place) -> Status:
@@ -261,10 +229,11 @@ BUILTINS: dict[str, Builtin] = {
     "type": _look_up,
     "hash": _look_up,
     "trap": _trap,
-    "read": _read,
-    "mapfile": _mapfile,
-    "readarray": _mapfile,
+    "read": reading.read,
+    "mapfile": reading.mapfile,
+    "readarray": reading.mapfile,
     "let": _let,
-    "getopts": _getopts,
+    "getopts": reading.getopts,
     "wait": _wait,
+    "kill": processes.kill,
 }

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from rules.core.values import HOLE
-from rules.model.shell import expansion, parameters
+from rules.model.shell import arithmetic, expansion, parameters, streams
 from rules.model.shell.patterns import Regex, TooHardError, glob_matches
 from rules.model.shell.variables import Variable
 from rules.model.world.texts import MANY, Status, Text, marks_of
@@ -19,6 +19,7 @@ _NUMERIC: dict[str, Callable[[int, int], bool]] = {
 }
 _BINARY = (*_NUMERIC, "=", "==", "!=", "=~", "<", ">", "-nt", "-ot", "-ef")
 _MAX_WORDS = 100
+_MALFORMED = 2
 
 
 def conditional(shell: "Shell", node: sh.Conditional) -> Status:
@@ -55,7 +56,8 @@ class _Test:
         outcome = self._any() if self._words else False
         if self._words or self._is_malformed:
             outcome = False if is_certain and not self._is_modern else None
-        return self._shell.verdict(outcome, self._marks, compared, f"[ {shown} ]")
+        status = self._shell.verdict(outcome, self._marks, compared, f"[ {shown} ]")
+        return status.failing_as(_MALFORMED) if self._words or self._is_malformed else status
 
     def _take(self, *wanted: str) -> bool:
         if self._words and self._words[0].data in wanted:
@@ -104,7 +106,16 @@ class _Test:
         if flag == "-v":
             variable = self._shell.variable(word.data)
             return None if variable is None or not variable.text.known else bool(variable.items)
-        self._marks |= marks_of(self._shell.written(word) or ())
+        written = self._shell.written(word)
+        self._marks |= marks_of(written or ()) - {streams.NO_LINE, streams.UNENDED}
+        if written is not None and word.known and flag in ("-e", "-f", "-r", "-s"):
+            is_sure = not written or any(MANY not in line.marks for line in written)
+            lines = streams.said(written)
+            return (
+                None
+                if not is_sure or (flag == "-s" and lines and MANY in lines[0].marks)
+                else flag != "-s" or bool(lines)
+            )
         path, project = self._shell.here.path(word.data), self._shell.context.project
         is_file, is_folder = path in project, path in project.snapshot.folders
         if flag in ("-e", "-r", "-f", "-d") and (is_file or is_folder):
@@ -119,6 +130,8 @@ class _Test:
             self._is_malformed |= (
                 not self._is_modern and left.known and right.known and not self._shell.doubts(self._marks)
             )
+            return None
+        if self._is_modern and "nocasematch" in self._shell.state.options:
             return None
         if how == "=~":
             return self._search(left, right)
@@ -136,6 +149,8 @@ class _Test:
         if self._is_modern and text.data.isidentifier():
             text = parameters.element(self._shell, text.data)
             self._marks |= text.marks
+        if self._is_modern and text.data.startswith("0"):
+            return arithmetic.literal(text.data)
         return 0 if self._is_modern and not text.data else text.number
 
     def _search(self, text: Text, pattern: Text) -> bool | None:

@@ -14,15 +14,17 @@ from rules.model.shell import arithmetic, parameters, patterns, streams
 from rules.model.shell.record import Calculation
 from rules.model.shell.state import FILE
 from rules.model.shell.variables import file_of
-from rules.model.world.texts import MANY, UNKNOWN, Text, derived, joined
+from rules.model.world.texts import MANY, UNKNOWN, Text, derived, joined, marks_of
 from rules.syntax.shell import tree as sh
 
 if TYPE_CHECKING:
     from rules.model.shell.interpreter import Shell
 
 MAX_FIELDS = 3000
+_MAX_OPERANDS = 60
 _PLAIN_WORD = regex(r"[\w./=:,+-]+")
 _RANGE = regex(r"\{(-?\d{1,18})\.\.(-?\d{1,18})(?:\.\.(\d{1,9}))?\}")
+_LETTERS = regex(r"\{([a-zA-Z])\.\.([a-zA-Z])\}")
 _CHOICES = regex(r"\{([^{},]*,[^{}]*)\}")
 
 
@@ -66,14 +68,23 @@ def _braces(phrase: sh.Phrase) -> Iterator[sh.Phrase]:
     for index, part in enumerate(phrase.parts if "{" in phrase.text else ()):
         if not isinstance(part, sh.Literal) or part.quoted:
             continue
-        if match := _RANGE.search(part.text) or _CHOICES.search(part.text):
-            numbers = numbers_in(match[0])
-            for choice in match[1].split(",") if numbers is None else map(str, numbers):
+        if match := _RANGE.search(part.text) or _LETTERS.search(part.text) or _CHOICES.search(part.text):
+            for choice in _choices(match):
                 literal = sh.Literal(part.text[: match.start()] + choice + part.text[match.end() :], quoted=False)
                 parts = (*phrase.parts[:index], literal, *phrase.parts[index + 1 :])
                 yield from _braces(sh.Phrase(parts, phrase.text, phrase.place))
             return
     yield phrase
+
+
+def _choices(match: re.Match[str]) -> Iterable[str]:
+    if (numbers := numbers_in(match[0])) is not None:
+        is_padded = any(re.match(r"-?0\d", bound) for bound in (match[1], match[2]))
+        return (str(number).zfill(max(len(match[1]), len(match[2])) * is_padded) for number in numbers)
+    if "," in match[0]:
+        return match[1].split(",")
+    first, last = ord(match[1]), ord(match[2])
+    return map(chr, range(first, last + 1) if first <= last else range(first, last - 1, -1))
 
 
 def _fields(shell: "Shell", phrase: sh.Phrase) -> Iterator[Text]:
@@ -91,18 +102,31 @@ def _pieces(shell: "Shell", phrase: sh.Phrase) -> Iterator[tuple[Text, bool] | N
     """Each stretch of the word and whether it is quoted. None ends a field."""
     for part in phrase.parts:
         quoted = getattr(part, "quoted", True)
-        for index, text in enumerate(_part(shell, part, phrase)):
+        for index, text in enumerate(_part(shell, part, phrase, splits=True)):
             if index:
                 yield None
-            if quoted or isinstance(part, sh.Literal) or not any(char in text.data for char in shell.separators):
+            if parameters.AS_IT_IS in text.marks:
+                yield streams.without(text, parameters.AS_IT_IS), True
+            elif not quoted and isinstance(part, sh.Literal) and part.text.isspace():
+                yield None  # inside `${name:+...}`
+            elif quoted or isinstance(part, sh.Literal) or not any(char in text.data for char in shell.separators):
                 yield text, quoted
+            else:
+                yield from _split(text, shell.separators)
+
+
+def _split(text: Text, separators: str) -> Iterator[tuple[Text, bool] | None]:
+    separator = patterns.field_separator(separators)
+    for number, row in enumerate(text.rows if text.rows and "\n" in separators else (text,)):
+        if number:
+            yield None
+        for index, piece in enumerate(separator.split(row.data)):
+            if index % 2 == 0:
+                yield row.reading(piece), False
                 continue
-            separators = f"[{re.escape(shell.separators)}]+"
-            words = (row.reading(word) for row in text.rows or (text,) for word in re.split(separators, row.data))
-            for position, word in enumerate(words):
-                if position:
-                    yield None
-                yield word, False
+            if piece.strip(" \t\n"):
+                yield Text(""), True  # it ends a field even where that is empty
+            yield None
 
 
 def _field(shell: "Shell", pieces: list[tuple[Text, bool]]) -> Iterator[Text]:
@@ -119,9 +143,9 @@ def _field(shell: "Shell", pieces: list[tuple[Text, bool]]) -> Iterator[Text]:
         yield whole
 
 
-def _part(shell: "Shell", part: sh.Part, phrase: sh.Phrase) -> list[Text]:
+def _part(shell: "Shell", part: sh.Part, phrase: sh.Phrase, *, splits: bool = False) -> list[Text]:
     """Several texts only for a list, such as `"${array[@]}"`."""
-    texts = _expanded(shell, part, phrase)
+    texts = _expanded(shell, part, phrase, splits)
     if all(text.known for text in texts):
         return texts
     return [shell.explained(text, phrase.place, partial(_why_unknown, shell, part, phrase)) for text in texts]
@@ -133,16 +157,18 @@ def _why_unknown(shell: "Shell", part: sh.Part, phrase: sh.Phrase) -> str:
     return f"{code(phrase.text)} is known only when the script runs"
 
 
-def _expanded(shell: "Shell", part: sh.Part, phrase: sh.Phrase) -> list[Text]:
+def _expanded(shell: "Shell", part: sh.Part, phrase: sh.Phrase, splits: bool) -> list[Text]:
     match part:
+        case sh.Literal(quoted=False) if part is phrase.parts[0] and re.match(r"~(/|$)", phrase.text):
+            return [Text(HOLE + part.text[1:], (phrase.place,))]
         case sh.Literal():
             return [
                 Text(part.text, (phrase.place, *shell.substituted), shell.pasted if HOLE in part.text else NO_MARKS)
             ]
         case sh.Parameter():
-            return parameters.expand(shell, part)
+            return parameters.expand(shell, part, splits)
         case sh.Arithmetic():
-            return [calculate(shell, part.expression)]
+            return [calculate(shell, part.expression, is_expansion=True)]
         case sh.Substitution(is_file=True):
             name = f"/dev/fd/{len(shell.record.runs)}"
             lines = shell.capture(part.body)[0]
@@ -151,12 +177,13 @@ def _expanded(shell: "Shell", part: sh.Part, phrase: sh.Phrase) -> list[Text]:
         case sh.Substitution():
             lines, shell.substitution_status = shell.capture(part.body)
             silence = streams.silence_of(lines) | (shell.broken & shell.last_captured)
-            text = joined(streams.said(lines), "\n").marked(silence)
-            return [text if text.rows or not text.data.endswith("\n") else text.reading(text.data.rstrip("\n"))]
+            lines, shell.last_silence = streams.said(lines), silence
+            end = next((index for index in range(len(lines), 0, -1) if lines[index - 1].data), 0)
+            return [joined(lines[:end], "\n").marked(silence | marks_of(lines[end:]))]
     return [UNKNOWN]
 
 
-def calculate(shell: "Shell", expression: sh.Phrase) -> Text:
+def calculate(shell: "Shell", expression: sh.Phrase, *, is_expansion: bool = False) -> Text:
     source = text_of(shell, expression)
     names = (part.name for part in expression.parts if isinstance(part, sh.Parameter))
     operands = {name: found.text for name in names if (found := shell.variable(name)) and not found.is_array}
@@ -166,14 +193,22 @@ def calculate(shell: "Shell", expression: sh.Phrase) -> Text:
         text = parameters.element(shell, name)
         operands[name] = text = shell.explained(text, expression.place, lambda: f"nothing here sets {code(f'${name}')}")
         inputs.append(text)
-        return text.number if text.data else 0
+        return number_in(text.data)
+
+    def number_in(text: str) -> int | None:
+        """A variable's value is an expression in its turn."""
+        if not text or HOLE in text or len(inputs) > _MAX_OPERANDS:
+            return None if text else 0
+        return arithmetic.evaluate(text, read, write)
 
     def write(name: str, value: int | None) -> None:
         text = derived(HOLE if value is None else str(value), inputs)
         if name.isidentifier():
             shell.assign(name, text)
+        elif key := parameters.key_in(shell, name):
+            shell.assign(name.partition("[")[0], text, key)
         elif known := shell.variable(base := name.partition("[")[0]):
-            shell.state.variables[base] = known.blurred()
+            shell.state.variables[shell.resolved(base)] = known.blurred()
 
     is_error = False
     try:
@@ -181,6 +216,10 @@ def calculate(shell: "Shell", expression: sh.Phrase) -> Text:
     except arithmetic.ArithmeticSyntaxError:
         value, is_error = None, source.known
     result = derived(HOLE if value is None else str(value), [*operands.values(), source])
+    if is_error and is_expansion and shell.play.records and not shell.doubts(result.marks):
+        shell.discard_line()
+    if value is not None and is_expansion:
+        result = result.marked(shell.traced(result.marks, f"$(({expression.text})) is {value}", expression.place))
     if not (shell.surveying or shell.recording):
         return result
     words = {name: text.word for name, text in operands.items()}

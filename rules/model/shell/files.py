@@ -10,7 +10,7 @@ from rules.repo.project import Project
 SUFFIXES = (".sh", ".bash", ".sbatch", ".slurm", ".sub", ".zsh")
 _SHEBANG = regex(r"#!\s*(?:\S*/env\s+(?:-S\s*)?)?(?:\S*/)?(?:ba|da|z|k)?sh\b(.*)")
 _NAMES_TESTS = regex(r"(^|[-_/])((unit)?tests?|ci)[-_.][^/]*$", re.IGNORECASE)
-_LETTERS = {"e": "errexit", "u": "nounset", "a": "allexport", "f": "noglob"}
+_LETTERS = {"e": "errexit", "u": "nounset", "a": "allexport", "f": "noglob", "E": "errtrace"}
 
 
 def is_shell_script(project: Project, path: str) -> bool:

@@ -9,7 +9,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from msgspec import Struct, field
 from msgspec.structs import replace
 
 from rules.core.marks import NO_MARKS, Gap, Mark, Marks
@@ -17,8 +16,8 @@ from rules.core.place import Place
 from rules.core.prose import printable
 from rules.core.values import HOLE, ROOT
 from rules.model.shell import branches, conditions, execution, expansion, loops, processes, streams
-from rules.model.shell.record import Assignment, Record, Run
-from rules.model.shell.state import FILE, State, meet
+from rules.model.shell.record import Assignment, ExportedFunction, Record, Run
+from rules.model.shell.state import FILE, Frame, Jumps, Process, State, meet
 from rules.model.shell.variables import Variable, decided_by, file_of
 from rules.model.world.context import Context
 from rules.model.world.outcome import Outcome
@@ -42,6 +41,7 @@ MAX_NESTING = 70
 _OVERRULED = {
     ("background", "bare-wait"),
     ("pipe", "bare-wait"),
+    ("background", "killed"),
     ("substitution", "or-true"),
     ("substitution", "condition"),
     *((earlier, "unread-status") for earlier in ("or-true", "and-list", "substitution")),
@@ -56,40 +56,31 @@ class OutOfFuelError(Exception):
     """The script is too long, or nested too deeply, to follow."""
 
 
-class Process(Struct):
-    """One shell or subshell."""
-
-    exits: list[State] = field(default_factory=list)
-    stopped: Status = NEVER
-    """The failures at which `set -e` ends it."""
-    traps: dict[str, sh.Statement] = field(default_factory=dict)
-
-
-class Frame(Struct):
-    """A call of a function, or a sourced file."""
-
-    returns: list[State] = field(default_factory=list)
-    shadowed: dict[str, Variable | None] = field(default_factory=dict)
-
-
 class Shell:
+    text_of = expansion.text_of
+    fields_of = expansion.fields_of
+    pattern_of = expansion.pattern_of
+    calculate = expansion.calculate
+
     def __init__(self, root: Node, context: Context, options: frozenset[str]) -> None:
         self.root, self.context = root, context
         self.play = context.play
         variables = {name: Variable({"0": text}, exported=True) for name, text in context.env.items()}
+        exported = (mark for text in context.env.values() for mark in text.marks if isinstance(mark, ExportedFunction))
+        functions = {mark.name: mark.body for mark in exported}
         variables |= {FILE + key: file_of(lines) for key, lines in context.written.items()}
         stdout = None if context.unheard else ()
         self.state = State((root,), variables, options, context.cwd, PASSED, context.control, context.stdin, stdout)
         self.place = root.place
         """Of the statement that is running."""
-        self.record = Record()
+        self.record = Record(functions=functions)
         if self.play.records:
             self.play.seen.append(self.record)
         self.process = Process()
         self.frames: list[Frame] = []
         self.calling: tuple[str, ...] = ()
         """The functions that are running."""
-        self.loops: list[loops.Jumps] = []
+        self.loops: list[Jumps] = []
         self.jobs = processes.Jobs()
         self.symbol = context.symbol
         self.reasons: tuple[Place, ...] = ()
@@ -104,6 +95,9 @@ class Shell:
         """The runs that the scenario picked."""
         self.answers: dict[tuple[Place, str], Outcome] = {}
         """What came of the commands in which the play's fault happened."""
+        self.temporaries = 0
+        self.last_silence: Marks = NO_MARKS
+        """Why the latest substitution printed no more than it did."""
         self.last_captured: Marks = NO_MARKS
         self.rehearsing = False
         """Commands add no nodes."""
@@ -120,6 +114,8 @@ class Shell:
         self.files = {FILE + key for key in context.written}
         """The keys of the files that it, or a command before it, has written."""
         self.substitution_status: Status | None = None
+        self.trapped: Status | None = None
+        """While a trap runs, the status that set it off."""
         self.last_jump: tuple[str, Place, Status] | None = None
         self.decisions: list[str] = []
         """What was compared, with a known outcome. A loop that keeps comparing the same will not end by itself."""
@@ -181,9 +177,10 @@ class Shell:
     def finish(self, status: Status) -> None:
         """Ends a command with this status, and the shell too where `set -e` says so."""
         state = self.state
+        if state.alive and status.may_fail and not self.tested and "ERR" in self.process.traps:
+            self._trap_error(status)
+            state = self.state
         if state.alive and status.may_fail and not self.tested:
-            if "ERR" in self.process.traps and not _only_prints(self.process.traps["ERR"]):
-                self.escaped |= status.fails_with
             if "errexit" in state.options and state.struck:
                 self.process.exits.append(replace(state.copy(), status=status.failed()))
             if "errexit" in state.options:
@@ -192,6 +189,16 @@ class Shell:
                     self.last_jump = ("exit", self.root.place, status)
                 state.alive, status = status.may_pass, status.passed()
         state.status = status
+
+    def _trap_error(self, status: Status) -> None:
+        trap, control = self.process.traps["ERR"], self.state.control
+        if status.may_pass:
+            self.escaped |= NO_MARKS if _only_prints(trap) else status.fails_with
+        elif not self.calling or "errtrace" in self.state.options:
+            self.state.status, self.state.control = status, control | status.fails_with
+            with self.having(trapped=status):
+                self.test(trap)
+            self.state.control = control
 
     def caused(self, status: Status) -> Status:
         """The status, knowing that if it is a failure, whatever led here has a part in it."""
@@ -231,6 +238,24 @@ class Shell:
     def abort(self) -> None:
         self.leave("exit", self.root.place, self.caused(FAILED), self.process.exits)
 
+    def discard_line(self) -> None:
+        """What bash does when an arithmetic expansion fails. `set -e` has no say in it."""
+        discarded = self.process.discarded
+        self.leave("exit", self.place, self.caused(FAILED), self.process.exits if discarded is None else discarded)
+
+    def run_lines(self, body: sh.Block) -> None:
+        """Runs the top level of a script."""
+        resumed_after = 0
+        waiting: list[State] = []
+        for item in (*body.items, None):
+            if waiting and (item is None or item.place.line > resumed_after):
+                self.state, waiting = meet([self.state, *waiting]), []
+            self.process.discarded = waiting
+            if item is not None:
+                resumed_after = item.place.end_line
+                self.run(item)
+        self.process.discarded = None
+
     def end_process(self) -> None:
         """Merges every way in which the shell ends, and runs its exit trap."""
         process = self.process
@@ -243,7 +268,8 @@ class Shell:
         self.state.alive = True
         if trap := process.traps.pop("EXIT", None):
             status, process.exits = self.state.status, []
-            self.test(trap)
+            with self.having(trapped=status):
+                self.test(trap)
             self.state.status = status
             self.state = meet([self.state, *process.exits])
             self.state.alive = True
@@ -288,19 +314,28 @@ class Shell:
             return Variable({"0": self.state.status.text})
         if name == "PWD":
             return Variable({"0": UNKNOWN if self.state.cwd is None else Text(f"{ROOT}/{self.state.cwd}".rstrip("/"))})
-        return self.state.variables.get(name)
+        return self.state.variables.get(self.resolved(name))
+
+    def resolved(self, name: str) -> str:
+        """The variable that a name stands for, as after `local -n`."""
+        found = self.state.variables.get(name)
+        return found.text.data if found and "n" in found.attributes else name
 
     def assign(self, name: str, text: Text, key: str = "0") -> None:
+        name = self.resolved(name)
         old = self.state.variables.get(name, Variable())
         if key == "0" and not old.is_array and MANY in text.marks:
             text = replace(text, marks=text.marks - {MANY})
+        if "l" in old.attributes or "u" in old.attributes:
+            text = text.reading(text.data.lower() if "l" in old.attributes else text.data.upper())
         items = {**old.items, key: decided_by(text, self.state.control)}
         exported = old.exported or "allexport" in self.state.options
-        self.state.variables[name] = Variable(items, exported, old.is_array or key != "0", old.associative)
+        new = replace(old, items=items, exported=exported, is_array=old.is_array or key != "0")
+        self.state.variables[name] = new.having(items) if len(items) > len(old.items) > 0 else new
 
-    def assign_list(self, name: str, texts: list[Text] | Lines) -> None:
+    def assign_list(self, name: str, texts: list[Text] | Lines, silence: Marks = NO_MARKS) -> None:
         items = {str(index): decided_by(text, self.state.control) for index, text in enumerate(texts)}
-        self.state.variables[name] = Variable(items, is_array=True)
+        self.state.variables[self.resolved(name)] = Variable(items, is_array=True, silence=silence)
 
     def note_assignment(self, name: str, place: Place, *, literal: bool) -> None:
         if self.recording and (found := self.state.variables.get(name)):
@@ -329,6 +364,7 @@ class Shell:
 
     def feed(self, lines: Lines) -> None:
         self.state.stdin, self.state.silence = streams.said(lines), streams.silence_of(lines)
+        self.state.ragged = streams.is_ragged(lines)
 
     def files_written(self) -> dict[str, Lines]:
         variables = self.state.variables

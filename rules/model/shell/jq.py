@@ -39,6 +39,8 @@ def query(shell: "Shell", name: str, args: list[Text]) -> Lines:
             operands.append(word.data)
     if not 0 < len(operands) < 3 or operands[0].startswith("-") or HOLE in operands[0]:
         raise TooHardError
+    if not operands[1:] and shell.state.stdin == () and name == "jq":
+        return ()
     data = records.read_file(shell, operands[1]) if operands[1:] else records.read_lines(shell.state.stdin)
     try:
         results = _Program(variables).compile(operands[0])(data)

@@ -5,14 +5,13 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
-from msgspec import Struct, field
-
 from rules.core.place import Place
 from rules.core.regex import regex
 from rules.core.values import HOLE, Value, merged
 from rules.model.shell import expansion
 from rules.model.shell.record import Loop
-from rules.model.shell.state import State, meet
+from rules.model.shell.state import Jumps, meet
+from rules.model.shell.text_tools import sequence
 from rules.model.shell.variables import Variable
 from rules.model.world.texts import MANY, PASSED, UNKNOWN, Text, derived
 from rules.model.world.tree import Node
@@ -28,13 +27,6 @@ MAX_WHILE_ROUNDS = 130
 _STEPS_OF_LIST = 10_000
 _STEPS_OF_SWEEP = 600
 _STEPPED = regex(r"([A-Za-z_]\w*)\s*(?:\+\+|--|[-+*/|]?=(?!=))|(?:\+\+|--)\s*([A-Za-z_]\w*)")
-
-
-class Jumps(Struct):
-    fuel: int
-    """What was left when the loop began."""
-    breaks: list[State] = field(default_factory=list)
-    continues: list[State] = field(default_factory=list)
 
 
 def for_(shell: "Shell", node: sh.For) -> None:
@@ -80,8 +72,6 @@ def _has_cost_too_much(shell: "Shell", own: Jumps) -> bool:
 
 def _long_count(shell: "Shell", node: sh.For) -> Value[int] | None:
     """The length of `{1..1000}` or `$(seq 1000)`, without listing it."""
-    from rules.model.shell.text_tools import sequence
-
     if not node.words or len(node.words) != 1:
         return None
     word = node.words[0]
@@ -134,8 +124,19 @@ def _repeat(
             one_round()
     for state in (shell.state, *jumps.breaks):
         state.sink = sink
+        for name, before in entry.variables.items():  # a function, or a redirection, may change it in each round
+            if (
+                (after := state.variables.get(name, before)) is not before
+                and name not in _assigned(node)
+                and _grew(before, after)
+            ):
+                state.variables[name] = after.blurred()
     if times is None:
         shell.state = meet([shell.state, entry])
+
+
+def _grew(before: Variable, after: Variable) -> bool:
+    return [item.data for item in before.items.values()] != [item.data for item in after.items.values()]
 
 
 @lru_cache(maxsize=512)

@@ -1,11 +1,14 @@
 """`$name` and every form of `${...}`."""
 
+import re
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
+from rules.core.marks import Mark
 from rules.core.regex import regex
 from rules.core.values import HOLE
-from rules.model.shell import expansion
-from rules.model.shell.patterns import glob_matches, is_glob
+from rules.model.shell.patterns import glob_expression, glob_matches, is_glob
 from rules.model.shell.variables import Variable
 from rules.model.world.texts import DEFAULTED, MANY, UNKNOWN, UNSURE, Text, derived, joined
 from rules.syntax.shell import tree as sh
@@ -20,22 +23,31 @@ _SET_BY_PLATFORM = regex(
     r"|\w+_VISIBLE_DEVICES"
 )
 _MAX_MATCHED = 400
+AS_IT_IS = Mark()
+"""It is one field, and is not split again."""
 
 
-def expand(shell: "Shell", parameter: sh.Parameter) -> list[Text]:
+def expand(shell: "Shell", parameter: sh.Parameter, splits: bool) -> list[Text]:
+    """`splits` says that the word is being turned into arguments."""
     name = parameter.name
     if parameter.prefix == "!" and parameter.index is None:
-        target = element(shell, name)
-        if not target.data.isidentifier():
+        (target,) = expand(shell, sh.Parameter(name, quoted=True), splits=False)[:1] or [UNKNOWN]
+        named = re.fullmatch(r"(\w+)(?:\[([@*]|\w+)\])?", target.data, re.ASCII)
+        if not named or parameter.operator in ("*", "@") or name in ("@", "*"):
             return [derived(HOLE, [target])]
-        name = target.data
+        index = sh.Phrase((sh.Literal(named[2], quoted=False),), named[2], shell.place) if named[2] else None
+        return expand(shell, replace(parameter, name=named[1], prefix="", index=index), splits)
     variable = shell.variable("@" if name in ("*", "#") or (name.isdigit() and name != "0") else name)
     selector = parameter.index.text if parameter.index else name
     if name == "#" or (parameter.prefix == "#" and selector in ("@", "*")):
         items = list(variable.items.values()) if variable else []
-        return [derived(str(len(items)) if variable and not variable.is_open else HOLE, items)]
+        return [
+            derived(str(len(items)) if variable and not variable.is_open else HOLE, items).marked(
+                variable.silence if variable else ()
+            )
+        ]
     if selector in ("@", "*"):
-        texts = _modified(shell, parameter, _whole_list(variable, keys=parameter.prefix == "!"), is_list=True)
+        texts = _modified(shell, parameter, _whole_list(variable, keys=parameter.prefix == "!"), splits, is_list=True)
         return [joined(texts, shell.separators[:1])] if selector == "*" and parameter.quoted else texts
     if name.isdigit() and name != "0":
         key: str | None = str(int(name[:9]) - 1)
@@ -45,27 +57,31 @@ def expand(shell: "Shell", parameter: sh.Parameter) -> list[Text]:
     if parameter.prefix == "#":
         text = joined(found) if found is not None else UNKNOWN
         return [text.reading(str(len(text.data)) if text.known else HOLE)]
-    return _modified(shell, parameter, found, is_list=False) or [Text("")]
+    if found == [] and "nounset" in shell.state.options and parameter.operator[-1:] not in tuple("-=+?"):
+        shell.abort()
+    return _modified(shell, parameter, found, splits, is_list=False) or [Text("")]
 
 
 def key_of(shell: "Shell", variable: Variable | None, index: sh.Phrase) -> str | None:
     if variable and variable.associative:
-        text = expansion.text_of(shell, index)
+        text = shell.text_of(index)
         return text.data if text.known else None
-    number = expansion.calculate(shell, index).number
+    number = shell.calculate(index).number
     if number is not None and number < 0 and variable:
-        return None if variable.is_open else str(len(variable.items) + number)
+        return None if variable.is_open else str(variable.next_index + number)
     return None if number is None else str(number)
 
 
 def element(shell: "Shell", reference: str) -> Text:
     """The value of `name` or `name[index]` inside arithmetic."""
-    name, _, index = reference.removesuffix("]").partition("[")
-    variable = shell.variable(name)
-    if index.isidentifier() and not (variable and variable.associative):
-        index = element(shell, index).data
-    found = _item(variable, (index if index.isalnum() else None) if index else "0")
+    found = _item(shell.variable(reference.partition("[")[0]), key_in(shell, reference))
     return UNKNOWN if found is None else joined(found)
+
+
+def key_in(shell: "Shell", reference: str) -> str | None:
+    name, _, index = reference.removesuffix("]").partition("[")
+    written = sh.Phrase((sh.Literal(index, quoted=True),), index, shell.place)
+    return key_of(shell, shell.variable(name), written) if index else "0"
 
 
 def _item(variable: Variable | None, key: str | None) -> list[Text] | None:
@@ -89,10 +105,12 @@ def _whole_list(variable: Variable | None, *, keys: bool) -> list[Text] | None:
     return list(variable.items.values())
 
 
-def _modified(shell: "Shell", parameter: sh.Parameter, found: list[Text] | None, *, is_list: bool) -> list[Text]:
+def _modified(
+    shell: "Shell", parameter: sh.Parameter, found: list[Text] | None, splits: bool, *, is_list: bool
+) -> list[Text]:
     operator, operand = parameter.operator, parameter.operand
     if operand and operator[-1] in "-=+?":
-        return _defaulted(shell, parameter, operand, found)
+        return _defaulted(shell, parameter, operand, found, splits, is_list)
     texts = found if found is not None else [UNKNOWN.marked([MANY] if is_list else [])]
     if operand is None:
         return texts
@@ -104,15 +122,17 @@ def _modified(shell: "Shell", parameter: sh.Parameter, found: list[Text] | None,
         return [t.reading(change(t.data[:length]) + (t.data[1:] if length else "")) for t in texts]
     if operator[0] == "/":
         old, new = split_at(operand, "/")
-        pattern, replacement = expansion.pattern_of(shell, old), expansion.text_of(shell, new) if new else Text("")
+        pattern, replacement = shell.pattern_of(old), shell.text_of(new) if new else Text("")
         return [t.reading(_replaced(t.data, operator, pattern.data, replacement.data)) for t in texts]
     if operator[0] in "#%":
-        pattern = expansion.pattern_of(shell, operand)
+        pattern = shell.pattern_of(operand)
         return [t.reading(_trimmed(t.data, operator, pattern.data)) for t in texts]
     return [text.reading(HOLE) for text in texts]
 
 
-def _defaulted(shell: "Shell", parameter: sh.Parameter, operand: sh.Phrase, found: list[Text] | None) -> list[Text]:
+def _defaulted(
+    shell: "Shell", parameter: sh.Parameter, operand: sh.Phrase, found: list[Text] | None, splits: bool, is_list: bool
+) -> list[Text]:
     how, name = parameter.operator[-1], parameter.name
     if found is None and (how == "?" or _SET_BY_PLATFORM.fullmatch(name)):
         return [UNKNOWN]
@@ -123,32 +143,43 @@ def _defaulted(shell: "Shell", parameter: sh.Parameter, operand: sh.Phrase, foun
             shell.abort()
         return found or []
     if how == "+":
+        if is_missing and is_list and found is not None:
+            return []
         if is_missing:
             return [Text("", marks=history | {UNSURE} if found is None else history)]
         if found and all(text.data == HOLE for text in found):
             return found
-        return expansion.fields_of(shell, [operand]) if not parameter.quoted else [expansion.text_of(shell, operand)]
+        return _operand(shell, parameter, operand, splits)
     if not is_missing:
         return found or []
-    default = expansion.text_of(shell, operand).marked(history)
+    defaults = [text.marked(history) for text in _operand(shell, parameter, operand, splits and how == "-")]
     if found is None:
-        default = default.marked([DEFAULTED if default.data and not name.isdigit() else UNSURE])
+        defaults = [text.marked([DEFAULTED if text.data and not name.isdigit() else UNSURE]) for text in defaults]
+    defaults = [text.marked(shell.traced(history, f"{name} falls back to {text.data[:40]}")) for text in defaults]
     if how == "=":
-        shell.assign(name, default)
+        shell.assign(name, defaults[0])
         shell.note_assignment(name, operand.place, literal=True)
-    return [default]
+    return defaults
+
+
+def _operand(shell: "Shell", parameter: sh.Parameter, operand: sh.Phrase, splits: bool) -> list[Text]:
+    """Quotes inside the braces count, as in `${flags[@]+"${flags[@]}"}`."""
+    has_quotes = any(getattr(part, "quoted", False) for part in operand.parts)
+    if splits and has_quotes and (not parameter.quoted or "@" in operand.text):
+        return [field.marked([AS_IT_IS]) for field in shell.fields_of([operand])]
+    return [shell.text_of(operand)]
 
 
 def _sliced(
     shell: "Shell", parameter: sh.Parameter, operand: sh.Phrase, texts: list[Text], is_list: bool
 ) -> list[Text]:
     offset, length = split_at(operand, ":")
-    start = expansion.calculate(shell, offset).number
-    count = expansion.calculate(shell, length).number if length else 2**62
+    start = shell.calculate(offset).number
+    count = shell.calculate(length).number if length else 2**62
     if start is None or count is None or (not is_list and not joined(texts).known):
         return [derived(HOLE, texts).marked([MANY] if is_list else [])]
     if not is_list:
-        return [text.reading(text.data[start:][:count]) for text in texts]
+        return [text.reading(text.data[start:][:count] if start >= -len(text.data) else "") for text in texts]
     start -= parameter.name in ("@", "*") and start > 0
     return [text for text in texts[:start] if MANY in text.marks] + texts[start:][:count]
 
@@ -168,11 +199,14 @@ def _trimmed(text: str, operator: str, pattern: str) -> str:
 
 
 def _replaced(text: str, operator: str, pattern: str, replacement: str) -> str:
-    if HOLE in pattern or len(text) * len(replacement) > 100 * _MAX_MATCHED:
+    if HOLE in pattern or "&" in replacement or len(text) * len(replacement) > 100 * _MAX_MATCHED:
         return HOLE
     if operator in ("/#", "/%"):
         rest = _trimmed(text, operator[1] * 2, pattern)
         return text if rest == text and pattern else replacement + rest if operator == "/#" else rest + replacement
     if is_glob(pattern):
-        return HOLE
+        expression = glob_expression(pattern, text)
+        if expression is None or expression.fullmatch(""):
+            return HOLE
+        return expression.sub(lambda _: replacement, text, count=int(operator == "/"))
     return text.replace(pattern, replacement, -1 if operator == "//" else 1) if pattern else text

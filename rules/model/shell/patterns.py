@@ -2,18 +2,21 @@
 
 import re
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 from rules.core.regex import regex
 from rules.core.values import HOLE
 from rules.model.world.context import Context
 from rules.model.world.patterns import compiled
+from rules.model.world.texts import Text
 from rules.repo.project import Project
 
-_POSIX_TOKEN = regex(r"\[\^?\]?(?:\[:\w+:\]|[^]]){0,200}+\]|\\.|[(){}|+?]")
+_POSIX_TOKEN = regex(r"\[\^?\]?(?:\[:\w+:\]|[^]]){0,200}+\]|\\.|[(){}|+?]|\$(?=\w)")
 _TRIMMED = regex(
     r"(?:\(\?<=(?P<behind>(?:[^()\\]|\\.)*+)\)|(?P<before>.*?)\\K)?"
     r"(?P<kept>.*?)(?:\(\?=(?P<ahead>(?:[^()\\]|\\.)*+)\))?"
 )
+_GLOB_TOKEN = regex(r"[?*+@]\((?P<choices>[^()]*)\)|\[[!^]?\]?(?:\[:\w+:\]|[^]]){0,200}+\]|.", re.S)
 _MAX_CHARACTERS = 2_000_000
 _MAX_PATTERN = 300
 MAX_MATCHES = 2000
@@ -23,6 +26,34 @@ class TooHardError(Exception):
     """The input is unknown, or the program uses something that is not modelled."""
 
 
+def short_options(args: list[Text], switches: str, valued: str = "") -> tuple[dict[str, str], list[Text]]:
+    options: dict[str, str] = {}
+    operands, words = [], iter(args)
+    for word in words:
+        if not word.data.startswith("-") or word.data == "-":
+            operands.append(word)
+            continue
+        for index, letter in enumerate(word.data[1:], start=2):
+            if letter in valued:
+                value = word.data[index:] or next(words, Text("")).data
+                options[letter] = f"{options[letter]}\n{value}" if letter == "e" and letter in options else value
+                break
+            if letter not in switches:
+                raise TooHardError
+            options[letter] = ""
+    return options, operands
+
+
+@lru_cache(maxsize=64)
+def field_separator(separators: str) -> re.Pattern[str]:
+    """What ends a field under this `IFS`. Each character that is not a blank ends one by itself."""
+    blanks, others = (
+        re.escape("".join(char for char in separators if (char in " \t\n") is wanted)) for wanted in (True, False)
+    )
+    blank, other = (f"[{chars}]" if chars else r"[^\s\S]" for chars in (blanks, others))
+    return re.compile(f"({other}{blank}*+|{blank}++(?:{other}{blank}*+)?)")
+
+
 def is_glob(text: str) -> bool:
     return "*" in text or "?" in text or ("[" in text and "]" in text.partition("[")[2])
 
@@ -30,13 +61,33 @@ def is_glob(text: str) -> bool:
 def glob_matches(text: str, pattern: str) -> bool | None:
     if pattern == "*":
         return True
-    if HOLE in pattern or len(pattern) > _MAX_PATTERN or "[:" in pattern or re.search(r"[?*+@!]\(", pattern):
+    if HOLE in pattern or len(pattern) > _MAX_PATTERN:
         return None
+    if "[:" in pattern or re.search(r"[?*+@!]\(", pattern):
+        expression = glob_expression(pattern, text)
+        return None if expression is None else bool(expression.fullmatch(text))
     if HOLE not in text:
         return fnmatchcase(text, pattern.replace("[^", "[!"))
     if pattern.startswith("*") and "?" not in pattern and "[" not in pattern and fnmatchcase(text, pattern):
         return True
     return None
+
+
+def glob_expression(pattern: str, text: str) -> re.Pattern[str] | None:
+    """The glob as a regular expression, for use on this text."""
+
+    def translated(match: re.Match[str]) -> str:
+        token = match[0]
+        if match["choices"] is not None:
+            choices = (_GLOB_TOKEN.sub(translated, choice) for choice in match["choices"].split("|"))
+            return f"(?:{'|'.join(choices)}){token[0].strip('@')}"
+        if len(token) > 1:
+            return re.sub(r"^\[!", "[^", token).replace("\\", "\\\\")
+        return {"*": ".*", "?": "."}.get(token) or (token if token.isalnum() else f"\\x{{{ord(token):x}}}")
+
+    if HOLE in text or HOLE in pattern or "!(" in pattern or re.search(r"\([^)]*\(", pattern[:_MAX_PATTERN]):
+        return None
+    return compiled(_GLOB_TOKEN.sub(translated, pattern), text, longest=True, one_line=True)
 
 
 def expand_glob(pattern: str, context: Context, *, recursive: bool = False) -> list[str]:

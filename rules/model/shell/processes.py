@@ -10,10 +10,9 @@ from rules.core.marks import Mark, Marks
 from rules.core.place import Place
 from rules.core.values import HOLE
 from rules.model.shell import expansion, streams
+from rules.model.shell.disk import file_lines, write
 from rules.model.shell.record import Run
-from rules.model.shell.state import FILE, State, common_groups
-from rules.model.shell.variables import decided_by, file_of
-from rules.model.world.flags import assignments
+from rules.model.shell.state import Process, State, common_groups
 from rules.model.world.texts import MANY, PASSED, UNKNOWN, Lines, Status, Text, marks_of
 from rules.model.world.tree import Node, Order
 from rules.syntax.shell import tree as sh
@@ -22,10 +21,7 @@ if TYPE_CHECKING:
     from rules.model.shell.interpreter import Shell
 
 _WRITES = (">", ">>", "&>", "&>>", ">|", ">&")
-RUNNER_FOLDER = "/runner/"
-"""Holds the files through which a CI step talks to later ones."""
 _STREAM_FILES = {"/dev/stdout": "1", "/dev/stderr": "2"}
-_ONLY_SHOWN = ("/dev/", "GITHUB_STEP_SUMMARY")
 _STEPS_WORTH_SAVING = 8
 _FRUITLESS_TRIES = 3
 
@@ -38,10 +34,12 @@ def in_subshell(shell: "Shell", body: sh.Statement, **changes: Any) -> State:
         ended, shell.state = _skimmed(shell, body), outer
         return ended
     fuel, first_run = shell.context.play.fuel, len(shell.record.runs)
-    with shell.having(process=type(shell.process)(), frames=[], loops=[], last_jump=None, substitution_status=None):
+    functions = dict(shell.record.functions)
+    with shell.having(process=Process(), trapped=None, frames=[], loops=[], last_jump=None, substitution_status=None):
         shell.run(body)
         shell.end_process()
     ended, shell.state = shell.state, outer
+    shell.record.functions |= functions
     outer.struck |= ended.struck
     outer.variables.update((name, ended.variables[name]) for name in shell.files if name in ended.variables)
     if fuel - shell.context.play.fuel > _STEPS_WORTH_SAVING:
@@ -72,12 +70,12 @@ def subshell(shell: "Shell", node: sh.Subshell) -> None:
 def pipeline(shell: "Shell", node: sh.Pipeline) -> None:
     group = shell.group("pipeline", node.place, Order.PARALLEL)
     shell.add(group)
-    stdin, silence, statuses = shell.state.stdin, shell.state.silence, []
+    stdin, silence, ragged, statuses = shell.state.stdin, shell.state.silence, shell.state.ragged, []
     for stage in node.stages:
         group.children.append(shell.group("stage", stage.place))
         stdout = shell.state.stdout if stage is node.stages[-1] else ()
         sink = (*shell.state.sink, group.children[-1])
-        ended = in_subshell(shell, stage, stdin=stdin, silence=silence, stdout=stdout, sink=sink)
+        ended = in_subshell(shell, stage, stdin=stdin, silence=silence, ragged=ragged, stdout=stdout, sink=sink)
         statuses.append(ended.status)
         if stage is node.stages[-1]:
             shell.state.stdout = ended.stdout
@@ -87,13 +85,14 @@ def pipeline(shell: "Shell", node: sh.Pipeline) -> None:
                 causes = ended.status.fails_with
                 if row := shell.traced(causes, "the pipe drops its status") - causes:
                     piped = (streams.nothing(causes | row), *piped)
-            stdin, silence = streams.said(piped), streams.silence_of(piped)
+            stdin, silence, ragged = streams.said(piped), streams.silence_of(piped), streams.is_ragged(piped)
     status = statuses[-1]
-    for earlier in statuses[:-1]:
+    for earlier in reversed(statuses[:-1]):
         if "pipefail" not in shell.state.options:
             shell.drop(earlier, "pipe", node.place)
         elif earlier.may_fail:
             status = status.and_then(earlier)
+            status = replace(status, fails_with=status.fails_with | earlier.fails_with)
     shell.assign_list("PIPESTATUS", [each.text for each in statuses])
     shell.finish(status)
 
@@ -105,12 +104,12 @@ class _File(Struct, frozen=True):
 
 
 def redirected(shell: "Shell", node: sh.Redirected) -> None:
-    stdin, silence, stdout = shell.state.stdin, shell.state.silence, shell.state.stdout
+    fed, stdout = (shell.state.stdin, shell.state.silence, shell.state.ragged), shell.state.stdout
     reads = False
     streams_to: dict[str, _File | str] = {"1": "1", "2": "2"}
     for redirect in node.redirects:
         target = expansion.text_of(shell, redirect.target)
-        if redirect.operator in ("<", "<<", "<<<"):
+        if redirect.operator in ("<", "<<", "<<-", "<<<"):
             reads = True
             shell.feed(_input(shell, redirect, target))
         elif redirect.operator in _WRITES:
@@ -127,12 +126,14 @@ def redirected(shell: "Shell", node: sh.Redirected) -> None:
     lists += [states for jumps in shell.loops for states in (jumps.breaks, jumps.continues)]
     lengths = [len(states) for states in lists]
     shell.run(node.body)
+    if writes and isinstance(node.body, sh.Simple) and [node.body.program] * len(node.body.words) == ["exec"]:
+        shell.emit((UNKNOWN.marked([MANY]),))  # all that follows goes there too
     going_on = shell.state
     left = (state for states, length in zip(lists, lengths, strict=True) for state in states[length:])
     for state in (going_on, *left):
         shell.state = state
         if reads:
-            state.stdin, state.silence = stdin, silence
+            state.stdin, state.silence, state.ragged = fed
         if writes:
             printed, state.stdout = state.stdout or (), stdout
             _deliver(shell, printed, destinations)
@@ -151,57 +152,14 @@ def _deliver(shell: "Shell", printed: Lines, destinations: tuple[_File | str, _F
 
 
 def _input(shell: "Shell", redirect: sh.Redirect, target: Text) -> Lines:
-    from rules.model.shell.text_tools import file_lines
-
     if redirect.operator == "<":
         return file_lines(shell, target)
     if redirect.operator == "<<<":
         return target.lines
     place = redirect.target.place
-    rows = enumerate(target.data.rstrip("\t").removesuffix("\n").split("\n"), place.line)
+    text = re.sub(r"(?m)^\t+", "", target.data) if redirect.operator == "<<-" else target.data
+    rows = enumerate(text.removesuffix("\n").split("\n") if text else (), place.line)
     return tuple(Text(row, (Place.at(place.path, min(number, place.end_line)),), target.marks) for number, row in rows)
-
-
-class Setting(Mark, eq=True):
-    """The line may set this name for later steps. Where paths have joined, the line itself may be unknown."""
-
-    name: str
-
-    def __hash__(self) -> int:
-        return hash(self.name)
-
-
-def write(shell: "Shell", spelled: str, name: Text, lines: Lines, *, appends: bool) -> None:
-    """Another step may read the file, so a failure that is written down is not lost."""
-    if name.data.isdigit() or (any(word in spelled for word in _ONLY_SHOWN)):
-        return
-    if not ("GITHUB_OUTPUT" in spelled and _are_unread_outputs(shell, lines)):
-        shell.escaped |= {mark for mark in marks_of(lines) | shell.state.control if isinstance(mark, Run)}
-    key = shell.file_key(name)
-    lines = tuple(decided_by(line, shell.state.control) for line in lines)
-    if name.data.startswith(RUNNER_FOLDER):
-        lines = tuple(line.marked([Setting(line.data.partition("=")[0])] if "=" in line.data else []) for line in lines)
-    shell.left_empty.discard(key)
-    if shell.broken and not lines and not appends:
-        shell.left_empty.add(key)
-    old = shell.state.variables.get(key)
-    if appends or (old and not name.known):  # a name with an unknown part may be another file each time
-        lines = streams.continued(tuple(old.items.values()) if old else (UNKNOWN.marked([MANY]),), lines)
-    put_file(shell, key.removeprefix(FILE), lines)
-
-
-def put_file(shell: "Shell", key: str, lines: Lines) -> None:
-    shell.files.add(FILE + key)
-    shell.state.variables[FILE + key] = file_of(lines)
-
-
-def _are_unread_outputs(shell: "Shell", lines: Lines) -> bool:
-    """Only its own workflow can read a step's outputs."""
-    path, names = shell.root.place.path, assignments([line.word for line in lines])
-    text = shell.context.project.text(path, needed=False) if path.startswith(".github/workflows/") else None
-    if not text or not names or re.search(r"outputs\s*[\[)]|toJSON\(steps", text, re.I):
-        return False
-    return not any(f"outputs.{name}" in text for name in names)
 
 
 class Job(Mark, eq=False):
@@ -212,6 +170,7 @@ class Job(Mark, eq=False):
     runs: Marks
     started: dict[Node, int]
     """How many children each group around it had when it started."""
+    killed: bool = False
 
 
 class Jobs(Struct):
@@ -244,7 +203,9 @@ def wait(shell: "Shell", words: list[Text], place: Place) -> Status:
         _join(shell, job, place)
     deciding = jobs if is_vague else named[-1] if words else []
     for job in jobs:
-        if job not in deciding:
+        if job.killed:
+            shell.drop(Status(fails_with=job.runs), "killed", place)
+        elif job not in deciding:
             shell.drop(Status(fails_with=job.runs), "bare-wait", place)
         else:
             _undrop(job.status)
@@ -252,6 +213,13 @@ def wait(shell: "Shell", words: list[Text], place: Place) -> Status:
     for job in deciding[1:]:
         status = status.or_else(job.status)
     return status
+
+
+def kill(shell: "Shell", words: list[Text], place: Place) -> Status:
+    for job in marks_of(words) if all(word.data != "-0" for word in words) else ():
+        if isinstance(job, Job):
+            job.killed = True
+    return shell.assumed() if all(word.data != "-0" for word in words) else Status()
 
 
 def _undrop(status: Status) -> None:

@@ -51,6 +51,13 @@ class Output(Mark, eq=False):
     run: Run
 
 
+class ExportedFunction(Mark, eq=False):
+    """On the variable by which `export -f` hands a function to other shells."""
+
+    name: str
+    body: Statement
+
+
 class Assignment(Struct, eq=False):
     name: str
     place: Place

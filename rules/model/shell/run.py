@@ -12,7 +12,7 @@ from rules.core.values import HOLE
 from rules.model.shell import processes, streams, text_tools
 from rules.model.shell.assignments import arguments
 from rules.model.shell.builtins import script_variables
-from rules.model.shell.execution import restore
+from rules.model.shell.calls import restore
 from rules.model.shell.files import shebang_options
 from rules.model.shell.interpreter import OutOfFuelError, Shell
 from rules.model.shell.record import Run
@@ -121,15 +121,14 @@ def _texts(args: Sequence[Text] | None) -> list[Text] | None:
 def start_script(shell: Shell, path: str, script: Script, args: Sequence[Text] | None) -> None:
     own = script_variables(path)
     restore(shell, own | {"0": own["BASH_SOURCE"], "@": arguments(_texts(args))})
-    shell.run(script.body)
+    shell.run_lines(script.body)
 
 
 def start_inline(shell: Shell, pieces: Sequence[Snippet], args: Sequence[Text] | None) -> None:
     restore(shell, {"@": arguments(_texts(args))})
     for piece in pieces:
         shell.substituted, shell.pasted = piece.origins, piece.marks - {MANY}
-        if (body := parse_snippet(piece.text, piece.place).body).items:
-            shell.run(body)
+        shell.run_lines(parse_snippet(piece.text, piece.place).body)
 
 
 def follow(shell: Shell, start: Callable[[], None]) -> Outcome:
@@ -167,7 +166,8 @@ def follow(shell: Shell, start: Callable[[], None]) -> Outcome:
 
 
 def reaching_exit(shell: Shell) -> Marks:
-    return shell.state.status.fails_with | shell.escaped
+    status = shell.state.status
+    return (status.fails_with if status.may_fail else NO_MARKS) | shell.escaped
 
 
 def _mark_losses(shell: Shell) -> None:

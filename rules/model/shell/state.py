@@ -7,8 +7,9 @@ from msgspec import Struct, field
 from rules.core.marks import NO_MARKS, Marks
 from rules.model.shell.streams import either_stream
 from rules.model.shell.variables import Variable, decided_by, either_variable
-from rules.model.world.texts import PASSED, UNKNOWN, Lines, Status
+from rules.model.world.texts import NEVER, PASSED, UNKNOWN, Lines, Status
 from rules.model.world.tree import Node
+from rules.syntax.shell import tree as sh
 
 FILE = "file:"
 """Files that the script writes are kept among its variables, under this prefix."""
@@ -33,6 +34,8 @@ class State(Struct):
     """The play's fault has happened on this path."""
     silence: Marks = NO_MARKS
     """Why `stdin` holds no more than it does."""
+    ragged: bool = False
+    """No line end follows the last line of `stdin`."""
 
     def copy(self) -> "State":
         return State(
@@ -47,7 +50,33 @@ class State(Struct):
             self.alive,
             self.struck,
             self.silence,
+            self.ragged,
         )
+
+
+class Process(Struct):
+    """One shell or subshell."""
+
+    exits: list[State] = field(default_factory=list)
+    stopped: Status = NEVER
+    """The failures at which `set -e` ends it."""
+    discarded: list[State] | None = None
+    """The paths on which an expansion has failed. A script drops the rest of that line, while a subshell ends."""
+    traps: dict[str, sh.Statement] = field(default_factory=dict)
+
+
+class Frame(Struct):
+    """A call of a function, or a sourced file."""
+
+    returns: list[State] = field(default_factory=list)
+    shadowed: dict[str, Variable | None] = field(default_factory=dict)
+
+
+class Jumps(Struct):
+    fuel: int
+    """What was left when the loop began."""
+    breaks: list[State] = field(default_factory=list)
+    continues: list[State] = field(default_factory=list)
 
 
 def meet(states: Iterable[State], marks: Marks = NO_MARKS) -> State:
@@ -83,6 +112,7 @@ def _meet(first: State, second: State, marks: Marks) -> State:
         stdout=stdout,
         struck=first.struck,
         silence=first.silence | second.silence,
+        ragged=first.ragged,
     )
 
 

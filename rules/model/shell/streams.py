@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from rules.core.marks import Mark, Marks
 from rules.core.values import HOLE
-from rules.model.world.texts import MANY, Lines, Text, derived, either_lines, marks_of
+from rules.model.world.texts import MANY, Lines, Text, derived, either_lines, joined, marks_of
 
 TO_STDERR = Mark()
 NO_LINE = Mark()
@@ -20,6 +20,27 @@ def without(text: Text, *marks: Mark) -> Text:
 
 def nothing(marks: Marks) -> Text:
     return Text("", marks=marks | {NO_LINE})
+
+
+def lines_of(text: Text) -> Lines:
+    """What is printed when exactly this text is."""
+    *whole, last = text.lines
+    if not last.known and not last.data.strip(HOLE):
+        return (*whole, last)  # it may well end in a line end
+    return (*whole, last.marked([UNENDED])) if last.data else tuple(whole)
+
+
+def text_of(lines: Lines) -> Text:
+    ending = [] if not said(lines) or is_ragged(lines) else [Text("")]
+    return joined([*said(lines), *ending], "\n")
+
+
+def unended(lines: Lines) -> Lines:
+    return (*lines[:-1], lines[-1].marked([UNENDED]))
+
+
+def is_ragged(lines: Lines) -> bool:
+    return bool(lines) and UNENDED in lines[-1].marks
 
 
 def said(lines: Lines) -> Lines:

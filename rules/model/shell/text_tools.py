@@ -4,41 +4,28 @@ import posixpath
 import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING
+from zlib import crc32
 
 from rules.core.marks import Mark, Marks
-from rules.core.place import Place
 from rules.core.prose import code
-from rules.core.regex import regex
 from rules.core.values import HOLE, ROOT
-from rules.model.shell import filters, processes, streams
+from rules.model.shell import arithmetic, disk, filters, streams
+from rules.model.shell.jq import query
 from rules.model.shell.patterns import MAX_MATCHES, TooHardError, glob_matches, listing
+from rules.model.shell.printing import echo, printf
 from rules.model.shell.record import Run
-from rules.model.world.texts import MANY, PASSED, UNKNOWN, Lines, Status, Text, derived, joined, marks_of
-from rules.syntax.shell.lexer import unescaped
+from rules.model.world.texts import MANY, PASSED, UNKNOWN, Lines, Status, Text, derived, marks_of
 
 if TYPE_CHECKING:
     from rules.model.shell.interpreter import Shell
 
-_MAX_FILE_LINES = 5000
-_FORMAT = regex(r"%[-\d.]*[a-zA-Z]")
 _ALWAYS_PASS = ("echo", "printf", "pwd", "dirname", "basename", "date", "hostname", "wc", "tr", "tee", "seq")
 _JUDGES = ("grep", "egrep", "diff", "cmp", "awk", "jq")
 _UNMODELLED = (
-    "date hostname uptime uname whoami id df du free ps top nproc lscpu mktemp mkdir rmdir rm cp mv ln chmod chown "
-    "touch tar gzip zip unzip kill pkill killall ulimit umask printenv sync stat diff cmp bc paste "
-    "column tac comm shuf tput module alias disown jobs export expr"
+    "date hostname uptime uname whoami id df du free ps top nproc lscpu mkdir rmdir rm cp mv ln chmod chown "
+    "touch tar gzip zip unzip kill pkill killall ulimit umask printenv sync stat diff cmp bc "
+    "column tac comm shuf tput module alias disown jobs export"
 )
-
-
-def file_lines(shell: "Shell", name: Text) -> Lines:
-    if (written := shell.written(name)) is not None:
-        return written
-    path = shell.here.locate(name.data) if name.data != "/dev/null" else None
-    lines = shell.context.project.lines(path, needed=False) if path else []
-    if not path or not lines or len(lines) > _MAX_FILE_LINES:
-        return () if name.data == "/dev/null" else (UNKNOWN.marked(name.marks | {MANY}),)
-    shell.context.spend(len(lines) // 50)
-    return tuple(Text(line, (Place.at(path, number),)) for number, line in enumerate(lines, start=1))
 
 
 def is_tool(word: str) -> bool:
@@ -48,11 +35,10 @@ def is_tool(word: str) -> bool:
 
 def run_tool(shell: "Shell", run: Run) -> Status:
     args, state = list(run.argv[1:]), shell.state
-    if run.name == "touch":
-        shell.escaped |= state.control
+    _change_files(shell, run.name, args)
     if run.name == "printf" and len(args) > 2 and args[0].data == "-v":
         try:
-            shell.assign(args[1].data, joined(streams.said(_printf(shell, args[2:])), "\n"))
+            shell.assign(args[1].data, streams.text_of(printf(args[2:])))
         except TooHardError:
             shell.assign(args[1].data, derived(HOLE, args))
         return PASSED
@@ -63,12 +49,27 @@ def run_tool(shell: "Shell", run: Run) -> Status:
         given |= marks_of(state.stdin or ()) | state.silence
     given -= {streams.NO_LINE, streams.UNENDED}
     found = _print(shell, run, given)
-    if run.name in _JUDGES and not any(re.fullmatch(r"-\w*v\w*", arg.data) for arg in args):
-        is_search = run.name.endswith("grep")
-        outcome = found if is_search or found else None
+    is_filter = found is None and any(re.fullmatch(r"-\w*v\w*", arg.data) for arg in args)
+    if run.name in _JUDGES and not is_filter:
+        is_search = run.name.endswith("grep") or any(re.fullmatch(r"-\w*e\w*", arg.data) for arg in args)
+        outcome = found if is_search or found is None else True
         marks = given | (shell.broken if state.stdin == () else frozenset())
         return shell.verdict(outcome, marks, shown=run.line[:60])
-    return PASSED if found or run.name in _ALWAYS_PASS else shell.assumed()
+    return PASSED if found is not None or run.name in _ALWAYS_PASS else shell.assumed()
+
+
+def _change_files(shell: "Shell", name: str, args: list[Text]) -> None:
+    files = [arg for arg in args if not arg.data.startswith("-")]
+    if name == "touch":
+        for file in files:
+            disk.write(shell, file.data, file, (), appends=True, creates=True)
+    elif name in ("cp", "mv") and len(files) == 2 and (lines := shell.written(files[0])) is not None:
+        disk.write(shell, files[1].data, files[1], lines, appends=False)
+    elif name in ("cp", "mv", "ln") and files:
+        disk.blur_file(shell, files[-1])
+    if name == "rm" or (name == "sed" and any(re.match(r"-\w*i|--in-place", arg.data) for arg in args)):
+        for file in files:
+            disk.blur_file(shell, file)
 
 
 def _print(shell: "Shell", run: Run, given: Marks) -> bool | None:
@@ -85,6 +86,8 @@ def _print(shell: "Shell", run: Run, given: Marks) -> bool | None:
         marks |= given - {MANY}
         shell.emit(() if lines else (streams.nothing(frozenset(marks)),))
     shell.emit(tuple(line.marked(marks) for line in lines))
+    if run.name == "jq" and lines and any(re.fullmatch(r"-\w*e\w*", arg.data) for arg in args):
+        return lines[-1].data not in ("null", "false")
     return bool(lines) and not (run.name.endswith("grep") and filters.counted_none(args, lines))
 
 
@@ -94,17 +97,17 @@ def _output(shell: "Shell", name: str, args: list[Text]) -> Lines:
 
     def read(files: list[Text]) -> Lines:
         if files:
-            return streams.said(tuple(line for file in files for line in file_lines(shell, file)))
+            return streams.said(tuple(line for file in files for line in disk.file_lines(shell, file)))
         return (UNKNOWN,) if shell.state.stdin is None else shell.state.stdin
 
     if name == "tee":
         for file in (arg for arg in args if not arg.data.startswith("-")):
-            processes.write(shell, file.data, file, read([]), appends=any(arg.data == "-a" for arg in args))
+            disk.write(shell, file.data, file, read([]), appends=any(arg.data == "-a" for arg in args))
         return read([])
     if name in ("jq", "yq"):
-        from rules.model.shell.jq import query
-
         return query(shell, name, args)
+    if name in ("wc", "tr") and shell.state.ragged and shell.state.stdin:
+        return filters.FILTERS[name](args, lambda files: read(files) if files else streams.unended(read([])))
     if name in filters.FILTERS:
         return filters.FILTERS[name](args, read)
     raise TooHardError
@@ -117,28 +120,6 @@ def listed_by_script(shell: "Shell", run: Run) -> Lines | None:
     from rules.model.shell.listers import printed_by
 
     return printed_by(shell, run)
-
-
-def _echo(shell: "Shell", args: list[Text]) -> Lines:
-    flags = ""
-    while args and re.fullmatch(r"-[neE]+", args[0].data):
-        flags += args.pop(0).data
-    text = joined(args, " ")
-    return (text.reading(unescaped(text.data)) if "e" in flags else text).lines
-
-
-def _printf(shell: "Shell", args: list[Text]) -> Lines:
-    template, *values = [arg for arg in args if arg.data != "--"] or [UNKNOWN]
-    if template.data in ("%s\\n", "%s\n", "%s\\0"):
-        return tuple(line for value in values for line in value.lines)
-    pieces = _FORMAT.split(unescaped(template.data))
-    if not set(_FORMAT.findall(template.data)) <= {"%s", "%d"} or any(MANY in value.marks for value in values):
-        raise TooHardError
-    width, texts = len(pieces) - 1, []
-    for start in range(0, max(1, len(values) if width else 1), max(1, width)):
-        filled = [*(value.data for value in values[start : start + width]), *[""] * len(pieces)]
-        texts.append(Text("".join(piece + value for piece, value in zip(pieces, filled, strict=False))))
-    return derived(joined(texts).data.removesuffix("\n"), args).lines
 
 
 def sequence(args: list[Text]) -> range | None:
@@ -157,6 +138,28 @@ def _seq(shell: "Shell", args: list[Text]) -> Lines:
     return tuple(history.reading(str(number)) for number in numbers)
 
 
+def _expr(shell: "Shell", args: list[Text]) -> Lines:
+    if len(args) < 3 or not all(arg.number is not None or arg.data in tuple("+-*/%()") for arg in args):
+        raise TooHardError
+    source = " ".join(arg.data if arg.number is None else str(arg.number) for arg in args)
+    try:
+        value = arithmetic.evaluate(source, lambda name: None, lambda name, value: None)
+    except arithmetic.ArithmeticSyntaxError:
+        raise TooHardError from None
+    return (derived(HOLE if value is None else str(value), args),)
+
+
+def _mktemp(shell: "Shell", args: list[Text]) -> Lines:
+    """The name is a stand-in."""
+    if any(arg.data not in ("-d", "-q") for arg in args):
+        raise TooHardError
+    origin = f"{shell.place} {shell.reasons} {shell.temporaries}"
+    name, shell.temporaries = Text(f"/tmp/tmp.{crc32(origin.encode(errors='replace')):08x}"), shell.temporaries + 1
+    if not args:
+        disk.put_file(shell, name.data, ())
+    return (name,)
+
+
 def _operands(args: list[Text]) -> list[Text]:
     return [arg for arg in args if not arg.data.startswith("-")] or [UNKNOWN]
 
@@ -168,9 +171,11 @@ def _dirname(shell: "Shell", args: list[Text]) -> Lines:
 
 
 def _basename(shell: "Shell", args: list[Text]) -> Lines:
+    if any(arg.data.startswith("-") and arg.data != "--" for arg in args):
+        raise TooHardError
     path, *suffix = _operands(args)
     name = posixpath.basename(path.data.rstrip("/"))
-    return (path.reading(HOLE if path.data == ROOT else name.removesuffix(suffix[0].data if suffix else "")),)
+    return (path.reading(HOLE if path.data == ROOT else name.removesuffix(suffix[0].data if suffix else "") or name),)
 
 
 def _realpath(shell: "Shell", args: list[Text]) -> Lines:
@@ -227,8 +232,10 @@ def _passes(tests: list[str], path: str, depth: int, is_folder: bool) -> bool:
 
 
 _PRINTERS: dict[str, Callable[["Shell", list[Text]], Lines]] = {
-    "echo": _echo,
-    "printf": _printf,
+    "echo": lambda shell, args: echo(args),
+    "printf": lambda shell, args: printf(args),
+    "mktemp": _mktemp,
+    "expr": _expr,
     "seq": _seq,
     "dirname": _dirname,
     "basename": _basename,

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from rules.core.marks import Gap, Marks
+from rules.core.marks import NO_MARKS, Gap, Marks
 from rules.core.values import HOLE
 from rules.model.world.texts import MANY, Lines, Text, derived, either_lines, either_text
 
@@ -17,6 +17,10 @@ class Variable(Struct, frozen=True):
     exported: bool = False
     is_array: bool = False
     associative: bool = False
+    attributes: str = ""
+    """As `declare` names them: `i` for an integer, `l` and `u` for a case, and `n` where it stands for another."""
+    silence: Marks = NO_MARKS
+    """Why an array has no more items than it does."""
 
     @property
     def text(self) -> Text:
@@ -26,6 +30,16 @@ class Variable(Struct, frozen=True):
     def is_open(self) -> bool:
         """It is an array that may have more items than we know of."""
         return self.is_array and any(MANY in item.marks for item in self.items.values())
+
+    @property
+    def next_index(self) -> int:
+        return max((int(key) + 1 for key in self.items if key.isdecimal()), default=0)
+
+    def having(self, items: Mapping[str, Text]) -> "Variable":
+        """An indexed array lists its items in the order of their indices."""
+        if not self.associative and all(map(str.isdecimal, items)):
+            items = dict(sorted(items.items(), key=lambda item: int(item[0])))
+        return replace(self, items=items)
 
     def blurred(self) -> "Variable":
         return replace(self, items={"0": derived(HOLE, self.items.values()).marked([MANY] if self.is_array else [])})
@@ -43,7 +57,14 @@ def either_variable(first: Variable, second: Variable, marks: Marks) -> Variable
         lines = either_lines(tuple(first.items.values()), tuple(second.items.values()))
         items = {str(index): line for index, line in enumerate(lines)}
     items = {key: decided_by(item, marks) for key, item in items.items()}
-    return Variable(items, first.exported or second.exported, is_array, first.associative)
+    return Variable(
+        items,
+        first.exported or second.exported,
+        is_array,
+        first.associative,
+        first.attributes,
+        first.silence | second.silence,
+    )
 
 
 def decided_by(text: Text, marks: Marks) -> Text:

@@ -50,13 +50,19 @@ def _pipeline(tokens: deque[Token]) -> sh.Statement | None:
     negated = _take(tokens, "!")
     stages = []
     while stage := _command(tokens):
-        stages.append(stage)
-        if not _take(tokens, "|", "|&"):
+        pipe = _take(tokens, "|", "|&")
+        stages.append(_with_errors(stage) if pipe == "|&" else stage)
+        if not pipe:
             break
     if not stages:
         return None
     whole = stages[0] if len(stages) == 1 else sh.Pipeline(_across(stages[0].place, stages[-1].place), tuple(stages))
     return sh.Not(whole.place, whole) if negated else whole
+
+
+def _with_errors(stage: sh.Statement) -> sh.Statement:
+    output = sh.Phrase((sh.Literal("1", quoted=False),), "1", stage.place)
+    return sh.Redirected(stage.place, stage, (sh.Redirect("2", ">&", output),))
 
 
 def _command(tokens: deque[Token]) -> sh.Statement | None:

@@ -21,12 +21,19 @@ _MODIFIER = regex(r":?[-=+?]|##?|%%?|/[/#%]?|\^\^?|,,?|[:@*]")
 _ANSI_STRING = regex(r"\$'((?:[^'\\]|\\.)*)'?", re.S)
 _BACKTICKS = regex(r"`((?:[^`\\]|\\.)*)`?", re.S)
 _SKIPPED = regex(r"""\\.|'[^']*'|(?<=\s)#[^\n]*|.""", re.S)
-_ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "\\": "\\", "'": "'", '"': '"', "0": "\n"}
+_ESCAPES = dict(zip("ntrabefvE\\'\"", "\n\t\r\a\b\x1b\f\v\x1b\\'\"", strict=True))
+_ESCAPE = regex(r"\\(?:(0[0-7]{0,3}|[0-7]{1,3})|x([\da-fA-F]{1,2})|u([\da-cA-C][\da-fA-F]{3})|(.))")
 
 
 def unescaped(text: str) -> str:
     """As `$'...'` and `printf` read backslashes. A NUL separates records, so it is kept as a line end."""
-    return re.sub(r"\\(0(?!\d)|[^0])", lambda match: _ESCAPES.get(match[1], match[0]), text)
+
+    def character(match: re.Match[str]) -> str:
+        if match[4]:
+            return _ESCAPES.get(match[4], match[0])
+        return chr((int(match[1], 8) if match[1] else int(match[2] or match[3], 16)) or ord("\n"))
+
+    return _ESCAPE.sub(character, text)
 
 
 class Lexer:
@@ -132,6 +139,8 @@ class Lexer:
             if len(parts) == before:
                 parts.append(Literal("", quoted=True))
             return at + 1
+        if text.startswith('$"', at):
+            return at + 1
         if string := _ANSI_STRING.match(text, at, end):
             parts.append(Literal(unescaped(string[1]), quoted=True))
             return string.end()
@@ -180,5 +189,18 @@ class Lexer:
             return parameter
         if not (modifier := _MODIFIER.match(self.text, at, end)):
             return Literal(HOLE, quoted)
-        parameter.operator, parameter.operand = modifier[0], self.whole(modifier.end(), end)
+        read = self._default_in_quotes if quoted and modifier[0][-1] in "-=+?" else self.whole
+        parameter.operator, parameter.operand = modifier[0], read(modifier.end(), end)
         return parameter
+
+    def _default_in_quotes(self, start: int, end: int) -> Phrase:
+        """There a single quote is a character like any other."""
+        parts: list[Part] = []
+        at = start
+        while at < end:
+            if self.text[at] == "'":
+                parts.append(Literal("'", quoted=True))
+                at += 1
+            else:
+                at = self._unquoted(parts, at, end)
+        return self._phrase(parts, start, end)

@@ -136,7 +136,7 @@ class _Reader:
         start = self._text.rfind("\n", 0, start) + 1 if end > start else start
         is_verbatim = bool(re.search(r"['\"\\]", self._text[marker_start:marker_end]))
         body = self._lexer.verbatim(start, end) if is_verbatim else self._lexer.whole(start, end, quoted=True)
-        yield sh.Redirect("", "<<", body)
+        yield sh.Redirect("", "<<-" if "<<-" in parts else "<<", body)
         # The rest of the line, which the grammar files under the here-document.
         yield from (token for token in self._lexer.tokens(marker_end, max(marker_end, start - 1)) if token != "\n")
 
@@ -175,7 +175,9 @@ class _Reader:
         close = next((index for index, child in enumerate(children) if child.type == ")"), 0)
         patterns = self._lexer.words(node.start_byte, children[close].start_byte)
         body = self._block(children[close + 1 :], node)
-        return sh.CaseArm(self._place(node), patterns, body, children[-1].type in (";&", ";;&"))
+        return sh.CaseArm(
+            self._place(node), patterns, body, children[-1].type if children[-1].type in (";&", ";;&") else ";;"
+        )
 
     def _loop(self, node: "Node", body_node: "Node") -> sh.Statement:
         start, end = node.start_byte, body_node.start_byte

@@ -144,7 +144,8 @@ class CaseArm(Struct, eq=False):
     place: Place
     patterns: tuple[Phrase, ...]
     body: "Statement"
-    falls_through: bool
+    ending: str
+    """`;;`, `;&`, which runs the next arm too, or `;;&`, which goes on testing."""
 
 
 class Case(Struct, eq=False):

@@ -1,0 +1,161 @@
+"""Commands that are neither functions nor builtins."""
+
+import re
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from rules.core.place import Place
+from rules.core.regex import regex
+from rules.core.values import HOLE
+from rules.model.shell import disk, streams, text_tools
+from rules.model.shell.record import Calculation, Run
+from rules.model.world.context import Context
+from rules.model.world.faults import ProgramFault
+from rules.model.world.kinds import program_name
+from rules.model.world.outcome import Outcome
+from rules.model.world.programs import struck, unknown_program
+from rules.model.world.texts import PASSED, Status, Text, joined, marks_of
+from rules.model.world.tree import Kind, Node
+
+if TYPE_CHECKING:
+    from rules.model.shell.interpreter import Shell
+
+_TIME_SETTING = regex(r"time_?(out|limit)|deadline|(^|_)(seconds|secs?|minutes|mins)$", re.I)
+
+
+def run_program(shell: "Shell", argv: list[Text], place: Place) -> Status:
+    stdin = shell.state.stdin
+    run = Run(program_name(argv[0].data), tuple(argv), place, shell.symbol, joined(stdin or (), "\n").data)
+    run.after = shell.state.control
+    shell.record.runs.append(run)
+    if run.name == "find" and (command := _executed_by_find(argv)):
+        status = run_program(shell, command, place)
+        if argv[-1].data == "+":
+            return status
+        shell.drop(status, "find-exec", place)
+        return PASSED
+    is_tool = text_tools.is_tool(argv[0].data)
+    outcome = _tool_struck(shell, run) if is_tool else _launch(shell, run)
+    if shell.scenario and (code := shell.scenario(run)) is not None:
+        shell.broken |= {run}
+        return Status(code == 0, code != 0, frozenset([run]), code=code)
+    if outcome is None:
+        return text_tools.run_tool(shell, run)
+    shell.examine(marks_of([*argv, *(stdin or ()), *(line for word in argv for line in shell.written(word) or ())]))
+    _take_output(shell, run, outcome)
+    run.may_fail = outcome.status.may_fail
+    if not run.may_fail:
+        return outcome.status
+    if run.only_looks_on and shell.play.fault not in outcome.status.fails_with:
+        return replace(outcome.status, fails_with=frozenset([run]))
+    return shell.caused(replace(outcome.status, fails_with=outcome.status.fails_with | {run}))
+
+
+def _take_output(shell: "Shell", run: Run, outcome: Outcome) -> None:
+    for key, lines in outcome.written.items():
+        disk.put_file(shell, key, lines)
+    if shell.state.stdout is None:
+        return
+    listed = text_tools.listed_by_script(shell, run) if not all(line.known for line in outcome.stdout) else None
+    printed = tuple(line.marked([run.output]) for line in (outcome.stdout if listed is None else listed))
+    silence = (streams.nothing(outcome.silence | {run.output}),) if outcome.silence else ()
+    shell.emit((*silence, *printed, *streams.as_errors(outcome.stderr)))
+
+
+def look_up(shell: "Shell", name: Text, place: Place) -> Status:
+    """`command -v` and its like."""
+    fault = shell.play.fault
+    if isinstance(fault, ProgramFault) and fault.missing:
+        node = _unlaunched(shell, Run(program_name(name.data), (name,), place, shell.symbol))
+        if outcome := struck(node, shell.context):
+            shell.state.struck = True
+            shell.emit((streams.nothing(outcome.silence),))
+            return shell.caused(Status.of(False, outcome.silence))
+    shell.emit((name if "/" in name.data else name.reading(f"{HOLE}/{name.data}"),))
+    return shell.caused(shell.assumed())
+
+
+def _executed_by_find(argv: list[Text]) -> list[Text]:
+    words = [word.data for word in argv]
+    if words.count("-exec") != 1 or words[-1] not in (";", "+") or words.index("-exec") + 2 >= len(words):
+        return []
+    command = argv[words.index("-exec") + 1 : -1]
+    is_tool = program_name(command[0].data) in text_tools.NAMES
+    return [] if is_tool else [word.reading(word.data.replace("{}", HOLE)) for word in command]
+
+
+def _unlaunched(shell: "Shell", run: Run) -> Node:
+    """A node that stands in no tree."""
+    return Node(
+        kind=Kind.COMMAND,
+        name=run.name,
+        place=run.place,
+        symbol=shell.symbol,
+        argv=run.argv,
+        control=shell.state.control,
+        reasons=shell.reasons,
+        cwd=shell.state.cwd,
+    )
+
+
+def _tool_struck(shell: "Shell", run: Run) -> Outcome | None:
+    """The shell plays text tools by itself, but a fault may hit them like any program."""
+    if not shell.play.records:
+        return None
+    node = _unlaunched(shell, run)
+    if not shell.rehearsing:
+        shell.play.seen.append(node)
+    outcome = struck(node, shell.context)
+    shell.state.struck |= outcome is not None
+    return outcome
+
+
+def _launch(shell: "Shell", run: Run) -> Outcome:
+    state, play = shell.state, shell.play
+    exported = {name: found.text for name, found in state.variables.items() if found.exported and found.items}
+    context = replace(
+        shell.context,
+        cwd=state.cwd,
+        env=exported,
+        symbol=shell.symbol,
+        stdin=state.stdin,
+        unheard=state.stdout is None,
+        control=state.control,
+        written=shell.files_written(),
+    )
+    if shell.rehearsing:
+        return _rehearsed(shell, run, context)
+    strikes = play.strikes
+    outcome = play.spawn(run.argv, run.place, context)
+    state.struck |= play.strikes > strikes
+    if play.strikes > strikes:
+        shell.answers[run.place, run.line] = outcome
+    run.node = outcome.node
+    run.node.reasons = shell.reasons
+    shell.add(run.node)
+    if shell.surveying:
+        _note_limits(run.node, run, exported)
+    return outcome
+
+
+def _rehearsed(shell: "Shell", run: Run, context: Context) -> Outcome:
+    """One more round of a loop. The very same command fails again, while one with other arguments does not."""
+    earlier = shell.answers.get((run.place, run.line)) if HOLE not in run.line else None
+    return earlier or unknown_program(_unlaunched(shell, run), context)
+
+
+def _note_limits(node: Node, run: Run, exported: dict[str, Text]) -> None:
+    """Marks the calculations whose result becomes a time limit of this command."""
+    limits = [text for name, text in exported.items() if _TIME_SETTING.search(name)]
+    has_limit = any(below.limit for below, _ in node.walk())
+    for index, word in enumerate(run.argv[1:], start=1):
+        flag = (word.data if word.data.startswith("-") else run.argv[index - 1].data).partition("=")[0]
+        names_time = flag in ("-t", "--time") if has_limit else False
+        names_time |= flag.startswith("-") and bool(re.search(r"time[-_]?(out|limit)|max[-_]time|deadline", flag))
+        earlier = [before.data for before in run.argv[:index] if not re.match(r"-|[A-Z]+$|\d", before.data)]
+        if names_time or (earlier and program_name(earlier[-1]) == "timeout"):
+            limits.append(word)
+    for mark in marks_of(limits):
+        if isinstance(mark, Calculation):
+            mark.feeds_timeout = True
