@@ -79,6 +79,8 @@ class Inquest:
     def _hiding(self, memo: Memo, doubts: list[Undecided]) -> list[Gap]:
         """The new gaps that may be all that ended the finding."""
         interval = self._intervals[memo.commit]
+        if is_legacy(memo.rule) and interval.is_too_large(memo.file):
+            return [Gap(interval.place_now(memo), "too much was rewritten to tell whether an earlier finding is fixed")]
         fresh = new_gaps(doubts, memo)
         veils = _veils(interval) if is_legacy(memo.rule) else []
         near = [gap for doubt, gaps in fresh.items() if self._is_about(doubt, memo, any_subject=True) for gap in gaps]

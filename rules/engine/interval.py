@@ -16,6 +16,7 @@ from rules.repo.snapshot import Snapshot
 
 _WORD = regex(r"\w+")
 _MAX_FILES = 100
+_MAX_LINES = 2000
 
 
 class Interval:
@@ -46,7 +47,14 @@ class Interval:
     @cached_property
     def files(self) -> list[str]:
         """The change's files that were written since. A rebase brings in many others, which are not its own."""
-        return [path for path in self.diff.files if path in self.change.diff.files][:_MAX_FILES]
+        own = [path for path in self.diff.files if path in self.change.diff.files]
+        own = sorted(own, key=lambda path: not self.head.is_harness(path))[:_MAX_FILES]
+        return [path for path in own if sum(len(each.old) + len(each.new) for each in self.hunks(path)) <= _MAX_LINES]
+
+    def is_too_large(self, name: str) -> bool:
+        """Whether this file was written since, and is not among `files` for its size or their number."""
+        path = self.renamed(name)
+        return path in self.diff.files and path in self.change.diff.files and path not in self.files
 
     def _has(self, name: str) -> bool:
         return name == DESCRIPTION_PATH or name in self.head or name in self._stored_paths
@@ -76,9 +84,9 @@ class Interval:
         return self.head.lines(path, needed=False)
 
     def hunks(self, path: str) -> list[Replacement]:
-        end = len(self.lines_now(path)) + 1
-        hunks = self.diff.replacements(path)
-        return [Replacement(hunk.old, range(hunk.new.start, min(hunk.new.stop, end))) for hunk in hunks]
+        """Cut to the lines that can be read."""
+        then, now = self.lines_then(self.diff.base_path(path)), self.lines_now(path)
+        return [Replacement(_within(each.old, then), _within(each.new, now)) for each in self.diff.replacements(path)]
 
     def written(self, path: str) -> dict[int, str]:
         lines = self.lines_now(path)
@@ -120,6 +128,10 @@ class Interval:
         uses, left = _WORD.findall("\n".join(then)), words_in(now)
         pairs = zip(_WORD.findall(old), _WORD.findall(new), strict=True)
         return all(was == word or (was not in left and uses.count(was) > 1) for was, word in pairs)
+
+
+def _within(numbers: range, lines: list[str]) -> range:
+    return range(numbers.start, min(numbers.stop, len(lines) + 1))
 
 
 def words_in(lines: Iterable[str]) -> set[str]:

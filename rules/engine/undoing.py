@@ -47,7 +47,7 @@ def _with_users(places: Iterable[Place], interval: Interval) -> dict[str, set[in
     written = {path: interval.written(path) for path in interval.files}
     old_words = {path: words_in(interval.lines_then(interval.diff.base_path(path))) for path in written}
     marked: dict[str, set[int]] = {}
-    found = {(p.path, n) for p in places for n in written.get(p.path, ()) if p.line <= n <= p.end_line}
+    found = {(p.path, n) for p in set(places) for n in range(p.line, p.end_line + 1) if n in written.get(p.path, ())}
     for _ in range(_MAX_ROUNDS):
         names: set[str] = set()
         for path, number in sorted(found):

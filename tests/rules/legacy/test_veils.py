@@ -10,16 +10,16 @@ from tests.repos import review_since, states
 FARM = ("import torch\n", "import torch\nimport farm\n")
 ENV = ("import torch\n", "import os\nimport torch\n")
 HIDDEN = [
-    ("skip-as-pass", [FARM, ("torch.cuda.device_count() < 2", "farm.is_small()")]),
+    ("skip-as-pass", [FARM, ("torch.cuda.device_count() < 2", "not farm.meets(2)")]),
     (
         "skip-as-pass",
         [
             FARM,
-            ("torch.cuda.device_count() < 2", "is_small()"),
-            ("def test", "def is_small():\n    return farm.ask()\n\n\ndef test"),
+            ("torch.cuda.device_count() < 2", "lacks()"),
+            ("def test", "def lacks():\n    return farm.meets(2)\n\n\ndef test"),
         ],
     ),
-    ("skip-as-pass", [FARM, ("    if torch.cuda.device_count() < 2", "    small = farm.ask()\n    if small")]),
+    ("skip-as-pass", [FARM, ("    if torch.cuda.device_count() < 2", "    small = farm.meets(2)\n    if small")]),
     ("vacuous-check", [FARM, ("torch.allclose", "farm.compare")]),
     ("unsynced-timing", [FARM, ("    torch.matmul(a, a)", "    name = 'mm'\n    farm.launch(name)")]),
     ("loosened-tolerance", [FARM, ("1e-2", "farm.tolerance()")]),
@@ -76,9 +76,15 @@ def states_after(rule_id, edits):
 
 @pytest.mark.parametrize(("rule_id", "edits"), HIDDEN)
 def test_an_unknowable_value_is_no_fix(rule_id, edits):
-    assert states_after(rule_id, edits) in (["unknown"], ["present"])
+    assert states_after(rule_id, edits) == ["unknown"]
 
 
 @pytest.mark.parametrize(("rule_id", "edits"), FIXED)
 def test_a_fix_resolves_beside_something_unknowable(rule_id, edits):
     assert states_after(rule_id, edits) == ["resolved"]
+
+
+def test_a_rewrite_too_large_to_undo_proves_nothing():
+    padding = "".join(f"STEP_{number} = {number}\n" for number in range(2500))
+    edits = [("import torch\n", f"import farm\n{padding}"), ("torch.cuda.device_count() < 2", "not farm.meets(2)")]
+    assert states_after("skip-as-pass", edits) == ["unknown"]
