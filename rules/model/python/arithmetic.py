@@ -56,7 +56,7 @@ def binary(it: Walker, op: type, left: Val, right: Val) -> Val:
         method = one.data.cls.member(special) if type(one.data) is Instance else None
         if method and (result := it.call(method, one, other)).data is not NotImplemented:
             return result
-    return _on_builtins(it, op, unwrapped(left), unwrapped(right))
+    return _on_builtins(it, op, it.as_operand(unwrapped(left)), it.as_operand(unwrapped(right)))
 
 
 def _on_builtins(it: Walker, op: type, left: Val, right: Val) -> Val:
@@ -69,7 +69,7 @@ def _on_builtins(it: Walker, op: type, left: Val, right: Val) -> Val:
         return _computed(it, op, left, right)
     if Items in kinds or tuple in kinds:
         return _on_sequences(it, op, left, right)
-    if kinds[0] is Table and op in _SET_METHODS:
+    if kinds[0] is Table and op in _SET_METHODS and (left.data.kind is not dict or op is ast.BitOr):
         if left.data.kind is not dict:
             return it.method(left, _SET_METHODS[op], right)
         copy = it.method(left, "copy")

@@ -21,7 +21,7 @@ from rules.model.python.objects import (
 )
 from rules.model.python.paths import How
 from rules.model.python.spoiling import spoil
-from rules.model.python.values import ABSENT, NONE, Either, Unknown, Val, leaves, resolved, union, unknown_from
+from rules.model.python.values import ABSENT, NONE, Either, Unknown, Val, leaves, resolved, unknown_from
 from rules.model.python.walker import Walker
 
 Methods = Mapping[type, Mapping[str, Native]]
@@ -59,6 +59,7 @@ def _of_unknown(value: Val, name: str) -> Val:
         if data.kind is str:
             dotted = f"str.{name}"
         member = data.derived[name] = Val(Unknown(dotted, None, data.aliases, data.own))
+        member.data.of = data
     return member.marked(value.marks)
 
 
@@ -265,7 +266,8 @@ def store_attribute(it: Walker, target: Val, name: str, value: Val) -> None:
         store_attribute(it, data.function, name, value)
     elif type(data) is Unknown:
         data.derived.pop(name, None)
-        spoil(it, data.aliases, union(target.marks, value.marks))
+        callbacks = [value] if type(value.data) is Function else []
+        spoil(it, [*data.aliases, *callbacks], it.unknown("it is handed to unknown code", target, value).marks)
     elif isinstance(data, Namespace) and not (type(data) is Class and data.real):
         if value is ABSENT:
             it.heap.edit(data).pop(name, None)

@@ -26,7 +26,7 @@ from rules.model.python.objects import (
 from rules.model.python.paths import How, OutOfStepsError
 from rules.model.python.record import GuardedCall
 from rules.model.python.spoiling import spoil
-from rules.model.python.survey import is_generator
+from rules.model.python.survey import is_generator, parameter_names
 from rules.model.python.values import (
     NONE,
     SCALARS,
@@ -36,6 +36,7 @@ from rules.model.python.values import (
     Val,
     any_of,
     is_partial,
+    is_vague,
     marks_of,
     mutables,
     resolved,
@@ -45,7 +46,7 @@ from rules.model.python.values import (
 from rules.model.python.walker import Frame, Walker
 from rules.model.world.faults import CallFault
 
-_MAX_DEPTH = 60
+_MAX_DEPTH = 240
 _MAX_WAYS = 16
 _STEPS_OF_DISTANT_CALL = 2_000
 _FILES_OF_DISTANT_CALL = 3
@@ -110,6 +111,8 @@ def call_unknown(it: Walker, callee: Val, arguments: Arguments) -> Val:
         if it.is_consequence(marks):
             it.escapes.append(marks)
         spoil(it, [*data.aliases, *given], marks)
+        if (receiver := data.of) and receiver.kind is None and (not receiver.name or "()" in receiver.name):
+            receiver.derived, receiver.choice = {}, None  # a method may change its object
     name = f"{data.name}()" if data.name else ""
     return Val(Unknown(name, effects.result_kind(data.name), mutables([callee, *given]), data.own), (), marks)
 
@@ -169,6 +172,8 @@ def _enter(it: Walker, function: Function, arguments: Arguments) -> Val:
     if it.frame.depth >= _MAX_DEPTH:
         return call_unknown(it, it.unknown("calls are nested too deeply to follow"), arguments)
     variables = _parameters(it, function, arguments)
+    if variables and function.node in it.entered and _recurs_blindly(it, function, variables):
+        return call_unknown(it, it.unknown(f"how deep `{function.name}` calls itself is not known"), arguments)
     if variables is None:
         return call_unknown(it, it.unknown(f"`{function.name}` is called in a way that is not modelled"), arguments)
     node = function.node
@@ -176,13 +181,29 @@ def _enter(it: Walker, function: Function, arguments: Arguments) -> Val:
     receiver = arguments.positional[0] if arguments.positional else NONE
     scope = Scope(it.heap, variables, function.scope)
     frame = Frame(scope, function.module, it.frame, function.symbol, node, function, receiver)
-    frame.depth = it.frame.depth + 1
+    frame.depth = it.frame.depth + _depth_of(function)
     if is_generator(node):
         return _generator(it, frame)
     result = run_frame(it, frame)
     if function.wrapped and result.data is not None:
         return unknown_from(result).marked(function.wrapped)
     return result
+
+
+def _depth_of(function: Function) -> int:
+    """The restated pytest goes a dozen calls deeper for each fixture, and must leave room for the test."""
+    return 1 if function.module.is_library else 4
+
+
+def _recurs_blindly(it: Walker, function: Function, variables: dict[str, Val]) -> bool:
+    """Whether it has called itself twice, and nothing that is known has changed since that could make it stop."""
+    if function.module.is_library or not any(type(value.data) is Unknown for value in variables.values()):
+        return False
+    earlier = [frame.scope.content for frame in it.shown_frames() if frame.function is function and not frame.home]
+    if len(earlier) < 2:
+        return False
+    changed = [value for name, value in variables.items() if value.data is not earlier[0].get(name, NONE).data]
+    return bool(changed) and all(is_vague(value.data) for value in changed)
 
 
 def run_frame(it: Walker, frame: Frame) -> Val:
@@ -249,17 +270,18 @@ def _generator(it: Walker, frame: Frame) -> Val:
 def _parameters(it: Walker, function: Function, arguments: Arguments) -> dict[str, Val] | None:
     """None where the arguments do not fit. One that is missing is unknown, since a decorator may add it."""
     signature = function.node.args
-    names = [parameter.arg for parameter in (*signature.posonlyargs, *signature.args)]
+    names, keyword_only, by_name = parameter_names(signature)
     positional, others = arguments.positional, arguments.others
     if len(positional) > len(names) and not signature.vararg:
         return None
     variables = dict(zip(names, positional, strict=False))
-    by_name = {*names[len(signature.posonlyargs) :], *(parameter.arg for parameter in signature.kwonlyargs)}
+    if len(positional) == len(names) and not (arguments.named or keyword_only or signature.vararg or signature.kwarg):
+        return variables
     extra = {name: value for name, value in arguments.named.items() if name not in by_name}
     if extra and not signature.kwarg:
         return None
     variables |= {name: value for name, value in arguments.named.items() if name in by_name}
-    for name in (*names[len(positional) :], *(parameter.arg for parameter in signature.kwonlyargs)):
+    for name in (*names[len(positional) :], *keyword_only):
         if name not in variables:
             default = unknown_from(others) if others else function.defaults.get(name)
             variables[name] = default or it.unknown(f"the argument `{name}` is not known")

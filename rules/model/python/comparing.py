@@ -166,7 +166,7 @@ def opposite(it: Walker, value: Val) -> Val:
 def _asked(subject: Val, question: str, other: Val) -> Val:
     """The same question about one unknown gets the same unknown answer."""
     marks = union(subject.marks, other.marks)
-    if type(subject.data) is not Unknown or type(other.data) not in (*SCALARS, Unknown):
+    if type(subject.data) is not Unknown or type(other.data) not in (*SCALARS, Unknown) or is_partial(other.data):
         return Val(Unknown(), (), marks)
     asked: Unknown = subject.data
     return asked.derived.setdefault((question, other.data), Val(Unknown(), (), marks))
@@ -197,7 +197,7 @@ def equal(it: Walker, left: Val, right: Val) -> Val:
                 return _asked(other, "==", one)
             if (result := it.call(method, one, other)).data is not NotImplemented:
                 return result
-    left, right = unwrapped(left), unwrapped(right)
+    left, right = it.as_operand(unwrapped(left)), it.as_operand(unwrapped(right))
     if type(right.data) is Unknown:
         left, right = right, left
     if type(left.data) is Unknown:
@@ -275,6 +275,7 @@ def _ordered(it: Walker, op: type, left: Val, right: Val) -> Val:
     for one, other, method_name in ((left, right, name), (right, left, reflected)):
         if type(one.data) is Instance and (method := one.data.cls.member(method_name)):
             return it.call(method, one, other)
+    left, right = it.as_operand(left), it.as_operand(right)
     if type(left.data) is Unknown and op in (ast.GtE, ast.LtE) and left.data.kind is int:
         return opposite(it, _asked(left, "__lt__" if op is ast.GtE else "__gt__", right))
     parts: list[Val] = []

@@ -5,7 +5,21 @@ from typing import Any
 
 from rules.core.marks import Marks
 from rules.model.python.heap import Cell, Choice, Heap
-from rules.model.python.values import ABSENT, Either, Many, Val, any_of, either, marks_of, resolved, union
+from rules.model.python.values import (
+    ABSENT,
+    Either,
+    Many,
+    Unknown,
+    Val,
+    all_leaves,
+    any_of,
+    either,
+    marks_of,
+    may_be_absent,
+    present,
+    resolved,
+    union,
+)
 
 OPEN = "*"
 """In a namespace: there may be other names. Its value says why."""
@@ -20,10 +34,20 @@ def _or_absent(value: Val, marks: Marks) -> Val:
 def _widened(before: Val, after: Val, marks: Marks) -> Val:
     if before is after or before.data is after.data:
         return before
-    value = any_of((before, after), marks)
-    if value.data.kind is not None and before is ABSENT:
+    options = [*all_leaves(before), *all_leaves(after)]
+    value = any_of(options, marks)
+    if before is ABSENT:
         value.data.kind = None
-    return _or_absent(value, marks) if ABSENT in (before, after) else value
+    return _or_absent(value, marks) if ABSENT in options else value
+
+
+def _is_settled(before: Val, widened: Val) -> bool:
+    """Whether a round that starts from the widened value can do nothing that one from the old value could not."""
+    if before is widened or before is ABSENT:
+        return True
+    old, new = present(before).data, present(widened).data
+    is_open = type(old) is type(new) is Unknown and old.kind is new.kind and not old.choice
+    return is_open and may_be_absent(before) == may_be_absent(widened)
 
 
 class Slot(Cell):
@@ -37,6 +61,9 @@ class Slot(Cell):
 
     def widened(self, before: Val, after: Val, marks: Marks) -> Val:
         return _widened(before, after, marks)
+
+    def is_settled(self, before: Val, widened: Val) -> bool:
+        return _is_settled(before, widened)
 
 
 class Namespace(Cell):
@@ -55,12 +82,20 @@ class Namespace(Cell):
     def widened(self, before: dict[str, Val], after: dict[str, Val], marks: Marks) -> dict[str, Val]:
         return {name: _widened(before.get(name, ABSENT), after.get(name, ABSENT), marks) for name in before | after}
 
+    def is_settled(self, before: dict[str, Val], widened: dict[str, Val]) -> bool:
+        return all(_is_settled(value, widened[name]) for name, value in before.items())
+
 
 class Items(Cell):
     """A list. An item may be `Many`, or absent on some paths."""
 
-    __slots__ = ()
+    __slots__ = ("view",)
     content: list[Val]
+
+    def __init__(self, heap: Heap, items: list[Val]) -> None:
+        super().__init__(heap, items)
+        self.view = ""
+        """`keys`, `values` or `items`, where it stands for that view of a dict."""
 
     def joined(self, choice: Choice, yes: list[Val], no: list[Val]) -> list[Val]:
         shared = _shared(yes, no)
@@ -78,7 +113,12 @@ class Items(Cell):
         if shared == len(before) == len(after):
             return before
         kept, rest = (before, after[shared:]) if shared == len(before) else ([], [*before, *after])
+        if kept and type(kept[-1].data) is Many:
+            kept, rest = kept[:-1], [kept[-1], *rest]
         return [*kept, Val(Many(), (), union(marks, marks_of(rest)))]
+
+    def is_settled(self, before: list[Val], widened: list[Val]) -> bool:
+        return before is widened or (len(before) == len(widened) and type(before[-1].data) is Many)
 
     @property
     def items(self) -> list[Val]:
@@ -117,6 +157,9 @@ class Table(Cell):
     def widened(self, before: Entries, after: Entries, marks: Marks) -> Entries:
         both = (before | after).items()
         return {at: (key, _widened(_value_at(before, at), _value_at(after, at), marks)) for at, (key, _) in both}
+
+    def is_settled(self, before: Entries, widened: Entries) -> bool:
+        return all(at in before and _is_settled(before[at][1], value) for at, (_, value) in widened.items())
 
     def spoiled(self, marks: Marks, *, keeps_keys: bool) -> Entries:
         """The entries after a write whose key is unknown."""

@@ -129,6 +129,7 @@ def _add_keywords(it: Walker, arguments: Arguments, mapping: Val) -> None:
     if type(table) is not Table:
         arguments.others = unknown_from(mapping)
         return
+    it.spend(len(table.content) >> 1)
     for key, value in table.entries:
         if type(key.data) is not str:
             arguments.others = unknown_from(key, mapping)

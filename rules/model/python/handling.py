@@ -108,6 +108,7 @@ def _handle(it: Walker, node: ast.Try, group: list[End]) -> None:
 def catches(it: Walker, wanted: Val, error: Val) -> Val:
     data = resolved(wanted).data
     if type(data) is tuple:
+        it.spend(len(data))
         fits = [catches(it, item, error) for item in data]
         return next((fit for fit in fits if fit.data is True), None) or next((f for f in fits if f.data), FALSE)
     if type(error.data) is not Instance:

@@ -42,6 +42,10 @@ class Cell:
         """The content after an unknown number of rounds, of which one turned `before` into `after`."""
         raise NotImplementedError
 
+    def is_settled(self, before: Any, widened: Any) -> bool:
+        """Whether widening has left the content as open as it was."""
+        return True
+
 
 class Choice(Cell):
     """An unknown condition. Its content is what the current path assumes of it, if anything."""

@@ -24,6 +24,7 @@ from rules.syntax.python.source import Source
 _FILES_OF_LARGE_PACKAGE = 40
 _LARGEST_DISTANT_FILE = 40_000
 _STEPS_OF_DISTANT_MODULE = 20_000
+_STEPS_OF_LIBRARY = 200_000
 
 
 def import_statement(it: Walker, node: ast.Import) -> None:
@@ -64,8 +65,9 @@ def _import_all(it: Walker, module: Val) -> None:
     if type(data) is Module and not data.is_distant:
         listed = data.content.get("__all__")
         names = [item.data for item in it.items(listed)] if listed else [n for n in data.content if n[0] != "_"]
+        it.spend(len(names) >> 1)
         for name in names:
-            if name in data.content:
+            if type(name) is str and name in data.content:
                 write(it, name, data.content[name])
 
 
@@ -225,7 +227,7 @@ def wake(it: Walker, module: Module) -> None:
     if it.distant_files == 0:
         raise OutOfStepsError
     module.is_pending = False
-    if module.path in it.project and len(it.project.text(module.path, needed=False) or "") > _LARGEST_DISTANT_FILE:
+    if it.play.fuel <= 0 or len(it.project.text(module.path, needed=False) or "") > _LARGEST_DISTANT_FILE:
         module.why_open = Val(Unknown(module.name, own=True))
         return
     before, outer = it.end(How.ON), (it.steps, it.distant_files, it.frame)
@@ -237,6 +239,7 @@ def wake(it: Walker, module: Module) -> None:
     except OutOfStepsError:
         ends = []
     finally:
+        it.charge_play(_STEPS_OF_DISTANT_MODULE - it.steps)
         it.steps, it.frame = outer[0], outer[2]
         it.distant_files = outer[1] and outer[1] - 1
     if ends:
@@ -296,13 +299,14 @@ def _load_library(it: Walker, name: str, library: Library) -> Val:
     for member, native in library.natives.items():
         module.content[member] = Val(native if isinstance(native, Native) else Native(native, f"{name}.{member}"))
     outer = it.steps, it.distant_files
-    it.steps, it.distant_files = 1 << 30, None
+    it.steps, it.distant_files = _STEPS_OF_LIBRARY, None
     try:
         if library.prepare:
             library.prepare(it, module)
         if library.source:
             execute(it, module, _restated(library.source))
     finally:
+        it.charge_play(_STEPS_OF_LIBRARY - it.steps)
         it.steps, it.distant_files = outer
     it.heap.keep_born_since(start)
     return value

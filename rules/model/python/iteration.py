@@ -33,6 +33,7 @@ Body = Callable[[Val], Val | None]
 _STEPS_OF_IDLE_LOOP = 150_000
 _STEPS_OF_VAGUE_LOOP = 3_000
 _VAGUE_ROUNDS = 12
+_MAX_REHEARSALS = 4
 
 
 class Progress:
@@ -68,6 +69,8 @@ def each(it: Walker, iterable: Val, body: Body) -> None:
         it.heap.put(data.left, Val((Val(Many(), (), it.gap("the iterator has been used in part")),)))
         data.drive(body)
         it.heap.put(data.left, Val(()))
+    elif type(data) is Stream and type(data.left.content.data) is tuple and is_counted(data.left.content.data):
+        _each_of(it, MAX_ITEMS * 2, lambda _: _taken_from(it, iterable), body)
     elif type(data) is range:
         _each_of(it, size_of(data), lambda index: iterable.reading(data[index]), body)
     elif type(data) is Items and is_counted(data.content):
@@ -77,6 +80,18 @@ def each(it: Walker, iterable: Val, body: Body) -> None:
     else:
         found = items_of(it, iterable)
         _each_of(it, len(found), lambda index: found[index].marked(iterable.marks), body)
+
+
+def _taken_from(it: Walker, iterator: Val) -> Val | None:
+    """The body may take items too, or leave some for later."""
+    slot = iterator.data.left
+    left = resolved(slot.content)
+    if type(left.data) is not tuple or not is_counted(left.data[:1]):
+        it.heap.put(slot, Val(()))
+        return Val(Many(), (), left.marks)
+    it.spend(len(left.data) >> 8)
+    it.heap.put(slot, Val(left.data[1:]))
+    return left.data[0].marked(iterator.marks) if left.data else None
 
 
 def _live_item(sequence: Val, index: int) -> Val | None:
@@ -111,22 +126,32 @@ def endlessly(it: Walker, nth: Callable[[int], Val], body: Body) -> None:
 
 
 def repeat(it: Walker, one_round: Action, marks: Marks) -> None:
-    """Runs a round an unknown number of times: once to see what it writes, and once more with all that unknown."""
+    """Runs a round an unknown number of times: first to see what it writes, and once more with all that unknown."""
     it.unknown_calls += 1
+    for _ in range(0 if it.rehearsal else _MAX_REHEARSALS):
+        if _rehearse(it, one_round, marks):
+            break
+    start = it.heap.seal()
+    it.fork(Choice(marks), lambda: _last_round(it, one_round, start, marks), lambda: None)
+
+
+def _rehearse(it: Walker, one_round: Action, marks: Marks) -> bool:
+    """Makes unknown what a round writes. That may let the next round write more, unless it was unknown already."""
     before = it.end(How.ON)
     start = it.heap.seal()
-    if it.rehearsal is None:
-        it.rehearsal = rehearsal = Rehearsal()
-        try:
-            goes_on = it.attempt(one_round)
-        finally:
-            it.rehearsal, rehearsal.is_over = None, True
-        written = it.heap.written_since(start) if goes_on else {}
-        it.resume(before)
-        for cell, (old, new) in written.items():
-            it.heap.put(cell, _own(cell.widened(old, new, marks)))
-        start = it.heap.seal()
-    it.fork(Choice(marks), lambda: _last_round(it, one_round, start, marks), lambda: None)
+    it.rehearsal = rehearsal = Rehearsal()
+    try:
+        goes_on = it.attempt(one_round)
+    finally:
+        it.rehearsal, rehearsal.is_over = None, True
+    written = it.heap.written_since(start) if goes_on else {}
+    it.resume(before)
+    is_settled = True
+    for cell, (old, new) in written.items():
+        widened = cell.widened(old, new, marks)
+        is_settled = is_settled and cell.is_settled(old, widened)
+        it.heap.put(cell, _own(widened))
+    return is_settled
 
 
 def _own(content: object) -> object:

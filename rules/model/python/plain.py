@@ -1,6 +1,6 @@
 """The bridge to real Python: known values go to a pure function of an allow-list, and its result comes back."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any, NoReturn
 
 from rules.core.values import HOLE
@@ -9,12 +9,14 @@ from rules.model.python.objects import EXCEPTIONS, Arguments, Class, Instance, b
 from rules.model.python.values import NONE, SCALARS, Either, Many, Unknown, Val, derived, resolved
 from rules.model.python.walker import MAX_BITS, MAX_ITEMS, MAX_TEXT, Walker
 
+_MAX_NESTING = 32
+
 
 class NotKnownError(Exception):
     pass
 
 
-def plain(it: Walker, value: Val, parts: list[Val] | None = None) -> Any:
+def plain(it: Walker, value: Val, parts: list[Val] | None = None, depth: int = 0) -> Any:
     """Real scalars and containers, and nothing else. `parts` receives every value that went into it."""
     value = unwrapped(resolved(value))
     data, kind = value.data, type(value.data)
@@ -25,13 +27,15 @@ def plain(it: Walker, value: Val, parts: list[Val] | None = None) -> Any:
         return data
     if kind is range and size_of(data) <= MAX_ITEMS:
         return data
+    if depth > _MAX_NESTING:
+        raise NotKnownError
     if kind is tuple:
-        return tuple([plain(it, item, parts) for item in data])
+        return tuple([plain(it, item, parts, depth + 1) for item in data])
     if kind is Items:
-        return [plain(it, item, parts) for item in data.items]
+        return [plain(it, item, parts, depth + 1) for item in data.items]
     if kind is not Table:
         raise NotKnownError
-    pairs = [(plain(it, key, parts), plain(it, item, parts)) for key, item in data.entries]
+    pairs = [(plain(it, key, parts, depth + 1), plain(it, item, parts, depth + 1)) for key, item in data.entries]
     try:
         return dict(pairs) if data.kind is dict else data.kind(key for key, _ in pairs)
     except TypeError:
@@ -65,9 +69,15 @@ def bounded(it: Walker, value: Val) -> Val:
     if type(data) is int:
         return value if data.bit_length() <= MAX_BITS else too_large(it, value)
     if type(data) in (str, bytes) and len(data) > 255:
-        it.spend(len(data) >> 8)
+        it.spend(len(data) >> (6 if data.isascii() else 4))  # the steps bound the memory too
         return value if len(data) <= MAX_TEXT else too_large(it, value)
     return value
+
+
+def refuse_large(parts: Iterable[Val]) -> None:
+    """A container may hold one long text many times, at no cost until it is spelled out."""
+    if sum(len(part.data) for part in parts if type(part.data) in (str, bytes)) > 4 * MAX_TEXT:
+        raise NotKnownError
 
 
 def too_large(it: Walker, *sources: Val) -> Val:
@@ -84,10 +94,11 @@ def key_of(it: Walker, value: Val) -> Hashable:
         it.spend(len(data))
         return tuple([key_of(it, item) for item in data])
     if kind is Table and data.kind is frozenset:
+        it.spend(len(data.content))
         return frozenset(key_of(it, key) for key, _ in data.entries)
     if kind is Instance and (identity := data.cls.member("_identity_")):
         return data.cls, key_of(it, it.call(identity, value))
-    if kind is slice or (kind is Instance and data.cls.member("__eq__")):
+    if kind in (slice, list) or (kind is Instance and data.cls.member("__eq__")):
         raise NotKnownError
     hashed: Hashable = data
     return hashed
@@ -113,6 +124,7 @@ def call_pure(
         reason = f"`{name or function.__name__}` is given what is not known"
         return it.unknown(reason, *parts[-2:], *arguments.values, kind=kind)
     try:
+        refuse_large(parts)
         result = function(*positional, **named)
     except (OverflowError, MemoryError, NotKnownError):
         return too_large(it, *arguments.values)

@@ -16,13 +16,12 @@ from rules.model.python.objects import Instance, Module, unwrapped
 from rules.model.python.paths import Action, End, How, OutOfStepsError
 from rules.model.python.record import Ending, Exhausted, Result, Trial
 from rules.model.python.values import NONE, Unknown, Val, union, without_gaps
-from rules.model.python.walker import Walker
+from rules.model.python.walker import STEPS_PER_FUEL, Walker
 from rules.model.world.outcome import Outcome
 from rules.model.world.texts import MANY, Lines, Status, Text
 from rules.model.world.tree import Node
 
 STEPS_OF_PROCESS = 1_500_000
-_STEPS_PER_FUEL = 64
 _MAX_PRINTOUTS = 24
 TOO_LONG = "too long or too deeply nested to follow"
 
@@ -30,10 +29,10 @@ TOO_LONG = "too long or too deeply nested to follow"
 @contextmanager
 def paid_for(it: Interpreter) -> Iterator[None]:
     """Charges the play for the interpreter's steps, so that many processes cannot each take a full allowance."""
-    it.steps = start = min(it.steps, max(it.play.fuel, 0) * _STEPS_PER_FUEL)
+    it.steps = start = min(it.steps, max(it.play.fuel, 0) * STEPS_PER_FUEL)
     with deep_stack():
         yield
-    it.context.spend((start - max(it.steps, 0)) // _STEPS_PER_FUEL)
+    it.charge_play(start - max(it.steps, 0))
 
 
 def ends_within(it: Walker, steps: int, action: Action) -> list[End] | None:

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 from rules.core.marks import Marks
 from rules.model.python.containers import OPEN, Items, Table
-from rules.model.python.objects import Bound, Instance
+from rules.model.python.objects import Bound, Function, Instance, Scope
+from rules.model.python.survey import outer_writes
 from rules.model.python.values import Either, Many, Unknown, Val, any_of, leaves, marks_of, mutables, union
 from rules.model.python.walker import Walker
 
@@ -26,8 +27,10 @@ def _spoil_one(it: Walker, value: Val, marks: Marks) -> Iterable[Val]:
         return leaves(value)
     if kind is tuple or kind is Unknown:
         return list(data if kind is tuple else data.aliases)
+    if kind is Function:
+        return _written_by(it, data, marks)
     if kind is Bound:
-        return [data.receiver] if type(data.receiver.data) in (Items, Table) else []
+        return [data.receiver] if type(data.receiver.data) in (Items, Table) else [data.function]
     if kind is Items:
         inside = data.content
         it.heap.put(data, [Val(Many(), (), union(marks, marks_of(inside)))])
@@ -42,6 +45,24 @@ def _spoil_one(it: Walker, value: Val, marks: Marks) -> Iterable[Val]:
         it.heap.put(data, blurred | {OPEN: Val(Unknown(), (), marks)})
         return mutables([*inside, *([data.payload] if data.payload else [])])
     return [data.payload] if kind is Instance and data.payload else []
+
+
+def _written_by(it: Walker, function: Function, marks: Marks) -> Iterable[Val]:
+    """It may be called back."""
+    if function.module.is_library:
+        return [function.content["__wrapped__"]] if "__wrapped__" in function.content else []
+    bound, changed = outer_writes(function.node)
+    it.spend(len(bound) + len(changed))
+    for name in bound:
+        if home := _home_of(function.scope, name):
+            it.heap.edit(home)[name] = _blurred(home.content[name], marks)
+    return [home.content[name] for name in changed if (home := _home_of(function.scope, name))]
+
+
+def _home_of(scope: Scope | None, name: str) -> Scope | None:
+    while scope and name not in scope.content:
+        scope = scope.outer
+    return scope
 
 
 def _blurred(value: Val, marks: Marks) -> Val:

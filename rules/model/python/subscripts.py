@@ -6,7 +6,7 @@ from typing import Any
 from rules.core.values import HOLE
 from rules.model.python.containers import Items, Table
 from rules.model.python.objects import Class, Instance, unwrapped
-from rules.model.python.plain import NotKnownError, key_of, rethrow
+from rules.model.python.plain import NotKnownError, bounded, key_of, rethrow
 from rules.model.python.spoiling import spoil
 from rules.model.python.values import (
     ABSENT,
@@ -119,8 +119,7 @@ def _text_item(it: Walker, text: Val, key: Val) -> Val:
         if getattr(index, "step", None) or bounds[1] is None or not 0 <= bounds[0] <= bounds[1] <= len(start):
             return unknown_from(text, kind=str)
     picked = _picked(it, data, key)
-    it.spend(len(picked) >> 8 if type(picked) in (str, bytes) else 0)
-    return text.reading(picked)
+    return bounded(it, text.reading(picked))
 
 
 def set_item(it: Walker, container: Val, key: Val, value: Val) -> None:
@@ -137,6 +136,7 @@ def set_item(it: Walker, container: Val, key: Val, value: Val) -> None:
 
 def set_builtin_item(it: Walker, container: Val, key: Val, value: Val) -> None:
     data = container.data
+    it.spend(len(data.content) >> 5 if type(data) is Items else 0)
     if type(data) is Table:
         store(it, data, key, value)
     elif type(data) is Items and type(key.data) in (int, slice) and is_counted(data.content):

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 T = TypeVar("T")
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
+_CHANGING_METHODS = ("append", "extend", "insert", "add", "update", "setdefault", "pop", "remove", "discard", "clear")
 
 
 def kept(node: ast.AST, name: str, compute: Callable[[], T]) -> T:
@@ -26,6 +27,42 @@ def _own_nodes(node: ast.AST) -> Iterator[ast.AST]:
 
 def is_generator(function: ast.AST) -> bool:
     return kept(function, "yields", lambda: any(isinstance(n, ast.Yield | ast.YieldFrom) for n in _own_nodes(function)))
+
+
+def parameter_names(signature: ast.arguments) -> tuple[list[str], list[str], frozenset[str]]:
+    """Those that take a position, those that take only a keyword, and all that take one."""
+
+    def names() -> tuple[list[str], list[str], frozenset[str]]:
+        only_first, both, only_named = (
+            [one.arg for one in group] for group in (signature.posonlyargs, signature.args, signature.kwonlyargs)
+        )
+        return only_first + both, only_named, frozenset(both + only_named)
+
+    return kept(signature, "names", names)
+
+
+def outer_writes(function: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda) -> tuple[list[str], list[str]]:
+    """The variables from outside that it may bind, and those whose values it may change."""
+
+    def names() -> tuple[list[str], list[str]]:
+        nodes = list(ast.walk(function))
+        bound = [name for node in nodes if isinstance(node, ast.Nonlocal | ast.Global) for name in node.names]
+        own = {node.arg for node in nodes if isinstance(node, ast.arg)}
+        own |= {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+        changed = [_root(node) for node in nodes if isinstance(node, ast.Attribute | ast.Subscript) and _writes(node)]
+        return bound, [name for name in dict.fromkeys(changed) if name and name not in own]
+
+    return kept(function, "outer_writes", names)
+
+
+def _writes(node: ast.Attribute | ast.Subscript) -> bool:
+    return not isinstance(node.ctx, ast.Load) or (isinstance(node, ast.Attribute) and node.attr in _CHANGING_METHODS)
+
+
+def _root(node: ast.expr) -> str:
+    while isinstance(node, ast.Attribute | ast.Subscript):
+        node = node.value
+    return node.id if isinstance(node, ast.Name) else ""
 
 
 def may_jump(statement: ast.stmt) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 from rules.core.values import HOLE
 from rules.model.python.containers import Items, Table
 from rules.model.python.objects import Arguments, Instance, unwrapped
-from rules.model.python.plain import NotKnownError, bounded, plain, rethrow, too_large
+from rules.model.python.plain import NotKnownError, bounded, plain, refuse_large, rethrow, too_large
 from rules.model.python.values import SCALARS, Either, Unknown, Val, derived, is_partial, resolved, unknown_from
 from rules.model.python.walker import MAX_TEXT, Walker
 
@@ -55,6 +55,7 @@ def _real_text(it: Walker, function: Any, value: Val) -> Val:
     parts: list[Val] = []
     try:
         real = plain(it, value, parts)
+        refuse_large(parts)
         if any(_prints_otherwise(part.data) for part in (value, *parts)):
             raise NotKnownError
         return bounded(it, derived(function(real), parts))
@@ -77,6 +78,7 @@ def piece(value: Val) -> str:
 
 def concatenated(it: Walker, parts: Sequence[Val], ways: int = _MAX_WAYS) -> Val:
     """Of parts that are one of two, the first few are followed both ways."""
+    it.spend(len(parts) >> 2)
     parts = [resolved(part) for part in parts]
     index = next((index for index, part in enumerate(parts) if type(part.data) is Either), None)
     if index is not None and ways and parts[index].data.size <= 4:
@@ -115,7 +117,9 @@ def percent(it: Walker, template: Val, given: Val) -> Val:
         return it.unknown("the formatted value is not known", template, given)
     values = list(given.data) if type(given.data) is tuple else [given]
     parts, position = [], 0
+    it.spend(len(template.data) >> 6)
     for field in _PERCENT_FIELD.finditer(template.data):
+        it.spend()
         parts.append(template.reading(template.data[position : field.start()]))
         position = field.end()
         if field[2] == "%":

@@ -37,7 +37,7 @@ class Val(Struct, frozen=True, eq=False):
 
 
 class Unknown:
-    __slots__ = ("aliases", "choice", "derived", "kind", "name", "negated", "own")
+    __slots__ = ("aliases", "choice", "derived", "kind", "name", "negated", "of", "own")
 
     def __init__(self, name: str = "", kind: type | None = None, aliases: tuple[Val, ...] = (), own: bool = False):
         self.name = name
@@ -51,6 +51,8 @@ class Unknown:
         self.choice: Choice | None = None
         """Whether it is true, so that two tests of it agree."""
         self.negated = False
+        self.of: Unknown | None = None
+        """What it is an attribute of."""
         self.derived: dict[object, Val] = {}
         """Its attributes and comparisons, for the same reason."""
 
@@ -183,15 +185,16 @@ def _is_featureless(data: Any) -> bool:
 
 
 def _collapsed(choice: Choice, yes: Val, no: Val, marks: Marks) -> Val:
-    options = [*_all_leaves(yes), *_all_leaves(no)]
+    options = [*all_leaves(yes), *all_leaves(no)]
     given = [leaf for leaf in options if leaf is not ABSENT]
     is_many = any(type(leaf.data) is Many for leaf in given)
     value = Val(Many(), (), marks) if is_many else any_of(given, marks)
     return value if is_many or len(given) == len(options) else Val(Either(Choice(marks), value, ABSENT, 2), (), marks)
 
 
-def _all_leaves(value: Val) -> list[Val]:
-    return [*_all_leaves(value.data.yes), *_all_leaves(value.data.no)] if type(value.data) is Either else [value]
+def all_leaves(value: Val) -> list[Val]:
+    """What the value may be on any path."""
+    return [*all_leaves(value.data.yes), *all_leaves(value.data.no)] if type(value.data) is Either else [value]
 
 
 def is_partial(data: Any) -> bool:

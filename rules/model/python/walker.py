@@ -21,6 +21,7 @@ from rules.model.world.faults import Fault
 MAX_TEXT = 1_000_000
 MAX_ITEMS = 20_000
 MAX_BITS = 4096
+STEPS_PER_FUEL = 64
 
 
 class Frame(Struct, eq=False):
@@ -81,6 +82,8 @@ class Walker(Paths, ABC):
         self.work: list[object] = []
         """The checks, by their places, and the launches that any path has reached."""
         self.entered: set[ast.AST] = set()
+        self.patterns: set[tuple[str, int]] = set()
+        """The regular expressions that it has paid for."""
         self.noted: set[object] = set()
         self.escapes: list[Marks] = []
         """For each time that a consequence of the fault went into code that is unknown: the gap and the trace."""
@@ -158,6 +161,14 @@ class Walker(Paths, ABC):
         self.spend(len(items) >> 3)
         return Val(Items(self.heap, list(items)), like.origins, like.marks)
 
+    def as_operand(self, value: Val) -> Val:
+        """To an operator, the keys of a dict are a set."""
+        if type(value.data) is not Items or not value.data.view:
+            return value
+        if value.data.view == "keys":
+            return self.construct(builtin_class(set), Arguments([value]))
+        return self.unknown(f"operators on a dict's `{value.data.view}()` are not modelled", value)
+
     def new_dict(self, named: Mapping[str, Val]) -> Val:
         return Val(Table(self.heap, {name: (Val(name), value) for name, value in named.items()}))
 
@@ -179,6 +190,9 @@ class Walker(Paths, ABC):
     def is_under_test(self, module: Module) -> bool:
         """Whether it is the project's code, as opposed to its harness."""
         return not (module.is_library or module.name == "__main__" or self.project.is_harness(module.path))
+
+    def charge_play(self, steps: int) -> None:
+        self.context.spend(steps // STEPS_PER_FUEL)
 
     def gap(self, reason: str) -> Marks:
         return frozenset([Gap(self.place, reason)])

@@ -41,6 +41,7 @@ def text_of(it: Walker, value: Val) -> Text:
             first = either_text(first, other)
         return first.marked(value.marks)
     data = unwrapped(value).data
+    it.spend(len(data) >> 6 if type(data) in (str, bytes) else 0)
     if type(data) is bytes:
         return Text(data.decode(errors="replace"), value.origins, value.marks)
     shown = unwrapped(value) if type(data) is str else it.text(value) if type(data) in (Instance, int, float) else value
@@ -60,7 +61,7 @@ def lines_of(it: Walker, pieces: Sequence[Val]) -> Lines:
             lines[-1] = lines[-1].marked(marks_of([piece]))
             continue
         *whole, rest = text.data.split("\n")
-        it.spend(len(whole))
+        it.spend(1 + len(whole) + (len(begun.data) >> 10))
         for row in whole:
             line = Text(begun.data + row, merged(begun.origins, text.origins), begun.marks | text.marks)
             lines.append(line.marked(_OF_THE_SHELL) if line.data == HOLE and len(whole) > 1 else line)

@@ -20,6 +20,7 @@ from rules.model.python.walker import MAX_ITEMS, Walker
 from rules.syntax.yaml_nodes import Yaml, parse_yaml
 
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[\[{\n]|[^\s,:\]}\["{]+')
+_MAX_DOTS = 64
 _SCALAR_TAGS = ("null", "bool", "int", "float", "str")
 
 
@@ -95,6 +96,8 @@ def _yaml_scalar(it: Walker, node: Yaml, like: Val) -> Val:
 
 
 def _toml(it: Walker, source: Val, text: str) -> Val:
+    if any(line.count(".") > _MAX_DOTS for line in text.split("\n")):  # a dotted key costs the square of its parts
+        raise NotKnownError
     return lifted(it, tomllib.loads(text), source)
 
 

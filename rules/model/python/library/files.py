@@ -13,7 +13,7 @@ from rules.model.python.library.crossing import text_of, whole_of
 from rules.model.python.library.strings import WHOLE_FILE, place_lines
 from rules.model.python.objects import Arguments, Native
 from rules.model.python.paths import maybe
-from rules.model.python.plain import bounded
+from rules.model.python.plain import bounded, too_large
 from rules.model.python.subscripts import limit_size
 from rules.model.python.values import ABSENT, NONE, Many, Val, is_counted, is_partial, present, union, unknown_from
 from rules.model.python.walker import Walker
@@ -21,7 +21,9 @@ from rules.model.world.context import Context
 
 STREAMS = ("<stdout>", "<stderr>")
 STDIN = "<stdin>"
+MAX_GLOB = 256
 _MAX_MAGIC = 8
+_MAX_PATH = 4096
 
 
 def here(it: Walker) -> Context:
@@ -130,10 +132,11 @@ def _glob(it: Walker, given: Arguments) -> Val:
     base = here(it).path(folder.data)
     parts = [part for part in pattern.data.split("/") if part not in ("", ".")]
     found: list[str] = []
-    if base is not None and HOLE not in pattern.data and pattern.data.count("*") <= _MAX_MAGIC:
+    is_modest = pattern.data.count("*") <= _MAX_MAGIC and parts.count("**") <= 2 and len(pattern.data) <= MAX_GLOB
+    if base is not None and HOLE not in pattern.data and is_modest:
         it.context.note(f"{base}/")
         below = [path.removeprefix(f"{base}/") if base else path for path in it.project.below(base)]
-        it.spend(len(below) >> 2)
+        it.spend(len(pattern.data) + len(below))
         entries = {"/".join(steps[:end]) for steps in (p.split("/") for p in below) for end in range(1, len(steps) + 1)}
         found = sorted(entry for entry in entries if _matches(entry.split("/"), parts))
     if found:
@@ -174,6 +177,8 @@ def _has_known_name(path: str) -> bool:
 def _join(it: Walker, given: Arguments) -> Val:
     parts = [text_of(it, value) for value in given.values] or [text_of(it, Val(""))]
     sources = [Val(None, part.origins, part.marks) for part in parts]
+    if sum(len(part.data) for part in parts) > _MAX_PATH:
+        return too_large(it, *sources)
     return texts.text_value(it, posixpath.join(*(part.data for part in parts)), sources)
 
 

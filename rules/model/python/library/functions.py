@@ -7,7 +7,7 @@ from typing import Any
 from rules.core.values import merged
 from rules.model.python import arithmetic, texts
 from rules.model.python.attributes import fetched, set_attribute, store_attribute, variables_of
-from rules.model.python.comparing import any_holds
+from rules.model.python.comparing import any_holds, contains
 from rules.model.python.containers import OPEN, Items, Namespace, Table
 from rules.model.python.imports import import_by_name
 from rules.model.python.iteration import endlessly, first_of, if_present, stream, stream_of, take_next
@@ -256,10 +256,18 @@ def _names(it: Walker, given: Arguments) -> Val:
     namespace = given.get(0).data
     if not isinstance(namespace, Namespace):
         return unknown_from(given.get(0))
+    it.spend(len(namespace.content) >> 2)
     names = [
         Val(Many(), (), v.marks) if name == OPEN else if_present(v, Val(name)) for name, v in namespace.content.items()
     ]
     return it.new_list([name for name in names if name is not ABSENT])
+
+
+def _has_variable(it: Walker, given: Arguments) -> Val:
+    namespace, name = given.get(0).data, known_text(given.get(1))
+    if name is None or not isinstance(namespace, Namespace) or OPEN in namespace.content:
+        return contains(it, _names(it, given), given.get(1))
+    return it.or_else(if_present(namespace.content.get(name, ABSENT), TRUE), lambda: FALSE)
 
 
 def _variable(it: Walker, given: Arguments) -> Val:
@@ -335,6 +343,7 @@ FUNCTIONS: dict[str, Callable[[Walker, Arguments], Val] | Native] = {
     "eval": lambda it, given: it.unknown("code that is built at run time is not followed"),
     "__import__": _import,
     "_names": _names,
+    "_has_variable": _has_variable,
     "_variable": _variable,
     "_endless": _endless,
     "_unknown": Native(lambda it, given: it.unknown(str(given.get(0).data), *given.rest.values), splits=False),

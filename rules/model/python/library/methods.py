@@ -69,6 +69,7 @@ def _extend(it: Walker, receiver: Val, items: Sequence[Val]) -> None:
 
 def _insert(it: Walker, receiver: Val, given: Arguments) -> None:
     index = given.get(0).data
+    it.spend(len(receiver.data.content) >> 5)
     if type(index) is int and abs(index) < 1 << 32 and (index == 0 or is_counted(receiver.data.content)):
         it.heap.edit(receiver.data).insert(index, given.get(1))
     else:
@@ -76,7 +77,7 @@ def _insert(it: Walker, receiver: Val, given: Arguments) -> None:
 
 
 def _pop_item(it: Walker, receiver: Val, given: Arguments) -> Val:
-    index, items = given.get(0, default=Val(-1)), receiver.data.items
+    index, items = given.get(0, default=Val(-1)), it.items(receiver)
     at = index.data
     if type(at) is not int or not is_counted(items[: at + 1] if at >= 0 else items[at:]):
         return _spoiled(it, receiver, index)
@@ -179,14 +180,16 @@ def _pop_key(it: Walker, receiver: Val, given: Arguments) -> Val:
     return value
 
 
-def _view(part: Callable[[Val, Val], Val]) -> Method:
+def _view(name: str, part: Callable[[Val, Val], Val]) -> Method:
     def run(it: Walker, receiver: Val, given: Arguments) -> Val:
         entries = receiver.data.entries
         it.spend(len(entries))
         items = [
             key if type(key.data) is Many else if_present(value, part(key, present(value))) for key, value in entries
         ]
-        return it.new_list(items, receiver)
+        made = it.new_list(items, receiver)
+        made.data.view = name
+        return made
 
     return run
 
@@ -326,7 +329,7 @@ METHODS: dict[type, dict[str, Native]] = strings.METHODS | {
         index=_index,
         count=_count,
         sort=_sort,
-        reverse=lambda it, self, given: it.heap.edit(self.data).reverse(),
+        reverse=lambda it, self, given: it.heap.put(self.data, list(reversed(it.items(self)))),
         copy=lambda it, self, given: it.new_list(self.data.content, self),
     ),
     dict: _methods(
@@ -340,9 +343,9 @@ METHODS: dict[type, dict[str, Native]] = strings.METHODS | {
         setdefault=_set_default,
         pop=_pop_key,
         popitem=lambda it, self, given: _spoiled(it, self),
-        keys=_view(lambda key, value: key),
-        values=_view(lambda key, value: value),
-        items=_view(lambda key, value: Val((key, value), value.origins or key.origins)),
+        keys=_view("keys", lambda key, value: key),
+        values=_view("values", lambda key, value: value),
+        items=_view("items", lambda key, value: Val((key, value), value.origins or key.origins)),
         copy=_copy_table,
     )
     | {"fromkeys": Native(_from_keys)},

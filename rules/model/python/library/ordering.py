@@ -20,6 +20,7 @@ def _keys(it: Walker, items: Sequence[Val], given: Arguments) -> list[Any]:
 
 
 def _comparable(it: Walker, key: Val) -> Any:
+    it.spend()
     key = resolved(key)
     if type(key.data) is Instance and (order := key.data.cls.member("_order_")):
         return _comparable(it, it.call(order, key))

@@ -14,6 +14,7 @@ from rules.model.python.walker import MAX_ITEMS, Walker
 
 _MAX_PATTERN = 2_000
 _MAX_MEMORY = 1 << 20
+_STEPS_OF_REFUSAL = 1_000
 _FLAGS = {re.IGNORECASE: "i", re.MULTILINE: "m", re.DOTALL: "s"}
 _TOKEN = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|#[^\n]*|.", re.DOTALL)
 _LEADING_FLAGS = re.compile(r"\(\?([imsx]+)\)")
@@ -44,11 +45,14 @@ def _find(it: Walker, given: Arguments) -> Val:
         pattern, subject = pattern.decode(), subject.decode()
     is_known = type(pattern) is str and type(subject) is str and type(flags) is int and HOLE not in pattern
     compiled = _compiled(pattern, flags) if is_known and len(pattern) <= _MAX_PATTERN else None
+    if is_known and (pattern, flags) not in it.patterns:  # as if no other play had compiled it
+        it.patterns.add((pattern, flags))
+        it.spend(compiled.programsize if compiled else _STEPS_OF_REFUSAL)
     unknown = it.unknown("what the pattern matches is not known", *given.values)
     # RE2's classes of characters are ASCII's.
     if compiled is None or not subject.isascii():
         return it.new_list([Val(Many(), (), unknown.marks)])
-    cost = 1 + (len(subject) * compiled.programsize >> 12)
+    cost = 1 + compiled.groups + (len(subject) * compiled.programsize >> 12)
     it.spend(cost)
     found = _matches(compiled, subject, how, lambda: it.spend(cost))
     # Python's `$` also matches before a last line end.

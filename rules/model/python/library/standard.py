@@ -8,6 +8,7 @@ import shlex
 import string
 import textwrap
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -62,15 +63,17 @@ def _quote(it: Walker, given: Arguments) -> Val:
     return texts.text_value(it, shlex.quote(word.data), [Val(None, word.origins, word.marks)])
 
 
-def _short(function: Callable[..., Any]) -> Callable[[Walker, Arguments], Val]:
-    """For a function whose cost or result may grow faster than its input."""
+def _short(function: Callable[..., Any], longest: int = 4_000) -> Callable[[Walker, Arguments], Val]:
+    """For a function whose cost or result may grow faster than its input, or depend on a set's order."""
 
-    def run(*given: Any) -> Any:
-        if len(repr(given)) > 4_000:
+    def run(it: Walker, *given: Any) -> Any:
+        size = len(repr(given))
+        if size > 4_000 or len(repr(given[-1:])) > longest or any(isinstance(one, set | frozenset) for one in given):
             raise NotKnownError
+        it.spend(size)
         return function(*given)
 
-    return pure(run)
+    return lambda it, arguments: call_pure(it, partial(run, it), arguments, name=function.__name__)
 
 
 def _import_module(it: Walker, given: Arguments) -> Val:
@@ -154,7 +157,9 @@ LIBRARIES: dict[str, Library] = {
         {name: pure(getattr(math, name)) for name in _MATH.split()} | {"prod": _short(math.prod)},
         prepare=_constants(inf=math.inf, pi=math.pi, e=math.e),
     ),
-    "fnmatch": Library({name: _short(getattr(fnmatch, name)) for name in ("fnmatch", "fnmatchcase", "filter")}),
+    "fnmatch": Library(
+        {name: _short(getattr(fnmatch, name), files.MAX_GLOB) for name in ("fnmatch", "fnmatchcase", "filter")}
+    ),
     "textwrap": Library({"dedent": _short(textwrap.dedent)}),
     "string": Library(prepare=_constants(digits=string.digits, ascii_lowercase=string.ascii_lowercase)),
     "asyncio": Library({"run": Native(lambda it, given: given.get(0), splits=False)}),

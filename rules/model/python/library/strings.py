@@ -1,6 +1,7 @@
 """The methods of `str`, `bytes` and numbers."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from rules.core.place import Place
@@ -48,6 +49,7 @@ def _method(real: type, name: str) -> Native:
 
     def run(it: Walker, arguments: Arguments) -> Val:
         text = unwrapped(arguments.get(0))
+        it.spend(len(text.data) >> 6 if isinstance(text.data, str | bytes) else 0)
         if is_partial(text.data):
             return _on_partial(it, name, text, arguments)
         result = call_pure(it, function, arguments, str if name in _KEEP_HOLES and real is str else None, name)
@@ -68,12 +70,11 @@ def place_lines(text: Val, lines: Val) -> None:
 def _on_partial(it: Walker, name: str, text: Val, arguments: Arguments) -> Val:
     given = [known_text(value) for value in arguments.positional[1:]]
     if None not in given and not arguments.named:
-        if name in _KEEP_HOLES and all(given):
-            return texts.text_value(it, _checked(str, name)(text.data, *given), [text])
-        if name == "replace" and given[0] and given[1] == "":
-            return texts.text_value(it, text.data.replace(given[0], ""), [text])
-        if name in ("split", "splitlines"):
-            return split_partial(it, text, getattr(str, name)(text.data, *given[:1]) if all(given) else [HOLE])
+        with suppress(NotKnownError, TypeError):
+            if name in _KEEP_HOLES and all(given[:1]):
+                return texts.text_value(it, _checked(str, name)(text.data, *given), [text])
+            if name in ("split", "splitlines"):
+                return split_partial(it, text, _checked(str, name)(text.data, *given) if all(given) else [HOLE])
         if name in ("startswith", "endswith") and given:
             return _has_end(text, str(given[0]), at_start=name == "startswith")
     return unknown_from(*arguments.values, kind=int if name == "count" else None)
@@ -81,6 +82,7 @@ def _on_partial(it: Walker, name: str, text: Val, arguments: Arguments) -> Val:
 
 def split_partial(it: Walker, text: Val, parts: list[str]) -> Val:
     """A part that is nothing but a hole may be any number of them."""
+    it.spend(len(parts))
     items = [Val(Many(), (), text.marks) if part == HOLE else text.reading(part) for part in parts]
     return it.new_list(items, text)
 
@@ -100,10 +102,15 @@ def _join(it: Walker, arguments: Arguments) -> Val:
         small = len(separator.data) * len(items) <= MAX_TEXT
         return call_pure(it, bytes.join, Arguments([separator, Val(tuple(items))])) if small else unknown_from(source)
     parts: list[Val] = []
+    has_begun = False
     for item in items:
-        parts += [separator, unwrapped(item) if is_counted([item]) else unknown_from(item)]
+        if not is_counted([item]):  # its separator may be missing with it
+            parts.append(unknown_from(item))
+        else:
+            parts += [separator, unwrapped(item)] if has_begun else [unwrapped(item)]
+            has_begun = True
     it.spend(len(parts))
-    return texts.concatenated(it, parts[1:] or [Val("")]).marked(source.marks).marked(marks_of(items))
+    return texts.concatenated(it, parts or [Val("")]).marked(source.marks).marked(marks_of(items))
 
 
 def _recoded(real: type, name: str) -> Native:

@@ -3,6 +3,7 @@ from typing import Any
 
 from rules.model.python.restated.natives import (
     _bind,
+    _has_variable,
     _lines,
     _names,
     _not_implemented,
@@ -115,8 +116,8 @@ class _Variables:
     def __setitem__(self, name: str, value: Any) -> None:
         _bind(self._holder, name, value)
 
-    def __contains__(self, name: str) -> bool:
-        return name in _names(self._holder)
+    def __contains__(self, name: str) -> Any:
+        return _has_variable(self._holder, name)
 
     def __iter__(self) -> Any:
         return _names(self._holder)

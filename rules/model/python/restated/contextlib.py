@@ -3,7 +3,7 @@ import os
 import sys
 from typing import Any
 
-from rules.model.python.restated.natives import _as_manager, _enter
+from rules.model.python.restated.natives import _as_manager, _enter, _is_plain_instance
 
 
 def contextmanager(function: Any) -> Any:
@@ -68,7 +68,7 @@ class ExitStack(AbstractContextManager):
         self._exits: list[Any] = []
 
     def enter_context(self, manager: Any) -> Any:
-        self._exits.append(lambda *error: isinstance(manager, suppress) and manager.__exit__(*error))
+        self._exits.append(lambda *error: _is_plain_instance(manager) and manager.__exit__(*error))
         return _enter(manager)
 
     def callback(self, function: Any, *args: Any, **named: Any) -> Any:
@@ -76,7 +76,10 @@ class ExitStack(AbstractContextManager):
         return function
 
     def __exit__(self, *error: Any) -> Any:
-        return any([leave(*error) for leave in reversed(self._exits)])
+        swallowed, exits, self._exits = False, self._exits, []
+        for leave in reversed(exits):
+            swallowed = leave(*((None, None, None) if swallowed else error)) or swallowed
+        return swallowed
 
     def close(self) -> None:
         self.__exit__(None, None, None)

@@ -14,6 +14,7 @@ _enter: Any
 _exit: Any
 _find: Any
 _glob: Any
+_has_variable: Any
 _here: Any
 _inherited: Any
 _is_counted: Any

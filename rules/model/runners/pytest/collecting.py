@@ -43,7 +43,7 @@ def _within(
     for name, value in sorted(members.items(), key=lambda pair: pair[0]) if in_unittest else members.items():
         value = present(value)
         if type(cls := value.data) is Class:
-            if len(classes) < _MAX_NESTING and _is_test_class(name, cls, rules, of_pytest):
+            if len(classes) < _MAX_NESTING and cls not in classes and _is_test_class(name, cls, rules, of_pytest):
                 inherited = {key: member for owner in reversed(cls.mro) for key, member in owner.content.items()}
                 yield from _within(inherited, (*names, name), (*classes, cls), rules, of_pytest)
         elif name.startswith("test") if in_unittest else of_pytest and _fits(name, rules.words("python_functions")):

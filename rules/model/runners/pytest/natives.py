@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from rules.core.place import Place
 from rules.model.python import texts
-from rules.model.python.containers import Namespace
+from rules.model.python.containers import Namespace, Table
 from rules.model.python.handling import within_generator
 from rules.model.python.iteration import first_of
 from rules.model.python.objects import Arguments, Bound, Class, Descriptor, Function, Instance, Module, Native, Stream
@@ -115,6 +115,8 @@ def _remembered(it: Walker, given: Arguments) -> Val:
     """Calls a function once for each key. What it raised is raised again, as for a fixture of a wider scope."""
     table, parts = given.get(0).data, [_as_key(it, value) for value in given.positional[2:]]
     key = Val(tuple(parts))
+    if type(table) is not Table:
+        return it.unknown("what outlives a test is not known")
 
     def first_time() -> Val:
         ends = it.collect(lambda: it.call(given.get(1)))

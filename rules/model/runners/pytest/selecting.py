@@ -22,7 +22,7 @@ _MAX_WILDCARDS = 6
 
 
 def fits(name: str, patterns: Sequence[str]) -> bool:
-    return any(one.count("*") <= _MAX_WILDCARDS and fnmatch.fnmatchcase(name, one) for one in patterns)
+    return any(fnmatch.fnmatchcase(name, one) for one in patterns if one.count("*") + one.count("[") <= _MAX_WILDCARDS)
 
 
 class Selection:

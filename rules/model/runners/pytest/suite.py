@@ -19,6 +19,7 @@ from rules.model.python.values import NONE, Val, present, union
 from rules.model.python.walker import Walker
 from rules.model.runners.pytest.collecting import Cases, Found, tests_of
 from rules.model.runners.pytest.configuration import Configuration
+from rules.model.runners.pytest.natives import Site
 from rules.model.world.texts import Status
 from rules.model.world.tree import Kind, Limit, Node
 
@@ -161,7 +162,10 @@ class Suite:
         seconds = seconds_of(given[0])
         if seconds and seconds.data == 0:
             return None
-        return Limit(seconds, it.attribute(mark, "at").data.place, "pytest.mark.timeout", marks=given[0].marks)
+        site = it.attribute(mark, "at").data
+        return Limit(
+            seconds, site.place if type(site) is Site else item.found.place, "pytest.mark.timeout", marks=given[0].marks
+        )
 
     def attempt(self, name: str, place: Place, kind: TrialKind, action: Action, *, quiet: bool = False) -> Trial | None:
         """Runs the action as a trial, and goes on from all its ends. If `quiet`, only what stops it is recorded."""

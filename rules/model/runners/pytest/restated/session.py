@@ -65,6 +65,8 @@ class Fixture:
     def __init__(self, function: Any, owner: Any, options: Any) -> None:
         self.function, self.owner = function, owner
         self.scope, self.autouse = options.get("scope", "function"), options.get("autouse", False)
+        self.scope = self.scope if _is_known(self.scope) and isinstance(self.scope, str) else "session"
+        self.autouse = not _is_known(self.autouse) or self.autouse
         self.params, self.ids = options.get("params"), options.get("ids")
         self.needs = _parameters(function)[1 if isinstance(owner, type) else 0 :]
 
@@ -83,6 +85,7 @@ class Definition:
         self.cls, self.name, self.function, self._marks, self.layers = cls, name, function, marks, layers
         self.definition = self
         self.axes: list[Any] = []
+        self._definitions: dict[str, list[Fixture]] = {}
         self.is_unittest = cls is not None and TestCase in cls.__mro__
         self.argnames = [] if self.is_unittest else _parameters(function, cls)
         automatic = [name for layer in reversed(layers) for name, fixture in layer.items() if fixture.autouse]
@@ -93,7 +96,9 @@ class Definition:
                 self.fixturenames += [other for other in fixture.needs if other not in self.fixturenames]
 
     def definitions(self, name: str) -> list[Fixture]:
-        return [layer[name] for layer in self.layers if name in layer]
+        if name not in self._definitions:
+            self._definitions[name] = [layer[name] for layer in self.layers if name in layer]
+        return self._definitions[name]
 
     def iter_markers(self, name: Any = None) -> Any:
         return [mark for mark in self._marks if _is_known(mark) and (name is None or mark.name == name)]
@@ -158,7 +163,14 @@ class Item(Definition):
 
     @property
     def keywords(self) -> Any:
-        names = dict.fromkeys([self.name, self.path.name, *([self.cls.__name__] if self.cls else [])], True)
+        names = dict.fromkeys(
+            [
+                self.name if _is_known(self.name) else self.originalname,
+                self.path.name,
+                *([self.cls.__name__] if self.cls else []),
+            ],
+            True,
+        )
         return {**names, **{mark.name: mark for mark in self.iter_markers()}}
 
     def add_marker(self, marker: Any, append: bool = True) -> None:
@@ -170,15 +182,16 @@ class Item(Definition):
 class Request:
     def __init__(self, item: Item, instance: Any, values: Any, kept: Any, name: Any = None) -> None:
         self.node, self.instance, self._values, self._kept, self.fixturename = item, instance, values, kept, name
-        self.config, self.cls, self.module, self.function = item.config, item.cls, item.module, item.function
-        self.fixturenames, self.session = item.fixturenames, self
+        self.session = self
         if name in item.params:
             self.param = item.params[name]
 
     def __getattr__(self, name: str) -> Any:
         if name == "param":
             raise AttributeError(name)
-        return self.node.keywords if name == "keywords" else _unknown("that part of `request` is not modelled")
+        if name in ("config", "cls", "module", "function", "fixturenames", "keywords"):
+            return getattr(self.node, name)
+        return _unknown("that part of `request` is not modelled")
 
     def addfinalizer(self, function: Any) -> None:
         self._values["finalizers"].append(function)
@@ -205,7 +218,7 @@ class Request:
         )
 
     def _provide(self, name: str, depth: int, then: Any, nests: bool) -> None:
-        item, found = self.node, self.node.definitions(name)[depth:]
+        item, found = self.node, self.node.definition.definitions(name)[depth:]
         is_direct = name in item.params and not any(name in axis[2] for axis in item.axes)
         if name == "request":
             then(self)
