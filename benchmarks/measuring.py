@@ -1,8 +1,11 @@
 """The memory and time that a whole Python process costs, its children included."""
 
 import json
+import signal
 import subprocess
 import sys
+import traceback
+from contextlib import contextmanager
 from typing import NamedTuple
 
 CHECK = "import sys; from bot.cli.main import main; main()"
@@ -27,3 +30,26 @@ class Cost(NamedTuple):
 def cost_of(program, *arguments):
     command = [sys.executable, "-c", _MEASURE, sys.executable, "-c", program, *map(str, arguments)]
     return Cost(*json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout))
+
+
+class TooSlowError(BaseException):
+    """Nothing in the code that is measured may catch it."""
+
+
+@contextmanager
+def cpu_limit(seconds):
+    def stop(number, frame):
+        raise TooSlowError(f"over {seconds} CPU s")
+
+    signal.signal(signal.SIGVTALRM, stop)
+    signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+
+
+def described(error):
+    """An error, with the innermost lines that it came through."""
+    frames = traceback.extract_tb(error.__traceback__)[:-5:-1]
+    return f"{error!r:.100} at " + " < ".join(f"{frame.filename.rpartition('/')[2]}:{frame.lineno}" for frame in frames)
