@@ -12,7 +12,7 @@ from rules.core.marks import NO_MARKS, Marks
 from rules.core.place import Place
 from rules.model.python.containers import Items, Namespace, Slot, Table
 from rules.model.python.heap import Heap
-from rules.model.python.values import NONE, SCALARS, Unknown, Val
+from rules.model.python.values import ABSENT, NONE, SCALARS, Unknown, Val
 
 
 class Scope(Namespace):
@@ -207,7 +207,18 @@ class Stream(Struct, eq=False):
 class Lazy(Struct, eq=False):
     """An import that is made when its name is first read."""
 
-    fetch: Callable[[], Val]
+    take: Callable[[], Val]
+    is_under_way: bool = False
+
+    def fetch(self) -> Val:
+        """With `from . import name` a package asks itself, and must not find this very import."""
+        if self.is_under_way:
+            return ABSENT
+        self.is_under_way = True
+        try:
+            return self.take()
+        finally:
+            self.is_under_way = False
 
 
 def class_of(data: Any) -> Class | None:

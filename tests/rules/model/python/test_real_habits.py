@@ -1,0 +1,31 @@
+"""Ways of writing that real suites have, and that once led the model astray."""
+
+from rules.model.python.record import Exhausted, Result, Trial
+from tests.rules.model.python.support import modelled, printed
+
+LARGE_PACKAGE = {f"acme/part_{number}.py": "" for number in range(50)}
+
+
+def results(files):
+    played = modelled(files, "pytest", "test_a.py")
+    assert played.all_seen(Exhausted) == []
+    return [{ending.result for ending in trial.endings} for trial in played.all_seen(Trial)]
+
+
+def test_a_large_package_imports_its_own_submodule():
+    files = {"acme/__init__.py": "from . import config", "acme/config.py": "CAP = 60"}
+    assert printed(LARGE_PACKAGE | files | {"main.py": "import acme\nprint(acme.config.CAP)"}) == ["60"]
+
+
+def test_many_fixtures_leave_room_for_the_test():
+    fixtures = "".join(f"@pytest.fixture(autouse=True)\ndef part_{number}(): yield\n" for number in range(20))
+    assert results({"test_a.py": f"import pytest\n{fixtures}def test_a(): pytest.skip()"}) == [{Result.SKIPPED}]
+
+
+def test_a_walk_through_an_unknown_tree_ends():
+    text = """
+        import library
+        def size(tree): return sum(map(size, tree.values())) if tree.is_map else size(tree.left) + size(tree.right)
+        def test_a(): assert size(library.load())
+    """
+    assert results({"test_a.py": text}) == [{Result.PASSED}]
