@@ -148,7 +148,7 @@ def why(repo: Repository, tree: str, options: Options, test: str) -> dict[str, A
 def budget(repo: Repository, tree: str, options: Options, lanes: Sequence[str] = ()) -> Budgets:
     """The caps and limits of every lane, or of those whose name or file holds one of these texts."""
     from rules.engine.analysis import open_tree
-    from rules.legacy.budgets.overview import overview
+    from rules.engine.overview import overview
 
     project = open_tree(repo, tree, options)
     return Budgets(overview(project, lanes), dict(sorted(project.unread.items())))

@@ -16,7 +16,7 @@ _PACKAGES = {
     "lost-exit-status": "legacy.verdicts",
     "vacuous-check": "legacy.verdicts",
     "loosened-tolerance": "legacy.verdicts",
-    "wall-clock-overrun": "legacy.budgets",
+    "wall-clock-overrun": "checks.budgets",
     "stale-timeout-math": "legacy.budgets",
     "timeout-inversion": "legacy.budgets",
     "unchecked-budget-input": "legacy.budgets",

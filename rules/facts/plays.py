@@ -20,6 +20,7 @@ from rules.model.world.tree import Environment, Node
 from rules.repo.project import Project
 
 Seen = TypeVar("Seen")
+_STEPS_OF_FILE = FUEL // 10
 
 
 class Colour(Enum):
@@ -113,8 +114,23 @@ def play_command(
     return Played(outcome.node, outcome.status, context.play, steps, outcome.written, outcome.stdout)
 
 
-def _played(project: Project, lane: Lane, healthy: bool, fault: Fault | None, wanted: frozenset[str] | None) -> Played:
-    context = new_context(project, healthy=healthy, fault=fault, wanted=wanted)
+def play_slowest(project: Project, lane: Lane, wanted: frozenset[str]) -> Played:
+    """Every launch may run to its cap or fail, so retries are followed."""
+    return project.derived(_played, lane, False, None, wanted, True)
+
+
+def play_slowest_test(project: Project, path: str) -> Played:
+    """Likewise for a test file that is given to pytest alone."""
+    context = new_context(project, wanted=frozenset([path]), timed=True)
+    context.play.fuel = _STEPS_OF_FILE
+    outcome = context.play.spawn([Text("pytest"), Text(path)], Place.at(path, 1), context)
+    return Played(outcome.node, outcome.status, context.play, _STEPS_OF_FILE - context.play.fuel, outcome.written)
+
+
+def _played(
+    project: Project, lane: Lane, healthy: bool, fault: Fault | None, wanted: frozenset[str] | None, timed: bool = False
+) -> Played:
+    context = new_context(project, healthy=healthy, fault=fault, wanted=wanted, timed=timed)
     # Whoever starts a script by hand may set any of its switches. A worst case is that of its defaults.
     context.play.any_caller = healthy and lane.system == "script"
     blocks = Blocks(replace(context, unheard=True))

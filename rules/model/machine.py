@@ -123,11 +123,12 @@ def new_context(
     healthy: bool = False,
     fault: Fault | None = None,
     wanted: frozenset[str] | None = None,
+    timed: bool = False,
     cwd: str | None = "",
     env: Environment | None = None,
 ) -> Context:
     """The start of a play."""
-    play = Play(spawn=spawn, healthy=healthy, fault=fault, wanted=wanted, records=True)
+    play = Play(spawn=spawn, healthy=healthy, fault=fault, wanted=wanted, timed=timed, records=True)
     return Context(project, cwd, play=play).within(env=env)
 
 

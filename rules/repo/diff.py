@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from functools import cached_property
 
 from msgspec import Struct
@@ -86,6 +87,17 @@ class Diff:
             not edit.new and place.line <= edit.new.start <= place.end_line + 1
             for edit in self.replacements(place.path)
         )
+
+    def first_changed(self, places: Iterable[Place]) -> Place | None:
+        """The line that a comment would be put on, of these in their order."""
+        candidates = list(places)
+        written = next(filter(None, map(self.changed_lines, candidates)), None)
+        return written or next(filter(self.touches, candidates), None)
+
+    def moved(self, place: Place) -> tuple[str, int]:
+        """Where a place of the base starts in the head."""
+        path = self.head_path(place.path)
+        return path, self.head_line(path, place.line)
 
     def in_hunk(self, place: Place) -> bool:
         """Whether one hunk holds all of the place, so that GitHub accepts a comment on it."""

@@ -16,7 +16,6 @@ from rules.legacy.launch.selected import selected_tests, tests_of_file
 from rules.legacy.launch.trees import root_of
 from rules.legacy.python.launch_calls import helpers_of
 from rules.legacy.suites.runners import selection_of
-from rules.model.world.budget import Reckoner
 from rules.model.world.tree import Kind, Node
 from rules.repo.project import Project
 
@@ -65,8 +64,6 @@ class Forest:
         self.project = project
         self._view = View(project, focus, base=base)
         self._tests: dict[Node, list[Node]] = {}
-        self.with_tests = Reckoner(self._tests_to_add_up)
-        self.without_tests = Reckoner()
 
     @cached_property
     def spots(self) -> list[Spot]:

@@ -7,8 +7,8 @@ from msgspec import Struct
 
 from rules.core.place import Place
 from rules.core.values import Value, merged
+from rules.facts.limits import identity_of, only_fetches, written_at
 from rules.legacy.budgets.forest import Forest, Spot
-from rules.legacy.budgets.limits import identity_of, only_fetches, written_at
 from rules.legacy.programs.python_script import script_of
 from rules.legacy.python.module import Module, argument, last_name, load
 from rules.legacy.python.values import Frame, number

@@ -3,15 +3,15 @@
 from collections import Counter
 from collections.abc import Hashable, Iterator
 
+from rules.checks.budgets.causes import one_for_each_cause
 from rules.checks.rule import Example, Rule
 from rules.core.finding import Defect, Severity, Undecided
 from rules.core.place import Place
 from rules.core.prose import code, duration, figure
+from rules.facts.limits import holder, identity_of, label, line_at, lines_of, written_at
 from rules.facts.view import Change, View
-from rules.legacy.budgets.causes import one_for_each_cause
 from rules.legacy.budgets.forest import forest_of, unread_doubts
 from rules.legacy.budgets.inversions import Nesting, nestings_in
-from rules.legacy.budgets.limits import first_changed, holder, identity_of, label, line_at, lines_of, moved, written_at
 from rules.legacy.budgets.units import has_known_unit, timedelta_mistakes, unit_mistake
 from rules.model.world.tree import Kind, Limit
 from rules.repo.diff import Diff
@@ -46,11 +46,11 @@ def check(view: View) -> Iterator[Defect | Undecided]:
 
 
 def _is_touched(defect: Defect, change: Change | None) -> bool:
-    return change is None or first_changed(change.diff, (defect.place, *defect.blame)) is not None
+    return change is None or change.diff.first_changed((defect.place, *defect.blame)) is not None
 
 
 def _cause(defect: Defect, change: Change | None) -> Hashable:
-    return (change and first_changed(change.diff, (defect.place, *defect.blame))) or defect.place
+    return (change and change.diff.first_changed((defect.place, *defect.blame))) or defect.place
 
 
 def _undecided(nesting: Nesting) -> Undecided:
@@ -89,7 +89,7 @@ def _new_or_worse(inverted: list[Nesting], change: Change) -> list[Nesting]:
     files = {diff.base_path(limit.place.path) for nesting in inverted for limit in (nesting.inner, nesting.outer)}
     before: dict[Hashable, float] = {}
     for old in nestings_in(forest_of(View(change.base, diff.touched | files))):
-        inner, outer = moved(diff, written_at(old.inner)), moved(diff, written_at(old.outer))
+        inner, outer = diff.moved(written_at(old.inner)), diff.moved(written_at(old.outer))
         for key in ((inner[0], outer[0], old.names), (inner, outer), _by_name(old)) if old.is_inverted else ():
             before[key] = max(before.get(key, 0), old.ratio or 0)
 

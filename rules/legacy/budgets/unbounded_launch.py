@@ -6,6 +6,7 @@ from posixpath import commonpath
 
 from msgspec import Struct
 
+from rules.checks.budgets.causes import one_for_each_cause
 from rules.checks.rule import Example, Rule
 from rules.core import roles
 from rules.core.finding import Defect, Severity, Undecided
@@ -14,10 +15,9 @@ from rules.core.prose import code, duration
 from rules.core.regex import regex
 from rules.core.values import HOLE
 from rules.facts.lanes import Lane
+from rules.facts.limits import holder, label
 from rules.facts.view import Change, View
-from rules.legacy.budgets.causes import one_for_each_cause
 from rules.legacy.budgets.forest import Forest, Spot, forest_of, starts_ranks, unread_doubts
-from rules.legacy.budgets.limits import first_changed, holder, label, moved
 from rules.legacy.launch.trees import root_of
 from rules.model.world.tree import Kind, Limit, Node
 from rules.repo.project import Project
@@ -59,7 +59,7 @@ def check(view: View) -> Iterator[Defect | Undecided]:
     defects = [
         defect
         for defect in map(_defect, launches)
-        if change is None or first_changed(change.diff, (defect.place, *defect.blame))
+        if change is None or change.diff.first_changed((defect.place, *defect.blame))
     ]
     # One limit on the job mends all of its launches, and the jobs of one file lack it for one reason.
     yield from one_for_each_cause(defects, lambda defect: defect.related[0].path, lambda other: [other.place])
@@ -126,7 +126,7 @@ def _new(launches: list[_Launch], change: Change) -> list[_Launch]:
         files.update(sorted(others, key=lambda path: -len(commonpath([path, tests[0]])))[:_MAX_NEIGHBOURS])
     before = list(_unbounded(forest_of(View(change.base, diff.touched | files))))
     names = {(diff.head_path(old.spot.node.place.path), old.names) for old in before}
-    lines = {moved(diff, old.spot.node.place) for old in before}
+    lines = {diff.moved(old.spot.node.place) for old in before}
     jobs = {(diff.head_path(old.lane.path), old.lane.job) for old in before}
     left = {job for job in jobs if job[0] in diff.touched} - {(each.lane.path, each.lane.job) for each in launches}
     relocated = {old.spot.node.name for old in before if (diff.head_path(old.lane.path), old.lane.job) in left}

@@ -9,8 +9,8 @@ from msgspec import Struct
 from rules.core.place import Place
 from rules.core.prose import code, duration, figure
 from rules.core.regex import regex
+from rules.facts.limits import line_at, variable_at
 from rules.legacy.budgets.figures.timed_lines import python_times
-from rules.legacy.budgets.limits import line_at, variable_at
 from rules.legacy.python.module import last_name, load
 from rules.legacy.python.values import Frame, number
 from rules.model.world.tree import Kind, Limit, Node

@@ -11,6 +11,7 @@ from functools import lru_cache
 from itertools import islice, takewhile
 
 from rules.core.regex import regex
+from rules.model.python.finder import find_module
 from rules.repo.project import Project
 from rules.syntax.yaml_nodes import Yaml
 
@@ -19,8 +20,9 @@ _FOLLOWED = (*SHELL_SUFFIXES, ".py", ".yml", ".yaml", ".json", ".txt", ".list", 
 _TOOL_FILES = {"make": ("Makefile", "GNUmakefile", "makefile"), "tox": ("tox.ini",), "nox": ("noxfile.py",)}
 _NAME = regex(r"([\w.+/-]+)([$*]?)")
 _COMMENT_LINE = regex(r"^[ \t]*#.*", re.MULTILINE)
-_IMPORT = regex(r"^(?:from|import) +\.*([\w.]+)", re.MULTILINE)
-_TEST_MODULE = regex(r"(^|/)(test_[^/]*|[^/]*_test|setup|__init__)\.py$")
+_IMPORT = regex(r"^[ \t]*(?:import +([\w.]+)|from +([\w.]+) +import +(\([^)]{0,2000}|.*))", re.MULTILINE)
+_MODULE_RUN = regex(r"-m +([\w.]+)")
+_TEST_MODULE = regex(r"(^|/)(test_[^/]*|[^/]*_test|setup)\.py$")
 _WORKFLOWS = ".github/workflows/"
 _CALLED_WORKFLOW = regex(r"uses: *[\"']?\./(\.github/workflows/[\w.-]+)")
 _DOCSTRING = regex(r'^ *""".*?"""', re.MULTILINE | re.DOTALL)
@@ -79,21 +81,28 @@ def _named_in_file(project: Project, path: str) -> frozenset[str]:
     text, folder = project.text(path, needed=False) or "", posixpath.dirname(path)
     if path.startswith(_WORKFLOWS):
         return frozenset((*files_named(project, _without_path_filters(text), folder), *_CALLED_WORKFLOW.findall(text)))
-    return frozenset(
-        _named_in_python(project, text, folder) if path.endswith(".py") else files_named(project, text, folder)
-    )
+    return frozenset(_named_in_python(project, path) if path.endswith(".py") else files_named(project, text, folder))
 
 
-def _named_in_python(project: Project, text: str, folder: str) -> Iterator[str]:
+def _named_in_python(project: Project, script: str) -> Iterator[str]:
     """A module that neither launches anything nor holds a table of limits leads only to the data that it reads."""
+    text, folder = project.text(script, needed=False) or "", posixpath.dirname(script)
     named = list(files_named(project, _DOCSTRING.sub("", text), folder))
     if not _LAUNCHES.search(text):
         named = [path for path in named if not path.endswith((".py", *SHELL_SUFFIXES))]
-    modules = (f"{module.replace('.', '/')}.py" for module in _IMPORT.findall(text))
-    near = (posixpath.join(start, module) for module in modules for start in (folder, ""))
-    for path in (*filter(project.__contains__, near), *named):
+    for path in (*imported_by(project, script), *named):
         if project.is_harness(path) or path.startswith(f"{folder}/"):
             yield path
+
+
+def imported_by(project: Project, path: str) -> list[str]:
+    """The repository's modules that a Python file's import statements name."""
+    found = []
+    for plain, package, names in _IMPORT.findall(project.text(path, needed=False) or ""):
+        start = package if package.endswith(".") else f"{package}."
+        members = [start + name for name in re.findall(r"\w+", names)[:_MAX_ALIKE]]
+        found += [find_module(project, dotted, path) for dotted in (plain or package, *members)]
+    return [module for module in dict.fromkeys(found) if module]
 
 
 def _without_path_filters(workflow: str) -> str:
@@ -102,7 +111,9 @@ def _without_path_filters(workflow: str) -> str:
 
 def files_named(project: Project, text: str, folder: str = "") -> Iterator[str]:
     """The files that the text names directly. No command runs a workflow, so those are left out."""
-    return (path for path in _files_in_words(project, text, folder) if not path.startswith(_WORKFLOWS))
+    stems = (name.replace(".", "/") for name in _MODULE_RUN.findall(text))
+    run = (path for stem in stems for path in (f"{stem}.py", f"{stem}/__main__.py") if path in project)
+    return (path for path in (*_files_in_words(project, text, folder), *run) if not path.startswith(_WORKFLOWS))
 
 
 @lru_cache(maxsize=1024)

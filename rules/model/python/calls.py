@@ -1,7 +1,7 @@
 """Calls: of the program's functions and classes, of the model's own, and of what is unknown."""
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from math import prod
 
 from rules.core.marks import Gap, gaps_in
@@ -24,7 +24,7 @@ from rules.model.python.objects import (
     builtin_class,
 )
 from rules.model.python.paths import How, OutOfStepsError
-from rules.model.python.record import GuardedCall
+from rules.model.python.record import Entrusted, GuardedCall
 from rules.model.python.spoiling import spoil
 from rules.model.python.survey import is_generator, parameter_names
 from rules.model.python.values import (
@@ -48,6 +48,7 @@ from rules.model.world.faults import CallFault
 
 _MAX_DEPTH = 240
 _MAX_WAYS = 16
+_SHORTEST_CAP = 10
 _STEPS_OF_DISTANT_CALL = 2_000
 _FILES_OF_DISTANT_CALL = 3
 
@@ -110,11 +111,20 @@ def call_unknown(it: Walker, callee: Val, arguments: Arguments) -> Val:
     if effects.may_act(data.name):
         if it.is_consequence(marks):
             it.escapes.append(marks)
+        if gaps and _holds_timed_command(given):
+            it.note(Entrusted(gaps[0]))
         spoil(it, [*data.aliases, *given], marks)
         if (receiver := data.of) and receiver.kind is None and (not receiver.name or "()" in receiver.name):
             receiver.derived, receiver.choice = {}, None  # a method may change its object
     name = f"{data.name}()" if data.name else ""
     return Val(Unknown(name, effects.result_kind(data.name), mutables([callee, *given]), data.own), (), marks)
+
+
+def _holds_timed_command(values: Sequence[Val]) -> bool:
+    if not any(type(value.data) in (int, float) and value.data >= _SHORTEST_CAP for value in values):
+        return False
+    lists = (value.data.content[:4] for value in values if type(value.data) is Items)
+    return any(type(word.data) is str and "/" in word.data for words in lists for word in words)
 
 
 def _at_the_boundary(it: Walker, name: str, own: bool, gap: Gap | None) -> None:

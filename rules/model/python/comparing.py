@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from rules.core.values import HOLE
+from rules.model.python import effects
 from rules.model.python.containers import Items, Table
 from rules.model.python.heap import Choice
 from rules.model.python.objects import Bound, Class, Instance, Stream, unwrapped
@@ -207,6 +208,8 @@ def equal(it: Walker, left: Val, right: Val) -> Val:
 
 def _equal_to_unknown(it: Walker, subject: Val, other: Val) -> Val:
     data: Unknown = subject.data
+    if effects.is_function(data.name) and type(other.data) is not Unknown:
+        return FALSE
     if data.kind in (int, bool) and type(other.data) in _NUMBERS:
         if other.data == 0:
             return opposite(it, subject)

@@ -35,6 +35,10 @@ def is_check(name: str) -> bool:
     return name.rpartition(".")[2].startswith("assert")
 
 
+def is_function(name: str) -> bool:
+    return name in _RESULT_KINDS or (name.startswith(("torch.cuda.get_", "torch.cuda.is_")) and "(" not in name)
+
+
 def result_kind(name: str) -> type | None:
     return _RESULT_KINDS.get(name)
 

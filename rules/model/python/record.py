@@ -1,5 +1,6 @@
 """What the interpreter leaves in `Play.seen`, and the marks that say how a fault travelled."""
 
+from collections.abc import Callable
 from enum import Enum, auto
 from typing import Literal
 
@@ -132,3 +133,17 @@ class Gate(Struct, frozen=True):
     holds: bool | None
     marks: Marks
     reason: str
+
+
+class Offer(Struct, frozen=True, eq=False):
+    """What a test runner selects, whether or not it is entered."""
+
+    node: Node
+    files: Callable[[frozenset[str] | None], list[str]]
+    """Gives those among the given ones, or all."""
+
+
+class Entrusted(Struct, frozen=True):
+    """Unknown code is handed a figure and a command, and so may launch the one under the other."""
+
+    gap: Gap

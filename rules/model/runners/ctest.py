@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from rules.core.logic import all_of, negated
 from rules.core.regex import regex
 from rules.core.values import HOLE, Value
 from rules.model.native.cmake.model import Build, CTest
@@ -64,10 +65,16 @@ def is_selected(test: CTest, flags: Flags) -> bool | None:
         (LABEL_FILTERS, labels, True),
         (_LABEL_EXCLUDES, labels, False),
     ):
-        for pattern in flags.all(*names):
-            hits = [None if HOLE in text else found(pattern.data, text) for text in texts]
-            answers.append(wanted if True in hits else None if None in hits or test.uncertain else not wanted)
+        # Of several filters on names only the last holds, and several on labels must all match.
+        patterns = flags.all(*names)[0 if texts is labels else -1 :]
+        fits = all_of(_matches_any(pattern.data, texts, test) for pattern in patterns)
+        answers += [fits if wanted else negated(fits)] if patterns else []
     return False if False in answers else None if None in answers else True
+
+
+def _matches_any(pattern: str, texts: Sequence[str], test: CTest) -> bool | None:
+    hits = [None if HOLE in text else found(pattern, text) for text in texts]
+    return True if True in hits else None if None in hits or test.uncertain else False
 
 
 def run_ctest(node: Node, context: Context) -> Outcome:

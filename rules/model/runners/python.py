@@ -75,6 +75,12 @@ def _run_file(
     node: Node, context: Context, path: str, argv: Sequence[Text], folder: str | None, package: str
 ) -> Outcome:
     context.note(path)
+    if (
+        context.play.timed
+        and _is_under_test(context)
+        and "timeout" not in (context.project.text(path, needed=False) or "")
+    ):
+        return unknown_program(node, context)
     running = [key for key in context.stack if key.endswith(".py")]
     inner = context.entering(path) if len(running) < _MAX_NESTED_SCRIPTS else None
     source = context.project.parsed(path, Source, needed=False) if inner else None
@@ -90,6 +96,10 @@ def _run_file(
     node.children += [script] if script.children else []
     node.opaque = script.opaque
     return replace(outcome, node=node)
+
+
+def _is_under_test(context: Context) -> bool:
+    return any(key.startswith(("pytest ", "unittest ")) for key in context.stack)
 
 
 def _run_code(node: Node, context: Context, code: Text, argv: Sequence[Text]) -> Outcome:

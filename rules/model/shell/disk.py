@@ -49,6 +49,7 @@ def write(shell: "Shell", spelled: str, name: Text, lines: Lines, *, appends: bo
     if not ("GITHUB_OUTPUT" in spelled and _are_unread_outputs(shell, lines)):
         shell.escaped |= {mark for mark in marks_of(lines) | shell.state.control if isinstance(mark, Run)}
     key = shell.file_key(name)
+    shell.context.note_writing(key.removeprefix(FILE), shell.place)
     lines = tuple(decided_by(line, shell.state.control) for line in lines)
     if name.data.startswith(RUNNER_FOLDER):
         lines = tuple(line.marked([Setting(line.data.partition("=")[0])] if "=" in line.data else []) for line in lines)

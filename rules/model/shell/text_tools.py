@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 _ALWAYS_PASS = ("echo", "printf", "pwd", "dirname", "basename", "date", "hostname", "wc", "tr", "tee", "seq")
 _JUDGES = ("grep", "egrep", "diff", "cmp", "awk", "jq")
+_QUIET = ("mkdir", "rmdir", "rm", "cp", "mv", "ln", "touch", "chmod", "chown", "sync")
 _UNMODELLED = (
     "date hostname uptime uname whoami id df du free ps top nproc lscpu mkdir rmdir rm cp mv ln chmod chown "
     "touch tar gzip zip unzip kill pkill killall ulimit umask printenv sync stat diff cmp bc "
@@ -42,7 +43,8 @@ def run_tool(shell: "Shell", run: Run) -> Status:
         except TooHardError:
             shell.assign(args[1].data, derived(HOLE, args))
         return PASSED
-    if state.stdout is None and run.name not in ("tee", *_JUDGES):
+    is_quiet = run.name in _QUIET and not any(arg.data.startswith("-") and "v" in arg.data for arg in args)
+    if is_quiet or (state.stdout is None and run.name not in ("tee", *_JUDGES)):
         return PASSED if run.name in _ALWAYS_PASS else shell.assumed()
     given = marks_of([*args, *(line for arg in args for line in shell.written(arg) or ())])
     if run.name not in _PRINTERS:

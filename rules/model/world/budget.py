@@ -1,14 +1,15 @@
 """The worst-case time of a node: what its caps add up to when every one of them is used in full."""
 
-from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from rules.core.marks import Gap, gaps_in
 from rules.core.place import Place
+from rules.core.prose import code
 from rules.core.values import Value, merged
-from rules.model.world.tree import Kind, Node, Order
+from rules.model.world.tree import Kind, Limit, Node, Order
 
 _QUERIES = (
     *("nvidia-smi", "rocm-smi", "amd-smi", "rocminfo", "rocm_agent_enumerator", "npu-smi", "xpu-smi", "hl-smi"),
@@ -35,7 +36,7 @@ class Term(Struct, frozen=True):
 class Budget(Struct, frozen=True, dict=True):
     terms: tuple[Term, ...] = ()
     """In the order in which they run, along the longest path."""
-    unknown: tuple[Place, ...] = ()
+    unknown: tuple[Gap, ...] = ()
     """Caps and counts that are set but cannot be worked out. With any, `seconds` is only a lower bound."""
     uncapped: tuple[Node, ...] = ()
     """The commands that no cap covers."""
@@ -45,8 +46,10 @@ class Budget(Struct, frozen=True, dict=True):
         return sum(term.seconds for term in self.terms)
 
 
-Extra = Callable[[Node], Sequence[Node]]
-"""Gives what a command runs besides its children, such as the tests that a test runner selects."""
+def gap_of(limit: Limit) -> Gap:
+    """Why a limit's value is unknown."""
+    causes = "".join(f": {gap.reason}" for gap in gaps_in(limit.marks)[:1])
+    return Gap(limit.place, f"the value of {code(limit.name)} cannot be worked out{causes}")
 
 
 def worst_case(node: Node) -> Budget:
@@ -57,19 +60,17 @@ def worst_case(node: Node) -> Budget:
 class Reckoner:
     """Works out budgets, each subtree's once."""
 
-    def __init__(self, extra: Extra = lambda node: ()) -> None:
-        self._extra = extra
+    def __init__(self) -> None:
         self._known: dict[Node, Budget] = {}
 
     def inside(self, node: Node) -> Budget:
         if node not in self._known:
-            self._known[node] = Budget(unknown=(node.place,))  # stays so for a test that leads back to itself
             self._known[node] = self._inside(node)
         return self._known[node]
 
     def _inside(self, node: Node) -> Budget:
-        parts = [self.spent_on(child) for child in (*node.children, *self._extra(node)) if not child.detached]
-        unknown = merged(*(part.unknown for part in parts))
+        parts = [self.spent_on(child) for child in node.children if not child.detached]
+        unknown = tuple(dict.fromkeys(gap for part in parts for gap in part.unknown))
         uncapped = tuple(command for part in parts for command in part.uncapped)
         if node.pause:
             return Budget((Term(node, node.pause, waits=True),))
@@ -83,8 +84,9 @@ class Reckoner:
         """What the node costs its parent: every run of it, each held to its limit."""
         once = self._queued(node, self._capped(node))
         if node.times is None:
-            counted = (node.place,) if any(not term.node.pause for term in once.terms) else ()  # polling is no cap
-            return Budget((), merged(once.unknown, counted), once.uncapped)
+            gap = Gap(node.place, "how often the capped commands here run cannot be worked out")
+            counted = (gap,) if any(not term.node.pause for term in once.terms) else ()  # polling is no cap
+            return Budget((), (*once.unknown, *counted), once.uncapped)
         if node.times.data == 1 and not node.reasons and not node.times.origins:
             return once
         count, reasons = node.times.data, (*node.reasons, *node.times.origins)
@@ -93,14 +95,14 @@ class Reckoner:
 
     def _capped(self, node: Node) -> Budget:
         inner, limit = self.inside(node), node.limit
-        if limit is None or limit.platform_default or _only_asks(node):
+        if limit is None or _only_asks(node):
             return inner
-        if limit.per_test:  # a blanket limit is no budget, but it does cut a longer sum short
-            is_cut = node.kind is Kind.TEST and limit.seconds and inner.seconds > limit.seconds.data
-            if not is_cut:
+        if limit.per_test or limit.platform_default:  # a blanket limit is no budget, but it does cut a longer sum short
+            applies = node.kind is Kind.TEST or not limit.per_test
+            if not (applies and limit.seconds and inner.seconds > limit.seconds.data):
                 return inner
         if limit.seconds is None:
-            return Budget(unknown=(limit.place,))
+            return Budget(unknown=(gap_of(limit),))
         is_filled = inner.uncapped or inner.unknown or all(term.waits for term in inner.terms)
         if is_filled or inner.seconds >= limit.seconds.data:
             return Budget((Term(node, Value(limit.seconds.data, merged(limit.seconds.origins, [limit.place]))),))
@@ -111,7 +113,7 @@ class Reckoner:
         if (queue := node.queue_limit) is None:
             return run
         if queue.seconds is None:
-            return replace(run, unknown=(*run.unknown, queue.place))
+            return replace(run, unknown=(*run.unknown, gap_of(queue)))
         return replace(run, terms=(Term(node, queue.seconds, waits=True), *run.terms))
 
 

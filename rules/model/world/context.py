@@ -12,7 +12,7 @@ from rules.core.marks import NO_MARKS, Happening, Marks
 from rules.core.place import Place
 from rules.core.values import HOLE, ROOT
 from rules.model.world.faults import Fault
-from rules.model.world.outcome import Outcome
+from rules.model.world.outcome import Outcome, Wrote
 from rules.model.world.texts import Lines, Text
 from rules.model.world.tree import Environment, Node
 from rules.repo.project import Project, repository_path
@@ -43,6 +43,8 @@ class Play(Struct):
     """How often `spawn` has answered with the fault."""
     records: bool = False
     """Each shell adds a `Record` of its assignments, sums, loops and branches to `seen`."""
+    timed: bool = False
+    """Only time is asked about. So a Python script that a test starts is entered only if it may set a limit."""
     any_caller: bool = False
     """Nothing is known of who starts the root, so a variable's default rules out no branch."""
     switches: frozenset[str] = frozenset()
@@ -97,6 +99,9 @@ class Context(Struct, frozen=True):
 
     def note(self, path: str) -> None:
         self.play.files.add(path)
+
+    def note_writing(self, key: str, place: Place) -> None:
+        self.play.seen.append(Wrote(key, place, self.stack[-1] if self.stack else ""))
 
     def within(self, *, env: Environment | None = None, **changes: Any) -> "Context":
         """A copy with these fields changed, and with `env` added to the environment."""

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from msgspec import Struct, field
 
 from rules.core.marks import NO_MARKS, Marks
+from rules.core.place import Place
 from rules.model.world.texts import Lines, Status
 from rules.model.world.tree import Node
 
@@ -21,3 +22,12 @@ class Outcome(Struct, frozen=True, kw_only=True):
     """The files that it leaves changed, by their absolute or rooted path, each with all of its content."""
     missing: bool = False
     """The program that was named is not installed."""
+
+
+class Wrote(Struct, frozen=True):
+    """For `Play.seen`: a file is written."""
+
+    key: str
+    place: Place
+    script: str
+    """The innermost one that is running. Empty in a step of a CI job."""

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from rules.core.place import Place
+from rules.core.regex import regex
 from rules.core.values import HOLE, ROOT, Value
 from rules.model.ci.blocks import STRICT, Blocks, snippet
 from rules.model.ci.data import as_list, as_text, leaves
@@ -15,6 +16,8 @@ from rules.repo.project import Project
 from rules.syntax.yaml_nodes import Yaml
 
 _BUILT_IN = {"CI": Value("true"), "GITHUB_ACTIONS": Value("true"), "GITHUB_WORKSPACE": Value(ROOT)}
+_HOSTED = regex(r"(ubuntu|windows|macos)-(latest|[\d.]+)(-arm)?")
+"""GitHub's own runners, which end a job after 6 hours whatever it asks for."""
 _TIMEOUT_IN_MINUTES = ("pytorch/test-infra/",)
 """Shared workflows whose `timeout` input is known to be minutes."""
 
@@ -46,6 +49,8 @@ def lay_out(job: Job, blocks: Blocks) -> Node:
         return _foreign_call(job, root, blocks)
     minutes = spec["timeout-minutes"]
     stated = limit_from(contexts.read(minutes), minutes.place, "timeout-minutes", MINUTE)
+    if stated and stated.seconds and stated.seconds.data > 6 * HOUR and all(map(_HOSTED.fullmatch, job.runner)):
+        stated = Limit(Value(6 * HOUR, (spec["runs-on"].place,)), spec["runs-on"].place, "runs-on")
     root.limit = stated or platform_default(6 * HOUR, job.place, "timeout-minutes")
     steps = Steps(
         project=job.project,

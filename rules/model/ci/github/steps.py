@@ -15,6 +15,7 @@ from rules.model.ci.blocks import BARE, ERREXIT, STRICT, Blocks, Shell, shell_fr
 from rules.model.ci.data import Record, as_text, as_word, record
 from rules.model.ci.github.expressions import Contexts, condition_of
 from rules.model.ci.github.guards import Guard, guard_of, in_branches
+from rules.model.ci.github.overlaps import Overlaps
 from rules.model.ci.github.progress import ASKS_FOR_STATUS, Progress, SkippedStep
 from rules.model.ci.lane import Fuel
 from rules.model.ci.limits import MINUTE, attempts, limit_from
@@ -69,7 +70,10 @@ class Steps(Struct, frozen=True, kw_only=True):
     def lay_out(self, steps: Yaml, outer: Contexts, outer_env: Environment) -> list[Node]:
         guarded: list[tuple[Guard, Node]] = []
         progress = Progress(self.blocks.play)
-        for spec in (each for listed in steps for each in listed["parallel"] or [listed] if each.fields):
+        overlaps = Overlaps()
+        for spec, listed in ((each, entry) for entry in steps for each in entry["parallel"] or [entry]):
+            if not spec.fields or overlaps.ends_at(spec):
+                continue
             so_far, inherited = outer.having(**progress.contexts()), {**outer_env, **self.blocks.exported}
             own = variables(so_far.having(env=record(inherited, complete=False)), spec["env"])
             pasted = {name: progress.marks_in(spec["env"][name].text or "", inherited) for name in own}
@@ -85,7 +89,8 @@ class Steps(Struct, frozen=True, kw_only=True):
                 if runs is None:
                     control |= {Gap(spec["if"].place, f"{code(written)} is decided only when the job runs")}
                 step = self._run(spec, contexts, env, progress, control, surely=bool(runs))
-                guarded.append((guard_of(condition, contexts), step))
+                if placed := overlaps.place(step, spec, listed):
+                    guarded.append((guard_of(condition, contexts), placed))
         return in_branches(guarded)
 
     def _run(

@@ -13,7 +13,7 @@ from rules.core.values import ROOT, Value
 from rules.model.ci.blocks import STRICT, Blocks
 from rules.model.ci.gitlab.merging import Configuration, overlaid
 from rules.model.ci.lane import MAX_ROWS, Fuel, Lane, Trigger, unreadable_lane
-from rules.model.ci.limits import platform_default
+from rules.model.ci.limits import MINUTE, platform_default
 from rules.model.ci.variables import expanded, texts, with_variables
 from rules.model.shell.run import Snippet
 from rules.model.world.tree import Environment, Kind, Limit, Loss, Node
@@ -27,6 +27,14 @@ _DURATION_PART = regex(
     r"(\d{1,9}(?:\.\d{1,9})?) *(s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?)?(?![a-z])"
 )
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+
+
+def _limit_of_after_script(env: Environment, place: Place) -> Limit:
+    name = "RUNNER_AFTER_SCRIPT_TIMEOUT"
+    if (word := env.get(name)) is None:
+        return platform_default(5 * MINUTE, place, name)
+    seconds = duration_seconds(word.data)
+    return Limit(Value(seconds, word.origins) if seconds else None, next(iter(word.origins), place), name)
 
 
 def pipeline_files(project: Project) -> list[str]:
@@ -149,6 +157,7 @@ class _Job(Struct, frozen=True):
             if pieces := [Snippet(line.text or "", line.place) for line in self._lines(*keys)]:
                 step = Node(kind=Kind.STEP, name=name, place=self.spec[name].place, symbol=self.name, env=env)
                 step.children = [blocks.run(pieces, env, "", STRICT)]
+                step.limit = _limit_of_after_script(env, step.place) if name == "after_script" else None
                 root.children.append(step)
         return root
 

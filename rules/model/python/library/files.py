@@ -64,6 +64,7 @@ def write(it: Walker, name: str, piece: Val, *, appends: bool = True) -> None:
     key = _key(it, name)
     held = it.files.content.get(key)
     if not (appends and held and hasattr(held.data, "items")):
+        it.context.note_writing(key, it.place)
         kept = _earlier(it, key) if appends else None
         it.heap.edit(it.files)[key] = held = it.new_list(kept or [])
     if piece.data != "":

@@ -16,7 +16,7 @@ from rules.model.python.library.crossing import item_of
 from rules.model.python.library.processes import written_files
 from rules.model.python.objects import Instance, Module
 from rules.model.python.process import STEPS_OF_PROCESS, ends_within, paid_for
-from rules.model.python.record import Ending, Result, Trial
+from rules.model.python.record import Ending, Offer, Result, Trial
 from rules.model.python.values import Val, is_counted, present
 from rules.model.python.walker import Frame
 from rules.model.runners.pytest.configuration import folders_above
@@ -33,12 +33,14 @@ from rules.repo.project import Project
 
 STEPS_OF_SESSION = 2 * STEPS_OF_PROCESS
 FEW_FILES = 8
+_SHARD_TOTALS = ("--splits", "--num-shards", "--test-group-count")
 
 
 def run_pytest(node: Node, context: Context) -> Outcome:
     selection = Selection(context, node.argv[1:])
     node.limit = _blanket_limit(selection, node.place)
     wanted = context.play.wanted
+    context.play.seen += [] if only_lists(node) else [Offer(node, selection.files)]
     paths = [] if only_lists(node) or wanted == frozenset() else selection.files(wanted)
     inner = context.entering(f"pytest {len(context.stack)}")
     if not paths or inner is None or (wanted is None and len(paths) > FEW_FILES):
@@ -46,14 +48,25 @@ def run_pytest(node: Node, context: Context) -> Outcome:
     is_whole = not selection.is_open and (wanted is None or paths == selection.files(None))
     session = Session(inner, selection, node.limit)
     outcome = session.play(node, paths)
-    workers = selection.arguments.last("-n")
-    node.order = Order.PARALLEL if workers and workers.data not in ("0", "1") else Order.SEQUENCE
+    node.order = _order_of(selection)
+    for test in node.children if node.order is not Order.SEQUENCE else ():
+        test.times = Value(1)  # its cases are shared out too
     if outcome is None:
         return not_followed(node, context, "the suite is too long to follow")
     rest = unknown_program(node, context)
     return replace(
         rest, status=outcome.status if is_whole else outcome.status.and_then(rest.status), written=outcome.written
     )
+
+
+def _order_of(selection: Selection) -> Order:
+    """Of the tests that a shard or an unknown filter may select, no two are sure to run in one job."""
+    given = selection.arguments
+    if (workers := given.last("-n")) and workers.data not in ("0", "1"):
+        return Order.PARALLEL
+    is_sharded = any(word.data != "1" for name in _SHARD_TOTALS for word in given.all(name))
+    is_filtered = any(HOLE in word.data for name in ("-k", "-m") for word in given.all(name))
+    return Order.ALTERNATIVES if is_sharded or is_filtered else Order.SEQUENCE
 
 
 def _blanket_limit(selection: Selection, place: Place) -> Limit | None:
@@ -76,6 +89,8 @@ class Session:
         self._selection = selection
         self.suite = Suite(it, of_pytest=True, configuration=selection.configuration)
         self.suite.limit = limit
+        if (reruns := selection.arguments.last("--reruns")) and reruns.data.isdecimal():
+            self.suite.reruns = Value(int(reruns.data[:9]), reruns.origins)
         self._plugins: dict[str, list[Val]] = {}
         """By `conftest.py`: its module and those of its plugins. Empty if it does not load."""
         self._stopped: Trial | None = None

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from rules.core.marks import Gap
 from rules.core.place import Place
-from rules.core.values import ROOT, Value
+from rules.core.values import ROOT, Value, merged
 from rules.model.python import texts
 from rules.model.python.library.processes import seconds_of
 from rules.model.python.objects import Instance, Module
@@ -51,6 +51,8 @@ class Suite:
         self.trials: list[Trial] = []
         self.limit: Limit | None = None
         """For each test that sets none of its own."""
+        self.reruns = Value(0)
+        """Likewise."""
         self._kept = it.new_dict({})
 
     def session(self, name: str, *arguments: Val) -> Val:
@@ -149,23 +151,45 @@ class Suite:
         if not all(ending.result is Result.SKIPPED for ending in trial.endings) or children:
             trial.node = Node(kind=Kind.TEST, name=item.name, place=place, symbol=item.found.function.symbol)
             trial.node.children, trial.node.times, trial.node.limit = children, item.count, self._limit_of(item)
+            trial.node = self._with_reruns(item, trial.node)
             if trial.node.children or trial.node.limit:
                 it.timeline.add(it.heap, trial.node)
         return trial
 
-    def _limit_of(self, item: Item) -> Limit | None:
+    def _setting(self, item: Item, name: str, keyword: str) -> tuple[Val, Val] | None:
+        """The closest mark of this name, and its first argument."""
         it = self.it
-        mark = present(it.method(item.value, "get_closest_marker", Val("timeout"))) if self.of_pytest else NONE
+        mark = present(it.method(item.value, "get_closest_marker", Val(name))) if self.of_pytest else NONE
         if type(mark.data) is not Instance:
+            return None
+        given = [*it.items(it.attribute(mark, "args")), it.method(it.attribute(mark, "kwargs"), "get", Val(keyword))]
+        return mark, given[0]
+
+    def _place_of(self, mark: Val, item: Item) -> Place:
+        site = self.it.attribute(mark, "at").data
+        return site.place if type(site) is Site else item.found.place
+
+    def _limit_of(self, item: Item) -> Limit | None:
+        if (setting := self._setting(item, "timeout", "timeout")) is None:
             return self.limit
-        given = [*it.items(it.attribute(mark, "args")), it.method(it.attribute(mark, "kwargs"), "get", Val("timeout"))]
-        seconds = seconds_of(given[0])
+        it, (mark, given) = self.it, setting
+        seconds = seconds_of(given)
         if seconds and seconds.data == 0:
             return None
-        site = it.attribute(mark, "at").data
-        return Limit(
-            seconds, site.place if type(site) is Site else item.found.place, "pytest.mark.timeout", marks=given[0].marks
-        )
+        own = it.items(it.call(it.library("pytest", "marks_of"), item.found.value))
+        is_blanket = not any(one.data is mark.data for one in own)
+        place = self._place_of(mark, item)
+        return Limit(seconds, place, "pytest.mark.timeout", per_test=is_blanket, marks=given.marks)
+
+    def _with_reruns(self, item: Item, node: Node) -> Node:
+        """As pytest-rerunfailures has it."""
+        reruns = self.reruns
+        if setting := self._setting(item, "flaky", "reruns"):
+            given, place = setting[1].data, self._place_of(setting[0], item)
+            reruns = Value(given if type(given) is int else 1, merged(setting[1].origins, [place]))
+        if node.times and reruns.data > 0:
+            node.times = Value(node.times.data * (reruns.data + 1), merged(node.times.origins, reruns.origins))
+        return node
 
     def attempt(self, name: str, place: Place, kind: TrialKind, action: Action, *, quiet: bool = False) -> Trial | None:
         """Runs the action as a trial, and goes on from all its ends. If `quiet`, only what stops it is recorded."""

@@ -12,6 +12,7 @@ from rules.model.python import finder
 from rules.model.python.imports import module_at
 from rules.model.python.interpreter import Interpreter
 from rules.model.python.process import STEPS_OF_PROCESS, ends_within, paid_for
+from rules.model.python.record import Offer
 from rules.model.runners.pytest.libraries import LIBRARIES
 from rules.model.runners.pytest.selecting import fits
 from rules.model.runners.pytest.session import FEW_FILES, module_name
@@ -29,6 +30,8 @@ _VALUED = ("-s", "--start-directory", "-p", "--pattern", "-t", "--top-level-dire
 def run_unittest(node: Node, context: Context, words: Sequence[Text]) -> Outcome:
     targets = _targets(context, words)
     wanted = context.play.wanted
+    offer = Offer(node, lambda among: [path for path in dict(targets) if among is None or path in among])
+    context.play.seen.append(offer)
     entered = [(path, name) for path, name in targets if wanted is None or path in wanted]
     inner = context.entering(f"unittest {len(context.stack)}")
     if not entered or inner is None or (wanted is None and len(entered) > FEW_FILES):

@@ -42,13 +42,13 @@ def capped(seconds, *children, **more):
 )
 def test_worst_case(node, total):
     budget = worst_case(group(node))
-    assert (budget.seconds, budget.unknown) == (total, ())
+    assert (budget.seconds, tuple(gap.place for gap in budget.unknown)) == (total, ())
 
 
 @pytest.mark.parametrize("part", [capped(None), capped(10, times=None)])
 def test_an_unknown_cap_or_count_adds_nothing_and_is_named(part):
     budget = worst_case(group(capped(5), part))
-    assert (budget.seconds, budget.unknown) == (5, (HERE,))
+    assert (budget.seconds, [gap.place for gap in budget.unknown]) == (5, [HERE])
 
 
 def test_a_term_remembers_why_it_runs():

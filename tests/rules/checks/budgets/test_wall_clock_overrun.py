@@ -3,7 +3,7 @@ import pytest
 from rules.engine import reviewing as engine
 from rules.engine.catalog import rule_named
 from tests.lanes import WORKFLOW, job, workflow
-from tests.repos import places, project_of, review
+from tests.repos import places, project_of, review, review_since, states
 
 RULE = "wall-clock-overrun"
 SCRIPT = "ci/run.sh"
@@ -90,6 +90,7 @@ def suite(mark, cases):
     [
         ("pytest tests", "@pytest.mark.timeout(400)", ["tests/test_a.py:3"]),
         ("pytest tests -n 4", "@pytest.mark.timeout(400)", []),
+        ("pytest tests --splits 2 --group 1", "@pytest.mark.timeout(400)", []),
         ("pytest tests -k other", "@pytest.mark.timeout(400)", []),
         ("pytest tests --timeout 400", "", []),
         ("pytest tests", "pytestmark = pytest.mark.timeout(400)", []),
@@ -192,3 +193,104 @@ def test_a_file_that_starts_itself_as_a_worker():
     )
     test += "if __name__ == '__main__':\n    work() if sys.argv[1:] else (test_a(), test_b())\n"
     assert not review({"tests/test_a.py": test}, job("pytest tests"), RULE).findings
+
+
+DRIVER = {
+    "ci/suite/__init__.py": "",
+    "ci/suite/__main__.py": "from . import launching\n\nlaunching.run_all()\n",
+    "ci/suite/launching.py": """
+        import json, pathlib, subprocess
+
+        def run_all():
+            for case in json.loads(pathlib.Path(__file__).with_name("cases.json").read_text()):
+                for attempt in range(1 + case.get("retries", 0)):
+                    try:
+                        subprocess.run(["build/check", case["name"]], timeout=500, check=True)
+                        break
+                    except subprocess.SubprocessError:
+                        continue
+        """,
+    "ci/suite/cases.json": '[\n{"name": "a"},\n{"name": "b"}\n]',
+}
+
+
+def test_a_python_driver_is_followed_through_its_data_and_retries():
+    cases = {"ci/suite/cases.json": '[\n{"name": "a"},\n{"name": "b", "retries": 2}\n]'}
+    (found,) = review(cases, job("python -m ci.suite") | DRIVER, RULE).findings
+    assert (str(found.place), "4 × 500 s = 2000 s" in found.evidence) == ("ci/suite/cases.json:3", True)
+
+
+def test_a_list_that_only_a_tests_helper_reads():
+    base = job("pytest tests") | {
+        "tests/sizes.txt": "1\n2\n",
+        "tests/support.py": "import pathlib\nSIZES = pathlib.Path(__file__).with_name('sizes.txt').read_text().split()",
+        "tests/test_a.py": """
+            import subprocess, pytest
+            from support import SIZES
+            @pytest.mark.parametrize("size", SIZES)
+            def test_a(size):
+                subprocess.run(["build/check", size], timeout=700, check=True)
+            """,
+    }
+    assert places(review({"tests/sizes.txt": "1\n2\n4\n"}, base, RULE)) == ["tests/sizes.txt:3"]
+
+
+@pytest.mark.parametrize(
+    "launch", ["farm.run(['build/check', name], 1000)", "subprocess.run(['build/check', name], timeout=farm.cap())"]
+)
+def test_a_cap_that_moves_into_unknown_python_is_no_fix(launch):
+    script = "import subprocess, farm\nfor name in {}:\n    {}\n"
+    capped = "subprocess.run(['build/check', name], timeout=1000)"
+    base = job("python ci/run.py") | {"ci/run.py": script.format("'a'", capped)}
+    pushes = [{"ci/run.py": script.format("'ab'", each)} for each in (capped, launch)]
+    assert states(review_since(*pushes, base, [rule_named(RULE)])) == ["unknown"]
+
+
+@pytest.mark.parametrize(
+    ("steps", "found"),
+    [
+        ("[{run: CAPPED, background: true}, {run: CAPPED}]", False),
+        ("[{parallel: [{run: CAPPED}, {run: CAPPED}]}]", False),
+        ("[{run: CAPPED, background: true}, {wait-all: null}, {run: CAPPED}]", True),
+        ("[{parallel: [{run: CAPPED}, {run: ./b}]}, {run: CAPPED}]", True),
+    ],
+)
+def test_steps_that_overlap(steps, found):
+    jobs = f"a:\n  timeout-minutes: 30\n  steps: {steps.replace('CAPPED', 'timeout 20m ./a')}"
+    assert bool(review({WORKFLOW: workflow(jobs)}, {}, RULE).findings) is found
+
+
+@pytest.mark.parametrize(("runner", "found"), [("ubuntu-latest", True), ("self-hosted", False)])
+def test_githubs_own_runners_stop_after_six_hours(runner, found):
+    jobs = f"a:\n  runs-on: {runner}\n  timeout-minutes: 600\n  steps: [run: bash {SCRIPT}]"
+    assert bool(review(runs("4h", "4h"), {WORKFLOW: workflow(jobs)} | runs("4h"), RULE).findings) is found
+
+
+@pytest.mark.parametrize(("variables", "found"), [("{}", False), ("{RUNNER_AFTER_SCRIPT_TIMEOUT: 12m}", True)])
+def test_gitlabs_after_script_has_a_limit_of_its_own(variables, found):
+    text = f"a:\n  timeout: 30m\n  variables: {variables}\n  script: timeout 22m ./a\n  after_script: [timeout 10m ./b]"
+    assert bool(review({".gitlab-ci.yml": text}, {}, RULE).findings) is found
+
+
+@pytest.mark.parametrize(
+    ("filters", "found"),
+    [("-R a -R b", False), ("-E a -E b", True), ("-LE x -LE y", True), ("-L x -L y", False), ("-LE x", False)],
+)
+def test_ctests_repeated_filters(filters, found):
+    tests = "".join(
+        f'add_test(NAME {name} COMMAND ring)\nset_tests_properties({name} PROPERTIES TIMEOUT 1200 LABELS "{labels}")\n'
+        for name, labels in (("a", "x;y"), ("b", "x"), ("c", "y"))
+    )
+    files = job(f"ctest --test-dir build {filters}") | {"CMakeLists.txt": f"project(x)\n{tests}"}
+    assert bool(review(files, {}, RULE).findings) is found
+
+
+@pytest.mark.parametrize(("call", "found"), [("", False), ("()", True)])
+def test_a_test_that_is_skipped_everywhere_costs_nothing(call, found):
+    skip = f"import torch\n@pytest.mark.skipif(torch.cuda.get_device_capability{call} != (9, 0), reason='')\n"
+    assert bool(review(suite(f"{skip}@pytest.mark.timeout(400)", 5), job("pytest tests"), RULE).findings) is found
+
+
+def test_a_quiet_chore_and_a_projects_own_ci_variable_hide_no_list():
+    script = 'ops() {{ mkdir -p logs; echo "${{CI_OPS:-{}}}"; }}\nfor op in $(ops); do timeout 1000 ./$op; done'
+    assert places(check({SCRIPT: script.format("a b")}, {SCRIPT: script.format("a")})) == ["ci/run.sh:1"]

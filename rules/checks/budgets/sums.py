@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from rules.core.place import Place
 from rules.core.prose import duration, figure
-from rules.legacy.budgets.limits import label
-from rules.model.world.budget import Budget
+from rules.facts.allowances import Budget
+from rules.facts.limits import label
 
 _MAX_TERMS = 8
 _MAX_BARS = 20

@@ -2,26 +2,24 @@
 
 from collections.abc import Iterator, Sequence
 
+from rules.checks.budgets.sums import addition, stretches
 from rules.core.prose import printable
 from rules.core.timelines import Cap, LaneBudget, Timeline
 from rules.facts.lanes import Lane, all_lanes
-from rules.legacy.budgets.forest import Forest
-from rules.legacy.budgets.limits import label, written_at
-from rules.legacy.budgets.sums import addition, stretches
-from rules.legacy.launch.trees import root_of
-from rules.model.world.budget import Budget
+from rules.facts.limits import label, written_at
+from rules.facts.timed_runs import play_timed
+from rules.model.world.budget import Budget, Reckoner
 from rules.model.world.kinds import is_compile
 from rules.model.world.tree import Kind, Node
 from rules.repo.project import Project
 
 
 def overview(project: Project, wanted: Sequence[str] = ()) -> list[LaneBudget]:
-    forest = Forest(project, frozenset())
+    lanes = [lane for lane in all_lanes(project) if _is_wanted(lane, wanted)]
     found: dict[tuple[str, str, str], LaneBudget] = {}
-    for lane in all_lanes(project):
-        if wanted and not any(text.lower() in f"{lane.path} {lane.id} {lane.title}".lower() for text in wanted):
-            continue
-        timelines = list(_timelines(forest, lane))
+    roots = {run.lane: run.played.root for run in play_timed(project, lanes).runs}
+    for lane in lanes:
+        timelines = list(_timelines(roots[lane])) if lane in roots else [_not_played(lane)]
         fresh = LaneBudget(
             lane.system, lane.path, lane.place.line if lane.place.path == lane.path else 1, [], timelines
         )
@@ -29,15 +27,22 @@ def overview(project: Project, wanted: Sequence[str] = ()) -> list[LaneBudget]:
     return list(found.values())
 
 
-def _timelines(forest: Forest, lane: Lane) -> Iterator[Timeline]:
-    shown = set()
-    root = root_of(lane)
+def _is_wanted(lane: Lane, texts: Sequence[str]) -> bool:
+    return not texts or any(text.lower() in f"{lane.path} {lane.id} {lane.title}".lower() for text in texts)
+
+
+def _not_played(lane: Lane) -> Timeline:
+    return Timeline(printable(lane.job), None, "unknown", None, 0, addition(Budget()), [], [str(lane.place)], [])
+
+
+def _timelines(root: Node) -> Iterator[Timeline]:
+    shown, reckoner = set(), Reckoner()
     if root.limit is None and [child.kind for child in root.children] == [Kind.ALLOCATION]:
         root = root.children[0]
     for node, above in root.walk():
         if above and (node.limit is None or node.limit.per_test):
             continue
-        budget = forest.with_tests.inside(node)
+        budget = reckoner.inside(node)
         if not above or any(not term.waits for term in budget.terms):
             timeline = _timeline(node, budget)
             if repr(timeline) not in shown:
@@ -64,6 +69,6 @@ def _timeline(node: Node, budget: Budget) -> Timeline:
         worst_case_seconds=budget.seconds,
         sum=addition(budget),
         caps=caps,
-        unknown_at=list(dict.fromkeys(map(str, budget.unknown))),
+        unknown_at=list(dict.fromkeys(str(gap.place) for gap in budget.unknown)),
         uncapped_builds_at=list(dict.fromkeys(str(each.place) for each in budget.uncapped if is_compile(each))),
     )

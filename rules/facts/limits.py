@@ -1,12 +1,9 @@
 """How the time rules name a limit: in a message, and in a finding's identity."""
 
-from collections.abc import Iterable
-
 from rules.core.place import Place
 from rules.core.prose import code, printable
 from rules.core.regex import regex
 from rules.model.world.tree import Kind, Limit, Node
-from rules.repo.diff import Diff
 from rules.repo.project import Project
 
 _ASSIGNMENT = regex(
@@ -70,16 +67,3 @@ def identity_of(node: Node, limit: Limit) -> tuple[str, str]:
     if node.kind is Kind.LANE:
         return node.symbol, limit.name
     return node.symbol, f"{limit.name} of {node.name}"
-
-
-def moved(diff: Diff, place: Place) -> tuple[str, int]:
-    """Where a place of the base starts in the head."""
-    path = diff.head_path(place.path)
-    return path, diff.head_line(path, place.line)
-
-
-def first_changed(diff: Diff, places: Iterable[Place]) -> Place | None:
-    """The line that the engine would put the comment on."""
-    candidates = list(places)
-    written = next(filter(None, map(diff.changed_lines, candidates)), None)
-    return written or next(filter(diff.touches, candidates), None)

@@ -1,0 +1,1 @@
+"""Rules about time: the caps on work, and the limits over them."""

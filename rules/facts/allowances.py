@@ -1,0 +1,84 @@
+"""Each time limit, with the worst case of what runs under it."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+from msgspec import Struct
+
+from rules.core.marks import Gap
+from rules.core.prose import code
+from rules.facts.limits import identity_of
+from rules.facts.timed_runs import TimedRun, timed_runs
+from rules.facts.view import View
+from rules.model.python.record import Entrusted, Exhausted
+from rules.model.world.budget import Budget, Reckoner, Term, gap_of
+from rules.model.world.durations import seconds_of
+from rules.model.world.kinds import is_compile
+from rules.model.world.tree import Kind, Limit, Node
+from rules.repo.project import Project
+
+__all__ = ["Allowance", "Budget", "Term", "allowances_in", "allowances_of"]
+
+_SHORTEST_CAP = 10
+
+
+class Allowance(Struct, frozen=True, eq=False, dict=True):
+    run: TimedRun
+    node: Node
+    limit: Limit
+    budget: Budget
+
+    @property
+    def allowed(self) -> float:
+        return self.limit.seconds.data if self.limit.seconds else float("inf")
+
+    @property
+    def share(self) -> float:
+        return self.budget.seconds / self.allowed
+
+    @property
+    def names(self) -> tuple[str, str]:
+        return identity_of(self.node, self.limit)
+
+    @cached_property
+    def build(self) -> Node | None:
+        """A compile that shares the limit and has no cap."""
+        return next(filter(is_compile, self.budget.uncapped), None)
+
+    @cached_property
+    def gaps(self) -> tuple[Gap, ...]:
+        """What keeps the limit, or a part of the sum, from being known."""
+        own = [] if self.limit.seconds else [gap_of(self.limit)]
+        hidden = filter(None, map(_hidden_in, self.budget.uncapped))
+        left_out = (gap for runner, gap in self.run.left_out if runner in self.budget.uncapped)
+        return tuple(dict.fromkeys((*own, *self.budget.unknown, *hidden, *left_out, *self._in_python())))
+
+    def _in_python(self) -> Iterator[Gap]:
+        """Nothing says below which node these lie, so they count for the limits over whole programs."""
+        if any(node.name in ("python", "pytest") for node in self.budget.uncapped):
+            yield from (each.gap for each in self.run.played.seen if isinstance(each, Entrusted | Exhausted))
+
+
+def _hidden_in(node: Node) -> Gap | None:
+    """It is not followed, or it is an unknown program that is given a time and then a command."""
+    if node.opaque:
+        return Gap(node.place, f"{code(node.name)} may hold caps, and {node.opaque}")
+    words = [word.data for word in node.argv[1:4]]
+    timed = next((at for at, word in enumerate(words) if (seconds_of(word) or 0) >= _SHORTEST_CAP), None)
+    if timed is None or node.children or not any("/" in word.data for word in node.argv[timed + 2 :]):
+        return None
+    return Gap(node.place, f"{code(node.name)} is given a figure and a command, and what it does is not known")
+
+
+def allowances_in(view: View) -> list[Allowance]:
+    return [each for run in timed_runs(view).runs for each in view.project.derived(allowances_of, run)]
+
+
+def allowances_of(project: Project, run: TimedRun) -> list[Allowance]:
+    reckoner = Reckoner()
+    found = (
+        Allowance(run, node, node.limit, reckoner.inside(node))
+        for node, _ in run.played.root.walk()
+        if node.limit and (node.kind is Kind.TEST or not node.limit.per_test)
+    )
+    return [each for each in found if each.allowed > 0]

@@ -1,0 +1,178 @@
+"""Plays the lanes and tests that may hold a time limit, with every launch free to run to its cap."""
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+from msgspec import Struct
+
+from rules.core.finding import Undecided
+from rules.core.marks import Gap
+from rules.core.place import Place
+from rules.core.regex import regex
+from rules.facts.lanes import TEST_RUNNERS, Lane, all_lanes, lanes_in
+from rules.facts.leanings import helpers_of, is_test_file, tests_leaning_on
+from rules.facts.plays import Played, play_slowest, play_slowest_test
+from rules.facts.view import View
+from rules.model.python.record import Offer
+from rules.model.world.context import FUEL
+from rules.model.world.tree import Node
+from rules.repo.project import Project
+
+_TIME_WORDS = ("timeout", "TIMEOUT", "Timeout", "--time", "#SBATCH", "--max-", "--deadline", "srun", "salloc")
+_SETS_CAP = regex(r"(?i)timeout")
+_LAUNCHES = regex(r"subprocess|os\.system|mark\.timeout|time\.sleep")
+_CONFIGURATIONS = ("pytest.ini", "pyproject.toml", "setup.cfg", "tox.ini", "CMakeLists.txt", ".cmake")
+_CONFIGURES_CAP = regex(r"(?m)^ *timeout *=|--timeout|\bTIMEOUT ")
+_LOOPS_OVER_TESTS = regex(r"\bfor \w+ in .*\*.*\.py")
+_SCRIPTS = ("*.sh", "*.sbatch", ".*.yml", ".*.yaml")
+_MAX_SUMMED_FILES = 10
+_STEPS_IN_ALL = 20 * FUEL
+_STEPS_OF_FILES_ALONE = FUEL // 4
+_STEPS_FOR_EVERY_ROW = 80_000
+"""After this many in all, a costly job is played for one row of its matrix only."""
+_STEPS_OF_COSTLY_JOB = 300
+
+
+class TimedRun(Struct, frozen=True, eq=False, dict=True):
+    lane: Lane | None
+    """None for a test file that is played alone."""
+    played: Played
+    left_out: tuple[tuple[Node, Gap], ...] = ()
+    """The test runners whose tests may hold caps and were not entered."""
+
+    @cached_property
+    def order(self) -> dict[object, int]:
+        """Where each command stands in `played.seen`."""
+        return {item: index for index, item in enumerate(self.played.seen) if isinstance(item, Node)}
+
+
+class TimedRuns(Struct, frozen=True):
+    runs: list[TimedRun]
+    spared: list[Lane]
+    """Those that were not played, for their cost."""
+    spared_files: list[str]
+
+
+def timed_runs(view: View) -> TimedRuns:
+    """Those that a file in focus may have a part in."""
+    return view.project.derived(_timed_runs, view.focus, view.base)
+
+
+def unplayed_in(view: View) -> Iterator[Undecided]:
+    """A limit and what runs under it lie in different files, so a changed file that went unread may hide either."""
+    found = timed_runs(view)
+    if view.focus is not None and not view.focus.isdisjoint(view.project.unread):
+        yield Undecided(reason="a changed file could not be read")
+    yield from (Undecided(symbol=lane.job, reason="the lane was not played") for lane in found.spared)
+    yield from (Undecided(path=path, reason="the file was not played") for path in found.spared_files)
+
+
+def _timed_runs(project: Project, focus: frozenset[str] | None, base: Project | None) -> TimedRuns:
+    view = View(project, focus, base=base)
+    tests = _timed_tests_in(view)
+    found = play_timed(project, filter(_may_have_sum, _lanes_for(view, tests)))
+    entered = {path for run in found.runs for path in run.played.play.wanted or ()}
+    steps = 0
+    for path in (path for path in tests if path not in entered):
+        if steps > _STEPS_OF_FILES_ALONE:
+            found.spared_files.append(path)
+        else:
+            found.runs.append(run := project.derived(_alone, path))
+            steps += run.played.steps
+    return found
+
+
+def play_timed(project: Project, lanes: Iterable[Lane]) -> TimedRuns:
+    found, steps, costly = TimedRuns([], [], []), 0, set[Place]()
+    for lane in lanes:
+        if steps > _STEPS_IN_ALL:
+            project.give_up_on(lane.path, "the repository's CI runs too much to follow")
+        if steps > _STEPS_IN_ALL or (steps > _STEPS_FOR_EVERY_ROW and lane.place in costly):
+            found.spared.append(lane)
+            continue
+        found.runs.append(run := project.derived(_with_its_tests, lane))
+        steps += run.played.steps
+        costly |= {lane.place} if run.played.steps > _STEPS_OF_COSTLY_JOB else set()
+    return found
+
+
+def _with_its_tests(project: Project, lane: Lane) -> TimedRun:
+    """A first play shows which files each runner selects. Where many hold caps, those guard against hangs."""
+    outline = play_slowest(project, lane, frozenset())
+    offers = {offer.node: offer for offer in outline.all_seen(Offer)}
+    limited = [offers[node] for node, above in outline.root.walk() if node in offers and _is_limited(above, lane)]
+    suites = [(offer, _timed_among(project, offer.files(None))) for offer in limited]
+    wanted = frozenset(path for _, paths in suites if len(paths) <= _MAX_SUMMED_FILES for path in paths)
+    played = play_slowest(project, lane, wanted)
+    crowded = {offer.node.place for offer, paths in suites if len(paths) > _MAX_SUMMED_FILES}
+    reason = "the caps in so many test files are taken for hang guards, and not added up"
+    left_out = [(each.node, Gap(each.node.place, reason)) for each in played.all_seen(Offer)]
+    return TimedRun(lane, played, tuple(pair for pair in left_out if pair[0].place in crowded))
+
+
+def _is_limited(above: tuple[Node, ...], lane: Lane) -> bool:
+    return lane.system == "script" or any(node.limit and not node.limit.platform_default for node in above)
+
+
+def _alone(project: Project, test: str) -> TimedRun:
+    return TimedRun(None, play_slowest_test(project, test))
+
+
+def _timed_among(project: Project, tests: list[str]) -> list[str]:
+    """One more than are summed, at most."""
+    found: list[str] = []
+    for path in tests:
+        if len(found) <= _MAX_SUMMED_FILES and project.derived(_is_timed, path):
+            found.append(path)
+    return found
+
+
+def _is_timed(project: Project, test: str) -> bool:
+    texts = [project.text(path, needed=False) or "" for path in helpers_of(project, test)]
+    return any(map(_LAUNCHES.search, texts)) and any(map(_SETS_CAP.search, texts))
+
+
+def _timed_tests_in(view: View) -> list[str]:
+    project = view.project
+    if view.focus is None:
+        tests = list(filter(is_test_file, project.search(["timeout"], "*test*.py")))
+    else:
+        tests = tests_leaning_on(project, view.files)
+    return [path for path in tests if project.derived(_is_timed, path)]
+
+
+def _lanes_for(view: View, tests: list[str]) -> Iterator[Lane]:
+    project = view.project
+    named = lanes_in(View(project, view.focus and view.focus.union(tests), base=view.base))
+    yield from named
+    steers = view.focus is not None and _steers_caps(view)
+    for lane in all_lanes(project) if steers or (tests and view.focus is not None) else ():
+        is_candidate = lane not in named and lane.mentions(*TEST_RUNNERS) and _may_have_sum(lane)
+        if is_candidate and (steers or _selects_any(lane, frozenset(tests))):
+            yield lane
+
+
+def _selects_any(lane: Lane, tests: frozenset[str]) -> bool:
+    offers = play_slowest(lane.project, lane, frozenset()).all_seen(Offer)
+    return any(offer.files(tests) for offer in offers)
+
+
+def _steers_caps(view: View) -> bool:
+    """Whether a file that no lane names may set a cap, or add a round to a capped loop over test files."""
+    project = view.project
+
+    def holds(path: str, pattern: re.Pattern[str]) -> bool:
+        return bool(pattern.search(project.text(path, needed=False) or ""))
+
+    adds_test = any(view.base and path not in view.base and is_test_file(path) for path in view.files)
+    if adds_test and any(holds(path, _LOOPS_OVER_TESTS) for path in project.search(["timeout"], *_SCRIPTS)):
+        return True
+    return any(holds(path, _CONFIGURES_CAP) for path in view.files if path.endswith(_CONFIGURATIONS))
+
+
+def _may_have_sum(lane: Lane) -> bool:
+    project = lane.project
+    if project.options.limits or project.options.launch_wrappers or lane.mentions(*_TIME_WORDS):
+        return True
+    return any("timeout" in (project.text(path, needed=False) or "").lower() for path in {lane.path, *lane.declared_in})
