@@ -4,6 +4,7 @@ import hashlib
 from enum import StrEnum
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from rules.core.announcements import Step
 from rules.core.marks import Gap
@@ -85,6 +86,8 @@ class Defect(Struct, frozen=True, kw_only=True):
     """Mermaid source."""
     links: tuple[tuple[str, str], ...] = ()
     """Titles and addresses of the CI jobs that are the evidence."""
+    anchor: str = ""
+    """The file that its fingerprint is made with, where one stays put while the lines to mend move: what fails."""
     rests_on: tuple[Gap, ...] = ()
     """The gaps that the verdict depends on. With any, it is no finding: the engine takes it as unknown."""
 
@@ -134,6 +137,7 @@ class Finding(Struct, frozen=True, kw_only=True):
     links: tuple[tuple[str, str], ...] = ()
     kind: str = ""
     habit_at: int = HABIT
+    anchor: str = ""
     parts: tuple["Finding", ...] = ()
     """For a habit: each of its places as a finding of its own."""
 
@@ -143,4 +147,4 @@ class Finding(Struct, frozen=True, kw_only=True):
 
     @property
     def fingerprint(self) -> str:
-        return self.identity.fingerprint
+        return replace(self.identity, path=self.anchor or self.identity.path).fingerprint

@@ -20,6 +20,7 @@ _CI = regex(
     r"|(^|/)(\.gitlab-ci\.ya?ml|azure-pipelines[^/]*\.ya?ml|Jenkinsfile[^/]*|[^/]*\.(sbatch|slurm))$",
     re.I,
 )
+_BY_HAND = regex(r"(^|[/_-])(manual\w*|local(_only)?|skip\w*|disabled?|broken|fixme|wip|(no|not_in)_?ci)([/_.-]|$)")
 
 
 def is_vendored(path: str) -> bool:
@@ -37,3 +38,14 @@ def is_benchmark(path: str) -> bool:
 
 def is_ci(path: str) -> bool:
     return bool(_CI.search(path))
+
+
+def is_test_module(path: str) -> bool:
+    """Whether pytest collects a file of this name by default."""
+    name = path.rpartition("/")[2]
+    return name.endswith(".py") and (name.startswith("test_") or name.endswith("_test.py"))
+
+
+def is_run_by_hand(name: str) -> bool:
+    """Whether a path or a mark says that CI is not meant to run the test."""
+    return bool(_BY_HAND.search(name))

@@ -8,11 +8,11 @@ from rules.core.errors import InputError
 from rules.core.prose import nearest
 
 _PACKAGES = {
-    "silent-skip": "legacy.skips",
+    "silent-skip": "checks.skips",
     "always-skipped": "legacy.skips",
     "skip-as-pass": "legacy.skips",
     "never-run": "legacy.skips",
-    "exit-code-only": "legacy.verdicts",
+    "exit-code-only": "checks.verdicts",
     "lost-exit-status": "legacy.verdicts",
     "vacuous-check": "legacy.verdicts",
     "loosened-tolerance": "legacy.verdicts",

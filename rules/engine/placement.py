@@ -43,6 +43,7 @@ def place_finding(
         fix=defect.fix,
         excerpt=tuple(line[:_EXCERPT_WIDTH] for line in lines[place.line - 1 : place.end_line][:_EXCERPT_LINES]),
         suggested_diff=tuple(row for edit in shown for row in edits.as_diff(edit, lines).split("\n")[1:]),
+        anchor=diff.base_path(defect.anchor) if diff else defect.anchor,
         kind=defect.kind,
         habit_at=defect.habit_at,
         chart=defect.chart,

@@ -1,5 +1,6 @@
 """Runs the rules on a change or on one tree."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -74,7 +75,7 @@ def brought_in(rule: Rule, change: Change) -> Sighting:
 def _report(sightings: Sightings, view: View, change: Change | None) -> Report:
     project = view.project
     report = Report(head=project.snapshot.tree, rules=list(sightings), fail_on=project.options.fail_on)
-    single = _standing(sightings, project, report, change)
+    single = _told_apart(_standing(sightings, project, report, change))
     habits = habits_among(single, project, across_files=change is not None)
     members = {member for group in habits.values() for member in group}
     standing = {identity: defect for identity, defect in single.items() if identity not in members}
@@ -104,6 +105,13 @@ def _report(sightings: Sightings, view: View, change: Change | None) -> Report:
         report.renames = dict(change.diff.renames)
         report.suppressions = list(added_suppressions(change, report.rules))
     return report
+
+
+def _told_apart(defects: dict[Identity, Defect]) -> dict[Identity, Defect]:
+    """Those whose anchors would give them one fingerprint go by their own files."""
+    names = {identity: replace(identity, path=defect.anchor or identity.path) for identity, defect in defects.items()}
+    counts = Counter(names.values())
+    return {each: replace(defect, anchor="") if counts[names[each]] > 1 else defect for each, defect in defects.items()}
 
 
 def _standing(sightings: Sightings, project: Project, report: Report, change: Change | None) -> dict[Identity, Defect]:

@@ -13,6 +13,7 @@ from rules.model.ci.blocks import Blocks
 from rules.model.ci.lane import Lane
 from rules.model.ci.scripts import script_lane
 from rules.model.machine import new_context
+from rules.model.python.record import Result, Trial
 from rules.model.world.context import FUEL, Play
 from rules.model.world.faults import Fault
 from rules.model.world.texts import Lines, Status, Text
@@ -52,6 +53,12 @@ class Played(Struct, frozen=True):
         return self.play.files
 
     @property
+    def failures(self) -> frozenset[Place]:
+        """Where its Python code may fail."""
+        endings = (ending for trial in self.all_seen(Trial) for ending in trial.endings)
+        return frozenset(ending.place for ending in endings if ending.place and ending.result is Result.FAILED)
+
+    @property
     def colour(self) -> Colour:
         """In a healthy play unknown checks hold, so only a failure that the fault has a part in casts doubt."""
         status = self.status
@@ -78,11 +85,14 @@ def play_lane(
     healthy: bool = False,
     fault: Fault | None = None,
     wanted: frozenset[str] | None = None,
+    any_caller: bool | None = None,
 ) -> Played:
     """All of the lane's steps as one run. A play with no fault is worked out once."""
+    # Whoever starts a script by hand may set any of its switches. A worst case is that of its defaults.
+    is_open = healthy and lane.system == "script" if any_caller is None else any_caller
     if fault is None:
-        return project.derived(_played, lane, healthy, None, wanted)
-    return _played(project, lane, healthy, fault, wanted)
+        return project.derived(_played, lane, healthy, None, wanted, is_open)
+    return _played(project, lane, healthy, fault, wanted, is_open)
 
 
 def play_script(
@@ -116,7 +126,7 @@ def play_command(
 
 def play_slowest(project: Project, lane: Lane, wanted: frozenset[str]) -> Played:
     """Every launch may run to its cap or fail, so retries are followed."""
-    return project.derived(_played, lane, False, None, wanted, True)
+    return project.derived(_played, lane, False, None, wanted, False, True)
 
 
 def play_slowest_test(project: Project, path: str) -> Played:
@@ -128,11 +138,18 @@ def play_slowest_test(project: Project, path: str) -> Played:
 
 
 def _played(
-    project: Project, lane: Lane, healthy: bool, fault: Fault | None, wanted: frozenset[str] | None, timed: bool = False
+    project: Project,
+    lane: Lane,
+    healthy: bool,
+    fault: Fault | None,
+    wanted: frozenset[str] | None,
+    any_caller: bool,
+    timed: bool = False,
 ) -> Played:
     context = new_context(project, healthy=healthy, fault=fault, wanted=wanted, timed=timed)
-    # Whoever starts a script by hand may set any of its switches. A worst case is that of its defaults.
-    context.play.any_caller = healthy and lane.system == "script"
+    context.play.any_caller = any_caller
+    if fault and healthy:
+        context.play.usual_failures = project.derived(_played, lane, healthy, None, wanted, any_caller).failures
     blocks = Blocks(replace(context, unheard=True))
     root = lane.run(blocks)
     steps = blocks.steps or FUEL - context.play.fuel

@@ -10,6 +10,7 @@ from rules.core import roles
 from rules.core.finding import Defect, Severity, Undecided
 from rules.core.place import Place
 from rules.core.regex import regex
+from rules.core.roles import is_test_module
 from rules.facts.view import View
 from rules.legacy.budgets.figures.drift import Revised, left_behind, outgrown
 from rules.legacy.budgets.figures.durations import stale_durations
@@ -19,7 +20,6 @@ from rules.legacy.budgets.figures.shards import stale_array_size, stale_shards
 from rules.legacy.budgets.figures.shell_counts import stale_shell_counts
 from rules.legacy.budgets.figures.sizes import COUNTABLE
 from rules.legacy.budgets.figures.sums import stale_sums
-from rules.legacy.suites.coverage import looks_like_test_file
 from rules.model.shell.files import SUFFIXES, is_shell_script
 
 _YAML = (".yml", ".yaml")
@@ -116,7 +116,7 @@ def _python_neighbours(view: View, paths: list[str]) -> Iterator[str]:
     project = view.project
     folders = {posixpath.dirname(path) for path in paths if roles.is_test(path)}
     imported = {name for path in paths for name in _imported(project.text(path, needed=False) or "")}
-    helpers = {_stem(path) for path in paths if not looks_like_test_file(path)} - {"conftest", "__init__"}
+    helpers = {_stem(path) for path in paths if not is_test_module(path)} - {"conftest", "__init__"}
     beside = [f"{folder}/{name}.py" for folder in sorted(folders) for name in sorted({"conftest", *imported})]
     users = project.search([f"{name} import" for name in helpers], "*test*.py") if helpers and folders else []
     for path in (*beside, *(users if len(users) <= _MAX_USERS else ())):

@@ -9,9 +9,9 @@ from rules.core.finding import Defect, Severity, Undecided
 from rules.core.place import Place
 from rules.core.prose import code
 from rules.core.regex import regex
+from rules.core.roles import is_test_module
 from rules.core.values import HOLE, Value
 from rules.facts.view import Change, View
-from rules.legacy.suites.coverage import looks_like_test_file
 from rules.legacy.suites.runners import selection_for
 from rules.legacy.suites.selection import Selection
 from rules.model.runners.pytest.configuration import CONFIG_NAMES, split_words
@@ -45,7 +45,7 @@ def check(view: View) -> Iterator[Defect | Undecided]:
     change = view.change
     if change is None or not any(_steers_cases(view.project, path) for path in change.diff.touched):
         return
-    tests = [path for path in view.files if looks_like_test_file(path)]
+    tests = [path for path in view.files if is_test_module(path)]
     for path in (*view.project.search(["pytest", "unittest"], *_DOCUMENTS), *tests):
         if _HISTORY.search(path):
             continue
@@ -133,7 +133,7 @@ def _counts(selection: Selection, path: str) -> dict[str, Value[int] | None]:
 def _may_differ(before: Selection, after: Selection, change: Change) -> bool:
     """Spares parsing the whole suite where only test files changed and their counts did not."""
     touched = [path for path in change.diff.touched if _steers_cases(change.head, path)]
-    if not all(map(looks_like_test_file, touched)):
+    if not all(map(is_test_module, touched)):
         return True
     old, new = (
         sum(count.data for path in touched for count in _counts(each, path).values() if count)

@@ -11,6 +11,7 @@ from rules.core.finding import Defect, Severity, Undecided
 from rules.core.place import Place
 from rules.core.prose import code, listed
 from rules.core.regex import regex
+from rules.core.roles import is_test_module
 from rules.facts.view import Change, View
 from rules.legacy.python.module import Module, load
 from rules.legacy.skips.novelty import files_with_tests, new_in, touched_tests
@@ -21,7 +22,6 @@ from rules.legacy.skips.skipping.parameters import skipped_parameters
 from rules.legacy.skips.skipping.verdict import Verdict
 from rules.legacy.skips.skipping.versions import misread_version
 from rules.legacy.suites.collect import tests_in
-from rules.legacy.suites.coverage import looks_like_test_file
 from rules.legacy.suites.formulas import always_holds
 from rules.legacy.suites.guards import Guard, guards_of
 from rules.legacy.suites.model import Test
@@ -66,7 +66,7 @@ def _affected(change: Change) -> list[str]:
     for path in change.diff.files:
         if not path.endswith(".py"):
             words |= _dropped_packages(change, path)
-        elif change.head.is_harness(path) and not looks_like_test_file(path):
+        elif change.head.is_harness(path) and not is_test_module(path):
             words |= _edited_helpers(change, path)
     found = change.head.search(words, "*test_*.py", "*_test.py") if words else []
     skipping = (path for path in found if "skip" in (change.head.text(path, needed=False) or "").lower())

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable, Iterator
 from rules.core.finding import Defect, Undecided
 from rules.core.place import Place
 from rules.core.regex import regex
+from rules.core.roles import is_test_module
 from rules.facts.view import Change, View
 from rules.legacy.suites.collect import tests_in
-from rules.legacy.suites.coverage import looks_like_test_file
 from rules.legacy.suites.model import Test
 from rules.repo.project import Project
 from rules.syntax.python.source import FUNCTIONS, Source
@@ -52,7 +52,7 @@ def _donors(change: Change, path: str) -> list[str]:
     diff = change.diff
     gained = _test_names(change.head, path) - _test_names(change.base, diff.base_path(path))
     edited = (diff.base_path(other) for other in diff.files if other != path)
-    others = [other for other in (*diff.removed, *edited) if looks_like_test_file(other)][:_MAX_DONORS]
+    others = [other for other in (*diff.removed, *edited) if is_test_module(other)][:_MAX_DONORS]
     return [
         other
         for other in (others if gained else ())
@@ -69,7 +69,7 @@ def files_with_tests(view: View) -> Iterator[str]:
     """The Python files in focus that may hold tests."""
     for path in view.harness_files(".py"):
         text = view.project.text(path) or ""
-        if looks_like_test_file(path) or "def test" in text or "class Test" in text:
+        if is_test_module(path) or "def test" in text or "class Test" in text:
             yield path
 
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from msgspec import Struct, field
 
 from rules.core import roles
-from rules.core.regex import regex
+from rules.core.roles import is_test_module
 from rules.facts.lanes import Lane, all_lanes, ci_lanes
 from rules.legacy.launch.trees import files_of, root_of
 from rules.legacy.suites.leads import is_unread, may_lead_to, points_at
@@ -19,7 +19,6 @@ from rules.model.world.tree import Kind, Node
 from rules.repo.project import Project
 
 _PYTHON_WORDS = ("python", "PYTHON", ".py", "pytest", "unittest", "tox", "nox")
-_BY_HAND = regex(r"(^|[/_-])(manual\w*|local(_only)?|skip\w*|disabled?|broken|fixme|wip|(no|not_in)_?ci)([/_.-]|$)")
 
 
 class Run(Struct, frozen=True, eq=False):
@@ -139,15 +138,5 @@ def coverage_of(project: Project) -> Coverage:
     return project.derived(Coverage)
 
 
-def looks_like_test_file(path: str) -> bool:
-    name = posixpath.basename(path)
-    return name.endswith(".py") and (name.startswith("test_") or name.endswith("_test.py"))
-
-
-def is_run_by_hand(name: str) -> bool:
-    """Whether a path or a mark says that CI is not meant to run the test."""
-    return bool(_BY_HAND.search(name))
-
-
 def all_test_files(project: Project) -> list[str]:
-    return [path for path in project.paths if looks_like_test_file(path) and project.is_harness(path)]
+    return [path for path in project.paths if is_test_module(path) and project.is_harness(path)]

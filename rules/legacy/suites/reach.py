@@ -9,8 +9,9 @@ from msgspec import Struct
 from rules.core.place import Place
 from rules.core.prose import code
 from rules.core.regex import regex
+from rules.core.roles import is_test_module
 from rules.legacy.launch.trees import files_of
-from rules.legacy.suites.coverage import Run, coverage_of, looks_like_test_file
+from rules.legacy.suites.coverage import Run, coverage_of
 from rules.legacy.suites.gates import OF_LAUNCHERS, Gate, gates_of
 from rules.legacy.suites.model import Test
 from rules.legacy.suites.pytest_selection import PytestSelection
@@ -71,7 +72,7 @@ def _may_have_ranks(run: Run, gate: Gate) -> bool:
         return True
     project = run.lane.project
     text = project.text(gate.place.path, needed=False) or ""
-    is_shared = not looks_like_test_file(gate.place.path)
+    is_shared = not is_test_module(gate.place.path)
     is_named_elsewhere = any(place.path not in files_of(run.lane) for place in mentions_of(project, gate.place.path))
     return is_shared or is_named_elsewhere or bool(_STARTS_RANKS.search(text))
 

@@ -16,6 +16,7 @@ from rules.model.native.sources import sources_of
 from rules.model.world.kinds import only_lists
 from rules.model.world.tree import Kind, Node
 from rules.repo.project import Project
+from rules.syntax.c_tokens import SOURCE_SUFFIXES
 
 _SYSTEM_FOLDERS = ("/bin/", "/usr/bin/", "/sbin/", "/usr/sbin/")
 _STRICT = regex(r"STRICT|REQUIRE|SKIP|MUST|FAIL|FORCE|(^|_)(RUN|CI)(_|$)")
@@ -90,6 +91,13 @@ def behind_unknown_launcher(node: Node) -> Node | None:
 def native_false_passes(project: Project, sources: tuple[str, ...]) -> list[FalsePass] | None:
     program = project.derived(CProgram, sources)
     return false_passes(program) if program.whole else None
+
+
+def unproven_skips(project: Project, program: Program) -> list[FalsePass]:
+    """Those after which the program's status cannot be worked out."""
+    sources = tuple(path for path in program.sources if path.endswith(SOURCE_SUFFIXES))
+    found = false_passes(project.derived(CProgram, sources), proven=False) if sources else None
+    return [way for way in found or () if way.notice.topic is Topic.SKIP and way.notice.outright]
 
 
 def output_of(way: FalsePass) -> tuple[str, ...]:

@@ -10,6 +10,7 @@ from rules.core.values import merged
 from rules.model.python import effects
 from rules.model.python.attributes import bound
 from rules.model.python.containers import OTHER_KEYS, Items, Slot, Table
+from rules.model.python.notices import goes_on_working, may_be_judged
 from rules.model.python.objects import (
     Arguments,
     Bound,
@@ -105,9 +106,15 @@ def call_unknown(it: Walker, callee: Val, arguments: Arguments) -> Val:
         gaps = (Gap(it.place, f"what `{data.name}` does is not known"),)
     _at_the_boundary(it, data.name, data.own, None if data.name or not gaps else gaps[0])
     given = arguments.values
+    if it.struck and effects.connects(data.name) and getattr(it.play.fault, "serves", False):
+        it.raise_(it.new_error(effects.REFUSED, Val(Unknown(kind=str), (), it.struck)))
+    own = data.own or (effects.wraps(data.name) and any(_is_own(it, value) for value in given))
+    if own or effects.is_check(data.name):
+        goes_on_working(it)
     marks = union(frozenset(gaps[:1]), union(marks_of(given), callee.marks))
     if effects.is_check(data.name):
         it.work.append(it.place)
+        may_be_judged(it)
     if effects.may_act(data.name):
         if it.is_consequence(marks):
             it.escapes.append(marks)
@@ -117,7 +124,12 @@ def call_unknown(it: Walker, callee: Val, arguments: Arguments) -> Val:
         if (receiver := data.of) and receiver.kind is None and (not receiver.name or "()" in receiver.name):
             receiver.derived, receiver.choice = {}, None  # a method may change its object
     name = f"{data.name}()" if data.name else ""
-    return Val(Unknown(name, effects.result_kind(data.name), mutables([callee, *given]), data.own), (), marks)
+    return Val(Unknown(name, effects.result_kind(data.name), mutables([callee, *given]), own), (), marks)
+
+
+def _is_own(it: Walker, value: Val) -> bool:
+    data = value.data
+    return it.is_under_test(data.module) if type(data) is Function else type(data) is Unknown and data.own
 
 
 def _holds_timed_command(values: Sequence[Val]) -> bool:
@@ -132,10 +144,10 @@ def _at_the_boundary(it: Walker, name: str, own: bool, gap: Gap | None) -> None:
     if not it.guards or it.distant_files is not None:
         return
     place, fault = it.place, it.play.fault
-    it.note(GuardedCall(place, it.symbol, name, own, gap))
+    it.note(GuardedCall(place, it.symbol, name, own, it.guards, gap))
     if type(fault) is CallFault and fault.place == place and fault.name == name:
         marks = it.strike(fault)
-        error = it.new_error(effects.error_of(name), Val(Unknown(kind=str), (), marks))
+        error = it.new_error(effects.error_named(fault.error), Val(Unknown(kind=str), (), marks))
         it.raise_(error)
 
 
@@ -171,7 +183,7 @@ def distantly(it: Walker, name: str, arguments: Arguments, action: Callable[[], 
             it.ends += [end for end in going_on if end.how is not How.ON]
             return it.meet([end for end in going_on if end.how is How.ON])
         it.resume(start)
-    guards, it.guards = it.guards, 0
+    guards, it.guards = it.guards, ()
     try:
         return call_unknown(it, callee, arguments)
     finally:

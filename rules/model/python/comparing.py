@@ -9,6 +9,7 @@ from rules.core.values import HOLE
 from rules.model.python import effects
 from rules.model.python.containers import Items, Table
 from rules.model.python.heap import Choice
+from rules.model.python.notices import sought
 from rules.model.python.objects import Bound, Class, Instance, Stream, unwrapped
 from rules.model.python.paths import choice_of, maybe, negated
 from rules.model.python.plain import NotKnownError, key_of, plain
@@ -24,6 +25,7 @@ from rules.model.python.values import (
     either,
     is_counted,
     is_partial,
+    is_vague,
     marks_of,
     resolved,
     union,
@@ -90,7 +92,7 @@ def _unknown_truth(value: Val) -> Val:
     data: Unknown = value.data
     if data.kind is object:
         return TRUE
-    data.choice = data.choice or Choice(value.marks)
+    data.choice = data.choice or Choice(value.marks, is_question=True)
     sides = (FALSE, TRUE) if data.negated else (TRUE, FALSE)
     return resolved(Val(Either(data.choice, *sides, 2), (), value.marks))
 
@@ -158,7 +160,7 @@ def opposite(it: Walker, value: Val) -> Val:
     """An unknown stays one, since it may be a tensor of truths."""
     if type(data := value.data) is not Unknown or data.kind is object:
         return negated(truth(it, value))
-    data.choice = data.choice or Choice(value.marks)
+    data.choice = data.choice or Choice(value.marks, is_question=True)
     other = Unknown(kind=data.kind if data.kind is bool else None)
     other.choice, other.negated = data.choice, not data.negated
     return value.reading(other)
@@ -295,6 +297,8 @@ def contains(it: Walker, container: Val, item: Val) -> Val:
     if type(data) is Instance and (method := data.cls.member("__contains__")):
         return truth(it, it.call(method, container, item))
     container, data = unwrapped(container), unwrapped(container).data
+    if is_vague(data) or type(data) is Items:
+        sought(it, item)
     if type(data) in (str, bytes):
         return _in_text(it, container, unwrapped(item))
     if type(data) is Unknown:

@@ -1,6 +1,6 @@
 """What is known of library calls that are not modelled, by their dotted names."""
 
-from rules.model.python.objects import Class, builtin_class
+from rules.model.python.objects import EXCEPTIONS, Class, builtin_class
 
 # These compute on or show what they are given. They change no list or object of the caller's, and end no test.
 _READERS = """
@@ -19,11 +19,10 @@ _RESULT_KINDS: dict[str, type] = {
     **{f"str.{name}": str for name in ("strip", "lstrip", "rstrip", "lower", "upper", "replace", "format", "join")},
     **dict.fromkeys(("time.time", "time.monotonic", "time.perf_counter"), float),
 }
-_ERRORS = {
-    "pynvml": "pynvml.NVMLError",
-    "amdsmi": "amdsmi.AmdSmiException",
-    "cupy": "cupy.cuda.runtime.CUDARuntimeError",
-}
+_WRAPPERS = ("jax.jit", "jax.grad", "jax.vmap", "jax.pmap", "torch.compile", "torch.jit.script", "triton.jit")
+_CONNECTS = ("urllib.request.urlopen", "socket.create_connection", "socket.socket().connect", "requests.", "httpx.")
+REFUSED = Class(None, "refused", (builtin_class(ConnectionRefusedError),), {})
+"""Each network library has its own error for it."""
 
 
 def may_act(name: str) -> bool:
@@ -43,11 +42,22 @@ def result_kind(name: str) -> type | None:
     return _RESULT_KINDS.get(name)
 
 
-def error_of(name: str) -> Class:
-    """What the call raises when it fails."""
-    library = name.partition(".")[0]
-    if library == "ctypes":
-        return builtin_class(OSError)
-    if library not in _ERRORS:
-        return builtin_class(RuntimeError)
-    return Class(None, _ERRORS[library], (builtin_class(RuntimeError if library == "cupy" else Exception),), {})
+def wraps(name: str) -> bool:
+    """Whether the result stands for the function that it is given."""
+    return name in _WRAPPERS
+
+
+def connects(name: str) -> bool:
+    is_used = name.replace("().__enter__()", "()").startswith(_CONNECTS)
+    return is_used and not name.endswith(("Session", "Client", "connect_ex"))
+
+
+def error_named(name: str) -> Class:
+    """A built-in error, or a library's, which is known by its last name alone."""
+    if name in EXCEPTIONS:
+        return builtin_class(EXCEPTIONS[name])
+    return Class(None, f".{name}", (builtin_class(Exception),), {})
+
+
+def is_caught_by(error: Class, library_class: str) -> bool:
+    return error is REFUSED or (error.name.startswith(".") and library_class.endswith(error.name))

@@ -13,6 +13,7 @@ from rules.model.python.iteration import stream
 from rules.model.python.names import assign, read
 from rules.model.python.objects import Arguments, Scope, builtin_class, unwrapped
 from rules.model.python.paths import negated
+from rules.model.python.record import Weighed
 from rules.model.python.subscripts import get_item, limit_size, store
 from rules.model.python.values import (
     NONE,
@@ -152,6 +153,8 @@ def _compare(it: Walker, node: ast.Compare) -> Val:
     def from_on(index: int, left: Val) -> Val:
         right = evaluate(it, node.comparators[index])
         result = comparing.compare(it, node.ops[index], resolved(left), resolved(right))
+        if it.is_consequence(result.marks) and not it.frame.module.is_library:
+            it.note(Weighed(place_of(it.frame.module, node)))
         if index == len(node.ops) - 1:
             return result
         return it.branch(result, lambda: from_on(index + 1, right), lambda: Val(False))

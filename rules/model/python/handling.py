@@ -6,23 +6,28 @@ from contextlib import contextmanager
 from functools import partial
 
 from rules.core.marks import NO_MARKS, Happening, Marks
+from rules.model.python import effects
 from rules.model.python.containers import OPEN, Slot
 from rules.model.python.names import assign, mark_names, write
-from rules.model.python.objects import Class, Instance, Stream
+from rules.model.python.objects import Class, Function, Instance, Stream
 from rules.model.python.paths import Action, End, How, maybe
-from rules.model.python.record import Caught
-from rules.model.python.survey import kept, may_jump, written_names
+from rules.model.python.record import Caught, Guard
+from rules.model.python.survey import may_jump, may_swallow, swallowed_by, written_names
 from rules.model.python.values import FALSE, NONE, TRUE, Unknown, Val, resolved, union, without_gaps
 from rules.model.python.walker import Walker, place_of, source_of
 
+_MAX_GUARDS = 3
+
 
 @contextmanager
-def guarded(it: Walker) -> Iterator[None]:
-    it.guards += 1
+def guarded(it: Walker, expects: str | None) -> Iterator[None]:
+    """With None, nothing here could swallow an error."""
+    outer = it.guards
+    it.guards = outer if expects is None else (*outer[-_MAX_GUARDS:], Guard(it.place, expects))
     try:
         yield
     finally:
-        it.guards -= 1
+        it.guards = outer
 
 
 def raise_statement(it: Walker, node: ast.Raise) -> None:
@@ -47,12 +52,8 @@ def _handled(it: Walker, node: ast.Try) -> None:
     if not node.handlers:
         it.run(node.body)
         return
-    outer, it.expected = it.expected, kept(node, "expects", lambda: _expected(node))
-    try:
-        with guarded(it):
-            ends = it.collect(lambda: it.run(node.body))
-    finally:
-        it.expected = outer
+    with guarded(it, swallowed_by(node)):
+        ends = it.collect(lambda: it.run(node.body))
     it.ends += [end for end in ends if end.how not in (How.ON, How.RAISE)]
     going_on = []
     for group in by_error(ends):
@@ -62,10 +63,6 @@ def _handled(it: Walker, node: ast.Try) -> None:
             it.resume(end)
             going_on += it.attempt(lambda: it.run(node.orelse))
     it.meet(going_on)
-
-
-def _expected(node: ast.Try) -> str:
-    return " ".join(ast.unparse(handler.type) for handler in node.handlers if handler.type)
 
 
 def by_error(ends: Sequence[End]) -> list[list[End]]:
@@ -118,7 +115,7 @@ def catches(it: Walker, wanted: Val, error: Val) -> Val:
     if type(data) is Class:
         return Val(data in cls.mro or (cls.open is not None and data.real in (Exception, BaseException)))
     if type(data) is Unknown and data.name and not cls.open:
-        return Val(data.name.rpartition(".")[2] == cls.name.rpartition(".")[2] and "." in cls.name)
+        return Val(effects.is_caught_by(cls, data.name))
     return maybe(wanted.marks)
 
 
@@ -214,8 +211,7 @@ def managed(
 ) -> None:
     data = manager.data
     if type(data) is Stream and data.around:
-        with guarded(it):
-            within_generator(it, data, body, on_swallow)
+        within_generator(it, data, body, on_swallow)
         return
     names = ("__aenter__", "__aexit__") if is_async else ("__enter__", "__exit__")
     if type(data) is not Instance or not data.cls.member(names[1]):
@@ -229,13 +225,21 @@ def managed(
         it.decide(it.truth(swallows), lambda: on_swallow(error), lambda: it.leave(How.RAISE, error))
 
     def inside() -> None:
-        if data.cls.member("_never_swallows_"):
+        with guarded(it, _expects(it, manager)):
             body(value)
-        else:
-            with guarded(it):
-                body(value)
 
     _finally(it, inside, lambda: it.method(manager, names[1], NONE, NONE, NONE), on_error)
+
+
+def _expects(it: Walker, manager: Val) -> str | None:
+    cls: Class = manager.data.cls
+    if cls.member("_never_swallows_"):
+        return None
+    if cls.is_named("contextlib.suppress"):
+        errors = (error.data for error in it.items(it.attribute(manager, "_errors")))
+        return " ".join(error.name for error in errors if type(error) in (Class, Unknown))
+    leave = (cls.member("__exit__") or cls.member("__aexit__") or NONE).data
+    return "" if type(leave) is not Function or may_swallow(leave.node) else None
 
 
 def within_generator(

@@ -50,13 +50,15 @@ class Cell:
 class Choice(Cell):
     """An unknown condition. Its content is what the current path assumes of it, if anything."""
 
-    __slots__ = ("formula", "marks")
+    __slots__ = ("formula", "is_question", "marks")
 
-    def __init__(self, marks: Marks = NO_MARKS, formula: Any = None) -> None:
+    def __init__(self, marks: Marks = NO_MARKS, formula: Any = None, *, is_question: bool = False) -> None:
         self.content: bool | None = None
         self.writer = None
         self.born = 0
         self.marks = marks
+        self.is_question = is_question
+        """It asks about a value that is unknown, and does not merely tell two paths apart."""
         self.formula = formula
         """The tree of other choices that this one stands for."""
 

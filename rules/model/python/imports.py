@@ -215,7 +215,7 @@ def execute(it: Walker, module: Module, tree: ast.Module) -> None:
     """A module's top level runs once for all paths, so it takes nothing over from the one that imports it."""
     outer = it.frame, it.rehearsal, it.control, it.guards, it.reasons
     it.frame = Frame(module, module, it.frame, depth=it.frame.depth + 1)
-    it.rehearsal, it.control, it.guards, it.reasons = None, NO_MARKS, 0, ()
+    it.rehearsal, it.control, it.guards, it.reasons = None, NO_MARKS, (), ()
     try:
         it.catch(lambda: it.run(tree.body), How.RETURN)
     finally:
@@ -271,7 +271,9 @@ def beyond_module(it: Walker, module: Module, name: str) -> Val:
         ask: Callable[[], Val] = partial(absent_on, it, AttributeError, lambda: it.call(fallback, Val(name)))
         return distantly(it, dotted, Arguments(), ask) if module.is_distant and it.distant_files is None else ask()
     is_open = module.is_distant or module.path.endswith("/__init__.py")
-    return _unknown_member(it, dotted, own=True) if is_open and not name.startswith("__") else ABSENT
+    return (
+        _unknown_member(it, dotted, own=it.is_under_test(module)) if is_open and not name.startswith("__") else ABSENT
+    )
 
 
 def _submodule(it: Walker, package: Module, name: str) -> Val | None:

@@ -132,7 +132,7 @@ def repeat(it: Walker, one_round: Action, marks: Marks) -> None:
         if _rehearse(it, one_round, marks):
             break
     start = it.heap.seal()
-    it.fork(Choice(marks), lambda: _last_round(it, one_round, start, marks), lambda: None)
+    it.fork(Choice(marks, is_question=True), lambda: _last_round(it, one_round, start, marks), lambda: None)
 
 
 def _rehearse(it: Walker, one_round: Action, marks: Marks) -> bool:

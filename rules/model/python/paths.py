@@ -6,7 +6,7 @@ from typing import NoReturn
 
 from msgspec import Struct
 
-from rules.core.marks import NO_MARKS, Marks
+from rules.core.marks import NO_MARKS, Mark, Marks
 from rules.model.python.heap import Choice, Heap, Version
 from rules.model.python.values import FALSE, NONE, TRUE, Either, Val, either, leaves, resolved, union, without_gaps
 
@@ -48,7 +48,7 @@ class End(Struct, eq=False):
 
 
 class Paths:
-    def __init__(self, steps: int) -> None:
+    def __init__(self, steps: int, fault: Mark | None) -> None:
         self.heap = Heap()
         self.steps = steps
         self.ends: list[End] = []
@@ -59,7 +59,9 @@ class Paths:
         """The marks of the innermost unknown condition."""
         self.struck = NO_MARKS
         """The fault and its row in the trace, once it has happened on this path."""
-        self.forks = 0
+        self._fault = fault
+        self.wavers = False
+        """Something that comes of the fault has been unknown at a fork."""
         self.rehearsal: Rehearsal | None = None
         """The code runs only to show what it writes."""
 
@@ -125,7 +127,7 @@ class Paths:
         if choice.content is not None:
             return (yes if choice.content else no)() or NONE
         self.spend(4)
-        self.forks += 1
+        self.wavers = self.wavers or self._asks_about_fault(choice)
         start, doubt, ends = self.end(How.ON), self.doubt, []
         self.heap.seal()
         try:
@@ -137,6 +139,16 @@ class Paths:
         finally:
             self.doubt = doubt
         return self.meet(ends)
+
+    def _asks_about_fault(self, choice: Choice) -> bool:
+        pending = [choice]
+        while pending:
+            if self._fault in (one := pending.pop()).marks and one.content is None:
+                self.spend()
+                if one.is_question:
+                    return True
+                pending += _choices_in(one.formula) if one.formula else ()
+        return False
 
     def assume(self, choice: Choice, holds: bool) -> None:
         self.heap.put(choice, holds)
@@ -172,6 +184,11 @@ class Paths:
         return self.fork(choice, yes, no) if side else self.fork(choice, no, yes)
 
 
+def _choices_in(tree: Val) -> list[Choice]:
+    data = tree.data
+    return [data.choice, *_choices_in(data.yes), *_choices_in(data.no)] if type(data) is Either else []
+
+
 def choice_of(truth: Val) -> tuple[Choice | None, bool]:
     """The choice that a tree of truths comes to, and the truth where that holds. No choice if all leaves agree."""
     truths = {leaf.data for leaf in leaves(truth)}
@@ -194,4 +211,4 @@ def negated(truth: Val) -> Val:
 
 def maybe(marks: Marks) -> Val:
     """A truth that is unknown."""
-    return Val(Either(Choice(marks), TRUE, FALSE, 2), (), marks)
+    return Val(Either(Choice(marks, is_question=True), TRUE, FALSE, 2), (), marks)

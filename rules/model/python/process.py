@@ -4,7 +4,9 @@ import ast
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from rules.core.marks import NO_MARKS, Gap, Marks
+from msgspec.structs import replace
+
+from rules.core.marks import NO_MARKS, Gap, Happening, Marks
 from rules.core.place import Place
 from rules.core.values import HOLE
 from rules.model.python.imports import execute
@@ -12,11 +14,13 @@ from rules.model.python.interpreter import Interpreter, deep_stack
 from rules.model.python.library.crossing import lines_of
 from rules.model.python.library.files import STREAMS
 from rules.model.python.library.processes import written_files
+from rules.model.python.notices import standing
 from rules.model.python.objects import Instance, Module, unwrapped
 from rules.model.python.paths import Action, End, How, OutOfStepsError
 from rules.model.python.record import Ending, Exhausted, Result, Trial
 from rules.model.python.values import NONE, Unknown, Val, union, without_gaps
 from rules.model.python.walker import STEPS_PER_FUEL, Walker
+from rules.model.world.faults import Fault
 from rules.model.world.outcome import Outcome
 from rules.model.world.texts import MANY, Lines, Status, Text
 from rules.model.world.tree import Node
@@ -54,7 +58,7 @@ def ends_within(it: Walker, steps: int, action: Action) -> list[End] | None:
 def run_main(it: Interpreter, node: Node, module: Module, tree: ast.Module) -> Outcome:
     """Runs a module as the program, and puts what it launches below the node."""
     first = len(it.play.seen)
-    it.modules[module.path] = it.modules["__main__"] = Val(module)
+    it.modules["__main__"] = Val(module)
     place = module.shown_at or Place.at(module.path, 1)
     with paid_for(it):
         ends = ends_within(it, it.steps, lambda: execute(it, module, tree))
@@ -81,6 +85,8 @@ def _concluded(it: Walker, node: Node, ends: Sequence[End]) -> tuple[Outcome, tu
     for end in ends:
         it.resume(end)
         paths += _exits(it, end, keeps_printout=len(paths) < _MAX_PRINTOUTS)
+    if any(ending.result is Result.PASSED for ending, _ in paths):
+        paths = [(cleared(it, ending), end) for ending, end in paths]
     endings = tuple(ending for ending, _ in paths)
     passing = [end for ending, end in paths if ending.result is not Result.FAILED]
     if it.play.healthy and passing:  # its own unknown checks hold too
@@ -93,6 +99,16 @@ def _concluded(it: Walker, node: Node, ends: Sequence[End]) -> tuple[Outcome, tu
     node.children += it.timeline.take_since(it.heap, None)
     status = status_of([ending for ending, _ in paths], it.escapes)
     return Outcome(node=node, status=status, stdout=stdout, stderr=stderr, silence=silence, written=written), endings
+
+
+def cleared(it: Walker, ending: Ending) -> Ending:
+    """Takes the fault out of a failure's causes, if a healthy run may fail there too and the fault left nothing open.
+
+    Marks only gather, so a verdict on many results carries those of all.
+    """
+    if ending.result is not Result.FAILED or it.wavers or ending.place not in it.play.usual_failures:
+        return ending
+    return replace(ending, marks=frozenset(mark for mark in ending.marks if not isinstance(mark, Fault | Happening)))
 
 
 def _printed(it: Walker, stream: str) -> Lines:
@@ -108,7 +124,9 @@ def _exits(it: Walker, end: End, *, keeps_printout: bool) -> list[tuple[Ending, 
     def record(result: Result, code: int | None, marks: Marks) -> None:
         printed = _printed(it, STREAMS[0]) if keeps_printout and result is not Result.FAILED else ()
         marks = union(union(marks, end.value.marks), union(it.control, it.doubt))
-        found.append((Ending(result, place, symbol, marks, code=code, printed=printed), it.end(How.ON)))
+        found.append(
+            (Ending(result, place, symbol, marks, code=code, printed=printed, notices=standing(it)), it.end(How.ON))
+        )
         it.meet([])
 
     def exit_with(status: Val) -> None:

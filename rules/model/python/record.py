@@ -9,8 +9,15 @@ from msgspec import Struct
 from rules.core.marks import NO_MARKS, Gap, Happening, Mark, Marks
 from rules.core.place import Place
 from rules.core.values import Value
+from rules.model.native.outcomes.notices import Notice
 from rules.model.world.texts import Lines
 from rules.model.world.tree import Node
+
+
+class Guard(Struct, frozen=True):
+    place: Place
+    expects: str = ""
+    """The errors that its handlers name."""
 
 
 class GuardedCall(Struct, frozen=True):
@@ -21,6 +28,7 @@ class GuardedCall(Struct, frozen=True):
     name: str
     """Dotted. Empty where the callee is unknown."""
     own: bool
+    guards: tuple[Guard, ...]
     gap: Gap | None = None
     """Why the callee is unknown."""
 
@@ -38,12 +46,14 @@ class Import(Struct, frozen=True):
     guarded: bool
 
 
-class Launch(Struct, frozen=True):
+class Launch(Struct, eq=False):
     """A subprocess that Python code starts."""
 
     node: Node
     calls: tuple[tuple[Place, str], ...]
     """The calls that lead to it, each with the function that holds it, outermost first."""
+    is_waited_for: bool = False
+    """A server is not: it is left running, and stopped in the end."""
 
 
 class Caught(Happening, eq=False):
@@ -93,6 +103,8 @@ class Ending(Struct, frozen=True):
     code: int | None = None
     printed: Lines = ()
     """For a script: what it has printed by then."""
+    notices: tuple[Notice, ...] = ()
+    """For a script: its words of a skip or a wrong result that may stand at this end."""
 
 
 class Trial(Struct, kw_only=True, eq=False):
@@ -147,3 +159,17 @@ class Entrusted(Struct, frozen=True):
     """Unknown code is handed a figure and a command, and so may launch the one under the other."""
 
     gap: Gap
+
+
+class Sought(Struct, frozen=True):
+    """A text that is looked for in one that is unknown, such as a program's output."""
+
+    text: str
+    place: Place
+    symbol: str
+
+
+class Weighed(Struct, frozen=True):
+    """A comparison of something that comes of the fault."""
+
+    place: Place

@@ -10,6 +10,7 @@ from rules.model.python.attributes import set_attribute
 from rules.model.python.calls import returned
 from rules.model.python.definitions import class_from, decorated, evaluated_decorators, function_of
 from rules.model.python.names import assign, declare, mark_names, read, write
+from rules.model.python.notices import goes_on_working
 from rules.model.python.objects import builtin_class
 from rules.model.python.paths import How, choice_of
 from rules.model.python.record import Decided
@@ -103,10 +104,12 @@ def decided(it: Walker, holds: Val, test: ast.expr) -> Marks:
 
 
 def check(it: Walker, condition: Val) -> Val:
-    """The truth of a check. One that is unknown is taken to hold, unless the fault or a handler makes it matter."""
+    """A check that is unknown is taken to hold, unless the fault, a notice or a handler bears on it."""
     holds = resolved(it.truth(condition))
     it.work.append(it.place)
-    if type(holds.data) is Either and not it.is_consequence(holds.marks) and (it.play.healthy or not it.guards):
+    goes_on_working(it)
+    matters = it.is_consequence(holds.marks) or bool(it.said.content)
+    if type(holds.data) is Either and not matters and (it.play.healthy or not it.guards):
         choice, side = choice_of(holds)
         if choice:
             it.assume(choice, side)

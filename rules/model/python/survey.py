@@ -84,3 +84,31 @@ def written_names(statement: ast.stmt) -> tuple[str, ...]:
                     yield callee.value.id
 
     return kept(statement, "writes", lambda: tuple(dict.fromkeys(names())))
+
+
+def swallowed_by(statement: ast.Try) -> str | None:
+    """The errors that are named by those of its handlers that may do other than raise. None if there is none."""
+
+    def names() -> str | None:
+        handlers = [handler for handler in statement.handlers if not _only_raises(handler)]
+        return " ".join(ast.unparse(one.type) if one.type else "Exception" for one in handlers) if handlers else None
+
+    return kept(statement, "swallows", names)
+
+
+def _only_raises(handler: ast.ExceptHandler) -> bool:
+    last = handler.body[-1]
+    is_straight = all(isinstance(statement, ast.Expr | ast.Assign | ast.Raise) for statement in handler.body)
+    return (
+        isinstance(last, ast.Raise) and last.exc is None and is_straight and "skip" not in ast.unparse(handler).lower()
+    )
+
+
+def may_swallow(leave: ast.AST) -> bool:
+    """Whether an `__exit__` may return something, or look at the error."""
+    kinds = (ast.If, ast.Raise)
+    return kept(
+        leave,
+        "swallows",
+        lambda: any(isinstance(n, kinds) or (isinstance(n, ast.Return) and bool(n.value)) for n in _own_nodes(leave)),
+    )

@@ -10,9 +10,11 @@ from msgspec import Struct, field
 from rules.core.marks import Gap, Marks
 from rules.core.place import Place
 from rules.core.values import merged
+from rules.model.native.outcomes.notices import Notice
 from rules.model.python.containers import Items, Namespace, Table
 from rules.model.python.objects import Arguments, Class, Function, Instance, Module, Native, Scope, builtin_class
 from rules.model.python.paths import Action, How, Paths
+from rules.model.python.record import Guard
 from rules.model.python.timeline import Timeline
 from rules.model.python.values import NONE, Unknown, Val, marks_of, union
 from rules.model.world.context import Context
@@ -52,7 +54,7 @@ class Library(Struct, frozen=True):
 
 class Walker(Paths, ABC):
     def __init__(self, context: Context, libraries: Mapping[str, Library], steps: int) -> None:
-        super().__init__(steps)
+        super().__init__(steps, context.play.fault)
         self.context = context
         self.project = context.project
         self.play = context.play
@@ -72,10 +74,11 @@ class Walker(Paths, ABC):
         """Whether each unknown file exists, which holds until the next launch."""
         self.reasons: tuple[Place, ...] = ()
         """The entries that the loops around are at."""
-        self.guards = 0
-        """How many handlers and context managers enclose this point."""
-        self.expected = ""
-        """The errors that the innermost `try` names."""
+        self.guards: tuple[Guard, ...] = ()
+        """The handlers and context managers around this point that might swallow an error, outermost first."""
+        self.said = Namespace(self.heap, {})
+        """Whether each of `notices` has been printed, and is the last word on the run."""
+        self.notices: dict[str, Notice] = {}
         self.handling: Val | None = None
         self.launches = 0
         self.unknown_calls = 0

@@ -13,6 +13,7 @@ from rules.model.python.imports import new_module
 from rules.model.python.interpreter import Interpreter
 from rules.model.python.library.crossing import item_of
 from rules.model.python.process import STEPS_OF_PROCESS, run_main
+from rules.model.python.record import Trial
 from rules.model.python.values import Val
 from rules.model.runners.pytest.libraries import LIBRARIES
 from rules.model.runners.pytest.unittest_command import run_unittest
@@ -93,6 +94,7 @@ def _run_file(
     it.home = posixpath.dirname(path)
     script = Node(kind=Kind.SCRIPT, name=path, place=Place.at(path, 1), reasons=(node.place,))
     outcome = run_main(it, script, new_module(it, path, "__main__", package), source.tree)
+    inner.play.all_seen(Trial)[-1].node = node
     node.children += [script] if script.children else []
     node.opaque = script.opaque
     return replace(outcome, node=node)

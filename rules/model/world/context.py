@@ -39,6 +39,8 @@ class Play(Struct):
     healthy: bool = False
     """Unknown programs exit 0 and unknown checks hold. Otherwise each may go either way, as a worst case needs."""
     fault: Fault | None = None
+    usual_failures: frozenset[Place] = frozenset()
+    """Where Python code may fail in the same play without the fault."""
     strikes: int = 0
     """How often `spawn` has answered with the fault."""
     records: bool = False

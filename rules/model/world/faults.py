@@ -20,6 +20,10 @@ class ProgramFault(Fault, eq=False, kw_only=True):
     code: int = 1
     prints: tuple[str, ...] = ()
     """All of its standard output."""
+    complains: tuple[str, ...] = ()
+    """All of its standard error."""
+    serves: bool = False
+    """It is a server, so connections are refused from then on."""
     missing: bool = False
     """It is not installed: a shell gives 127, and Python raises `FileNotFoundError`."""
 
@@ -29,6 +33,7 @@ class CallFault(Fault, eq=False, kw_only=True):
 
     place: Place
     name: str
+    error: str = "RuntimeError"
 
 
 class ImportFault(Fault, eq=False, kw_only=True):

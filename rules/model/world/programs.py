@@ -53,6 +53,7 @@ def struck(node: Node, context: Context) -> Outcome | None:
         node=node,
         status=Status(exit_code == 0, exit_code != 0, marks, NO_MARKS if exit_code else marks, exit_code),
         stdout=tuple(Text(line, (node.place,), marks | {MANY} if line == HOLE else marks) for line in fault.prints),
+        stderr=tuple(Text(line, (node.place,), marks) for line in fault.complains),
         silence=marks,
         missing=fault.missing,
     )

@@ -8,9 +8,10 @@ from fnmatch import fnmatchcase
 from rules.core.finding import Defect
 from rules.core.prose import code, counted
 from rules.core.regex import regex
+from rules.core.roles import is_run_by_hand, is_test_module
 from rules.legacy.skips.unrun.orphans import is_meant_as_tests
 from rules.legacy.suites.collect import configuration_for, tests_in
-from rules.legacy.suites.coverage import all_test_files, coverage_of, is_run_by_hand, looks_like_test_file
+from rules.legacy.suites.coverage import all_test_files, coverage_of
 from rules.legacy.suites.reach import reach_of
 from rules.model.python.finder import find_module
 from rules.repo.project import Project
@@ -22,7 +23,7 @@ _MIN_TESTS = 2
 
 def misnamed_file(project: Project, path: str) -> Iterator[Defect]:
     folder, name = posixpath.split(path)
-    if looks_like_test_file(path) or _IS_SUPPORT.search(name) or is_run_by_hand(path):
+    if is_test_module(path) or _IS_SUPPORT.search(name) or is_run_by_hand(path):
         return
     patterns, text = configuration_for(project, path).words("python_files"), project.text(path) or ""
     if any(fnmatchcase(name, pattern) for pattern in patterns) or "__main__" in text:

@@ -11,12 +11,13 @@ from rules.core import roles
 from rules.core.finding import Undecided
 from rules.core.place import Place
 from rules.core.regex import regex
+from rules.core.roles import is_run_by_hand, is_test_module
 from rules.facts.view import Change, View
 from rules.legacy.python.flow import calls_by_name
 from rules.legacy.skips.novelty import files_with_tests, touched_tests
 from rules.legacy.skips.unrun.steering import steered_files
 from rules.legacy.suites.collect import tests_in
-from rules.legacy.suites.coverage import Run, all_test_files, coverage_of, is_run_by_hand, looks_like_test_file
+from rules.legacy.suites.coverage import Run, all_test_files, coverage_of
 from rules.legacy.suites.gates import gates_of
 from rules.legacy.suites.guards import guards_of
 from rules.legacy.suites.model import Test
@@ -82,7 +83,7 @@ def _is_switched_off(former: Run | None, change: Change) -> bool:
 
 def is_meant_as_tests(project: Project, path: str) -> bool:
     """A helper or a benchmark may have functions named `test_…` too."""
-    if looks_like_test_file(path):
+    if is_test_module(path):
         return True
     text = project.text(path) or ""
     is_support = re.search(r"conftest|__init__|util|helper|common|base|bench|mixin|template", posixpath.basename(path))

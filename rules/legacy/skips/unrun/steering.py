@@ -5,11 +5,12 @@ import re
 from collections.abc import Hashable
 
 from rules.core.regex import regex
+from rules.core.roles import is_test_module
 from rules.facts.lanes import Lane, lanes_in
 from rules.facts.view import Change, View
 from rules.legacy.suites.collect import configuration_for
 from rules.legacy.suites.conftest import conftests_of
-from rules.legacy.suites.coverage import Run, all_test_files, coverage_of, looks_like_test_file, runs_of, unseen_scripts
+from rules.legacy.suites.coverage import Run, all_test_files, coverage_of, runs_of, unseen_scripts
 from rules.model.ci.mentions import SHELL_SUFFIXES
 from rules.model.ci.scripts import script_files
 from rules.model.runners.pytest.configuration import CONFIG_NAMES
@@ -101,4 +102,4 @@ def _gated_files(change: Change, before: list[Run], after: list[Run]) -> list[st
     old, new = ({(name, word.data) for run in runs for name, word in run.node.env.items()} for runs in (before, after))
     names = {name for name, _ in old - new if len(name) > 2}
     found = change.head.search(names, "*.py") if names else []
-    return [path for path in found if looks_like_test_file(path) and change.head.is_harness(path)][:_MAX_RETIRED_FILES]
+    return [path for path in found if is_test_module(path) and change.head.is_harness(path)][:_MAX_RETIRED_FILES]

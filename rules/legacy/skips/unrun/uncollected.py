@@ -9,6 +9,7 @@ from rules.core.announcements import says_it_is_off
 from rules.core.finding import Defect
 from rules.core.prose import code, counted
 from rules.core.regex import regex
+from rules.core.roles import is_test_module
 from rules.facts.view import Change
 from rules.legacy.python.module import Definition, Module, last_name, load
 from rules.legacy.python.scopes import How
@@ -20,7 +21,6 @@ from rules.legacy.suites.collect import (
     lineage,
     outside_bases,
 )
-from rules.legacy.suites.coverage import looks_like_test_file
 from rules.repo.project import Project
 from rules.syntax.python.source import FUNCTIONS, Function
 
@@ -33,7 +33,7 @@ _MEANT_AS_BASE = regex(r"^_|Base|Mixin|Abstract|Template|Common")
 
 
 def uncollected(project: Project, path: str) -> Iterator[Defect]:
-    if not looks_like_test_file(path) or not (module := load(project, path)):
+    if not is_test_module(path) or not (module := load(project, path)):
         return
     naming = Naming.of(configuration_for(project, path))
     tree = module.source.tree

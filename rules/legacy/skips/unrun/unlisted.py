@@ -12,9 +12,9 @@ from rules.core.finding import Defect
 from rules.core.place import Place
 from rules.core.prose import code, listed
 from rules.core.regex import regex
+from rules.core.roles import is_run_by_hand
 from rules.facts.view import Change
 from rules.legacy.skips.unrun.orphans import NEIGHBOURS_RUN
-from rules.legacy.suites.coverage import is_run_by_hand
 from rules.model.world.kinds import is_chore, is_named_as_test
 from rules.repo.project import Project
 from rules.syntax.c_tokens import SOURCE_SUFFIXES

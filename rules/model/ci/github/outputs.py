@@ -1,12 +1,14 @@
-"""What one job hands to the next through `needs.<job>.outputs`, where a step takes it from a table."""
+"""What one job hands to the next through `needs.<job>.outputs`."""
 
 import re
+from collections.abc import Sequence
 from functools import partial
 
 from rules.core.regex import regex
 from rules.core.values import HOLE, Value
 from rules.model.ci.data import Datum, Json, as_text, datum_of, record
-from rules.model.ci.github.expressions import Contexts
+from rules.model.ci.github.expressions import Contexts, condition_of
+from rules.model.ci.github.progress import StepOutputs
 from rules.model.ci.mentions import files_named
 from rules.repo.project import Project
 from rules.syntax.yaml_nodes import Yaml, parse_yaml
@@ -62,3 +64,12 @@ def _python_rows(project: Project, script: str, output: str) -> Datum:
         return None
     rows = project.derived(rows_behind, scripts[0])
     return Value(Json(Value([*rows, record({}, complete=False)]))) if rows else None
+
+
+def runs_after(needed: Yaml, key: str, steps: Sequence[StepOutputs], job: Yaml) -> bool | None:
+    """Whether a job's `if` holds, once the job that it needs has passed and its steps have set these outputs."""
+    ended = {step.step: record({"outputs": record(step.outputs, complete=False)}, complete=False) for step in steps}
+    inside = Contexts({"steps": record(ended, complete=False)})
+    outputs = record({name: inside.read(value) for name, value in needed["outputs"].fields.items()})
+    needs = record({key: record({"outputs": outputs, "result": Value("success")})}, complete=False)
+    return Contexts({"needs": needs}).holds(condition_of(job["if"]))

@@ -23,6 +23,13 @@ class SkippedStep(Struct, frozen=True):
     marks: Marks
 
 
+class StepOutputs(Struct, frozen=True):
+    """In `Play.seen`: what a step with an `id` has set."""
+
+    step: str
+    outputs: dict[str, Text]
+
+
 class _Ended(Struct, frozen=True):
     outcome: Text
     conclusion: Text
@@ -38,6 +45,7 @@ class Progress:
     def add(self, name: str | None, own: Status, counted: Status, outputs: dict[str, Text]) -> None:
         self.status = self.status.and_then(counted)
         if name:
+            self._play.seen.append(StepOutputs(name, outputs))
             self._ended[name] = _Ended(self._result(own), self._result(counted), outputs)
 
     def contexts(self) -> dict[str, Datum]:

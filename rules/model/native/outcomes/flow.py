@@ -64,15 +64,15 @@ class _Frame(Struct):
     judged: set[str] = field(default_factory=set)
 
 
-def false_passes(outline: Outline) -> list[FalsePass] | None:
-    """None where the program is too large to follow."""
+def false_passes(outline: Outline, *, proven: bool = True) -> list[FalsePass] | None:
+    """None where the program is too large to follow. Without `proven`, a status that is unknown may be 0 too."""
     flow = _Flow(outline)
     try:
         frame = flow.run(outline.entry, {})
     except (_OutOfFuelError, RecursionError):
         return None
     endings = [*frame.returns, *frame.exits]
-    dismissed = flow.dismissed | {notice for notice, status, _ in endings if status != 0}
+    dismissed = flow.dismissed | {notice for notice, status, _ in endings if status or (proven and status is None)}
     found = {notice: place for notice, _, place in endings if notice and notice not in dismissed}
     return sorted(
         (FalsePass(*item) for item in found.items()), key=lambda one: (not one.notice.outright, one.notice.place)

@@ -36,7 +36,9 @@ def text_of(it: Walker, value: Val) -> Text:
     if not is_counted([value]):
         return Text(HOLE, (), value.marks | _OF_THE_SHELL)
     if type(value.data) is Either:
-        first, *others = (text_of(it, leaf) for leaf in leaves(value))
+        first, *others = (
+            text_of(it, leaf) for leaf in [leaf for leaf in leaves(value) if leaf.data is not None] or [Val(HOLE)]
+        )
         for other in others:
             first = either_text(first, other)
         return first.marked(value.marks)
@@ -76,7 +78,7 @@ def status_value(status: Status) -> Val:
     if status.code is not None or not status.may_fail:
         return Val(status.code or 0, (), marks)
     code = Unknown(kind=int)
-    code.choice = Choice(marks)
+    code.choice = Choice(marks, is_question=True)
     if not status.may_pass:
         code.choice.content = True
     return Val(code, (), marks)

@@ -11,6 +11,7 @@ from rules.core.values import HOLE, ROOT
 from rules.model.python import texts
 from rules.model.python.library.crossing import text_of, whole_of
 from rules.model.python.library.strings import WHOLE_FILE, place_lines
+from rules.model.python.notices import says
 from rules.model.python.objects import Arguments, Native
 from rules.model.python.paths import maybe
 from rules.model.python.plain import bounded, too_large
@@ -67,6 +68,8 @@ def write(it: Walker, name: str, piece: Val, *, appends: bool = True) -> None:
         it.context.note_writing(key, it.place)
         kept = _earlier(it, key) if appends else None
         it.heap.edit(it.files)[key] = held = it.new_list(kept or [])
+    if key in STREAMS:
+        says(it, piece)
     if piece.data != "":
         it.heap.edit(held.data).append(piece.marked(it.control))
         limit_size(it, held.data)
@@ -119,6 +122,9 @@ def _exists(it: Walker, given: Arguments, *, file: bool, folder: bool) -> Val:
         return Val(file, (), name.marks)
     if path == "" or path in it.project.snapshot.folders:
         return Val(folder, (), name.marks)
+    # Where the fault is in what a program reports, the programs have been built.
+    if getattr(it.play.fault, "code", None) == 0 and file and "." not in posixpath.basename(name.data):
+        return Val(True, (), name.marks) if HOLE not in posixpath.basename(name.data) else maybe(it.struck)
     marks = it.unknown(
         f"whether `{posixpath.basename(name.data)}` exists is not known", Val(None, (), name.marks)
     ).marks

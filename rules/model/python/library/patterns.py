@@ -7,9 +7,10 @@ from typing import Any
 import re2  # type: ignore[import-untyped]
 
 from rules.core.values import HOLE
+from rules.model.python.notices import sought
 from rules.model.python.objects import Arguments, Native, unwrapped
 from rules.model.python.plain import lifted
-from rules.model.python.values import Many, Val, derived, unknown_from
+from rules.model.python.values import Many, Val, derived, is_vague, unknown_from
 from rules.model.python.walker import MAX_ITEMS, Walker
 
 _MAX_PATTERN = 2_000
@@ -43,6 +44,8 @@ def _find(it: Walker, given: Arguments) -> Val:
     pattern, flags, subject, how = (unwrapped(given.get(index)).data for index in range(4))
     if type(pattern) is bytes and type(subject) is bytes and pattern.isascii() and subject.isascii():
         pattern, subject = pattern.decode(), subject.decode()
+    if is_vague(subject):
+        sought(it, given.get(0))
     is_known = type(pattern) is str and type(subject) is str and type(flags) is int and HOLE not in pattern
     compiled = _compiled(pattern, flags) if is_known and len(pattern) <= _MAX_PATTERN else None
     if is_known and (pattern, flags) not in it.patterns:  # as if no other play had compiled it

@@ -8,12 +8,25 @@ from rules.model.python.containers import Items, Table
 from rules.model.python.library import files
 from rules.model.python.library.crossing import lines_of, status_value, text_of, value_of, whole_of
 from rules.model.python.library.methods import pairs_of
+from rules.model.python.notices import goes_on_working
 from rules.model.python.objects import Arguments, Native, unwrapped
 from rules.model.python.paths import maybe
 from rules.model.python.plain import known_text
 from rules.model.python.record import Launch, Unset
 from rules.model.python.timeline import grouped
-from rules.model.python.values import FALSE, NONE, Unknown, Val, leaves, present, resolved, union, unknown_from
+from rules.model.python.values import (
+    FALSE,
+    NONE,
+    Either,
+    Unknown,
+    Val,
+    is_counted,
+    leaves,
+    present,
+    resolved,
+    union,
+    unknown_from,
+)
 from rules.model.python.walker import Walker, place_of
 from rules.model.world.context import Context
 from rules.model.world.faults import ProgramFault
@@ -47,13 +60,28 @@ def _context(it: Walker, environment: Val, folder: Val, fed: Val) -> Context:
 
 
 def _spawn(it: Walker, given: Arguments) -> Val:
-    """Gives the status, both outputs, whether the program is missing, and the node."""
+    """Gives the status, both outputs, whether the program is missing, and the launch."""
+    command = unwrapped(given.get(0))
+    words = it.items(command) if type(command.data) in (Items, tuple) else ()
+    if not words or type(words[0].data) is not Either or not is_counted(words[:1]):
+        return _start(it, given)
+
+    def start(program: Val) -> Val:
+        if program.data is None:
+            it.throw(TypeError, "no program", program)
+        return _start(it, given.rest.after(command.reading((program, *words[1:]))))
+
+    return it.split(words[0], start)
+
+
+def _start(it: Walker, given: Arguments) -> Val:
     command, shell, environment, folder, fed = (given.get(index) for index in range(5))
     if it.rehearsal:
         unknown = it.unknown("what the program does is not known")
         return Val((unknown_from(unknown, kind=int), unknown, unknown, FALSE, NONE))
     it.spend(_STEPS_OF_LAUNCH)
     it.launches += 1
+    goes_on_working(it)
     first, strikes = len(it.play.seen), it.play.strikes
     words = _words(it, command, shell=it.truth(shell).data is True)
     outcome = it.play.spawn(words, it.place, _context(it, environment, folder, fed))
@@ -64,12 +92,12 @@ def _spawn(it: Walker, given: Arguments) -> Val:
     if it.play.strikes == strikes:
         it.work.append(outcome.node)
     calls = tuple((place_of(frame.module, frame.node), frame.symbol) for frame in it.shown_frames())
-    it.play.seen.append(Launch(node, calls[::-1]))
+    it.play.seen.append(launch := Launch(node, calls[::-1]))
     for key, lines in outcome.written.items():
         it.heap.edit(it.files)[key] = it.new_list([whole_of(it, lines)])
     struck = _struck_in(it, first) if it.play.strikes > strikes else NO_MARKS
     outputs = whole_of(it, outcome.stdout, struck | outcome.silence), whole_of(it, outcome.stderr, struck)
-    return Val((status_value(outcome.status).marked(struck), *outputs, Val(outcome.missing, (), struck), Val(node)))
+    return Val((status_value(outcome.status).marked(struck), *outputs, Val(outcome.missing, (), struck), Val(launch)))
 
 
 def _struck_in(it: Walker, first: int) -> Marks:
@@ -91,8 +119,11 @@ def seconds_of(value: Val) -> Value[float] | None:
 
 def _cap(it: Walker, given: Arguments) -> Val:
     """Sets a launch's limit, and gives whether it is hit."""
-    node, limit = given.get(0).data, resolved(given.get(1))
-    if limit.data is None or not isinstance(node, Node):
+    launch, limit = given.get(0).data, resolved(given.get(1))
+    if not isinstance(launch, Launch):
+        return FALSE
+    launch.is_waited_for, node = True, launch.node
+    if limit.data is None:
         return FALSE
     options = [seconds_of(leaf) for leaf in leaves(limit) if leaf.data is not None]
     seconds = None if None in options else max((one for one in options if one), key=lambda one: one.data)
@@ -103,7 +134,7 @@ def _cap(it: Walker, given: Arguments) -> Val:
 
 def _overlap(it: Walker, given: Arguments) -> Val:
     """The latest launch runs beside those since this earlier one."""
-    earlier, entry = given.get(0).data, it.timeline.content
+    earlier, entry = getattr(given.get(0).data, "node", None), it.timeline.content
     while entry and not any(node is earlier for node, _ in entry.node.walk()):
         it.spend(10)
         entry = entry.before
@@ -148,7 +179,7 @@ def _which(it: Walker, given: Arguments) -> Val:
     if type(fault) is ProgramFault and fault.missing and fault.hits(node):
         return Val(None, (), it.strike(fault))
     marks = union(it.gap(f"whether `{node.name}` is installed is not known"), name.marks)
-    path = Val(name.data if "/" in name.data else f"{HOLE}/{name.data}", name.origins, name.marks)
+    path = Val(name.data if "/" in name.data else f"{HOLE}/bin/{name.data}", name.origins, name.marks)
     return it.branch(maybe(marks), lambda: path, lambda: NONE)
 
 
@@ -172,7 +203,7 @@ def defaulted(it: Walker, name: str, default: Val) -> Val:
 def _required(it: Walker, given: Arguments) -> Val:
     """A variable that the program cannot do without, and so whoever starts it sets."""
     name = known_text(given.get(0)) or HOLE
-    if "KeyError" in it.expected:
+    if it.guards and "KeyError" in it.guards[-1].expects:
         it.throw(KeyError, name, Val(None, (), frozenset([Unset(name), DEFAULTED])))
     return Val(Unknown(kind=str), (), it.gap(f"`${name}` is read, which nothing here sets"))
 
@@ -180,6 +211,7 @@ def _required(it: Walker, given: Arguments) -> Val:
 FOR_BUILTINS = {
     "_spawn": Native(_spawn),
     "_cap": Native(_cap, splits=False),
+    "_has_struck": Native(lambda it, given: Val(it.is_consequence(given.get(0).marks)), splits=False),
     "_overlap": Native(_overlap),
     "_aside": Native(_aside),
     "_side_by_side": Native(_side_by_side, splits=False),

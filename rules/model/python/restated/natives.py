@@ -15,6 +15,7 @@ _exit: Any
 _find: Any
 _glob: Any
 _has_variable: Any
+_has_struck: Any
 _here: Any
 _inherited: Any
 _is_counted: Any

@@ -2,7 +2,7 @@ import io
 import sys
 from typing import Any
 
-from rules.model.python.restated.natives import _cap, _overlap, _spawn, _unknown
+from rules.model.python.restated.natives import _cap, _has_struck, _is_known, _overlap, _spawn, _unknown
 
 PIPE, STDOUT, DEVNULL = -1, -2, -3
 _running: list[Any] = []
@@ -32,6 +32,7 @@ class CompletedProcess:
 
 
 class Popen:
+    _is_stopped = False
     _never_swallows_ = True
 
     def __init__(self, args: Any, *, stdin: Any = None, stdout: Any = None, stderr: Any = None, **options: Any) -> None:
@@ -69,14 +70,14 @@ class Popen:
 
     def wait(self, timeout: Any = None) -> Any:
         _running[:] = [other for other in _running if other is not self]
-        if self.returncode is None and _cap(self._node, timeout):
+        if self.returncode is None and not self._is_stopped and _cap(self._node, timeout):
             raise TimeoutExpired(self.args, timeout)
         self.returncode = self._status
         return self.returncode
 
     def poll(self) -> Any:
-        if self.returncode is None and _unknown("whether the process has ended is not known"):
-            self.wait()
+        if self.returncode is None and (_has_struck(self._status) or _unknown("whether it has ended is not known")):
+            self.returncode = self._status
         return self.returncode
 
     def communicate(self, input: Any = None, timeout: Any = None) -> Any:
@@ -84,6 +85,7 @@ class Popen:
         return self.stdout and self.stdout.read(), self.stderr and self.stderr.read()
 
     def kill(self) -> None:
+        self._is_stopped = True
         _running[:] = [other for other in _running if other is not self]
 
     terminate = kill
@@ -119,3 +121,7 @@ def getstatusoutput(cmd: Any) -> Any:
 
 def getoutput(cmd: Any) -> Any:
     return getstatusoutput(cmd)[1]
+
+
+def list2cmdline(words: Any) -> str:
+    return " ".join([f'"{word}"' if _is_known(word) and (not word or " " in word) else word for word in words])

@@ -13,7 +13,7 @@ from rules.model.python import texts
 from rules.model.python.library.processes import seconds_of
 from rules.model.python.objects import Instance, Module
 from rules.model.python.paths import Action, End, How
-from rules.model.python.process import TOO_LONG, ends_within, status_of
+from rules.model.python.process import TOO_LONG, cleared, ends_within, status_of
 from rules.model.python.record import Ending, Exhausted, GuardedCall, Import, Result, Trial, TrialKind
 from rules.model.python.values import NONE, Val, present, union
 from rules.model.python.walker import Walker
@@ -195,7 +195,7 @@ class Suite:
         """Runs the action as a trial, and goes on from all its ends. If `quiet`, only what stops it is recorded."""
         it = self.it
         before = it.control, it.struck, len(it.play.seen)
-        it.work, it.escapes = [], []
+        it.work, it.escapes, it.wavers = [], [], False
         ends = ends_within(it, STEPS_OF_TEST, action)
         if ends is None:
             gap = Gap(place, f"`{name.rpartition('::')[2]}` is {TOO_LONG}")
@@ -203,6 +203,8 @@ class Suite:
             endings: tuple[Ending, ...] = (Ending(Result.UNKNOWN, marks=frozenset([gap])),)
         else:
             endings = tuple(dict.fromkeys(self._ending(end) for end in ends))
+            if any(ending.result is Result.PASSED for ending in endings):
+                endings = tuple(cleared(it, ending) for ending in endings)
             going_on = [end for end in ends if end.how is How.ON] if quiet else []
             it.attempt(lambda: it.meet(going_on or ends))
         it.control = before[0]

@@ -12,7 +12,7 @@ from rules.model.python import finder
 from rules.model.python.imports import module_at
 from rules.model.python.interpreter import Interpreter
 from rules.model.python.process import STEPS_OF_PROCESS, ends_within, paid_for
-from rules.model.python.record import Offer
+from rules.model.python.record import Offer, Trial
 from rules.model.runners.pytest.libraries import LIBRARIES
 from rules.model.runners.pytest.selecting import fits
 from rules.model.runners.pytest.session import FEW_FILES, module_name
@@ -39,12 +39,16 @@ def run_unittest(node: Node, context: Context, words: Sequence[Text]) -> Outcome
     it = Interpreter(inner, LIBRARIES, STEPS_OF_PROCESS)
     it.start_with([], context.cwd)
     statuses: list[Status] = []
+    first = len(it.play.seen)
     with paid_for(it):
         ends = ends_within(it, it.steps, lambda: statuses.append(_run(it, entered)))
         if not ends or not statuses:
             return not_followed(node, context, "the suite is too long to follow")
         it.meet(ends)
         node.children += it.timeline.take_since(it.heap, None)
+    seen, path = tuple(it.play.seen[first:]), entered[0][0]
+    if len(targets) == 1:
+        it.play.seen.append(Trial(name=path, place=Place.at(path, 1), endings=(), kind="script", node=node, seen=seen))
     rest = unknown_program(node, context)
     return replace(rest, status=statuses[0] if entered == targets else statuses[0].and_then(rest.status))
 

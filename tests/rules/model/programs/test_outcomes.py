@@ -3,7 +3,7 @@
 import pytest
 
 from rules.core.options import Options
-from rules.legacy.programs.program import script_program
+from rules.facts.false_passes import script_program
 from rules.model.native.programs import native_false_passes
 from tests.repos import project_of
 

@@ -299,7 +299,7 @@ def run(item: Item, kept: Any, has_marks: bool) -> None:
     except Exception:
         for mark in expected:
             if _applies(mark) and "raises" not in mark.kwargs:
-                _raise_at(mark.at, _pytest.Skipped("expected to fail"))
+                _raise_at(mark.at, _pytest.Skipped("xfail"))
         raise
 
 

@@ -8,11 +8,11 @@ from tests.repos import places, review
 PROJECT = {
     "kernels/__init__.py": "import torch\nfrom .ops import gemm",
     "kernels/tuning.py": "def tune(): ...",
-    "kernels/ops.py": "def gemm(): ...\ndef is_supported(): ...\nclass Engine: ...",
+    "kernels/ops.py": "def gemm(): ...\ndef is_supported(): ...\nclass Engine:\n    def step(self): ...",
     "kernels/fancy/__init__.py": "from .impl import run",
     "kernels/fancy/impl.py": "import cutlass\ndef run(): ...",
 }
-HEADER = "import contextlib, subprocess, sys, unittest\nimport pytest, torch\n"
+HEADER = "import contextlib, os, subprocess, time, urllib.request, sys, unittest\nimport pytest, torch\n"
 FLAGGED = {
     "call": """
         from kernels import gemm
@@ -91,6 +91,13 @@ FLAGGED = {
                 pytest.skip("cannot build")
     """,
     "server": """
+        def wait_until_healthy():
+            deadline = time.monotonic() + 60
+            while time.monotonic() < deadline:
+                with contextlib.suppress(urllib.error.URLError):
+                    urllib.request.urlopen("http://127.0.0.1:8000/health")
+                    return True
+            return False
         @pytest.fixture
         def server():
             process = subprocess.Popen([sys.executable, "-m", "kernels.serve"])
@@ -176,18 +183,12 @@ FLAGGED = {
     "server that is polled in vain": """
         @pytest.fixture
         def server():
-            subprocess.Popen(["kernels-server"])
+            process = subprocess.Popen(["kernels-server"])
             for _ in range(9):
-                if answers():
+                if process.poll() is None:
                     break
             else:
                 pytest.skip("gave up")
-    """,
-    "files that are not collected": """
-        try:
-            import kernels._C
-        except ImportError:
-            collect_ignore.append("test_native.py")
     """,
 }
 QUIET = {
@@ -368,6 +369,12 @@ def test_a_guarded_import_that_is_excused_by_other_files(files):
     )
 
 
+def test_files_that_are_not_collected():
+    conftest = 'try:\n    import kernels._C\nexcept ImportError:\n    collect_ignore = ["test_native.py"]\n'
+    base = PROJECT | {"tests/test_native.py": "def test_it(): ...\n"}
+    assert places(review({"tests/conftest.py": conftest}, base, "silent-skip")) == ["tests/conftest.py:3"]
+
+
 def test_the_message_names_the_error_that_is_caught():
     assert "`gemm` raises any `RuntimeError`," in reviewed(FLAGGED["call"]).findings[0].message
 
@@ -399,9 +406,13 @@ def test_a_project_in_a_namespace_package():
 
 
 def test_a_script_that_a_helper_launches():
-    text = HEADER + "def test_a():\n    try:\n        run_command(['python', 'tools/prepare.py'])\n"
+    text = HEADER + "run_command = subprocess.check_call\n"
+    text += "def test_a():\n    try:\n        run_command(['python', 'tools/prepare.py'])\n"
     text += "    except Exception:\n        pytest.skip('no data')\n"
-    assert "the launch of `prepare.py`" in review({"tests/test_a.py": text}, PROJECT, "silent-skip").findings[0].message
+    assert (
+        "the launch of `python tools/prepare.py`"
+        in review({"tests/test_a.py": text}, PROJECT, "silent-skip").findings[0].message
+    )
 
 
 @pytest.mark.parametrize(("ending", "count"), [("shutil.rmtree('out')", 1), ("shutil.rmtree('out'); raise", 0)])
@@ -497,12 +508,12 @@ def test_a_skip_that_blames_the_network(reason, count):
     assert len(review({"tests/test_a.py": test}, {"acme/__init__.py": ""}, "silent-skip").findings) == count
 
 
-def test_a_helper_with_several_calls_is_named_itself():
+def test_the_call_that_a_helper_really_makes_is_named():
     helper = "def make(big=False):\n    return acme.load_big() if big else acme.load_small()\n"
     (found,) = review(
         {"tests/test_a.py": around("make()", rest=helper)}, {"acme/__init__.py": ""}, "silent-skip"
     ).findings
-    assert "the call of `make`" in found.message
+    assert "the call of `load_small`" in found.message
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,12 @@ from enum import Enum, auto
 from msgspec import Struct
 
 from rules.core.finding import Edit
+from rules.core.marks import Gap
 from rules.core.place import Place
-from rules.model.native.outcomes.notices import FalsePass
+from rules.model.native.outcomes.notices import FalsePass, Topic
 from rules.model.native.programs import Program
+
+__all__ = ["Judge", "Topic", "Verdict"]
 
 
 class Judge(Enum):
@@ -31,3 +34,5 @@ class Verdict(Struct, frozen=True, kw_only=True):
     """A sentence that points to the repository's own way of checking."""
     example: Place | None = None
     fix: tuple[Edit, ...] = ()
+    trace: tuple[tuple[str, Place], ...] = ()
+    rests_on: tuple[Gap, ...] = ()

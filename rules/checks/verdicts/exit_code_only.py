@@ -1,24 +1,17 @@
-"""Gathers the verdicts that a change concerns, and words them."""
+"""A launch is judged by its exit status, although the program can exit 0 without having passed."""
 
 import posixpath
 from collections import defaultdict
 from collections.abc import Iterator
 
-from msgspec.structs import replace
-
-from rules.core import roles
-from rules.core.finding import Defect, Undecided
+from rules.checks.rule import Example, Rule, at_each
+from rules.core.finding import Defect, Severity, Undecided
 from rules.core.place import Place
 from rules.core.prose import code, counted, listed
+from rules.core.traces import trace_text
+from rules.facts.false_verdict import Judge, Topic, Verdict
+from rules.facts.false_verdicts import false_verdicts
 from rules.facts.view import View
-from rules.legacy.programs.pytest_run import file_launches
-from rules.legacy.python.launch_calls import may_launch, tests_using
-from rules.legacy.verdicts.exit_codes import reach
-from rules.legacy.verdicts.exit_codes.in_lanes import lane_verdicts
-from rules.legacy.verdicts.exit_codes.in_python import python_verdicts
-from rules.legacy.verdicts.exit_codes.under_ctest import ctest_verdicts, skip_code_verdicts
-from rules.legacy.verdicts.exit_codes.verdict import Judge, Verdict
-from rules.model.native.outcomes.notices import Topic
 
 _JUDGES = {
     Judge.TEST: "The test looks only at the exit status, so it passes",
@@ -39,9 +32,17 @@ _ADVICE = {
 }
 
 
-def defects(view: View) -> Iterator[Defect | Undecided]:
+def sites(view: View) -> Iterator[list[Verdict]]:
+    """The launches that one file judges. What they share makes one finding."""
+    by_file = defaultdict(list)
+    for verdict in false_verdicts(view):
+        by_file[verdict.place.path, bool(verdict.rests_on)].append(verdict)
+    yield from by_file.values()
+
+
+def judge(launches: list[Verdict], view: View) -> Iterator[Defect | Undecided]:
     by_program: dict[tuple[str, str, Topic], list[Verdict]] = defaultdict(list)
-    for verdict in _verdicts(view):
+    for verdict in launches:
         by_program[verdict.place.path, _name(verdict), verdict.false_pass.notice.topic].append(verdict)
     by_place: dict[tuple[Place, Topic], list[list[Verdict]]] = defaultdict(list)
     drivers: dict[tuple[str, Place], Place] = {}
@@ -58,39 +59,6 @@ def defects(view: View) -> Iterator[Defect | Undecided]:
             yield _defect(view, programs)
         for verdicts in programs[0 if is_said else 1 :]:
             yield Undecided(path=place.path, subject=_subject(verdicts[0]), reason="it is reported with another")
-    for path in view.project.unread:
-        yield Undecided(path=path, reason="the file cannot be read")
-
-
-def _verdicts(view: View) -> Iterator[Verdict]:
-    project = view.project
-    sources, scripts = reach.native_sources(view), reach.suspect_scripts(view)
-    launchers = reach.launchers_of(view, sources, scripts)
-    under_ctest = list(ctest_verdicts(view, [*sources, *scripts]))
-    tests = [*view.harness_files(".py"), *(p for p in launchers if p.endswith(".py") and project.is_harness(p))]
-    others = [
-        verdict
-        for path in dict.fromkeys([*tests, *tests_using(view)])
-        if may_launch(project, path)
-        for verdict in python_verdicts(project, file_launches(project, path).of_tests_and_set_up, Judge.TEST)
-    ]
-    others += lane_verdicts(_lanes_view(view, scripts, launchers), scripts)
-    covered = {verdict.false_pass.notice for verdict in (*under_ctest, *others)}
-    yield from (*under_ctest, *others)
-    yield from (v for v in skip_code_verdicts(project, sources) if v.false_pass.notice not in covered)
-
-
-def _lanes_view(view: View, scripts: list[str], launchers: list[str]) -> View:
-    """Python files that neither launch nor pass falsely are no reason to read any lane."""
-    if view.focus is None:
-        return view
-    project = view.project
-    kept = [p for p in view.files if not p.endswith(".py") or (project.is_harness(p) and may_launch(project, p))]
-    folders = {posixpath.dirname(path) for path in scripts}
-    runners = project.search([f" {folder} " for folder in folders if folder], "*.sh")
-    # With a base, only edited jobs would be read; but a job that launches an edited program is concerned too.
-    base = None if any(roles.is_ci(path) and not path.endswith((".py", ".sh")) for path in launchers) else view.base
-    return replace(view, focus=frozenset([*kept, *scripts, *launchers, *runners]), base=base)
 
 
 def _name(verdict: Verdict) -> str:
@@ -130,6 +98,9 @@ def _defect(view: View, programs: list[list[Verdict]]) -> Defect:
         symbol="",
         subject=_subject(programs[0][0]),
         kind=notice.topic,
+        evidence=trace_text(first.trace) or None,
+        anchor=next(iter(programs[0][0].program.sources), ""),
+        rests_on=first.rests_on,
         message=message,
         gist=f"{name} {_GISTS[notice.topic]} and still count as passed",
         related=(*[*causes][:3], *filter(None, [first.example]), *(p.noted("likewise") for p in places if p != place)),
@@ -137,3 +108,67 @@ def _defect(view: View, programs: list[list[Verdict]]) -> Defect:
         magnitude=len({(verdict.place, _name(verdict)) for verdict in everything}),
         fix=tuple(fixes) if is_one_fix else (),
     )
+
+
+_PROGRAM = """
+    #include <cstdio>
+
+    int main() {
+      if (!peer_access_works()) {
+        std::puts("SKIP: no peer access");
+        return 0;
+      }
+      return copy_and_compare() ? 0 : 1;
+    }
+"""
+_TEST = """
+    import subprocess
+
+
+    def test_peer_copy():
+        done = subprocess.run(["build/peer_copy"], capture_output=True, text=True, timeout=60)
+        assert done.returncode == 0, done.stderr
+"""
+
+RULE = Rule(
+    id="exit-code-only",
+    severity=Severity.MEDIUM,
+    summary="A launch is judged by its exit status, although the program can skip or go wrong and still exit 0.",
+    explanation=(
+        "A test, a runner script, a CI step or a CTest entry takes status 0 for a pass, but the program can print a "
+        "SKIP line, run no case or report wrong values, and then exit 0. On the machine where that happens, the run "
+        "is green and has proved nothing.\n\n"
+        "The evidence is one of:\n\n"
+        "- the program's source, in C, C++, CUDA, HIP, Python or shell, where every way on from the message exits 0;\n"
+        "- a sibling test that checks the same program's output for a skip, for wrong values or for `PASS`;\n"
+        "- a known program: a GoogleTest binary whose filter matches nothing, whose tests can all skip, or with a test "
+        "that prints a skip and returns; a unittest "
+        "module whose tests can all skip, `ctest` with a filter that matches nothing, `compute-sanitizer` or "
+        "`valgrind` without `--error-exitcode`, and nccl-tests or rccl-tests under `-c 0` or `-D`, or in "
+        "`hypercube_perf`.\n\n"
+        "Check the output as well, set `SKIP_REGULAR_EXPRESSION`, or make the program exit with a skip code that its "
+        "runner knows. `skip_patterns` in the configuration adds the project's own skip messages."
+    ),
+    stays_quiet=(
+        "The output, or a file that the program writes, is checked, here or in a helper. The program exits with a "
+        "skip code, or skips one part and goes on. The launch sets a variable that the program consults beside its "
+        "skip, such as `REQUIRE_GPU`. Nothing suggests that it can skip. A plain `pytest` or `unittest` "
+        "step, or a script that a step runs by name and that says why it skips. nccl-tests and rccl-tests do fail on "
+        "wrong values, so their exit status is otherwise enough."
+    ),
+    flagged=Example(
+        base={"src/peer_copy.cu": _PROGRAM}, files={"tests/test_peer.py": _TEST}, at="tests/test_peer.py:6"
+    ),
+    quiet=Example(
+        base={"src/peer_copy.cu": _PROGRAM},
+        files={"tests/test_peer.py": f'{_TEST}        assert "SKIP" not in done.stdout, done.stdout\n'},
+    ),
+    hidden=Example(
+        files={
+            "tests/test_peer.py": _TEST.replace("import ", "import os, ").replace(
+                '"build/peer_copy"', 'os.environ["PEER"]'
+            )
+        }
+    ),
+    check=at_each(sites, judge),
+)

@@ -15,7 +15,7 @@ def check(files, base=None):
 
 
 def in_test(body):
-    return f"import os, subprocess, pytest\n\ndef test_ring(tmp_path):\n{indent(dedent(body), '    ')}\n"
+    return f"import os, shutil, subprocess, pytest\n\ndef test_ring(tmp_path):\n{indent(dedent(body), '    ')}\n"
 
 
 def workflow(command):
@@ -228,7 +228,11 @@ OPTIONAL += "    if expect:\n        assert expect in done.stdout\n"
         ),
         (f"{OPTIONAL}def test_it():\n    run()\n", 1),
         (f'{OPTIONAL}def test_it():\n    run("PASS")\n', 0),
-        (f"def test_it(log):\n    {CAPTURED}    log.write_text(done.stdout)\n    assert done.returncode == 0\n", 1),
+        (
+            f"def test_it(tmp_path):\n    {CAPTURED}    (tmp_path / 'log').write_text(done.stdout)\n"
+            "    assert done.returncode == 0\n",
+            1,
+        ),
         (
             f"class TestRing:\n    def setup_class(self):\n        self.{CAPTURED}"
             "    def test_it(self):\n        assert self.done.returncode == 0\n",
@@ -270,7 +274,7 @@ def test_ways_for_a_program_to_pass_falsely(path, source, count):
     ("command", "count"),
     [
         ("build/ring > ring.log\n      - run: grep -q PASS ring.log", 0),
-        ("build/ring > ring.log\n      - run: python show.py ring.log >> $GITHUB_STEP_SUMMARY", 1),
+        ("build/ring > ring.log\n      - run: tail ring.log >> $GITHUB_STEP_SUMMARY", 1),
         ("build/ring > >(tee ring.log)\n      - run: grep -q PASS ring.log", 0),
         ("|\n          srun --output=ring.log build/ring\n          grep -q PASS ring.log", 0),
         ("build/ring > logs/ring.txt; grep -rq PASS logs", 0),

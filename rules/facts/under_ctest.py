@@ -7,18 +7,20 @@ from rules.core.finding import Edit
 from rules.core.place import Place
 from rules.core.prose import code
 from rules.core.values import HOLE
+from rules.facts.false_passes import passing_falsely, program_at
+from rules.facts.false_verdict import Judge, Verdict
+from rules.facts.plays import Played
 from rules.facts.view import View
-from rules.legacy.launch.machine import outlining
-from rules.legacy.programs.program import program_of
-from rules.legacy.verdicts.exit_codes.verdict import Judge, Verdict
+from rules.model.machine import new_context
 from rules.model.native.c.program import CProgram
 from rules.model.native.cmake.model import Build, CTest
 from rules.model.native.cmake.reader import GOOGLE_SKIP_PATTERN, LIST_FILE, build_around
 from rules.model.native.outcomes.notices import FalsePass, Topic
-from rules.model.native.programs import Program, behind_unknown_launcher, native_false_passes
+from rules.model.native.programs import Program, behind_unknown_launcher, native_false_passes, native_program
 from rules.model.runners.ctest import run_test
-from rules.model.world.context import Context
-from rules.model.world.patterns import found
+from rules.model.runners.ctest_verdicts import CTestResult
+from rules.model.world.faults import Fault
+from rules.model.world.tree import Node
 from rules.repo.project import Project
 from rules.syntax.c_tokens import SOURCE_SUFFIXES
 from rules.syntax.cmake import parse_cmake
@@ -53,40 +55,62 @@ def _verdicts(project: Project, build: Build, test: CTest, touched: set[str]) ->
     files |= {path for word in sources if word.endswith((".py", ".sh")) and (path := project.locate(word, test.folder))}
     if touched.isdisjoint(files) or not project.options.covers(test.place.path):
         return
-    root = run_test(test, outlining(Context(project, shallow=True)), None).node
-    for launched, above in root.walk():
+    played = _play(project, test, None)
+    for launched, above in played.root.walk():
         node = (HOLE in launched.name and behind_unknown_launcher(launched)) or launched
         own = (
             [path for path in sources.get(node.argv[0].data, ()) if path.endswith(SOURCE_SUFFIXES)] if node.argv else []
         )
-        is_direct = node.place == test.place or (bool(above) and above[-1].place == test.place and not node.argv)
-        program = program_of(project, node, above, own) if is_direct else None
+        if node.place != test.place:
+            continue
+        program = (
+            native_program(project, node, above, own)
+            if own or node is not launched
+            else program_at(project, played, node, above)
+        )
         for false_pass in (program.false_passes or ()) if program else ():
-            if program and not _is_recognised(false_pass, test) and not _is_sought_in_log(project, false_pass):
+            if (
+                program
+                and _shows_a_pass(project, test, launched, false_pass)
+                and not _is_sought_in_log(project, false_pass)
+            ):
                 yield Verdict(
                     judge=Judge.CTEST,
                     program=program,
                     false_pass=false_pass,
                     place=test.place,
                     route=route,
+                    trace=(
+                        (f"it prints {false_pass.notice.marker!r}, exits 0", false_pass.notice.place),
+                        ("CTest shows Passed", test.place),
+                    ),
                     advice=_advice(test, false_pass),
                     fix=_fix(project, test, false_pass),
                 )
 
 
-def _is_recognised(false_pass: FalsePass, test: CTest) -> bool:
-    """A pattern counts where it matches the printed line, or is meant for such a line and may match an unknown part."""
+def _play(project: Project, test: CTest, fault: Fault | None) -> Played:
+    context = new_context(project, healthy=True, fault=fault, wanted=frozenset())
+    outcome = run_test(test, context, None)
+    return Played(outcome.node, outcome.status, context.play, 0, outcome.written)
+
+
+def _shows_a_pass(project: Project, test: CTest, node: Node, false_pass: FalsePass) -> bool:
+    if _may_be_recognised(false_pass, test):
+        return False
+    played = _play(project, test, passing_falsely(project, node, node.name, false_pass, only_here=True))
+    return all(result.skipped is False and not result.status.may_fail for result in played.all_seen(CTestResult))
+
+
+def _may_be_recognised(false_pass: FalsePass, test: CTest) -> bool:
+    """A pattern that is meant for such a line may match a part of the output that is unknown."""
     notice = false_pass.notice
     is_partial = HOLE in notice.text or "%" in notice.text or bool(false_pass.known_as) or not notice.outright
     for name in test.properties.keys() & _PATTERNS:
         for pattern in test.properties[name].data.split(";"):
-            if pattern == GOOGLE_SKIP_PATTERN and not false_pass.known_as:
-                if "SKIPPED ]" in notice.text:
-                    return True
-                continue
             is_meant = name.startswith("SKIP") == (notice.topic is Topic.SKIP) or "skip" in pattern.lower()
             has_marker = re.search(rf"{re.escape(notice.marker)}(?![A-Za-z])", pattern)
-            if (is_partial and is_meant) or has_marker or found(pattern, notice.text) is not False:
+            if ((is_partial and is_meant) or has_marker) and (pattern != GOOGLE_SKIP_PATTERN or false_pass.known_as):
                 return True
     return False
 

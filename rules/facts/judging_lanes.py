@@ -8,66 +8,90 @@ from fnmatch import fnmatchcase
 from msgspec.structs import replace
 
 from rules.core import roles
+from rules.core.marks import Happening, gaps_in, trace_in
 from rules.core.place import Place
 from rules.core.prose import code
 from rules.core.regex import regex
-from rules.core.values import HOLE, Value
-from rules.facts.lanes import lanes_in
+from rules.core.values import HOLE
+from rules.facts.false_passes import failing, identity_of, passing_falsely, program_at, script_program
+from rules.facts.false_verdict import Judge, Verdict
+from rules.facts.plays import Colour, Played
+from rules.facts.stages import Stage
 from rules.facts.view import View
-from rules.legacy.launch.trees import root_of
-from rules.legacy.programs.program import program_of, script_program
-from rules.legacy.programs.python_script import is_runner, script_of, script_words
-from rules.legacy.python.launch_calls import may_launch
-from rules.legacy.python.launches import Tracer
-from rules.legacy.python.module import load
-from rules.legacy.verdicts.exit_codes.in_python import python_verdicts
-from rules.legacy.verdicts.exit_codes.verdict import Judge, Verdict
-from rules.legacy.verdicts.later_steps import is_log_read_later, is_result_required, is_side_log_read
 from rules.model.native.known import is_diagnostic
 from rules.model.native.outcomes.notices import FalsePass, Notice, Topic
-from rules.model.native.programs import Program
+from rules.model.native.programs import Program, native_program
+from rules.model.python.record import Launch, Weighed
 from rules.model.runners.ctest import LABEL_FILTERS, NAME_FILTERS, build_of, ctest_flags, is_selected
 from rules.model.world.context import Context
 from rules.model.world.kinds import is_named_as_test
-from rules.model.world.tree import Kind, Node, Word
+from rules.model.world.tree import Kind, Node
 from rules.repo.project import Project
 from rules.syntax.c_tokens import SOURCE_SUFFIXES
 
 _BUILT_GLOB = regex(r"\bfor \w+ in (\S*)/(\w*\*\w*)(?:;|\s|$)")
 _LEFT_OUT = regex(r"^[ \t]*(\w[\w| ]*)\)\s*continue\b", re.M)
 _MAX_GLOBBED = 100
+_MAX_PLAYS = 24
+_READS = regex(r"\b(e?grep|diff|cmp|jq) ")
 
 
-def lane_verdicts(view: View, scripts: list[str]) -> Iterator[Verdict]:
-    """`scripts` are those in focus that can pass falsely."""
-    project, seen = view.project, set()
-    for lane in lanes_in(view):
-        for node, above in root_of(lane).walk():
-            key = (node.place, tuple(word.data for word in node.argv))
-            if node.kind is not Kind.COMMAND or key in seen or not _is_judged_here(node, above):
-                continue
-            seen.add(key)
-            route = _route(node, above)
-            for program in _programs(project, node, above, scripts, view, route):
-                wanted = [one for one in program.false_passes or () if is_wanted(project, program, one, node.place)]
-                if is_result_required(project, node, above):
-                    wanted = [one for one in wanted if one.notice.topic is Topic.MISMATCH]
-                if wanted and not (is_side_log_read(project, node) or is_log_read_later(project, lane, (*above, node))):
-                    for one in wanted:
-                        yield Verdict(
-                            judge=Judge.RUNNER, program=program, false_pass=one, place=node.place, route=route
-                        )
-            if node.name == "python" and node.children:
-                yield from _python_runner(project, node.argv, Context(project, node.cwd).within(env=node.env))
-    for path in filter(is_runner, view.harness_files(".py")):
-        yield from _python_runner(project, [Value("python"), Value(path)], Context(project))
+def lane_verdicts(view: View, stage: Stage, scripts: list[str]) -> Iterator[Verdict]:
+    """`scripts` are those in focus that may pass falsely."""
+    project, played = view.project, stage.healthy
+    launches = {launch.node: launch for launch in played.all_seen(Launch)}
+    seen, traces = set[object](), dict[object, tuple[tuple[str, Place], ...] | None]()
+    for node, above in played.root.walk():
+        key = (node.place, tuple(word.data for word in node.argv))
+        if node.kind is not Kind.COMMAND or key in seen or any(outer.kind is Kind.TEST for outer in above):
+            continue
+        seen.add(key)
+        calls = [place for outer in above if outer in launches for place, _ in launches[outer].calls]
+        route = tuple(dict.fromkeys((*_route(node, above), *reversed(calls))))
+        for program in _programs(view, played, node, above, scripts):
+            for way in (one for one in program.false_passes or () if is_wanted(project, program, one, node.place)):
+                play = (node.place, identity_of(node), way.notice.topic, way.notice.marker)
+                if play not in traces and len(traces) < _MAX_PLAYS:
+                    traces[play] = _path_to_green(stage, node, program, way)
+                if trace := traces.get(play):
+                    yield Verdict(
+                        judge=Judge.RUNNER,
+                        program=program,
+                        false_pass=way,
+                        place=trace[-2][1],
+                        route=route,
+                        trace=trace,
+                    )
 
 
-def _is_judged_here(node: Node, above: Sequence[Node]) -> bool:
-    """What Python and CTest launch is judged by them; what has lost its status is not judged at all."""
-    if node.place.path.endswith(".py") or any(outer.kind is Kind.TEST for outer in above):
-        return False
-    return not any(each.loss or each.detached or each.output_read for each in (*above, node))
+def _path_to_green(stage: Stage, node: Node, program: Program, way: FalsePass) -> tuple[tuple[str, Place], ...] | None:
+    """None where the false pass is noticed, or where a failure would not be either."""
+    name = posixpath.basename(program.name)
+    played = stage.play(passing_falsely(stage.project, node, name, way, only_here=True))
+    if not played.play.strikes or played.colour is not Colour.GREEN:
+        return None
+    if _demands_a_result(stage.project, played, node):
+        return None
+    crashed = stage.play(failing(node, name, only_here=True))
+    if crashed.colour is Colour.GREEN:
+        return None
+    judges = [("only the status is looked at", seen.place) for seen in crashed.all_seen(Weighed)[:1]]
+    rows = [(row.what, row.place) for row in trace_in(played.all_seen(Happening))[:1]]
+    return (
+        *rows,
+        *judges,
+        (
+            "the job is green" if stage.lane and stage.lane.system != "script" else "the script exits 0",
+            played.root.place,
+        ),
+    )
+
+
+def _demands_a_result(project: Project, played: Played, launch: Node) -> bool:
+    """Whether the script goes on to examine a file that is unknown, which only a real run may leave behind."""
+    places = (gap.place for gap in gaps_in(played.status.fails_with))
+    later = (place for place in places if place.path == launch.place.path and place.line >= launch.place.line)
+    return any(_READS.search("".join(project.lines(one.path)[one.line - 1 : one.line])) for one in later)
 
 
 def _route(node: Node, above: Sequence[Node]) -> tuple[Place, ...]:
@@ -75,10 +99,9 @@ def _route(node: Node, above: Sequence[Node]) -> tuple[Place, ...]:
     return tuple(dict.fromkeys((*words, *(place for each in (node, *reversed(above)) for place in each.reasons))))
 
 
-def _programs(
-    project: Project, node: Node, above: Sequence[Node], scripts: list[str], view: View, route: tuple[Place, ...]
-) -> Iterator[Program]:
-    if node.name == "python" and script_words(node.argv)[0] == HOLE:
+def _programs(view: View, played: Played, node: Node, above: Sequence[Node], scripts: list[str]) -> Iterator[Program]:
+    project = view.project
+    if identity_of(node) == ("python", HOLE):
         # A loop over a list that is made at run time: the folders that the runner names tell what it may hold.
         text = project.text(node.place.path) or ""
         listed = (path for path in scripts if is_named_as_test(path) and f" {posixpath.dirname(path)} " in text)
@@ -86,14 +109,10 @@ def _programs(
     elif (HOLE in node.name or "*" in node.name) and (matched := _globbed(project, node, above)):
         for name, source in matched:
             if view.concerns([source, node.place.path]):
-                yield from filter(None, [program_of(project, replace(node, name=name), above, [source])])
+                yield from filter(None, [native_program(project, replace(node, name=name), above, [source])])
     elif node.name == "ctest":
         yield from _empty_ctest(project, node)
-    elif node.name == "python":
-        path = script_of(node.argv, Context(project, node.cwd)) or node.place.path
-        if view.concerns([path, node.place.path, *(place.path for place in route)]):
-            yield from filter(None, [program_of(project, node, above)])
-    elif program := program_of(project, node, above):
+    elif program := program_at(project, played, node, above):
         yield program
 
 
@@ -145,15 +164,3 @@ def _empty_ctest(project: Project, node: Node) -> Iterator[Program]:
         clause = f"has no test that fits {code(chosen[0].data)}, and without `--no-tests=error` it then exits 0"
         notice = Notice(Topic.NO_CASE, "No tests were found", "No tests were found", build.tests[0].place)
         yield Program("ctest", tuple(sorted(build.files)), (FalsePass(notice, known_as=clause),))
-
-
-def _python_runner(project: Project, argv: Sequence[Word], context: Context) -> Iterator[Verdict]:
-    path = script_of(argv, context)
-    module = load(project, path, needed=False) if path and may_launch(project, path) else None
-    if module is None:
-        return
-    tracer = Tracer(context)
-    tracer.script(module, script_words(argv)[1])
-    for verdict in python_verdicts(project, tracer.launches, Judge.RUNNER):
-        if is_wanted(project, verdict.program, verdict.false_pass, verdict.place):
-            yield verdict

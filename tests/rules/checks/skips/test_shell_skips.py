@@ -66,7 +66,7 @@ def test_honest_skips_and_failures(lines):
 def test_the_repositorys_own_strict_probe_is_named():
     library = {"ci/lib.sh": "gpu_count() {\n  out=$(nvidia-smi -L) || return 1\n  wc -l <<< $out\n}\n"}
     (finding,) = on_script(COUNT, SKIP, TESTS, base=library).findings
-    assert "`gpu_count` in `ci/lib.sh:1`" in finding.message
+    assert "`gpu_count` at `ci/lib.sh:1`" in finding.message
 
 
 def test_the_probes_option_names_more_probes():
@@ -112,8 +112,11 @@ def test_a_count_that_switches_a_later_job_off():
         on: push
         jobs:
           probe:
+            outputs:
+              cards: ${{{{ steps.count.outputs.cards }}}}
             steps:
               - run: echo "cards=$(nvidia-smi -L | wc -l)" >> $GITHUB_OUTPUT
+                id: count
           peer:
             needs: probe
             if: fromJSON(needs.probe.outputs.cards) >= 2
@@ -121,4 +124,4 @@ def test_a_count_that_switches_a_later_job_off():
               - run: {TESTS}
     """
     [finding] = review({".github/workflows/ci.yml": workflow}, rule="silent-skip").findings
-    assert "`cards` becomes `0`" in finding.message
+    assert "without running `pytest tests/peer`" in finding.message

@@ -4,13 +4,15 @@ import ast
 import posixpath
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Sequence
 
+from rules.core.place import Place
 from rules.core.regex import regex
-from rules.legacy.python.module import Module, dotted, last_name
 from rules.model.python.finder import find_module, is_own
+from rules.model.python.record import Import
 from rules.model.runners.pytest.configuration import folders_above
 from rules.repo.project import Project
+from rules.syntax.python.source import Source
 
 _ALWAYS_INSTALLED = frozenset({"torch", "jax", "numpy", "pytest", "triton", "packaging", "typing_extensions", "einops"})
 _DEFINITION = regex(r"^(?:async def|def|class) .*(?:\n(?:[ \t)].*)?$)*+", re.MULTILINE)
@@ -27,56 +29,67 @@ _MAX_WITNESSES = 40
 _MAX_TESTS = 400
 
 
-def imported_names(node: ast.AST) -> list[str]:
-    if isinstance(node, ast.ImportFrom):
-        return ["." * node.level + (node.module or "")]
-    return [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+def guard_of(project: Project, guarded: Import, imports: Sequence[Import]) -> str | None:
+    """The module whose breaking the guard would hide. None where the guard has an honest reason, or hides nothing.
 
-
-def packages_imported(nodes: Iterable[ast.AST]) -> set[str]:
-    return {name.partition(".")[0] for node in nodes for name in imported_names(node)}
-
-
-def unexcused_needs(module: Module, name: str, at: ast.AST) -> frozenset[str] | None:
-    """The third-party packages that the import needs, all of which the test already has. None excuses the guard."""
-    project, source = module.project, module.source
-    members = [alias.name for alias in at.names] if isinstance(at, ast.ImportFrom) else []
-    stem = name if name.endswith(".") else f"{name}."
-    names = (name, *(stem + member for member in members), *_packages_of(name))
-    top = find_module(project, name.partition(".")[0] or ".", module.path)
-    paths = [path for each in names if (path := find_module(project, each, module.path)) and path != top]
-    needs = frozenset(need for path in paths for need in project.derived(_outside_needs, path, 0))
-    earlier = [each for each in source.nodes(ast.Import, ast.ImportFrom) if each.lineno < getattr(at, "lineno", 0)]
-    earlier_skips = (call.args[0] for call in module.calls("pytest.importorskip") if call.args and call is not at)
-    had = packages_imported(earlier) | {str(getattr(each, "value", "")).partition(".")[0] for each in earlier_skips}
+    `imports` are all that the run makes, in order.
+    """
+    name, importer = guarded.module, guarded.place.path
+    source = project.parsed(importer, Source, needed=False) if importer.endswith(".py") else None
+    names = (name, *(f"{name}.{member}" for member in guarded.names), *_packages_of(name))
+    top = find_module(project, name.partition(".")[0], importer)
+    paths = [path for each in names if (path := find_module(project, each, importer)) and path != top]
+    needs = {need for path in paths for need in project.derived(_outside_needs, path, 0)}
+    had = {one.module.partition(".")[0] for one in imports[: imports.index(guarded)]}
+    is_skipped_for = "importorskip" in " ".join(
+        project.lines(importer)[guarded.place.line - 1 : guarded.place.end_line]
+    )
     is_excused = (
         needs - had
-        or (top and project.is_harness(top) and not find_module(project, name, module.path))  # a namesake among tests
-        or (last_name(at) == "importorskip" and find_module(project, name, module.path))  # the idiom for what it needs
-        or _is_called_optional(module, at)
-        or (top and _distribution_of(project, top) != _distribution_of(project, module.path))
+        or (top and project.is_harness(top) and not guarded.path)  # a namesake among tests
+        or (is_skipped_for and guarded.path)  # the idiom for what it needs
+        or (source and _is_called_optional(source, guarded.place))
+        or _shares_its_guard(source, guarded, needs, imports)
+        or (top and _distribution_of(project, top) != _distribution_of(project, importer))
         or _has_build_switch(project, name.split(".")[1:])
         or (top and _is_part_of_package(project, top, name))
-        or _fails_elsewhere(module, name, members)
+        or _fails_elsewhere(project, importer, name, guarded.names)
     )
-    return None if is_excused else needs
+    return None if is_excused else name
 
 
-def _is_called_optional(module: Module, at: ast.AST) -> bool:
+def _guard_at(source: Source, place: Place) -> ast.stmt | None:
+    around = (node for node in source.nodes(ast.Try, ast.With) if node.lineno <= place.line <= (node.end_lineno or 0))
+    statements = (node for node in source.nodes(ast.Assign, ast.Expr) if node.lineno == place.line)
+    return max(around, key=lambda node: node.lineno, default=None) or next(statements, None)
+
+
+def _shares_its_guard(source: Source | None, guarded: Import, needs: set[str], imports: Sequence[Import]) -> bool:
+    """Whether a handler for `ImportError` alone also stands around a package that the module needs."""
+    guard = _guard_at(source, guarded.place) if source else None
+    if not isinstance(guard, ast.Try) or any(
+        not one.type or "Exception" in ast.unparse(one.type) for one in guard.handlers
+    ):
+        return False
+    beside = (one for one in imports if one.place.path == guarded.place.path and one.place.line >= guard.lineno)
+    return any(one.module.partition(".")[0] in needs for one in beside if one.place.line <= (guard.end_lineno or 0))
+
+
+def _is_called_optional(source: Source, place: Place) -> bool:
     """Whether the test's words blame the machine or a package, or it asks the imported code if it is available."""
-    source = module.source
-    guard = source.enclosing(at, ast.Try) or source.statement_of(at)
+    if (guard := _guard_at(source, place)) is None:
+        return False
     lines = range(guard.lineno - _LINES_ABOVE, (guard.end_lineno or guard.lineno) + 1)
     words = [source.comments[line].text for line in lines if line in source.comments]
     words += [text for each in source.within(guard, ast.Constant) if " " in (text := str(each.value))]
     if any(map(_BLAMES_THE_MACHINE.search, words)):
         return True
     bound = {alias.asname or alias.name for alias in source.within(guard, ast.alias)}
-    questions = (call for call in source.nodes(ast.Call) if "availab" in last_name(call))
+    callees = ((call, ast.unparse(call.func).rpartition(".")) for call in source.nodes(ast.Call))
     return any(
-        source.contains(guard, call) or dotted(call.func).rpartition(".")[0] in bound
-        for call in questions
-        if not module.qualified(call).startswith("torch.")
+        source.contains(guard, call) or owner in bound
+        for call, (owner, _, name) in callees
+        if "availab" in name and not owner.startswith("torch")
     )
 
 
@@ -104,21 +117,18 @@ def _is_part_of_package(project: Project, top: str, name: str) -> bool:
     return any(written.search(project.text(path, needed=False) or "") for path in around if path)
 
 
-def _fails_elsewhere(module: Module, name: str, members: list[str]) -> bool:
+def _fails_elsewhere(project: Project, importer: str, name: str, members: Sequence[str]) -> bool:
     """Whether some test or script imports the same with no guard, so that breaking it turns the run red anyway."""
-    project = module.project
     package, _, last = name.rpartition(".")
     as_member = rf"|^from {re.escape(package)} import (\([^)]*|[^#\n]*)\b{re.escape(last)}\b" if package else ""
     plain = re.compile(rf"^(?:from|import) {re.escape(name)}\b{as_member}", re.MULTILINE)
-    if plain.search(module.source.text):
+    if plain.search(project.text(importer, needed=False) or ""):
         return True
-    if name.startswith("."):
-        return False
     one_liner = re.compile(rf"(?m)^[^#\n]*python3? -c [\"'](import|from) {re.escape(name)}\b[^|&\n]*$")
     scripts = project.search([f"from {name}", f"import {name}"], "*.sh", "*.yml", "*.yaml")[:_MAX_WITNESSES]
     if any(one_liner.search(project.text(path, needed=False) or "") for path in scripts):
         return True
-    others = (path for path in project.search([last], "*test*.py") if path != module.path)
+    others = (path for path in project.search([last], "*test*.py") if path != importer)
     witnesses = [path for path in others if project.is_harness(path)][:_MAX_TESTS]
     texts = [text for path in witnesses if plain.search(text := project.text(path, needed=False) or "")]
     return bool(texts) and all(any(member in text for text in texts) for member in members)

@@ -4,9 +4,10 @@ import posixpath
 import re
 
 from rules.core import roles
+from rules.core.place import Place
 from rules.core.regex import regex
 from rules.facts.view import View
-from rules.legacy.programs.program import script_program
+from rules.model.native.outcomes.notices import notice_in
 from rules.model.native.programs import native_false_passes
 from rules.model.native.sources import binaries_of
 from rules.repo.project import Project
@@ -14,6 +15,7 @@ from rules.syntax.c_tokens import HEADER_SUFFIXES, SOURCE_SUFFIXES, parse_unit
 
 _MAX_USERS = 40
 _SIGNS = regex(r'"[^"\n]{0,200}(?i:skip|waiv|mismatch)|"[^"\n]{0,200}FAIL|GTEST_SKIP|^TEST(_F)?\(', re.M)
+_PRINTED = regex(r"(?:print|log|info|warn|error|write)\w*\(\s*.*|(?:echo|printf) .*|\n[A-Z_]+ = [\"'].*")
 _MAIN = regex(r"\bmain\s*\(")
 _LAUNCHERS = (
     "*.py",
@@ -55,10 +57,17 @@ def _may_pass_falsely(project: Project, path: str) -> bool:
 
 
 def suspect_scripts(view: View) -> list[str]:
-    """The scripts in focus that can exit 0 without having passed. A scan reads them only once a launch is found."""
-    paths = view.harness_files(".py", ".sh")
-    runnable = (path for path in paths if _is_runnable(path, view.project.text(path, needed=False) or ""))
-    return [path for path in runnable if view.focus is None or script_program(view.project, path).false_passes]
+    """The scripts in focus that may exit 0 without having passed. A scan reads them only once a launch is found."""
+    project, paths = view.project, view.harness_files(".py", ".sh")
+    runnable = (path for path in paths if _is_runnable(path, project.text(path, needed=False) or ""))
+    return [path for path in runnable if view.focus is None or _may_give_notice(project, path)]
+
+
+def _may_give_notice(project: Project, path: str) -> bool:
+    text, place = project.text(path, needed=False) or "", Place.at(path, 1)
+    printed = (part for match in _PRINTED.finditer(text) for part in re.split("[\"']", match[0])[1:] or [match[0]])
+    is_skipping_suite = "unittest" in text and "skip" in text.lower()
+    return is_skipping_suite or any(notice_in(part, place, project.options.skip_patterns) for part in printed)
 
 
 def _is_runnable(path: str, text: str) -> bool:

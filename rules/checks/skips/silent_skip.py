@@ -1,0 +1,237 @@
+"""A failure that becomes a skip or a success."""
+
+import posixpath
+from collections.abc import Iterator
+
+from rules.checks.rule import Example, Rule, at_each
+from rules.core import roles
+from rules.core.finding import Defect, Severity
+from rules.core.place import Place
+from rules.core.prose import code, counted, listed
+from rules.core.regex import regex
+from rules.core.traces import trace_text
+from rules.facts.attempts import WRAPPED, Act, Attempt, attempts_in
+from rules.facts.skipping import Harm, Loss, losses
+from rules.facts.stages import Stage, lane_stages, stages_in
+from rules.facts.strict_probes import strict_probes
+from rules.facts.view import View
+
+_MAX_ATTEMPTS = 24
+_BLAMES_THE_NETWORK = regex(r"(?i)\b(download|fetch|offline|internet|network (access|error|unavail))")
+_NOUNS = {
+    Act.PROBE: "the GPU probe {}",
+    Act.BUILD: "the build by {}",
+    Act.LAUNCH: "the launch of {}",
+    Act.SERVER: "the server's start ({})",
+    Act.CALL: "the call of {}",
+    Act.IMPORT: "the import of the project's own {}",
+}
+_ADVICE = {
+    Act.PROBE: "A node with a dead driver then passes with nothing run. "
+    "Let a failed probe fail, and skip only on a real count?",
+    Act.BUILD: "A change that breaks the build then stays green. "
+    "Skip only where the toolchain is absent, and let the rest fail?",
+    Act.LAUNCH: "A crash then looks like a machine that lacks something. "
+    "Skip on the one condition that means that, and fail on the rest?",
+    Act.SERVER: "A change that breaks start-up then stays green. Fail here, with the server's output?",
+    Act.CALL: "A regression there then stays green. "
+    'Skip on the one error that means "unsupported", and re-raise the rest?',
+    Act.IMPORT: "A change that breaks that module then stays green. "
+    "Import it plainly, and guard only what is really optional?",
+}
+
+
+def sites(view: View) -> Iterator[tuple[Stage, Attempt]]:
+    for stage in (*stages_in(view), *lane_stages(view)):
+        # Whoever starts these by hand reads that they skipped, and no green is at stake.
+        is_by_hand = roles.is_run_by_hand(posixpath.dirname(stage.path)) or (
+            stage.lane is not None
+            and stage.lane.system == "script"
+            and roles.is_benchmark(stage.path)
+            and not roles.is_ci(stage.path)
+        )
+        attempts = [] if is_by_hand else attempts_in(stage)
+        attempts.sort(key=lambda attempt: not view.concerns([attempt.place.path]))
+        yield from ((stage, attempt) for attempt in attempts[:_MAX_ATTEMPTS])
+
+
+def judge(site: tuple[Stage, Attempt], view: View) -> Iterator[Defect]:
+    stage, attempt = site
+    for loss in losses(stage, attempt):
+        is_in_library = loss.place.path.endswith(".py") and not (stage.lane or view.project.is_harness(loss.place.path))
+        if not is_in_library and not (attempt.act is Act.CALL and _BLAMES_THE_NETWORK.search(loss.reason)):
+            yield _defect(view, attempt, loss)
+
+
+def check(view: View) -> Iterator[Defect]:
+    """One handler may swallow many failures. The most telling one stands for all."""
+    causes: dict[tuple[str, int], Defect] = {}
+    found = (verdict for verdict in at_each(sites, judge)(view) if isinstance(verdict, Defect))
+    for defect in sorted(found, key=lambda one: (bool(one.rests_on), list(Act).index(Act(one.kind)))):
+        causes.setdefault((defect.place.path, defect.place.line), defect)
+    yield from causes.values()
+
+
+def _defect(view: View, attempt: Attempt, loss: Loss) -> Defect:
+    what = _NOUNS[attempt.act].format(code(attempt.name))
+    if attempt.name == WRAPPED:
+        what = f"the code that {code(loss.symbol.partition('.')[0])} wraps"
+    advice, related = _ADVICE[attempt.act], [attempt.place.noted("what may fail")]
+    related += [loss.skip.noted("the skip")] if loss.skip else []
+    if attempt.act is Act.PROBE and (helper := _strict_probe(view, loss)):
+        advice = f"{advice.partition('. ')[0]}. {code(helper.note)} at {code(helper)} fails instead: use it here?"
+        related.append(helper.noted("a probe that fails"))
+    is_named = attempt.act in (Act.CALL, Act.IMPORT)
+    return Defect(
+        place=_lines(loss),
+        symbol=loss.symbol,
+        subject=attempt.act.value if attempt.act is Act.PROBE else f"{attempt.act} {attempt.name}",
+        kind=attempt.act.value,
+        convention=attempt.name if is_named and attempt.name != WRAPPED else "",
+        message=f"If {what} {_failure(loss)}, {_outcome(loss)}. {advice}",
+        gist=f"a failure of {what} ends green",
+        evidence=trace_text(loss.trace),
+        related=tuple(related),
+        blame=(attempt.place, *(row.place for row in reversed(loss.trace))),
+        anchor=attempt.place.path,
+        rests_on=loss.rests_on,
+    )
+
+
+def _lines(loss: Loss) -> Place:
+    """A handler or a condition with the skip or the fallback just below it."""
+    place = loss.place
+    near = [
+        row.place.end_line
+        for row in loss.trace
+        if row.place.path == place.path and 0 < row.place.end_line - place.line < 4
+    ]
+    return Place(place.path, place.line, max([place.end_line, *near[:1]])) if loss.caught else place
+
+
+def _failure(loss: Loss) -> str:
+    names = [name.strip(" ()").rpartition(".")[2] for name in loss.caught.split(",")]
+    if not loss.caught or "(" in loss.caught.lstrip("(") or {"Exception", "BaseException"} & set(names):
+        return "fails"
+    return f"raises any {listed([code(name) for name in names], conjunction='or')}"
+
+
+def _outcome(loss: Loss) -> str:
+    names = [code(name.rpartition("::")[2]) for name in loss.names]
+    if loss.harm is Harm.PASSED:
+        return "the script exits 0, so the failure counts as a pass"
+    if loss.harm is Harm.NOT_RUN:
+        return f"the script ends green without running {listed(names, most=2) or 'its tests'}"
+    is_one = len(names) == 1 and loss.cases in (1, None)
+    tests = counted(loss.cases, "test") if loss.cases else "the tests"
+    if len(names) == 1:
+        tests = names[0] if is_one else f"{counted(loss.cases or 0, 'case')} of {names[0]}"
+    verbs = {
+        Harm.SKIPPED: ("skips", "skip"),
+        Harm.DROPPED: ("drops out without a word", "drop out without a word"),
+        Harm.HOLLOW: ("passes without its checks", "pass without their checks"),
+    }
+    return f"{tests} {verbs[loss.harm][not is_one]}" + (" and the run stays green" if loss.harm is Harm.SKIPPED else "")
+
+
+def _strict_probe(view: View, loss: Loss) -> Place | None:
+    helpers = strict_probes(view.project, in_python=loss.place.path.endswith(".py"))
+    used = {row.what.partition("(")[0] for row in loss.trace} | {loss.symbol}
+    others = (helper for helper in helpers if helper.note not in used)
+    return next(
+        (
+            one
+            for one in others
+            if not any(0 <= r.place.line - one.line < 12 and r.place.path == one.path for r in loss.trace[:1])
+        ),
+        None,
+    )
+
+
+RULE = Rule(
+    id="silent-skip",
+    severity=Severity.MEDIUM,
+    summary="A failed probe, build, import or call under test becomes a skip or a success",
+    explanation="""
+        A skip should mean that the machine lacks something. When a failure can cause it too, the run in which the
+        driver died or the kernel broke is as green as any other. The rule reports:
+
+        - a broad `except` that skips, returns or exits with 0 around a GPU probe, a build, a launch, a call of the
+          project's code or an import of it, also in a decorator or context manager;
+        - a catch-all that just goes on, around the launch that is all of a test;
+        - `pytest.importorskip` of the project's own compiled extension, or of a module that is gone;
+        - a GPU count or flag that falls back to 0 on failure, also through a pipeline, and feeds a skip;
+        - a fixture that skips when the project's own server does not start, and a skip on any bad exit status;
+        - `probe || exit 0` and its relatives in shell.
+
+        Let the failure fail, and skip on the one condition that means "not on this machine". Where the repository
+        has a probe that raises, the finding names it. The `probes` option names the project's own probes.
+    """,
+    stays_quiet="""
+        - An honest capability test, such as `torch.cuda.device_count() < 2`.
+        - An optional third-party import, however broadly it is caught. The import of one of the project's modules
+          counts as one where that module needs a package which the test has not already imported.
+        - A guarded import of the project's own code that another test makes with no guard, since that one fails; or
+          of a part that is optional: the build has a switch for it, it is installed apart, it has an `is_available`
+          of its own, or a comment or the reason blames a dependency or the machine.
+        - `pytest.importorskip` of a Python module that the project has: that is the idiom for what the module needs.
+        - A question to the project about the machine whose error counts as "no", and a fallback on which tests run.
+        - `nvidia-smi nvlink` and other queries that fail on a healthy card without the feature.
+        - A probe in a file whose CI step asserts the number of GPUs by itself.
+        - A call that only selects a backend or a device, or whose skip blames a download.
+        - A skip that CI turns off with a variable such as `FAIL_WITHOUT_CODEC`.
+        - A guard around a call or an import that three older files have too: `scan` reports those.
+        - Tests in a folder such as `manual` or `local_tests`.
+        - A handler that skips on one named error, code or message and re-raises the rest.
+        - JAX's `RuntimeError` for a missing backend, and a fallback inside the library under test.
+        - A benchmark's shell script that no CI file names: whoever starts it reads that it skipped.
+    """,
+    flagged=Example(
+        files={
+            "tests/test_peer.py": """
+                import subprocess
+
+                import pytest
+
+                try:
+                    GPUS = len(subprocess.check_output(["nvidia-smi", "-L"]).splitlines())
+                except Exception:
+                    GPUS = 0
+
+                pytestmark = pytest.mark.skipif(GPUS < 2, reason="needs two GPUs")
+            """
+        },
+        at="tests/test_peer.py:7",
+    ),
+    quiet=Example(
+        files={
+            "tests/test_peer.py": """
+                import subprocess
+
+                import pytest
+
+                GPUS = len(subprocess.check_output(["nvidia-smi", "-L"]).splitlines())
+
+                pytestmark = pytest.mark.skipif(GPUS < 2, reason="needs two GPUs")
+            """
+        }
+    ),
+    hidden=Example(
+        files={
+            "tests/test_peer.py": """
+                import os
+                import subprocess
+
+                import pytest
+
+                try:
+                    GPUS = len(subprocess.check_output([os.environ["PROBE"], "-L"]).splitlines())
+                except Exception:
+                    GPUS = 0
+
+                pytestmark = pytest.mark.skipif(GPUS < 2, reason="needs two GPUs")
+            """
+        }
+    ),
+    check=check,
+)

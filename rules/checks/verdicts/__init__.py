@@ -1,0 +1,1 @@
+"""Rules about checks that cannot fail."""

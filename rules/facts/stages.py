@@ -1,0 +1,179 @@
+"""What a change can reach and the model can play: lanes, test files by themselves, and scripts."""
+
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+from enum import Enum, auto
+from functools import cached_property
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from rules.core import roles
+from rules.core.place import Place
+from rules.core.regex import regex
+from rules.core.values import HOLE
+from rules.facts.lanes import TEST_RUNNERS, Lane, all_lanes, lanes_in
+from rules.facts.plays import Played, play_lane
+from rules.facts.view import View
+from rules.model.machine import new_context
+from rules.model.python.record import Exhausted, Import, Result, Trial, Unset
+from rules.model.runners.pytest.standalone import run_alone
+from rules.model.world.context import FUEL
+from rules.model.world.faults import Fault
+from rules.model.world.kinds import is_workload
+from rules.model.world.texts import MANY, Text
+from rules.model.world.tree import Node
+from rules.repo.project import Project
+from rules.syntax.python.source import Source
+
+_MAX_USERS = 6
+_MAX_CANDIDATES = 200
+_MAX_LANES = 4
+_GATES_IN_A_ROW = 2
+_DEFINED = regex(r"(?m)^(?:(?:def|class) )?([A-Za-z]\w{3,})(?= ?[(=:])")
+_RUNS_AS_SCRIPT = regex(r"__main__|\bexit\(|SystemExit")
+_HAS_TESTS = regex(r"(?m)^\s*(async )?def test|^class Test|pytest|unittest")
+
+
+class Way(Enum):
+    LANE = auto()
+    TESTS = auto()
+    """A Python file under pytest, with whatever of it no test enters."""
+    SCRIPT = auto()
+
+
+class Stage(Struct, frozen=True, dict=True):
+    project: Project
+    way: Way
+    path: str
+    lane: Lane | None = None
+    wanted: frozenset[str] = frozenset()
+    """For a lane: the test files that it enters."""
+    switches: frozenset[str] = frozenset()
+    any_caller: bool = False
+    """For a script that is started by hand: any of its switches may be set."""
+
+    def play(self, fault: Fault | None = None, test: str = "") -> Played:
+        if self.lane:
+            return play_lane(
+                self.project, self.lane, healthy=True, fault=fault, wanted=self.wanted, any_caller=self.any_caller
+            )
+        context = new_context(self.project, healthy=True, fault=fault, wanted=frozenset())
+        context.play.switches = self.switches
+        context.play.usual_failures = self.healthy.failures if fault else frozenset()
+        if self.way is Way.TESTS:
+            outcome = run_alone(context, self.path, test)
+        else:
+            argv = [Text("python"), Text(self.path), Text(HOLE, marks=frozenset([MANY]))]
+            outcome = context.play.spawn(argv, Place.at(self.path, 1), context)
+        return Played(outcome.node, outcome.status, context.play, FUEL - context.play.fuel, outcome.written)
+
+    @cached_property
+    def healthy(self) -> Played:
+        return self.play()
+
+
+def stages_in(view: View) -> list[Stage]:
+    return view.project.derived(_stages, view.focus, view.base)
+
+
+def _stages(project: Project, focus: frozenset[str] | None, base: Project | None) -> list[Stage]:
+    view = View(project, focus, base=base)
+    paths = [path for path in view.harness_files(".py") if project.parsed(path, Source)]
+    helpers = [path for path in paths if not roles.is_test_module(path)] if focus is not None else []
+    users = [user for path in helpers for user in project.derived(users_of, path)]
+    stages = [stage for path in dict.fromkeys((*paths, *users)) for stage in python_stages(project, path)]
+    for stage in (stage for stage in stages if stage.path in paths):
+        for exhausted in stage.healthy.all_seen(Exhausted):
+            if view.concerns([exhausted.gap.place.path]):
+                project.give_up_on(exhausted.gap.place.path, exhausted.gap.reason.replace("`", ""))
+    return stages
+
+
+def lane_stages(view: View) -> list[Stage]:
+    return [view.project.derived(_lane_stage, lane) for lane in lanes_in(view)]
+
+
+def _lane_stage(project: Project, lane: Lane) -> Stage:
+    stage = Stage(project, Way.LANE, lane.path, lane)
+    is_shut = lane.system == "script" and not any(map(is_workload, stage.healthy.all_seen(Node)))
+    return replace(stage, any_caller=True) if is_shut else stage
+
+
+def python_stages(project: Project, path: str) -> list[Stage]:
+    text = project.text(path, needed=False) or ""
+    has_tests = bool(_HAS_TESTS.search(text))
+    is_script = bool(_RUNS_AS_SCRIPT.search(text)) and "pytest.main" not in text and "unittest.main" not in text
+    ways = [Way.TESTS] * (has_tests or not is_script) + [Way.SCRIPT] * (
+        is_script or (roles.is_test_module(path) and not has_tests)
+    )
+    return [project.derived(_opened, way, path) for way in ways]
+
+
+def _opened(project: Project, way: Way, path: str) -> Stage:
+    """Whoever means to run an opt-in suite sets its switches."""
+    stage = Stage(project, way, path)
+    for _ in range(_GATES_IN_A_ROW):
+        shut = (trial for trial in stage.healthy.all_seen(Trial) if not trial.may(Result.PASSED))
+        marks = (mark for trial in shut for ending in trial.endings for mark in ending.marks)
+        switches = frozenset(mark.name for mark in marks if isinstance(mark, Unset))
+        if switches <= stage.switches:
+            break
+        stage = replace(stage, switches=stage.switches | switches)
+    return stage
+
+
+def users_of(project: Project, helper: str) -> list[str]:
+    """A few test files that use a helper: those that name the most of it, and between them all of it that is named."""
+    names = set(_DEFINED.findall(project.text(helper, needed=False) or ""))
+    direct = _importers(project, helper)
+    further = [
+        path for other in direct[:_MAX_USERS] if not roles.is_test_module(other) for path in _importers(project, other)
+    ]
+    tests = [path for path in dict.fromkeys((*direct, *further)) if roles.is_test_module(path)][:_MAX_CANDIDATES]
+    named = {path: names.intersection(re.findall(r"\w+", project.text(path, needed=False) or "")) for path in tests}
+    chosen: list[str] = []
+    while named and len(chosen) < _MAX_USERS:
+        best = max(named, key=lambda path: len(named[path] & names))
+        if chosen and not named[best] & names and len(tests) > _MAX_USERS:
+            break
+        chosen.append(best)
+        names -= named.pop(best)
+    return chosen
+
+
+def _importers(project: Project, path: str) -> list[str]:
+    folder, name = posixpath.split(path)
+    if name == "conftest.py":
+        return [other for other in project.below(folder) if roles.is_test_module(other)]
+    module = posixpath.basename(folder) if name == "__init__.py" else name.removesuffix(".py")
+    written = re.compile(rf"""(?m)^\s*(from|import)\s[^#\n]*\b{re.escape(module)}\b|["'.]{re.escape(module)}["']""")
+    others = (other for other in project.search([module], "*.py") if other != path and project.is_harness(other))
+    return [
+        other for other in list(others)[:_MAX_CANDIDATES] if written.search(project.text(other, needed=False) or "")
+    ]
+
+
+def lanes_running(stage: Stage) -> list[Stage]:
+    """The lanes that run the stage's file, each entering that file alone."""
+    return stage.project.derived(_lanes_running, stage.path)
+
+
+def _lanes_running(project: Project, path: str) -> list[Stage]:
+    lanes = [lane for lane in all_lanes(project) if path in lane.reach or lane.mentions(*TEST_RUNNERS)]
+    stages = (Stage(project, Way.LANE, lane.path, lane, frozenset([path])) for lane in _distinct(lanes))
+    found: list[Stage] = []
+    for stage in stages:
+        if any(path in (imported.path, imported.place.path) for imported in stage.healthy.all_seen(Import)) or any(
+            trial.name.partition("::")[0] == path for trial in stage.healthy.all_seen(Trial)
+        ):
+            found.append(stage)
+        if len(found) == _MAX_LANES:
+            break
+    return found
+
+
+def _distinct(lanes: Sequence[Lane]) -> Iterator[Lane]:
+    """One row of each matrix."""
+    yield from {(lane.path, lane.job): lane for lane in reversed(lanes)}.values()

@@ -1,1 +1,0 @@
-"""The parts of `exit-code-only`: where launches are judged, and how to say what is wrong."""
