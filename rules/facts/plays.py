@@ -14,7 +14,7 @@ from rules.model.ci.lane import Lane
 from rules.model.ci.scripts import script_lane
 from rules.model.machine import new_context
 from rules.model.python.record import Result, Trial
-from rules.model.world.context import FUEL, Play
+from rules.model.world.context import FUEL, Context, Play
 from rules.model.world.faults import Fault
 from rules.model.world.texts import Lines, Status, Text
 from rules.model.world.tree import Environment, Node
@@ -119,9 +119,19 @@ def play_command(
     env: Environment | None = None,
 ) -> Played:
     context = new_context(project, healthy=healthy, fault=fault, wanted=wanted, cwd=cwd, env=env)
+    return play_in(context, argv, place)
+
+
+def play_in(context: Context, argv: Sequence[str], place: Place) -> Played:
     outcome = context.play.spawn([Text(word) for word in argv], place, context)
     steps = FUEL - context.play.fuel
     return Played(outcome.node, outcome.status, context.play, steps, outcome.written, outcome.stdout)
+
+
+def play_launches(project: Project, lane: Lane, fault: Fault | None = None, *, healthy: bool = True) -> Played:
+    """A cheaper play, for a question about the lane's launches alone."""
+    settings = lane, healthy, fault, frozenset[str](), lane.system == "script", False, True
+    return _played(project, *settings) if fault else project.derived(_played, *settings)
 
 
 def play_slowest(project: Project, lane: Lane, wanted: frozenset[str]) -> Played:
@@ -145,11 +155,17 @@ def _played(
     wanted: frozenset[str] | None,
     any_caller: bool,
     timed: bool = False,
+    launches_only: bool = False,
 ) -> Played:
     context = new_context(project, healthy=healthy, fault=fault, wanted=wanted, timed=timed)
-    context.play.any_caller = any_caller
+    context.play.any_caller, context.play.launches_only = any_caller, launches_only
     if fault and healthy:
-        context.play.usual_failures = project.derived(_played, lane, healthy, None, wanted, any_caller).failures
+        usual = (
+            play_launches(project, lane)
+            if launches_only
+            else project.derived(_played, lane, True, None, wanted, any_caller)
+        )
+        context.play.usual_failures = usual.failures
     blocks = Blocks(replace(context, unheard=True))
     root = lane.run(blocks)
     steps = blocks.steps or FUEL - context.play.fuel

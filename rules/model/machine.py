@@ -82,7 +82,9 @@ class Machine(Struct, frozen=True):
         context.play.seen.append(node)
         if not context.spend():
             return not_followed(node, context, "too much to follow")
-        return struck(node, context) or home_made.configured(node, context) or self._enter(node, context)
+        outcome = struck(node, context) or home_made.configured(node, context) or self._enter(node, context)
+        node.status = outcome.status
+        return outcome
 
     def _enter(self, node: Node, context: Context) -> Outcome:
         word = node.argv[0].data
@@ -98,7 +100,7 @@ class Machine(Struct, frozen=True):
         if runner := self.runners.get(node.name):
             if context.shallow:
                 return unknown_program(node, context)
-            outcome = runner(node, replace(context, unheard=False) if node.name in ("python", "pytest") else context)
+            outcome = runner(node, replace(context, unheard=False) if node.name == "pytest" else context)
             return home_made.given_tests(node, context) or outcome
         if HOLE in node.name:
             node.opaque = "the program is unknown"

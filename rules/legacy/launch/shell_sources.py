@@ -1,4 +1,4 @@
-"""The shell code that a view concerns: script files, and the blocks inside CI files."""
+"""The blocks of shell inside the CI files that a view concerns."""
 
 import re
 from collections.abc import Iterator
@@ -8,29 +8,9 @@ from rules.facts.lanes import Lane, lanes_in
 from rules.facts.view import View
 from rules.legacy.launch.trees import root_of
 from rules.model.ci.mentions import text_of
-from rules.model.shell.files import SUFFIXES, is_test_script
 from rules.model.shell.run import Inline, InlineNode
 
 _CI_FILES = regex(r"\.ya?ml$|Jenkinsfile|\.groovy$", re.IGNORECASE)
-
-
-def scripts_in(view: View) -> list[str]:
-    """The test, benchmark and CI scripts in focus."""
-    named = (path for path in view.files if path.lower().endswith(SUFFIXES) or "." not in path.rpartition("/")[2])
-    return [path for path in named if is_test_script(view.project, path)]
-
-
-def scripts_affected(view: View) -> list[str]:
-    """Those in focus, and those that may source one of them."""
-    project, own = view.project, scripts_in(view)
-    if view.focus is None or not own:
-        return own
-    names = [path.rpartition("/")[2] for path in own]
-    sourcing = re.compile(rf"(source|\.) .*({'|'.join(map(re.escape, names))})")
-    users = (path for path in project.search(names, *(f"*{suffix}" for suffix in SUFFIXES)) if path not in own)
-    return own + [
-        p for p in users if is_test_script(project, p) and sourcing.search(project.text(p, needed=False) or "")
-    ]
 
 
 def blocks_in(view: View, wanted: re.Pattern[str]) -> Iterator[tuple[Inline, Lane]]:

@@ -7,24 +7,18 @@ from typing import TYPE_CHECKING
 from rules.core.finding import Edit
 from rules.legacy.python.module import Module
 from rules.syntax.python.source import Source
+from rules.syntax.python.spelling import replaced
 
 if TYPE_CHECKING:
     import libcst as cst
 
+replace = replaced
 _MAX_CHARACTERS = 4000  # libcst crashes on some very long expressions
 
 
 def indent_of(source: Source, statement: ast.stmt) -> str:
     line = source.lines[statement.lineno - 1]
     return line[: len(line) - len(line.lstrip())]
-
-
-def replace(source: Source, node: ast.expr | ast.stmt | ast.keyword, text: str) -> Edit:
-    """Puts `text` where the node stands, and keeps the rest of its lines."""
-    last = node.end_lineno or node.lineno
-    before = source.lines[node.lineno - 1].encode()[: node.col_offset].decode(errors="replace")
-    after = source.lines[last - 1].encode()[node.end_col_offset :].decode(errors="replace")
-    return Edit(source.path, node.lineno, last, f"{before}{text}{after}\n")
 
 
 def transform(source: Source, node: ast.expr | ast.stmt, change: "Callable[[cst.CSTNode], cst.CSTNode]") -> Edit | None:
@@ -41,7 +35,7 @@ def transform(source: Source, node: ast.expr | ast.stmt, change: "Callable[[cst.
             old = wrapped.with_changes(lpar=wrapped.lpar[1:], rpar=wrapped.rpar[:-1])
         else:
             old = cst.ensure_type(cst.parse_statement(text), cst.SimpleStatementLine).body[0]
-        return replace(source, node, cst.Module([]).code_for_node(change(old)))
+        return replaced(source, node, cst.Module([]).code_for_node(change(old)))
     except (cst.ParserSyntaxError, cst.CSTValidationError, RecursionError):
         return None
 

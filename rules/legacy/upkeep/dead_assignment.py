@@ -9,8 +9,9 @@ from rules.core.finding import Defect, Severity, Undecided
 from rules.core.prose import code
 from rules.core.regex import regex
 from rules.core.values import HOLE
+from rules.facts.scenes import scripts_in
 from rules.facts.view import View
-from rules.legacy.launch.shell_sources import blocks_in, scripts_in
+from rules.legacy.launch.shell_sources import blocks_in
 from rules.legacy.upkeep.shell_liveness import Dead, Liveness, Names
 from rules.model.shell.files import is_shell_script
 from rules.model.shell.run import Inline

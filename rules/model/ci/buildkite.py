@@ -161,8 +161,8 @@ def _lay_out(job: str, pipeline: Yaml, step: Yaml, row: Environment, blocks: Blo
 
 
 def _unescaped(piece: Snippet) -> Snippet:
-    """The agent turns `$$` into `$` when it uploads a pipeline."""
-    return replace(piece, text=piece.text.replace("$$", "$"))
+    """The agent turns `$$` and `\\$` into `$` when it uploads a pipeline."""
+    return replace(piece, text=re.sub(r"[$\\]\$", "$", piece.text))
 
 
 def _soft_fail(step: Yaml) -> Loss | None:

@@ -26,7 +26,7 @@ from rules.model.python.objects import (
 )
 from rules.model.python.paths import How, OutOfStepsError
 from rules.model.python.record import Entrusted, GuardedCall
-from rules.model.python.spoiling import spoil
+from rules.model.python.spoiling import marks_inside, spoil
 from rules.model.python.survey import is_generator, parameter_names
 from rules.model.python.values import (
     NONE,
@@ -116,10 +116,10 @@ def call_unknown(it: Walker, callee: Val, arguments: Arguments) -> Val:
         it.work.append(it.place)
         may_be_judged(it)
     if effects.may_act(data.name):
-        if it.is_consequence(marks):
-            it.escapes.append(marks)
         if gaps and _holds_timed_command(given):
             it.note(Entrusted(gaps[0]))
+        if it.is_consequence(told := union(marks, marks_inside(it, given)) if it.struck else marks):
+            it.escapes.append(told)
         spoil(it, [*data.aliases, *given], marks)
         if (receiver := data.of) and receiver.kind is None and (not receiver.name or "()" in receiver.name):
             receiver.derived, receiver.choice = {}, None  # a method may change its object

@@ -20,6 +20,23 @@ def spoil(it: Walker, values: Iterable[Val], marks: Marks) -> None:
             pending += _spoil_one(it, value, marks)
 
 
+def marks_inside(it: Walker, values: Iterable[Val]) -> Marks:
+    """Those of what the values hold, such as the status in a finished process."""
+    pending, done, found = list(values), set[int](), list[Val]()
+    while pending:
+        found.append(value := pending.pop())
+        if id(data := value.data) not in done:
+            done.add(id(data))
+            it.spend()
+            if type(data) is Table:
+                pending += [item for _, item in data.entries]
+            elif type(data) is Instance:
+                pending += data.content.values()
+            elif type(data) in (Items, tuple, Either):
+                pending += leaves(value) if type(data) is Either else data if type(data) is tuple else data.content
+    return marks_of(found)
+
+
 def _spoil_one(it: Walker, value: Val, marks: Marks) -> Iterable[Val]:
     """Gives the values inside it."""
     data, kind = value.data, type(value.data)

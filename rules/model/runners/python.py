@@ -1,23 +1,29 @@
 """The `python` command: a script, a module, or code that is given in an argument or on standard input."""
 
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
+from msgspec import Struct
 from msgspec.structs import replace
 
+from rules.core import roles
 from rules.core.errors import UnreadableError
 from rules.core.place import Place
 from rules.core.values import HOLE, ROOT
 from rules.model.python import finder
 from rules.model.python.imports import new_module
 from rules.model.python.interpreter import Interpreter
+from rules.model.python.launching import TOP_LEVEL, launching_names
 from rules.model.python.library.crossing import item_of
-from rules.model.python.process import STEPS_OF_PROCESS, run_main
+from rules.model.python.process import STEPS_OF_PROCESS, TOO_LONG, run_main
 from rules.model.python.record import Trial
 from rules.model.python.values import Val
 from rules.model.runners.pytest.libraries import LIBRARIES
 from rules.model.runners.pytest.unittest_command import run_unittest
 from rules.model.world.context import Context
+from rules.model.world.faults import ProgramFault
+from rules.model.world.kinds import is_named_as_test
 from rules.model.world.outcome import Outcome
 from rules.model.world.programs import not_followed, unknown_program
 from rules.model.world.texts import Text, joined
@@ -26,6 +32,8 @@ from rules.repo.project import Project
 from rules.syntax.python.source import Source
 
 _MAX_NESTED_SCRIPTS = 3
+_STEPS_OF_TOOL = 150_000
+_STEPS_OF_DRIVER = 400_000
 _UNKNOWN_NAME = "_unknown_text_"
 
 
@@ -38,7 +46,7 @@ def run_python(node: Node, context: Context) -> Outcome:
     first = words[0].data if words else "-"
     if first == "-m" and words[1:]:
         if words[1].data == "unittest":
-            return run_unittest(node, context, words[2:])
+            return run_unittest(node, replace(context, unheard=False), words[2:])
         return _run_module(node, context, words[1].data, words[2:])
     if first == "-c" and words[1:]:
         return _run_code(node, context, words[1], [words[0], *words[2:]])
@@ -82,6 +90,59 @@ def _run_file(
         and "timeout" not in (context.project.text(path, needed=False) or "")
     ):
         return unknown_program(node, context)
+    if _is_beside_the_point(context, path):
+        return unknown_program(node, context)
+    context, play = replace(context, unheard=False), context.play
+    enter = partial(_enter, node, context, path, argv, folder, package)
+    if play.seen[0] is node or path in (play.wanted or ()):
+        return enter(STEPS_OF_PROCESS)
+    steps = STEPS_OF_PROCESS if play.timed else _STEPS_OF_DRIVER
+    return _on_the_way(
+        node, context, partial(enter, steps if launching_names(context.project, path) else _STEPS_OF_TOOL)
+    )
+
+
+class _Attempt(Struct, frozen=True):
+    """A run that has used up its steps."""
+
+    fuel: int
+    commands: list[Node]
+
+
+def _on_the_way(node: Node, context: Context, enter: Callable[[], Outcome]) -> Outcome:
+    """A script that is not itself asked about gets fewer steps. A run that has used them up is not repeated."""
+    play, fault, first = context.play, context.play.fault, len(context.play.seen)
+    texts = (node.argv, context.env.values(), context.stdin or (), *context.written.values())
+    inputs = (*(tuple(text.data for text in group) for group in texts), *context.env, *context.written, context.cwd)
+    key = (
+        inputs,
+        play.healthy,
+        play.timed,
+        play.launches_only,
+        play.wanted,
+        None if isinstance(fault, ProgramFault) else fault,
+    )
+    attempts = context.project.derived(_attempts)
+    attempt = attempts.get(key)
+    if attempt is None or (isinstance(fault, ProgramFault) and any(map(fault.hits, attempt.commands))):
+        fuel, files, strikes = play.fuel, set(play.files), play.strikes
+        outcome = enter()
+        if node.opaque != TOO_LONG or play.fuel <= 0 or play.strikes > strikes:
+            return outcome
+        attempt = attempts[key] = _Attempt(fuel - play.fuel, [each for each in play.seen[first:] if type(each) is Node])
+        del play.seen[first:]
+        play.fuel, play.files = fuel, files
+    context.spend(attempt.fuel)
+    return not_followed(node, context, TOO_LONG)
+
+
+def _attempts(project: Project) -> dict[object, _Attempt]:
+    return {}
+
+
+def _enter(
+    node: Node, context: Context, path: str, argv: Sequence[Text], folder: str | None, package: str, steps: int
+) -> Outcome:
     running = [key for key in context.stack if key.endswith(".py")]
     inner = context.entering(path) if len(running) < _MAX_NESTED_SCRIPTS else None
     source = context.project.parsed(path, Source, needed=False) if inner else None
@@ -89,7 +150,7 @@ def _run_file(
         return not_followed(
             node, context, "the script could not be read" if inner else "scripts call each other too deeply"
         )
-    it = Interpreter(inner, LIBRARIES, STEPS_OF_PROCESS)
+    it = Interpreter(inner, LIBRARIES, steps)
     it.start_with([item_of(it, word) for word in argv], folder)
     it.home = posixpath.dirname(path)
     script = Node(kind=Kind.SCRIPT, name=path, place=Place.at(path, 1), reasons=(node.place,))
@@ -104,10 +165,20 @@ def _is_under_test(context: Context) -> bool:
     return any(key.startswith(("pytest ", "unittest ")) for key in context.stack)
 
 
+def _is_beside_the_point(context: Context, path: str) -> bool:
+    """A test, benchmark or library that launches nothing, and whose output nobody reads."""
+    project, play = context.project, context.play
+    if not play.launches_only or not context.unheard or roles.is_ci(path):
+        return False
+    in_package = any(f"{folder}/__init__.py" in project for folder in (posixpath.dirname(path), path.partition("/")[0]))
+    is_work = in_package or roles.is_benchmark(path) or is_named_as_test(path)
+    return (is_work or (roles.is_test(path) and not play.strikes)) and TOP_LEVEL not in launching_names(project, path)
+
+
 def _run_code(node: Node, context: Context, code: Text, argv: Sequence[Text]) -> Outcome:
     """What the shell pasted in and is unknown becomes a name that nothing defines, or stays a hole in a string."""
     source = context.project.derived(_parsed, code.data)
-    inner = context.entering(f"python {len(context.stack)}")
+    inner = replace(context, unheard=False).entering(f"python {len(context.stack)}")
     if source is None or inner is None:
         return not_followed(node, context, "the script could not be read")
     it = Interpreter(inner, LIBRARIES, STEPS_OF_PROCESS)

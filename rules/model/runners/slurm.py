@@ -25,15 +25,20 @@ _SWITCHES = flag_set("""
     --no-shell --no-kill --overcommit --oversubscribe --contiguous --hold --test-only --kill-on-bad-exit --exact
     --immediate --preserve-env --get-user-env --whole --no-container-mount-home --container-mount-home
     --container-remap-root --no-container-remap-root --container-writable --no-container-entrypoint -W -l -u -v -vv -Q
-    -k -K -O -s -H -I -E
+    -k -K -O -s -H -I -E --use-min-nodes --propagate --spread-job --multi-prog --disable-status --nice --x11
 """)
 _SHORT_VALUED = ("-t", "-N", "-n", "-p", "-c", "-G", "-J", "-A", "-o", "-e", "-D", "-K")
+_ATTACHED = regex(r"^-[pJAwxCqoeD](?=[a-z])")
 _MAX_DIRECTIVE = 4000
 _DIRECTIVE = regex(r"#SBATCH\s+(.*)")
 
 
 def _flags(words: Sequence[Text]) -> Flags:
-    return split_flags(words, switches=_SWITCHES, valued=_SHORT_VALUED)
+    """A short option may hold its value, as `-pgpu` does."""
+    own = [word.reading(_ATTACHED.sub(r"\g<0>=", word.data)) for word in words]
+    flags = split_flags(own, switches=_SWITCHES, valued=_SHORT_VALUED)
+    flags.rest = tuple(words[len(words) - len(flags.rest) :])
+    return flags
 
 
 def directives(project: Project, path: str) -> Flags:

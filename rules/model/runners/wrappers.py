@@ -61,8 +61,15 @@ def env(node: Node, context: Context) -> Outcome:
 
 
 def _run_with_variables(node: Node, words: Sequence[Text], context: Context) -> Outcome:
-    leading = list(takewhile(lambda word: assignments([word]), words))
+    pairs = zip(words, (*words[1:], UNKNOWN), strict=False)
+    leading = [word for word, _ in takewhile(lambda pair: _sets_variables(*pair), pairs)]
     return run_below(node, words[len(leading) :], context.within(env=assignments(leading)))
+
+
+def _sets_variables(word: Text, following: Text) -> bool:
+    """An unknown word stands for settings where what follows is plainly one more of them, or the program."""
+    is_program = "/" in following.data and "." not in following.data.rpartition("/")[2]
+    return bool(assignments([word]) or (word.data == HOLE and (is_program or assignments([following]))))
 
 
 def prefix(node: Node, context: Context) -> Outcome:

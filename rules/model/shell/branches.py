@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from rules.core.marks import NO_MARKS
 from rules.core.place import Place
-from rules.model.shell import expansion
+from rules.model.shell import expansion, parameters
 from rules.model.shell.patterns import glob_matches
 from rules.model.shell.record import Arm, Branch
 from rules.model.shell.state import State, meet
@@ -23,7 +23,7 @@ _MAX_GROUP_DEPTH = 30
 
 
 def if_(shell: "Shell", node: sh.If) -> None:
-    if _sets_default(shell, node):
+    if not node.otherwise and _sets_default(shell, node.condition, "-z", node.then):
         return
     shell.test(node.condition)
     shell.drop(shell.state.status, "condition", node.condition.place)
@@ -33,6 +33,8 @@ def if_(shell: "Shell", node: sh.If) -> None:
 
 
 def and_or(shell: "Shell", node: sh.AndOr) -> None:
+    if _sets_default(shell, node.left, "-z" if node.operator == "&&" else "-n", node.right):
+        return
     chain = [node]
     while isinstance(chain[-1].left, sh.AndOr):
         chain.append(chain[-1].left)
@@ -173,17 +175,24 @@ def _choice_made(shell: "Shell", condition: sh.Statement) -> str:
     return "branch"
 
 
-def _sets_default(shell: "Shell", node: sh.If) -> bool:
-    """Reads `if [ -z "$X" ]; then X=value; fi` as `${X:=value}`."""
-    words = _test_words(node.condition)
-    if len(words) != 2 or words[0].text != "-z" or node.otherwise or not isinstance(node.then, sh.Block):
+def _sets_default(shell: "Shell", condition: sh.Statement, flag: str, arm: sh.Statement) -> bool:
+    """Reads `if [ -z "$X" ]; then X=value; fi` and `[ -n "$X" ] || X=value` as `${X:=value}`."""
+    words = _test_words(condition)
+    statement = arm.items[0] if isinstance(arm, sh.Block) and len(arm.items) == 1 else arm
+    if len(words) != 2 or words[0].text != flag or not isinstance(statement, sh.Simple):
         return False
-    name = _variable_in(words[1])
-    if name is None or shell.variable(name) or len(node.then.items) != 1:
+    tested = words[1].parts[0] if len(words[1].parts) == 1 else None
+    if not isinstance(tested, sh.Parameter) or tested.index:
         return False
-    statement = node.then.items[0]
-    written = (*statement.assignments, *statement.words) if isinstance(statement, sh.Simple) else ()
-    if not any(isinstance(item, sh.Assign) and item.name == name for item in written):
+    name, written = tested.name, (*statement.assignments, *statement.words)
+    if tested.prefix == "!":
+        is_set = statement.program == "export" and any(
+            part.name == name for part in sh.walk(statement) if isinstance(part, sh.Parameter)
+        )
+        name = parameters.element(shell, name).data
+    else:
+        is_set = any(isinstance(item, sh.Assign) and item.name == name for item in written)
+    if not is_set or not name.isidentifier() or shell.variable(name):
         return False
     shell.run(statement)
     if variable := shell.variable(name):

@@ -175,7 +175,7 @@ def _look_up(shell: "Shell", args: list[Text], place: Place) -> Status:
         if name.data in shell.record.functions or name.data in BUILTINS:
             shell.emit((name.reading(HOLE),))
         else:
-            status = status.and_then(programs.look_up(shell, name, place))
+            status = status.and_then(programs.look_up(shell, name))
     return status
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from rules.core.values import HOLE
-from rules.model.shell import arithmetic, expansion, parameters, streams
+from rules.model.shell import arithmetic, expansion, parameters, programs, streams
 from rules.model.shell.patterns import Regex, TooHardError, glob_matches
 from rules.model.shell.variables import Variable
 from rules.model.world.texts import MANY, Status, Text, marks_of
@@ -23,12 +23,15 @@ _MALFORMED = 2
 
 
 def conditional(shell: "Shell", node: sh.Conditional) -> Status:
-    words = []
+    words, options = [], shell.state.options
     for before, word in zip((None, *node.words), node.words, strict=False):
+        if before and before.text in ("&&", "||"):
+            shell.state.options = options - {"nounset"}  # bash may never expand what follows
         if before and before.text in ("=", "==", "!=", "=~"):
             words.append(expansion.pattern_of(shell, word, regex=before.text == "=~"))
         else:
             words.append(expansion.text_of(shell, word))
+    shell.state.options = options
     return _Test(shell, words, is_modern=True).status()
 
 
@@ -116,11 +119,19 @@ class _Test:
                 if not is_sure or (flag == "-s" and lines and MANY in lines[0].marks)
                 else flag != "-s" or bool(lines)
             )
+        if flag == "-x" and self._shell.play.healthy:
+            return self._is_installed(word)
         path, project = self._shell.here.path(word.data), self._shell.context.project
         is_file, is_folder = path in project, path in project.snapshot.folders
         if flag in ("-e", "-r", "-f", "-d") and (is_file or is_folder):
             return {"-f": is_file, "-d": is_folder}.get(flag, True)
         return None  # what the repository lacks may be built or installed
+
+    def _is_installed(self, word: Text) -> bool | None:
+        """In a healthy play a program is there, unless that is the fault."""
+        missing = programs.missing(self._shell, word)
+        self._marks |= missing
+        return None if self._shell.play.fault in word.marks and word.data else bool(word.data) and not missing
 
     def _binary(self, left: Text, how: str, right: Text) -> bool | None:
         if how in _NUMERIC:

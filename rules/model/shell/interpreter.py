@@ -351,12 +351,15 @@ class Shell:
         """What the script itself has put in this file."""
         key, variables = self.file_key(name), self.state.variables
         if file := variables.get(key):
-            return tuple((file if name.known or key in self.left_empty else file.blurred()).items.values())
+            is_sure = name.known or key in self.left_empty or not streams.said(tuple(file.items.values()))
+            return tuple((file if is_sure else file.blurred()).items.values())
         alike = {other for other in self.files & variables.keys() if _may_be_same_file(other, key)}
         if alike <= self.left_empty:
             return () if alike else None
-        marks = marks_of(line for other in alike for line in variables[other].items.values())
-        return (Text(HOLE, marks=marks | {MANY}),)
+        lines = tuple(line for other in sorted(alike) for line in variables[other].items.values())
+        if lines and not streams.said(lines):
+            return lines
+        return (streams.without(Text(HOLE, marks=marks_of(lines) | {MANY}), streams.NO_LINE, streams.UNENDED),)
 
     def emit(self, lines: Lines) -> None:
         if self.state.stdout is not None and lines:

@@ -84,7 +84,10 @@ def pipeline(shell: "Shell", node: sh.Pipeline) -> None:
             if not ended.status.may_pass and "pipefail" not in shell.state.options:
                 causes = ended.status.fails_with
                 if row := shell.traced(causes, "the pipe drops its status") - causes:
-                    piped = (streams.nothing(causes | row), *piped)
+                    piped = (
+                        streams.nothing(frozenset(mark for mark in causes if not isinstance(mark, Run)) | row),
+                        *piped,
+                    )
             stdin, silence, ragged = streams.said(piped), streams.silence_of(piped), streams.is_ragged(piped)
     status = statuses[-1]
     for earlier in reversed(statuses[:-1]):

@@ -1,18 +1,18 @@
 """Commands that are neither functions nor builtins."""
 
-import re
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from rules.core.marks import NO_MARKS, Marks
 from rules.core.place import Place
-from rules.core.regex import regex
 from rules.core.values import HOLE
 from rules.model.shell import disk, streams, text_tools
 from rules.model.shell.record import Calculation, Run
 from rules.model.world.context import Context
 from rules.model.world.faults import ProgramFault
 from rules.model.world.kinds import program_name
+from rules.model.world.limits import time_settings
 from rules.model.world.outcome import Outcome
 from rules.model.world.programs import struck, unknown_program
 from rules.model.world.texts import PASSED, Status, Text, joined, marks_of
@@ -20,8 +20,6 @@ from rules.model.world.tree import Kind, Node
 
 if TYPE_CHECKING:
     from rules.model.shell.interpreter import Shell
-
-_TIME_SETTING = regex(r"time_?(out|limit)|deadline|(^|_)(seconds|secs?|minutes|mins)$", re.I)
 
 
 def run_program(shell: "Shell", argv: list[Text], place: Place) -> Status:
@@ -63,15 +61,23 @@ def _take_output(shell: "Shell", run: Run, outcome: Outcome) -> None:
     shell.emit((*silence, *printed, *streams.as_errors(outcome.stderr)))
 
 
-def look_up(shell: "Shell", name: Text, place: Place) -> Status:
-    """`command -v` and its like."""
+def missing(shell: "Shell", name: Text) -> Marks:
+    """The fault and its row, if it is that this program is not installed."""
     fault = shell.play.fault
-    if isinstance(fault, ProgramFault) and fault.missing:
-        node = _unlaunched(shell, Run(program_name(name.data), (name,), place, shell.symbol))
-        if outcome := struck(node, shell.context):
-            shell.state.struck = True
-            shell.emit((streams.nothing(outcome.silence),))
-            return shell.caused(Status.of(False, outcome.silence))
+    if not (isinstance(fault, ProgramFault) and fault.missing):
+        return NO_MARKS
+    outcome = struck(
+        _unlaunched(shell, Run(program_name(name.data), (name,), shell.place, shell.symbol)), shell.context
+    )
+    shell.state.struck |= outcome is not None
+    return outcome.silence if outcome else NO_MARKS
+
+
+def look_up(shell: "Shell", name: Text) -> Status:
+    """`command -v` and its like."""
+    if marks := missing(shell, name):
+        shell.emit((streams.nothing(marks),))
+        return shell.caused(Status.of(False, marks))
     shell.emit((name if "/" in name.data else name.reading(f"{HOLE}/{name.data}"),))
     return shell.caused(shell.assumed())
 
@@ -135,7 +141,7 @@ def _launch(shell: "Shell", run: Run) -> Outcome:
     run.node.reasons = shell.reasons
     shell.add(run.node)
     if shell.surveying:
-        _note_limits(run.node, run, exported)
+        _note_limits(replace(run.node, argv=run.argv, env=exported))
     return outcome
 
 
@@ -145,17 +151,8 @@ def _rehearsed(shell: "Shell", run: Run, context: Context) -> Outcome:
     return earlier or unknown_program(_unlaunched(shell, run), context)
 
 
-def _note_limits(node: Node, run: Run, exported: dict[str, Text]) -> None:
+def _note_limits(node: Node) -> None:
     """Marks the calculations whose result becomes a time limit of this command."""
-    limits = [text for name, text in exported.items() if _TIME_SETTING.search(name)]
-    has_limit = any(below.limit for below, _ in node.walk())
-    for index, word in enumerate(run.argv[1:], start=1):
-        flag = (word.data if word.data.startswith("-") else run.argv[index - 1].data).partition("=")[0]
-        names_time = flag in ("-t", "--time") if has_limit else False
-        names_time |= flag.startswith("-") and bool(re.search(r"time[-_]?(out|limit)|max[-_]time|deadline", flag))
-        earlier = [before.data for before in run.argv[:index] if not re.match(r"-|[A-Z]+$|\d", before.data)]
-        if names_time or (earlier and program_name(earlier[-1]) == "timeout"):
-            limits.append(word)
-    for mark in marks_of(limits):
+    for mark in marks_of(time_settings(node)):
         if isinstance(mark, Calculation):
             mark.feeds_timeout = True

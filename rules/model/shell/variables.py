@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from rules.core.marks import NO_MARKS, Gap, Marks
 from rules.core.values import HOLE
-from rules.model.world.texts import MANY, Lines, Text, derived, either_lines, either_text
+from rules.model.shell.streams import NO_LINE, UNENDED, either_stream, without
+from rules.model.world.texts import MANY, Lines, Text, derived, either_text
 
 
 class Variable(Struct, frozen=True):
@@ -42,19 +43,22 @@ class Variable(Struct, frozen=True):
         return replace(self, items=items)
 
     def blurred(self) -> "Variable":
-        return replace(self, items={"0": derived(HOLE, self.items.values()).marked([MANY] if self.is_array else [])})
+        unknown = without(derived(HOLE, self.items.values()), NO_LINE, UNENDED)
+        return replace(self, items={"0": unknown.marked([MANY] if self.is_array else [])})
 
 
 def either_variable(first: Variable, second: Variable, marks: Marks) -> Variable:
     """A variable after two paths meet. `marks` is what decided between them."""
     is_array = first.is_array or second.is_array
-    if not is_array or list(first.items) == list(second.items):
+    if not is_array or (
+        list(first.items) == list(second.items) and NO_LINE not in first.text.marks | second.text.marks
+    ):
         keys = first.items or second.items
         items = {key: either_text(first.items.get(key, Text("")), second.items.get(key, Text(""))) for key in keys}
     elif first.associative:
         items = {HOLE: derived(HOLE, (*first.items.values(), *second.items.values())).marked([MANY])}
     else:
-        lines = either_lines(tuple(first.items.values()), tuple(second.items.values()))
+        lines = either_stream(tuple(first.items.values()), tuple(second.items.values()))
         items = {str(index): line for index, line in enumerate(lines)}
     items = {key: decided_by(item, marks) for key, item in items.items()}
     return Variable(

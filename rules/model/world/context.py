@@ -47,6 +47,8 @@ class Play(Struct):
     """Each shell adds a `Record` of its assignments, sums, loops and branches to `seen`."""
     timed: bool = False
     """Only time is asked about. So a Python script that a test starts is entered only if it may set a limit."""
+    launches_only: bool = False
+    """Only launches are asked about. So tests that launch nothing are not entered, and only a few cases are run."""
     any_caller: bool = False
     """Nothing is known of who starts the root, so a variable's default rules out no branch."""
     switches: frozenset[str] = frozenset()

@@ -41,7 +41,7 @@ def split_flags(
     switches: Collection[str] | None = None,
     pairs: Collection[str] = (),
 ) -> Flags:
-    """Name either the flags that take a value or the `switches`, which take none. `pairs` take two.
+    """Name either the flags that take a value or the `switches`, which take none. `pairs` take two, or `a=b`.
 
     Underscores in a flag's name become hyphens.
     """
@@ -63,7 +63,7 @@ def split_flags(
             name, attached = name[:2], word.data[2:]
         elif not equals and takes_value and index < len(words) and not words[index].data.startswith("--"):
             flags.given.append((name, words[index]))
-            index += 2 if name in pairs else 1
+            index += 2 if name in pairs and "=" not in words[index].data else 1
             continue
         flags.given.append((name, word.reading(attached)))
     flags.rest = tuple(words[index:])

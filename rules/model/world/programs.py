@@ -30,7 +30,8 @@ def unknown_program(node: Node, context: Context) -> Outcome:
 
 
 def _files_named(node: Node, context: Context) -> list[Text]:
-    if not context.written:
+    """Only a script or a program of the project's own is likely to judge a file. Others pack or upload it."""
+    if not context.written or not (node.opaque or node.name == "python" or (node.argv and "/" in node.argv[0].data)):
         return []
     keys = {context.file_key(word.data.rpartition("=")[2]) for word in node.argv[1:]}
     return [line for key in keys & context.written.keys() for line in context.written[key]]

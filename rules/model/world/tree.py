@@ -8,7 +8,7 @@ from msgspec import Struct, field
 from rules.core.marks import NO_MARKS, Marks
 from rules.core.place import Place
 from rules.core.values import Value
-from rules.model.world.texts import Text
+from rules.model.world.texts import Status, Text
 
 Word = Value[str]
 """One argument of a command. Unknown stretches are `HOLE`."""
@@ -80,6 +80,8 @@ class Node(Struct, eq=False, kw_only=True):
     env: Environment = field(default_factory=dict)
     cwd: str | None = ""
     """A folder of the repository; None where it is unknown or lies outside."""
+    status: Status | None = None
+    """For a command: how it has ended."""
     loss: Loss | None = None
     opaque: str | None = None
     """Why not everything that it runs is known, such as a script that is not in the repository."""

@@ -30,6 +30,10 @@ _TEXT_TESTS: dict[str, Callable[[str, str], bool]] = {
 }
 
 
+class _Each(list[Datum]):
+    """What `.*` gives. A field of it is the list of that field in each item."""
+
+
 class Contexts(Struct, frozen=True):
     """What `matrix`, `inputs`, `env` and the like stand for at one point of a workflow."""
 
@@ -100,8 +104,13 @@ def _derived(result: object, operands: list[Datum]) -> Datum:
 
 
 def _field(holder: Datum, key: Datum) -> Datum:
-    if holder is None or not _is_known(key) or as_text(key) == "*":
+    if holder is None or not _is_known(key):
         return None
+    if as_text(key) == "*":
+        whole = holder.data if isinstance(holder.data, Record) and holder.data.complete else None
+        return None if whole is None else Value(_Each(datum for _, datum in whole.items()))
+    if isinstance(holder.data, _Each):
+        return Value(_Each(_field(item, key) for item in holder.data))
     if isinstance(holder.data, Record):
         return holder.data[as_text(key)]
     if isinstance(holder.data, list) and (index := as_number(key)) and index.data < len(holder.data):

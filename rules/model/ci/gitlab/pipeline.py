@@ -158,6 +158,9 @@ class _Job(Struct, frozen=True):
                 step = Node(kind=Kind.STEP, name=name, place=self.spec[name].place, symbol=self.name, env=env)
                 step.children = [blocks.run(pieces, env, "", STRICT)]
                 step.limit = _limit_of_after_script(env, step.place) if name == "after_script" else None
+                step.loss = (
+                    Loss("after-script", self.spec.keys.get(name, step.place)) if name == "after_script" else None
+                )
                 root.children.append(step)
         return root
 

@@ -1,5 +1,6 @@
 import copy
 import multiprocessing
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -8,6 +9,10 @@ _threads: Any = threading
 
 
 class Process(_threads.Thread):  # type: ignore[misc]
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self._status = subprocess.call(["multiprocessing.Process"])  # by this a fault can end it
+
     def start(self) -> None:
         self._args: Any = copy.deepcopy(self._args)
         super().start()
@@ -17,7 +22,7 @@ class Process(_threads.Thread):  # type: ignore[misc]
         error = self._task.exception()
         if isinstance(error, SystemExit):
             return (error.args[0] or 0) if error.args else 0
-        return 0 if error is None else 1
+        return self._status if error is None else 1
 
 
 class Pool:

@@ -112,6 +112,17 @@ class Suite:
     def _run_all(self, items: list[Item]) -> None:
         """Cases are run one by one only where it matters which: where they launch something or meet the fault."""
         it, first = self.it, items[0]
+        if it.play.launches_only:
+            cases = (
+                itertools.islice(first.cases.items(), _CASES_TRIED_SINGLY)
+                if first.stands_for_all and first.count
+                else ()
+            )
+            for item in [Item(value, first.name, first.found, first.cases, None) for value, _ in cases] or items[
+                :_CASES_TRIED_SINGLY
+            ]:
+                self._run(item)
+            return
         is_alike = not first.stands_for_all and len(items) > _CASES_TRIED_SINGLY
         is_alike = is_alike and not any(it.items(it.attribute(item.value, "case_marks")) for item in items)
         if not (first.stands_for_all or is_alike):

@@ -56,6 +56,8 @@ SAME_AS_BASH = [
     "t=$(mktemp); u=$(mktemp); echo a > $t; echo b > $u; job $(cat $t) $(cat $u)",
     "a=(5 6 7); i=1; job $((a[i+1])) ${a[i]} $((a[$i] * 2)) ${a[$((i-1))]}; ((a[0] += 1)); job ${a[0]}",
     'a=(); job ${a[@]+"${a[@]}"}; b=(1 "2 3"); job ${b[@]+"${b[@]}"} "${b[@]+"${b[@]}"}" "${a[@]:-}"',
+    "set -u; f() { local exe; [[ a != a && -x $exe ]] || job $1; }; f 1",
+    '[ -n "${N:-}" ] || N=2; [ -z "$M" ] && M=3; job $N $M',
     'x="a b"; job ${x:+-f "$x"} ${y:-"c d"}',
 ]
 

@@ -1,6 +1,8 @@
 import contextlib
 import operator
 import re
+import subprocess
+import types
 from typing import Any
 
 import pytest
@@ -34,7 +36,26 @@ def main(*args: Any, exit: bool = True, **options: Any) -> Any:
     failed = _run_module()
     if exit:
         raise SystemExit(failed)
-    return _unknown("the runner's result is not modelled", failed)
+    return types.SimpleNamespace(result=TextTestRunner().run(None))
+
+
+class TestResult:
+    def __init__(self, status: Any) -> None:
+        self.failures = [_unknown("which test fails is not known")] if status else []
+        self.errors: list[Any] = []
+
+    def wasSuccessful(self) -> bool:
+        return not self.failures
+
+
+class TextTestRunner:
+    """What a loader has put into a suite is not modelled, so running it is like running an unknown module's tests."""
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        pass
+
+    def run(self, suite: Any) -> TestResult:
+        return TestResult(subprocess.call(["python", "-m", "unittest", _unknown("the suite is not modelled")]))
 
 
 def _check(holds: Any, arity: int) -> Any:

@@ -18,7 +18,7 @@ def on_script(*lines):
         (SED, "export LAUNCH_SECONDS=$((600 / (n > 0 ? n : 1)))", "pytest"),
         (SED, "cap=$((600 / ${n:-1}))", "pytest --timeout=$cap"),
         (SED, 'if [ -z "$n" ]; then n=1; fi', USE),
-        ("n=$(pytest --collect-only -q | grep -c :: || echo 1)", USE),
+        ("n=$(pytest --collect-only -q | grep -c :: || echo 1)", USE, "echo done"),
         ("n=$(jq .cases plan.json)", "srun --time $((n + 5)) job"),
         ("export n=$(grep -c case list.txt)", USE),
     ],
@@ -47,3 +47,27 @@ def test_checked_or_harmless(lines):
 def test_a_check_is_suggested():
     (finding,) = on_script(SED, USE).findings
     assert finding.suggestion.text.startswith(f'{SED}\n[[ "${{n}}" =~ ^[1-9][0-9]*$ ]] ||')
+
+
+def test_a_figure_that_only_picks_a_constant_is_no_input():
+    assert places(on_script(SED, 'if [ "$n" = 4 ]; then k=2; else k=3; fi', "timeout $((k * 60)) job")) == []
+
+
+@pytest.mark.parametrize(
+    ("listing", "guard", "count"),
+    [
+        ("", "", 1),
+        (", check=True", "", 0),
+        ("", "assert cases", 0),
+        ("", "if not cases: print('no cases were listed')", 0),
+    ],
+)
+def test_python_that_counts_a_listing(listing, guard, count):
+    driver = f"""
+        import subprocess
+        listed = subprocess.run(["build/ring", "--list"], capture_output=True, text=True{listing})
+        cases = len(listed.stdout.splitlines())
+        {guard}
+        subprocess.run(["build/ring"], timeout=60 + 30 * cases, check=True)
+    """
+    assert places(review({"ci/run_tests.py": driver}, rule="unchecked-budget-input")) == ["ci/run_tests.py:2"] * count

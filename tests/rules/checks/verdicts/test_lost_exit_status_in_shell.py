@@ -189,7 +189,7 @@ SAVED = '- id: run\n  run: pytest || echo "failed=1" >> $GITHUB_OUTPUT\n'
         (f"{SAVED}- if: steps.run.outputs.failed\n  run: exit 1", 0),
         (r"- run: find tests -name '*.py' -exec pytest {} \;", 1),
         ("- run: find tests -name '*.py' -exec pytest {} +", 0),
-        ('- run: pytest & a=$!; pytest & wait "$a" $!', 1),
+        ('- run: pytest a & a=$!; pytest b & wait "$a" $!', 1),
         ("- run: torchrun --nproc-per-node 2 tests/ranks.py || true", 1),
         ("- run: python tests/show.py || true", 0),
         ("- run: mpirun -np 8 build/all_reduce_perf | tee log", 1),
@@ -317,3 +317,24 @@ def test_a_later_script_judges_the_reports(ending, count):
         "ci/collect.py": f"import sys\nfrom xml.etree import ElementTree\nfailed = read('out.xml')\n{ending}\n",
     }
     assert len(review(files, None, "lost-exit-status").findings) == count
+
+
+def test_the_evidence_leads_from_the_failure_to_the_green_job():
+    files = workflow("- run: bash ci/run.sh | tee log") | {"ci/run.sh": "set -e\npytest tests\n"}
+    (finding,) = review(files, rule=RULE).findings
+    assert finding.evidence.split("\n") == [
+        "pytest tests exits 1         ci/run.sh:2",
+        f"so bash fails                {WORKFLOW}:6",
+        f"the pipe drops its status    {WORKFLOW}:6",
+        f"gpu is green                 {WORKFLOW}:3",
+    ]
+
+
+def test_gitlab_ignores_what_runs_after_the_script():
+    files = {".gitlab-ci.yml": "gpu:\n  script: [make]\n  after_script:\n    - pytest\n"}
+    assert places(review(files, rule=RULE)) == [".gitlab-ci.yml:3"]
+
+
+@pytest.mark.parametrize("launcher", ["srun -pgpu", "srun --propagate", "mpirun -genv A=1"])
+def test_a_launchers_option_does_not_take_the_test_for_its_value(launcher):
+    assert places(review(workflow(f"- run: {launcher} pytest | tee log"), rule=RULE)) == [f"{WORKFLOW}:6"]

@@ -2,9 +2,9 @@ from textwrap import dedent, indent
 
 import pytest
 
+from rules.checks.verdicts.lost_exit_status import RULE
 from rules.core.finding import Defect
 from rules.facts.view import View
-from rules.legacy.verdicts.python_statuses import python_statuses
 from tests.repos import project_of
 
 RANKS = '["torchrun", "--nproc-per-node=2", "worker.py"]'
@@ -14,7 +14,7 @@ WORKFLOW = {".github/workflows/ci.yml": "on: push\njobs:\n  gpu:\n    steps:\n  
 
 def defects(files):
     with project_of(files) as project:
-        return [found for found in python_statuses(View(project)) if isinstance(found, Defect)]
+        return [found for found in RULE.check(View(project)) if isinstance(found, Defect) and not found.rests_on]
 
 
 def in_test(body):
@@ -35,7 +35,7 @@ WORKERS += "for p in ps:\n    p.start()\nfor p in ps:\n    p.join()\n"
         (f'done = subprocess.run({RANKS})\nif done.returncode:\n    print("failed")', 1),
         (f'done = subprocess.run({RANKS}, capture_output=True)\nassert "PASSED" in str(done)', 1),
         (f"try:\n    subprocess.check_call({RANKS})\nexcept subprocess.CalledProcessError as e:\n    print(e)", 1),
-        (f"for n in (1, 2):\n    rc = subprocess.call({RANKS})\nassert rc == 0", 1),
+        (f"for n in (1, 2):\n    rc = subprocess.call({RANKS} + [str(n)])\nassert rc == 0", 1),
         (f'cmd = {RANKS}\nif has_mpi():\n    cmd = ["mpirun", "worker"]\nsubprocess.run(cmd)\nprint(log())', 1),
         (WORKERS, 1),
         (f"{WORKERS}assert all(p.exitcode == 0 for p in ps)", 0),
@@ -113,3 +113,26 @@ def test_a_harness_that_exits_zero(text, count):
 @pytest.mark.parametrize(("pipe", "count"), [("| tee log", 1), ("| grep PASS", 0), ("> log", 0)])
 def test_a_pipe_in_a_shell_command(pipe, count):
     assert len(defects(in_test(f'subprocess.run("torchrun worker.py {pipe}", shell=True, check=True)'))) == count
+
+
+DRIVER = """
+    import subprocess, sys
+
+    def passes(*command):
+        return subprocess.run(command).returncode == 0
+
+    def main():
+        plain = [passes(f"build/{name}_tests") for name in ("ring", "tree")]
+        checked = [passes("memcheck", "--", "build/ring_tests"), passes("pytest", "tests")]
+        print(plain, checked)
+        return 0 if all(COUNTED) else 1
+
+    sys.exit(main())
+"""
+
+
+@pytest.mark.parametrize(("counted", "lines"), [("plain", [8]), ("checked", [7]), ("plain + checked", [])])
+def test_a_driver_that_leaves_results_out_of_its_status(counted, lines):
+    lane = {path: text.replace("tests/test_a.py", "ci/drive.py") for path, text in WORKFLOW.items()}
+    found = defects(lane | {"ci/drive.py": DRIVER.replace("COUNTED", counted)})
+    assert sorted({each.place.line for each in found}) == lines

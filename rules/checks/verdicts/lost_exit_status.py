@@ -1,0 +1,128 @@
+"""A test's failure that cannot reach the job."""
+
+from collections.abc import Iterator
+
+from rules.checks.rule import Example, Rule, at_each
+from rules.checks.verdicts.lost_statuses import in_shell
+from rules.checks.verdicts.lost_statuses.in_gates import judge_gate
+from rules.checks.verdicts.lost_statuses.in_python import dropped_in_python
+from rules.core.finding import Defect, Severity, Undecided
+from rules.core.marks import Gap
+from rules.facts.failures import LostFailure, launches_to_try, lost_failure, unfollowed
+from rules.facts.gates import gates_in
+from rules.facts.view import View
+from rules.facts.zero_exits import dropped_google_results, zero_exits
+
+
+def check(view: View) -> Iterator[Defect | Undecided]:
+    losses = list(in_shell.unseen_tests(view))
+    for site in launches_to_try(view):
+        if isinstance(site, Gap):
+            yield Undecided(path=site.place.path, reason=site.reason, gaps=(site,))
+        elif failure := lost_failure(site):
+            verdict = judge(failure, view)
+            losses += [verdict] if isinstance(verdict, in_shell.Lost) else []
+            yield from [verdict] if isinstance(verdict, Defect | Undecided) else []
+    yield from in_shell.by_cause(losses, view)
+    for node, gap in unfollowed(view):
+        yield Undecided(
+            path=gap.place.path, symbol=node.symbol or None, reason=gap.reason, gaps=(gap,), places=(gap.place,)
+        )
+    yield from at_each(gates_in, judge_gate)(view)
+    yield from _by_their_own_hand(view)
+
+
+def judge(failure: LostFailure, view: View) -> in_shell.Lost | Defect | Undecided | None:
+    launch = failure.launch
+    if failure.loser:
+        return in_shell.as_lost(failure, failure.loser, view)
+    if failure.in_python and launch.written:
+        return dropped_in_python(failure, launch.written)
+    place = launch.node.place
+    gaps = failure.gaps or (Gap(place, "this test's failure is handed on, and what reads it is not known"),)
+    return Undecided(
+        path=place.path, symbol=launch.node.symbol, reason=gaps[0].reason, gaps=gaps, places=(gaps[0].place,)
+    )
+
+
+def _by_their_own_hand(view: View) -> Iterator[Defect]:
+    for ending in zero_exits(view):
+        yield Defect(
+            place=ending.place,
+            symbol=ending.symbol,
+            subject="exits-zero",
+            message=f"This ends the run with status 0 {ending.when}, so the job passes. "
+            "Exit with a non-zero status there.",
+            gist="the harness exits 0 after a failure",
+            fix=ending.fix,
+        )
+    for place, rest in dropped_google_results(view):
+        yield Defect(
+            place=place,
+            symbol="main",
+            subject="RUN_ALL_TESTS",
+            message="The result of `RUN_ALL_TESTS()` never reaches the exit status, so the program exits 0 when tests "
+            "fail. Return it from `main`.",
+            gist="failed tests do not change the exit status",
+            blame=(rest,),
+        )
+
+
+_WORKFLOW = """
+    on: pull_request
+    jobs:
+      gpu:
+        runs-on: [self-hosted, h100]
+        timeout-minutes: 30
+        steps:
+          - run: |
+              nvidia-smi
+              pytest tests | tee pytest.log
+"""
+
+RULE = Rule(
+    id="lost-exit-status",
+    severity=Severity.HIGH,
+    summary="A test's failure cannot reach the job",
+    explanation="""
+        The tests run, fail, and the job is green. The rule lets each test's process exit 1, follows the job to its end
+        as bash, Python and the CI system would, and reports where the failure stops:
+
+        - a pipe without `pipefail`, `|| true`, a branch that only prints, or a later command's status that wins;
+        - a background test with a bare `wait` or none, `find -exec`,
+          and a saved status or step output that nothing reads;
+        - a log that decides in place of the status, where a test that dies without printing a verdict passes;
+        - `continue-on-error`, `allow_failure` or `soft_fail`, GitLab's `after_script`,
+          and a `-` before a line of make or tox;
+        - a GitHub gate job that passes when its test jobs failed, were cancelled or were not allowed to run;
+        - an unchecked `subprocess.run`, `Process.exitcode` or `pytest.main`, or a result that a Python driver keeps
+          and leaves out of its exit status;
+        - a harness that exits 0 after a hang, and a dropped `RUN_ALL_TESTS()`.
+
+        A test is a test runner, a program named as a test, a script among the tests that asserts, or one of the
+        repository's compiled programs that a step named for tests starts.
+
+        It is medium for a script that no CI file launches, for a gate job, and where the test's log is still checked.
+        Tests of one script that lose their status in the same way make one finding.
+    """,
+    stays_quiet="""
+        - Clean-up, diagnostics, and whatever runs only after another test has failed.
+        - A status that is saved and returned later, written to a file, or judged by a later step.
+        - A run whose JUnit report a later script reads, and can fail on.
+        - A process that the script kills before it waits for it.
+        - A test that is retried, or that is expected to fail.
+        - A failure that is tolerated on purpose where the log or report decides instead, where an expression chooses
+          it row by row, or where the job's or step's name says so ("experimental", "optional", "flaky").
+        - A new step with `continue-on-error` where two test steps already have it, and a tolerated failure that the
+          pull request's text announces.
+        - A gate that accepts skipped jobs, which is how path filters work, unless a failed build can cause the skip.
+        - A plain list of test programs that no CI file launches: a person reads its output.
+        - One more test in a script that already loses its tests' statuses for want of `set -e` or `pipefail`.
+        - A script that sources a file which cannot be read, since that may turn on `set -e`.
+    """,
+    flagged=Example(files={".github/workflows/gpu.yml": _WORKFLOW}, at=".github/workflows/gpu.yml:9"),
+    quiet=Example(files={".github/workflows/gpu.yml": _WORKFLOW.replace("- run:", "- shell: bash\n            run:")}),
+    hidden=Example(files={".github/workflows/gpu.yml": _WORKFLOW.replace("pytest tests", "${{ vars.TEST_COMMAND }}")}),
+    check=check,
+    yields_to=("silent-skip",),
+)

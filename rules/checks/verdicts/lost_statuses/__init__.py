@@ -1,0 +1,1 @@
+"""The parts of `lost-exit-status`, by who lets the failure go."""
