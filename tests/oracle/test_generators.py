@@ -3,12 +3,14 @@ from dataclasses import replace
 
 import pytest
 
-from tests.oracle import RULES, blind
+from tests.oracle import RULES, blind, informed
 from tests.oracle.playing import play
 from tests.oracle.program import Machine
 from tests.oracle.running import BrokenProgramError, truth
 
 runs = pytest.mark.skipif(sys.platform != "linux", reason="the simulated clock reads /proc")
+
+halves = pytest.mark.parametrize("half", [blind, informed], ids=["blind", "informed"])
 
 
 def quick(rule):
@@ -17,18 +19,20 @@ def quick(rule):
     return (program for program in programs if not any(path.endswith(".py") for path in program.head))
 
 
+@halves
 @pytest.mark.parametrize("rule", RULES)
-def test_a_seed_always_gives_the_same_pull_request(rule):
-    programs = [blind.generate(rule, seed) for seed in range(40)]
-    assert programs == [blind.generate(rule, seed) for seed in range(40)]
+def test_a_seed_always_gives_the_same_pull_request(half, rule):
+    programs = [half.generate(rule, seed) for seed in range(40)]
+    assert programs == [half.generate(rule, seed) for seed in range(40)]
     assert len({program.digest() for program in programs}) == 40
 
 
+@halves
 @pytest.mark.parametrize("rule", RULES)
-def test_each_program_is_a_change_that_compiles(rule):
+def test_each_program_is_a_change_that_compiles(half, rule):
     for seed in range(20):
-        original = blind.generate(rule, seed)
-        for program in [original, *blind.variants(original)]:
+        original = half.generate(rule, seed)
+        for program in [original, *half.variants(original)]:
             assert program.base != program.head
             assert 1 <= len(program.carriers) <= 4
             assert set(program.places) <= set(program.head)
@@ -50,6 +54,15 @@ def test_both_truths_occur(rule):
 def test_a_variant_has_the_truth_of_its_original(rule):
     program = next(quick(rule))
     assert {truth(variant) for variant in blind.variants(program)} == {truth(program)}
+
+
+@runs
+@pytest.mark.parametrize("rule", RULES)
+def test_informed_drivers_have_both_truths_which_their_variants_share(rule):
+    drivers = (program for seed in range(100) if "driver" in (program := informed.generate(rule, seed)).shape)
+    first = next(drivers)
+    assert {truth(variant) for variant in informed.variants(first)} == {found := truth(first)}
+    assert any(truth(program).defective != found.defective for program in drivers)
 
 
 @runs
