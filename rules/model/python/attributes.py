@@ -21,7 +21,7 @@ from rules.model.python.objects import (
 )
 from rules.model.python.paths import How
 from rules.model.python.spoiling import spoil
-from rules.model.python.values import ABSENT, NONE, Either, Unknown, Val, leaves, resolved, unknown_from
+from rules.model.python.values import ABSENT, NONE, Either, Unknown, Val, leaves, resolved, union, unknown_from
 from rules.model.python.walker import Walker
 
 Methods = Mapping[type, Mapping[str, Native]]
@@ -260,14 +260,22 @@ def set_attribute(it: Walker, target: Val, name: str, value: Val) -> None:
     store_attribute(it, target, name, value)
 
 
+def _is_out_of_sight(data: Any) -> bool:
+    """Whether code that is not followed may call what is put there, as when a test patches it."""
+    owner = data.cls if type(data) is Instance else data
+    module = owner.module if type(owner) is Class else owner
+    return type(data) is Unknown or (type(module) is Module and (module.is_distant or module.name == "builtins"))
+
+
 def store_attribute(it: Walker, target: Val, name: str, value: Val) -> None:
     data = target.data
+    if type(value.data) is Function and not value.data.module.is_distant and _is_out_of_sight(data):
+        spoil(it, [value], it.gap(f"who calls `{name}` is not known"))
     if type(data) is Descriptor:
         store_attribute(it, data.function, name, value)
     elif type(data) is Unknown:
         data.derived.pop(name, None)
-        callbacks = [value] if type(value.data) is Function else []
-        spoil(it, [*data.aliases, *callbacks], it.unknown("it is handed to unknown code", target, value).marks)
+        spoil(it, data.aliases, union(target.marks, value.marks))
     elif isinstance(data, Namespace) and not (type(data) is Class and data.real):
         if value is ABSENT:
             it.heap.edit(data).pop(name, None)

@@ -139,7 +139,15 @@ def _file_of(it: Walker, name: str) -> str | None:
             if path in project:
                 return path
     found = finder.find_module(project, name, importer)
+    if found and not name.startswith(".") and _is_namesake(it.frame.module, name, found):
+        found = None
     return found or next((f"{stem}/__init__.py" for stem in stems if project.derived(_has_python, stem)), None)
+
+
+def _is_namesake(importer: Module, name: str, path: str) -> bool:
+    """As when `zoo.transformers.gpt` imports `transformers`, and means the library."""
+    top, (outermost, *inner) = name.partition(".")[0], importer.name.split(".")
+    return top in inner and top != outermost and f"/{outermost}/" in f"/{path}"
 
 
 def _level(name: str) -> int:

@@ -308,8 +308,8 @@ def _is_key(it: Walker, given: Arguments) -> Val:
     return TRUE
 
 
-def _test(holds: Callable[[Any], bool]) -> Native:
-    return Native(lambda it, given: Val(holds(resolved(given.get(0)).data)), splits=False)
+def _test(holds: Callable[[Any], bool], *, splits: bool = False) -> Native:
+    return Native(lambda it, given: Val(holds(resolved(given.get(0)).data)), splits=splits)
 
 
 FUNCTIONS: dict[str, Callable[[Walker, Arguments], Val] | Native] = {
@@ -351,7 +351,8 @@ FUNCTIONS: dict[str, Callable[[Walker, Arguments], Val] | Native] = {
     "_is_key": Native(_is_key, splits=False),
     "_is_known": _test(lambda data: not is_vague(data)),
     "_is_data": _test(lambda data: type(data) not in (Function, Descriptor, list)),
-    "_is_plain_instance": _test(lambda data: type(data) is Instance and not data.payload),
+    "_is_plain_instance": _test(lambda data: type(data) is Instance and not data.payload, splits=True),
+    "_is_opaque": _test(lambda data: type(data) is Unknown and data.kind in (None, object), splits=True),
     "_is_counted": lambda it, given: Val(is_counted(it.items(given.get(0)))),
     "_not_implemented": lambda it, given: Val(NotImplemented),
 }

@@ -1,11 +1,11 @@
 from typing import Any
 
-from rules.model.python.restated.natives import _bind, _is_known, _is_plain_instance
+from rules.model.python.restated.natives import _bind, _is_opaque, _is_plain_instance, _unknown
 
 
 def _copied(thing: Any, inner: Any) -> Any:
-    if not _is_known(thing):
-        return thing
+    if _is_opaque(thing):
+        return _unknown("what is copied is not known", thing)
     if _is_plain_instance(thing):
         made = object.__new__(type(thing))
         for name, value in vars(thing).items():

@@ -23,6 +23,7 @@ _is_data: Any
 _is_generator: Any
 _is_key: Any
 _is_known: Any
+_is_opaque: Any
 _is_option: Any
 _is_plain_instance: Any
 _is_test_or_class: Any

@@ -73,7 +73,8 @@ _FORMS = {
     "int": """<int> + <int> | <int> - <int> | <int> * <n> | <int> // 2 | <int> % 3 | <int> if <bool> else <int> | <int> or <int>
         | <int> and <int> | len(<list>) | len(<str>) | sum(<items>) | max(<int>, <int>) | min(<items>, default=<n>) | int(<bool>)
         | (<list> or [9])[0] | (<list> or [9])[-1] | <dict>.get(<key>, <int>) | <dict>.get(<str>, 4) | abs(<int>) | tick()
-        | box.grow(<n>) | Pair(<int>).left | Pair(<int>, <int>)[1] | next(iter(<items>), 8) | <list>.count(<int>) | len(seen)
+        | box.grow(<n>) | (xs.index(2) if 2 in xs else -1) | <str>.find('b') | <int> & 1 | -<int> | max(<items>, default=0) | len({*<items>})
+        | len(<str>.splitlines()) | sum(<dict>.values()) | (box if <bool> else Crate()).grow(1) | {0: tick, 1: int}[<int> % 2]() | Pair(<int>).left | Pair(<int>, <int>)[1] | next(iter(<items>), 8) | <list>.count(<int>) | len(seen)
         | next((x for x in <items> if x > <n>), -1) | functools.partial(max, <int>)(<int>) | (lambda x=<int>: x + i)()
         | sum(1 for x in <items> if <bool>) | <str>.count('a') | opt or 0 | (len(<list>) if opt is None else opt) | <call>
         | <call> | len(groups[<key>]) | functools.reduce(lambda a, x: a + x, <items>, 0) | d.setdefault(<key>, <int>)
@@ -85,14 +86,15 @@ _FORMS = {
         | bool(re.search('^a+', <str>)) | <bool> is True | <bool> == <bool> | hasattr(box, 'extra') | (<int>, 1) < (<int>, 2)
         | seen <= {0, 1} | d.keys() == {'a'} | d.keys() == <dict>.keys() | d.items() <= <dict>.items() | bool(job.done) | bool(job.done)
         | seen == {<int>} | Pair(<int>) == (1, 7) | <str> < <str> | <list> != [] | seen.isdisjoint(<list>) | any(<list>) | box == Box(<int>) | <str> in ('a', 'ab')""",
-    "str": """<str> + <key> | <key> + <str> | f'{<int>}-{s}' | f'a{<bool>}' | str(<int>) | <str>.upper() | <str>.strip() | <str>[:2]
+    "str": """<str> + <key> | <key> + <str> | f'{<int>}-{s}' | f'a{<bool>}' | str(<int>) | <str>.upper() | <str> * 2 | shlex.quote(<str>) | <str>.lstrip('a') | <str>.removesuffix('b') | <str>.replace('a b', '') | repr(<str>)
+        | os.path.join('x', <str>) | re.sub('a', 'z', <str>) | ','.join([<str>, *map(str, <items>), <key>]) | <str>.split(' ', 1)[-1] | <str>.strip() | <str>[:2]
         | <str>[1:] | <str> if <bool> else <str> | <str> or <key> | '-'.join(str(x) for x in <items>) | '%s=%d' % (<key>, <int>)
         | '{}:{x}'.format(<int>, x=<key>) | <str>.replace('a', 'c') | (<str>.split() or ['z'])[0] | <str>.partition(' ')[0]
         | json.dumps(<list>[:3]) | os.path.basename('x/' + <str>) | ' '.join(sorted(<dict>)) | <str>.removeprefix('a')""",
     "list": """[<int>, <int>] | <list> + [<int>] | [*<items>, <int>] | list(<items>) | sorted(<items>) | <list>[1:] | <list>[:2]
         | <list>[::-1] | <list> if <bool> else <list> | <list> or <list> | [x + <int> for x in <items>] | [<int>] * <n>
         | [x for x in <items> if <bool>] | [x * y for x in <items> for y in (1, 2) if x != y] | list(<dict>.values())
-        | copy.deepcopy(<list>) | sorted(seen) | list(rest) | sorted(<items>, key=lambda x: -x) | sorted(seen & {*<items>}) | [len(k) for k in d]
+        | copy.deepcopy(<list>) | copy.copy(xs if <bool> else ys) | list(itertools.accumulate(<items>)) | [*xs[1:], *xs[:1]] | sorted(seen) | list(rest) | sorted(<items>, key=lambda x: -x) | sorted(seen & {*<items>}) | [len(k) for k in d]
         | [y for x in groups.values() for y in x] | groups[<key>] | [len(x) for x in <str>.split()] | [len(x) for x in <str>.split('a')]""",
     "dict": """{<key>: <int>} | {**<dict>, <key>: <int>} | dict(<dict>, c=<int>) | <dict> if <bool> else <dict> | {<str>: 1}
         | {k: v + 1 for k, v in <dict>.items() if v != <n>} | dict(zip('abc', <items>)) | dict.fromkeys('ab', <int>) | <dict>.copy()""",

@@ -29,3 +29,31 @@ def test_a_walk_through_an_unknown_tree_ends():
         def test_a(): assert size(library.load())
     """
     assert results({"test_a.py": text}) == [{Result.PASSED}]
+
+
+def test_a_subpackage_imports_the_library_that_it_is_named_after():
+    files = {"zoo/__init__.py": "", "zoo/timm/__init__.py": "", "zoo/timm/timm.py": "import timm\nMODEL = timm.resnet"}
+    assert results(files | {"test_a.py": "import zoo.timm.timm\ndef test_a(): pass"}) == [{Result.PASSED}]
+
+
+def test_a_hook_takes_the_next_marker():
+    hook = """
+        import pytest
+        def pytest_runtest_setup(item):
+            if next(item.iter_markers("slow"), None): pytest.skip()
+    """
+    tests = "import pytest\ndef test_a(): pass\n@pytest.mark.slow\ndef test_b(): pass"
+    assert results({"conftest.py": hook, "test_a.py": tests}) == [{Result.PASSED}, {Result.SKIPPED}]
+
+
+def test_a_patch_in_a_large_package_may_have_been_called():
+    text = """
+        import acme, library
+        def test_a(monkeypatch):
+            calls = []
+            monkeypatch.setattr(acme, "send", lambda data: calls.append(data))
+            acme.save(library.tensor())
+            assert calls
+    """
+    files = {"acme/__init__.py": "def send(data): pass\ndef save(data): send(data)", "test_a.py": text}
+    assert results(LARGE_PACKAGE | files) == [{Result.PASSED}]

@@ -101,10 +101,10 @@ class Definition:
         return self._definitions[name]
 
     def iter_markers(self, name: Any = None) -> Any:
-        return [mark for mark in self._marks if _is_known(mark) and (name is None or mark.name == name)]
+        return iter([mark for mark in self._marks if _is_known(mark) and (name is None or mark.name == name)])
 
     def get_closest_marker(self, name: str, default: Any = None) -> Any:
-        return next(iter(self.iter_markers(name)), default)
+        return next(self.iter_markers(name), default)
 
     def parametrize(self, argnames: Any, argvalues: Any, indirect: Any = False, ids: Any = None, **rest: Any) -> None:
         is_text = isinstance(argnames, str)
@@ -159,7 +159,7 @@ class Item(Definition):
 
     @property
     def own_markers(self) -> Any:
-        return self.iter_markers()
+        return list(self.iter_markers())
 
     @property
     def keywords(self) -> Any:
