@@ -264,7 +264,7 @@ def _is_out_of_sight(data: Any) -> bool:
     """Whether code that is not followed may call what is put there, as when a test patches it."""
     owner = data.cls if type(data) is Instance else data
     module = owner.module if type(owner) is Class else owner
-    return type(data) is Unknown or (type(module) is Module and (module.is_distant or module.name == "builtins"))
+    return type(data) is Unknown or (type(module) is Module and module.is_distant)
 
 
 def store_attribute(it: Walker, target: Val, name: str, value: Val) -> None:

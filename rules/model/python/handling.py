@@ -7,13 +7,25 @@ from functools import partial
 
 from rules.core.marks import NO_MARKS, Happening, Marks
 from rules.model.python import effects
-from rules.model.python.containers import OPEN, Slot
+from rules.model.python.containers import Slot
 from rules.model.python.names import assign, mark_names, write
 from rules.model.python.objects import Class, Function, Instance, Stream
 from rules.model.python.paths import Action, End, How, maybe
 from rules.model.python.record import Caught, Guard
 from rules.model.python.survey import may_jump, may_swallow, swallowed_by, written_names
-from rules.model.python.values import FALSE, NONE, TRUE, Unknown, Val, resolved, union, without_gaps
+from rules.model.python.values import (
+    ABSENT,
+    FALSE,
+    NONE,
+    TRUE,
+    Either,
+    Unknown,
+    Val,
+    either,
+    resolved,
+    union,
+    without_gaps,
+)
 from rules.model.python.walker import Walker, place_of, source_of
 
 _MAX_GUARDS = 3
@@ -83,9 +95,18 @@ def error_at(it: Walker, group: Sequence[End]) -> Val:
     error = it.meet(group)
     if type(error.data) is Instance or (cls := _error_class(group[0])) is None:
         return error
-    stand_in = Instance(it.heap, cls, {OPEN: Val(Unknown(), (), error.marks)})
+    names = dict.fromkeys(name for end in group for name in end.value.data.content)
+    it.spend(len(names))
+    stand_in = Instance(it.heap, cls, {name: _attribute_of(error, name) for name in names})
     stand_in.raised_at = group[-1].value.data.raised_at
     return error.reading(stand_in)
+
+
+def _attribute_of(error: Val, name: str) -> Val:
+    """Of whichever error it is."""
+    if type(data := error.data) is Either:
+        return either(data.choice, _attribute_of(data.yes, name), _attribute_of(data.no, name))
+    return data.content.get(name, ABSENT) if type(data) is Instance else Val(Unknown(), (), error.marks)
 
 
 def _handle(it: Walker, node: ast.Try, group: list[End]) -> None:

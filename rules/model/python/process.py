@@ -18,7 +18,7 @@ from rules.model.python.notices import standing
 from rules.model.python.objects import Instance, Module, unwrapped
 from rules.model.python.paths import Action, End, How, OutOfStepsError
 from rules.model.python.record import Ending, Exhausted, Result, Trial
-from rules.model.python.values import NONE, Unknown, Val, union, without_gaps
+from rules.model.python.values import ABSENT, NONE, Many, Unknown, Val, union, unknown_from, without_gaps
 from rules.model.python.walker import STEPS_PER_FUEL, Walker
 from rules.model.world.faults import Fault
 from rules.model.world.outcome import Outcome
@@ -130,6 +130,7 @@ def _exits(it: Walker, end: End, *, keeps_printout: bool) -> list[tuple[Ending, 
         it.meet([])
 
     def exit_with(status: Val) -> None:
+        status = unknown_from(status) if type(status.data) is Many else NONE if status is ABSENT else status
         data = unwrapped(status).data
         if type(data) is Unknown and data.kind is not str:
             ways = (lambda: record(Result.FAILED, None, status.marks), lambda: record(Result.PASSED, 0, status.marks))

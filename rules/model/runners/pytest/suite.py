@@ -243,7 +243,8 @@ class Suite:
         if not any(map(error.cls.is_named, _SKIPS)):
             return Ending(Result.FAILED, place, symbol, marks, code=1)
         given = error.content.get("args", NONE).data
-        return Ending(Result.SKIPPED, place, symbol, marks, texts.piece(given[0]) if given else "", 0)
+        reason = texts.piece(given[0]) if type(given) is tuple and given else ""
+        return Ending(Result.SKIPPED, place, symbol, marks, reason, 0)
 
     def keep(self, wanted: Callable[[Item], bool | None]) -> None:
         """What may be selected stays."""

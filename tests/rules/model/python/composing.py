@@ -9,7 +9,7 @@ import re
 from textwrap import indent
 
 PRELUDE = """\
-import collections, contextlib, copy, dataclasses, enum, functools, itertools, json, os, re, shlex, subprocess, sys, typing
+import collections, contextlib, copy, dataclasses, enum, functools, itertools, json, os, re, subprocess, sys, typing
 import device
 from witness import show
 class Broken(Exception): pass
@@ -86,7 +86,7 @@ _FORMS = {
         | bool(re.search('^a+', <str>)) | <bool> is True | <bool> == <bool> | hasattr(box, 'extra') | (<int>, 1) < (<int>, 2)
         | seen <= {0, 1} | d.keys() == {'a'} | d.keys() == <dict>.keys() | d.items() <= <dict>.items() | bool(job.done) | bool(job.done)
         | seen == {<int>} | Pair(<int>) == (1, 7) | <str> < <str> | <list> != [] | seen.isdisjoint(<list>) | any(<list>) | box == Box(<int>) | <str> in ('a', 'ab')""",
-    "str": """<str> + <key> | <key> + <str> | f'{<int>}-{s}' | f'a{<bool>}' | str(<int>) | <str>.upper() | <str> * 2 | shlex.quote(<str>) | <str>.lstrip('a') | <str>.removesuffix('b') | <str>.replace('a b', '') | repr(<str>)
+    "str": """<str> + <key> | <key> + <str> | f'{<int>}-{s}' | f'a{<bool>}' | str(<int>) | <str>.upper() | <str> * 2 | <str>.lstrip('a') | <str>.removesuffix('b') | <str>.replace('a b', '') | repr(<str>)
         | os.path.join('x', <str>) | re.sub('a', 'z', <str>) | ','.join([<str>, *map(str, <items>), <key>]) | <str>.split(' ', 1)[-1] | <str>.strip() | <str>[:2]
         | <str>[1:] | <str> if <bool> else <str> | <str> or <key> | '-'.join(str(x) for x in <items>) | '%s=%d' % (<key>, <int>)
         | '{}:{x}'.format(<int>, x=<key>) | <str>.replace('a', 'c') | (<str>.split() or ['z'])[0] | <str>.partition(' ')[0]
@@ -123,6 +123,7 @@ _COMPOUND = [
     "<fresh> = device.number(<n>)\nwhile <fresh>:\n    <fresh> -= 1\n<loop>\nelse:\n<block>",
     "<fresh> = 0\nwhile True:\n    <fresh> += 1\n    if <fresh> > device.number(<n>): break\n<loop>",
     "try:\n<risky>\nexcept <error>:\n<block>",
+    "try:\n<risky>\nexcept Broken as error:\n    ys = list(error.args)\n<block>",
     "try:\n<risky>\nexcept Lost:\n<block>\nexcept Exception:\n<block>\nelse:\n<block>",
     "try:\n    i = int(<key> if <bool> else '1') + {'a': 1}[<key>]\nexcept (ValueError, KeyError):\n<block>",
     "with contextlib.ExitStack() as stack:\n    stack.enter_context(Guard(<bool>, ys))\n    stack.callback(xs.append, <int>)\n<risky>",
@@ -201,7 +202,7 @@ class Composer:
         return self.shown() if draw > 0.7 else self.filled(self._random.choice(_options(_SIMPLE)))
 
     def compound(self, template, depth, exits):
-        added = {"<block>": (), "<loop>": ("break", "continue"), "<risky>": ("raise <error>()",) * 3}
+        added = {"<block>": (), "<loop>": ("break", "continue"), "<risky>": ("raise <error>(<int>)",) * 3}
         lines = template.replace("<fresh>", f"round{self._number()}").split("\n")
         return "\n".join(
             indent(self.block(depth - 1, (*exits, *added[line])), "    ") if line in added else self.filled(line)

@@ -40,6 +40,7 @@ def test_each_test_ends_in_a_way_that_the_model_has():
         "for j in rest: show(1, next(rest, 0))",
         "with contextlib.ExitStack() as stack: stack.enter_context(Guard(False, ys))\nshow(1, ys)",
         "device.maybe(lambda: ys.append(1))\ndevice.maybe(tick)\nshow(1, [ys, tick()])",
+        "show(1, 1)\ntry:\n    if b: sys.exit(0)\n    sys.exit(2)\nfinally: pass",
         "if not job.done:\n    job.step()\n    if job.done: show(1, 1)",
     ],
 )  # fmt: skip
