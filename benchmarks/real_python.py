@@ -5,6 +5,7 @@ tests mostly pass, so one that the model says must fail is most likely misread. 
 """
 
 import argparse
+import gc
 import random
 import statistics
 import sys
@@ -70,6 +71,7 @@ def main():
     parser.add_argument("--any-file", action="store_true", help="not only tests, benchmarks and CI scripts")
     options = parser.parse_args()
     survey = Survey()
+    gc.set_threshold(200_000, 20, 20)  # as the command line does
     for clone in options.clones:
         with Repository(clone) as repo:
             project = open_tree(repo, repo.commit("HEAD"), Options())

@@ -222,7 +222,9 @@ def _equal_to_unknown(it: Walker, subject: Val, other: Val) -> Val:
 
 def _equal_data(it: Walker, left: Val, right: Val) -> Val:
     first, second = left.data, right.data
-    if type(first) is str and type(second) is str and HOLE in first + second:
+    if type(first) in (str, bytes):
+        it.spend(len(first) >> 10)
+    if type(first) is str and type(second) is str and (HOLE in first or HOLE in second):
         return maybe(union(left.marks, right.marks)) if _may_be_equal(first, second) else FALSE
     if type(first) is not type(second) or type(first) in SCALARS or type(first) in (range, slice):
         is_open = any(type(one) is Instance and one.cls.open for one in (first, second))

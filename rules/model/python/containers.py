@@ -26,6 +26,8 @@ OPEN = "*"
 OTHER_KEYS = object()
 """In a table: the entry for keys that are unknown."""
 
+_MAX_UNSURE_ITEMS = 256
+
 
 def _or_absent(value: Val, marks: Marks) -> Val:
     return Val(Either(Choice(marks), value, ABSENT, 2), (), marks)
@@ -100,6 +102,8 @@ class Items(Cell):
     def joined(self, choice: Choice, yes: list[Val], no: list[Val]) -> list[Val]:
         shared = _shared(yes, no)
         ours, theirs = yes[shared:], no[shared:]
+        if len(ours) + len(theirs) > _MAX_UNSURE_ITEMS:
+            return [*yes[:shared], Val(Many(), (), union(choice.marks, marks_of((*ours, *theirs))))]
         if len(ours) == len(theirs) and not any(type(item.data) is Many for item in (*ours, *theirs)):
             return [*yes[:shared], *(either(choice, a, b) for a, b in zip(ours, theirs, strict=True))]
         return [

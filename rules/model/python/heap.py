@@ -119,7 +119,7 @@ class Heap:
             if unwritten is not None and cell.born > fork.serial and cell.born not in unwritten:
                 content = mine if cell in our_cells else content  # only one path has the cell at all
             elif content is not mine:
-                self.work += len(mine) >> 2 if isinstance(mine, list | dict) else 0
+                self.work += (len(mine) + len(content)) >> 2 if isinstance(mine, list | dict) else 0
                 content = cell.joined(choice, content, mine) if side else cell.joined(choice, mine, content)
             self._inherit(cell, content)
         return choice, side

@@ -26,6 +26,7 @@ from rules.model.world.texts import MANY, Lines, Status, Text
 from rules.model.world.tree import Node
 
 STEPS_OF_PROCESS = 1_500_000
+_STEPS_OF_CONCLUSION = 200_000
 _MAX_PRINTOUTS = 24
 TOO_LONG = "too long or too deeply nested to follow"
 
@@ -62,12 +63,12 @@ def run_main(it: Interpreter, node: Node, module: Module, tree: ast.Module) -> O
     place = module.shown_at or Place.at(module.path, 1)
     with paid_for(it):
         ends = ends_within(it, it.steps, lambda: execute(it, module, tree))
-        it.steps += STEPS_OF_PROCESS
+        it.steps += _STEPS_OF_CONCLUSION
         try:
             outcome, endings = _concluded(it, node, ends) if ends else (None, ())
         except (OutOfStepsError, RecursionError):
             outcome, endings = None, ()
-        it.steps -= STEPS_OF_PROCESS
+        it.steps -= _STEPS_OF_CONCLUSION
     if outcome is None:
         node.opaque, gap = TOO_LONG, Gap(place, f"the script is {TOO_LONG}")
         it.play.seen.append(Exhausted(gap))
@@ -94,7 +95,7 @@ def _concluded(it: Walker, node: Node, ends: Sequence[End]) -> tuple[Outcome, tu
     it.meet(passing or [end for _, end in paths])
     stdout, stderr = (_printed(it, stream) for stream in STREAMS)
     written, silence = written_files(it), union(it.control, it.struck)
-    rest = [end for _, end in paths if passing and end not in passing]
+    rest = [end for ending, end in paths if passing and ending.result is Result.FAILED]
     it.meet([*rest, it.end(How.ON)])
     node.children += it.timeline.take_since(it.heap, None)
     status = status_of([ending for ending, _ in paths], it.escapes)
