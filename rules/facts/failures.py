@@ -246,3 +246,12 @@ def unfollowed(view: View) -> Iterator[tuple[Node, Gap]]:
             )
             if node.opaque and (HOLE in node.name or node.kind is Kind.SCRIPT or re.search("test", text, re.I)):
                 yield node, Gap(place, f"what this runs is not known: {node.opaque}")
+
+
+def early_ends(view: View) -> Iterator[Gap]:
+    """Where a scene that has tests fails with nothing wrong, so that no play shows what their failure would do."""
+    for scene in scenes_in(view):
+        played = scene.play()
+        if not (played.status.may_pass or scene.is_test_file) and (scene.lane is None or scene.lane.mentions("test")):
+            last = next(reversed(played.all_seen(Node)), played.root)
+            yield Gap(last.place, "as far as can be told, the run fails after this whatever its tests do")

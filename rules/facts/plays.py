@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from rules.core.marks import Gap, Happening, gaps_in, trace_in
 from rules.core.place import Place
-from rules.model.ci.blocks import Blocks
+from rules.model.ci.blocks import BlockRun, Blocks
 from rules.model.ci.lane import Lane
 from rules.model.ci.scripts import script_lane
 from rules.model.machine import new_context
@@ -39,6 +39,7 @@ class Played(Struct, frozen=True):
     written: Mapping[str, Lines]
     stdout: Lines = ()
     """Of a command. Nothing reads a lane's."""
+    blocks: Sequence[BlockRun] = ()
 
     @property
     def seen(self) -> list[object]:
@@ -159,6 +160,7 @@ def _played(
 ) -> Played:
     context = new_context(project, healthy=healthy, fault=fault, wanted=wanted, timed=timed)
     context.play.any_caller, context.play.launches_only = any_caller, launches_only
+    before: Sequence[BlockRun] = ()
     if fault and healthy:
         usual = (
             play_launches(project, lane)
@@ -166,7 +168,8 @@ def _played(
             else project.derived(_played, lane, True, None, wanted, any_caller)
         )
         context.play.usual_failures = usual.failures
-    blocks = Blocks(replace(context, unheard=True))
+        before = usual.blocks if launches_only else ()
+    blocks = Blocks(replace(context, unheard=True), before)
     root = lane.run(blocks)
     steps = blocks.steps or FUEL - context.play.fuel
-    return Played(root, blocks.status_of(root), context.play, steps, blocks.context.written)
+    return Played(root, blocks.status_of(root), context.play, steps, blocks.context.written, blocks=blocks.runs)

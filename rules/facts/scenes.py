@@ -75,7 +75,12 @@ def _scenes(project: Project, focus: frozenset[str] | None, base: Project | None
     runners = [
         path for path in view.harness_files(".py") if _PYTHON_RUNNER.search(path) and launching_names(project, path)
     ]
-    scripts = [path for path in scripts_affected(view) if path not in launched and _stands_alone(project, path)]
+    # A lane may start a script by a way that is not modelled, such as a cloud's client.
+    reached = (
+        path for path in view.files if path.endswith(SUFFIXES) and any(path in s.lane.reach for s in scenes if s.lane)
+    )
+    named = dict.fromkeys((*scripts_affected(view), *(reached if focus is not None else ())))
+    scripts = [path for path in named if path not in launched and _stands_alone(project, path)]
     scenes += [Scene(project, path) for path in (*scripts, *runners) if path not in launched]
     return scenes + list(_launching_tests(view))
 

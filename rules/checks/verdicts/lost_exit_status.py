@@ -8,7 +8,7 @@ from rules.checks.verdicts.lost_statuses.in_gates import judge_gate
 from rules.checks.verdicts.lost_statuses.in_python import dropped_in_python
 from rules.core.finding import Defect, Severity, Undecided
 from rules.core.marks import Gap
-from rules.facts.failures import LostFailure, launches_to_try, lost_failure, unfollowed
+from rules.facts.failures import LostFailure, early_ends, launches_to_try, lost_failure, unfollowed
 from rules.facts.gates import gates_in
 from rules.facts.view import View
 from rules.facts.zero_exits import dropped_google_results, zero_exits
@@ -28,6 +28,8 @@ def check(view: View) -> Iterator[Defect | Undecided]:
         yield Undecided(
             path=gap.place.path, symbol=node.symbol or None, reason=gap.reason, gaps=(gap,), places=(gap.place,)
         )
+    for gap in early_ends(view):
+        yield Undecided(reason=gap.reason, gaps=(gap,), places=(gap.place,))
     yield from at_each(gates_in, judge_gate)(view)
     yield from _by_their_own_hand(view)
 

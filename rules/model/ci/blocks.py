@@ -1,9 +1,11 @@
 """Runs the blocks of shell in one lane, and says how the lane ends."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from itertools import takewhile
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from rules.core.marks import NO_MARKS, Gap, Marks
@@ -16,6 +18,7 @@ from rules.model.shell.disk import RUNNER_FOLDER, Setting
 from rules.model.shell.files import shell_flags
 from rules.model.shell.run import Snippet, run_inline
 from rules.model.world.context import FUEL, Context
+from rules.model.world.faults import ProgramFault
 from rules.model.world.outcome import Outcome
 from rules.model.world.programs import unknown_program
 from rules.model.world.texts import MANY, PASSED, Lines, Status, Text, joined
@@ -49,11 +52,25 @@ def shell_from(template: str) -> Shell | None:
     return shell_flags(flags)[0] if program.rpartition("/")[2] in ("bash", "sh", "zsh", "dash") else None
 
 
+class BlockRun(Struct, frozen=True):
+    """What one block did to its play."""
+
+    outcome: Outcome
+    seen: list[object]
+    steps: int
+    files: frozenset[str]
+    spent: Counter[str]
+    containers: dict[str, Context]
+
+
 class Blocks:
     """One run of a lane. Files, and the variables that a step sets for later ones, outlast a block."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, usual: Sequence[BlockRun] = ()) -> None:
+        """`usual` are the blocks of the same play without its fault. Until that happens, they need not run again."""
         self.context = context
+        self.runs: list[BlockRun] = []
+        self._usual = usual
         self.project, self.play = context.project, context.play
         self.job = ""
         self.exported: dict[str, Text] = {}
@@ -86,10 +103,25 @@ class Blocks:
         return self.keep(outcome)
 
     def interpret(self, pieces: Sequence[Snippet], context: Context, shell: Shell) -> Outcome:
-        self.play.fuel = allowed = min(FUEL, _STEPS_OF_LANE - self.steps)
-        outcome = run_inline(pieces, context, shell)
-        self.steps += allowed - self.play.fuel
-        return outcome
+        play, run = self.play, self._untouched()
+        if run:
+            play.seen += run.seen
+            play.files, play.spent, play.containers = set(run.files), run.spent.copy(), dict(run.containers)
+        else:
+            first, play.fuel = len(play.seen), min(FUEL, _STEPS_OF_LANE - self.steps)
+            allowed, outcome = play.fuel, run_inline(pieces, context, shell)
+            left = frozenset(play.files), play.spent.copy(), dict(play.containers)
+            run = BlockRun(outcome, play.seen[first:], allowed - play.fuel, *left)
+        self.runs.append(run)
+        self.steps += run.steps
+        return run.outcome
+
+    def _untouched(self) -> BlockRun | None:
+        fault, index = self.play.fault, len(self.runs)
+        if self.play.strikes or index >= len(self._usual) or not isinstance(fault, ProgramFault) or fault.missing:
+            return None
+        run = self._usual[index]
+        return None if any(type(each) is Node and fault.hits(each) for each in run.seen) else run
 
     def keep(self, outcome: Outcome) -> Node:
         self.context = replace(self.context, written={**self.context.written, **outcome.written})

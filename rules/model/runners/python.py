@@ -10,11 +10,12 @@ from msgspec.structs import replace
 from rules.core import roles
 from rules.core.errors import UnreadableError
 from rules.core.place import Place
+from rules.core.regex import regex
 from rules.core.values import HOLE, ROOT
 from rules.model.python import finder
 from rules.model.python.imports import new_module
 from rules.model.python.interpreter import Interpreter
-from rules.model.python.launching import TOP_LEVEL, launching_names
+from rules.model.python.launching import TOP_LEVEL, helpers_of, launching_names
 from rules.model.python.library.crossing import item_of
 from rules.model.python.process import STEPS_OF_PROCESS, TOO_LONG, run_main
 from rules.model.python.record import Trial
@@ -26,18 +27,27 @@ from rules.model.world.faults import ProgramFault
 from rules.model.world.kinds import is_named_as_test
 from rules.model.world.outcome import Outcome
 from rules.model.world.programs import not_followed, unknown_program
-from rules.model.world.texts import Text, joined
+from rules.model.world.texts import PASSED, Text, joined
 from rules.model.world.tree import Kind, Node
 from rules.repo.project import Project
 from rules.syntax.python.source import Source
 
 _MAX_NESTED_SCRIPTS = 3
+_CONCERNS_TESTS = regex(r"(?i)test|suite|mpirun|torchrun|srun|timeout|GITHUB_(ENV|OUTPUT)")
 _STEPS_OF_TOOL = 150_000
 _STEPS_OF_DRIVER = 400_000
 _UNKNOWN_NAME = "_unknown_text_"
 
 
 def run_python(node: Node, context: Context) -> Outcome:
+    outcome, play = _run(node, context), context.play
+    if play.launches_only and not (outcome.status.may_pass or play.strikes):
+        # CI is green as a rule, so a script that fails with nothing wrong is likelier to be misread than broken.
+        return replace(outcome, status=outcome.status.or_else(PASSED))
+    return outcome
+
+
+def _run(node: Node, context: Context) -> Outcome:
     words = list(node.argv[1:])
     while words and words[0].data.startswith("-") and words[0].data not in ("-m", "-c", "-"):
         if words[0].data in ("-V", "--version"):
@@ -166,9 +176,14 @@ def _is_under_test(context: Context) -> bool:
 
 
 def _is_beside_the_point(context: Context, path: str) -> bool:
-    """A test, benchmark or library that launches nothing, and whose output nobody reads."""
+    """Nobody reads its output, and it has nothing to do with tests, or is a test or library that launches none."""
     project, play = context.project, context.play
-    if not play.launches_only or not context.unheard or roles.is_ci(path):
+    if not play.launches_only or not context.unheard:
+        return False
+    texts = (project.text(each, needed=False) or "" for each in (path, *helpers_of(project, path)))
+    if not play.strikes and not any(map(_CONCERNS_TESTS.search, texts)):
+        return True
+    if roles.is_ci(path):
         return False
     in_package = any(f"{folder}/__init__.py" in project for folder in (posixpath.dirname(path), path.partition("/")[0]))
     is_work = in_package or roles.is_benchmark(path) or is_named_as_test(path)

@@ -146,8 +146,10 @@ def _launch(shell: "Shell", run: Run) -> Outcome:
 
 
 def _rehearsed(shell: "Shell", run: Run, context: Context) -> Outcome:
-    """One more round of a loop. The very same command fails again, while one with other arguments does not."""
-    earlier = shell.answers.get((run.place, run.line)) if HOLE not in run.line else None
+    """In one more round of a loop the same command fails again. One that may differ does if it was silent."""
+    earlier = shell.answers.get((run.place, run.line))
+    if earlier and HOLE in run.line and earlier.stdout:
+        earlier = None
     return earlier or unknown_program(_unlaunched(shell, run), context)
 
 
