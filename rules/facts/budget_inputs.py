@@ -159,7 +159,11 @@ def starved(given: BudgetInput) -> Starved | None:
 def _finding_nothing(given: BudgetInput) -> ProgramFault:
     """How the producer ends when what it looks for is not there."""
     name, line = given.producer, " ".join(given.words)
-    fails = bool(re.search(r" -\w*e", line)) if name in _QUERIES else name not in _PASS_ON_NOTHING and HOLE not in name
+    fails = (
+        bool(re.search(r" -\w*e|\blength\b", line))
+        if name in _QUERIES
+        else name not in _PASS_ON_NOTHING and HOLE not in name
+    )
     counts = name.endswith("grep") and re.search(r" -\w*c", line)
     return ProgramFault(
         what=f"{name} finds nothing" if name in _PARSERS and name != "python" else f"{name} fails and prints nothing",

@@ -14,7 +14,7 @@ from rules.model.ci.lane import Lane
 from rules.model.ci.scripts import script_lane
 from rules.model.machine import new_context
 from rules.model.python.record import Result, Trial
-from rules.model.world.context import FUEL, Context, Play
+from rules.model.world.context import FUEL, Play
 from rules.model.world.faults import Fault
 from rules.model.world.texts import Lines, Status, Text
 from rules.model.world.tree import Environment, Node
@@ -118,12 +118,12 @@ def play_command(
     wanted: frozenset[str] | None = None,
     cwd: str | None = "",
     env: Environment | None = None,
+    launches_only: bool = False,
+    usual: Played | None = None,
 ) -> Played:
+    """`usual` is the same play without the fault."""
     context = new_context(project, healthy=healthy, fault=fault, wanted=wanted, cwd=cwd, env=env)
-    return play_in(context, argv, place)
-
-
-def play_in(context: Context, argv: Sequence[str], place: Place) -> Played:
+    context.play.launches_only, context.play.usual_failures = launches_only, usual.failures if usual else frozenset()
     outcome = context.play.spawn([Text(word) for word in argv], place, context)
     steps = FUEL - context.play.fuel
     return Played(outcome.node, outcome.status, context.play, steps, outcome.written, outcome.stdout)

@@ -10,10 +10,9 @@ from rules.core import roles
 from rules.core.place import Place
 from rules.core.regex import regex
 from rules.facts.lanes import Lane, lanes_in
-from rules.facts.plays import Played, play_in, play_launches
+from rules.facts.plays import Played, play_command, play_launches
 from rules.facts.view import View
 from rules.model.ci.scripts import script_lane
-from rules.model.machine import new_context
 from rules.model.python.launching import TOP_LEVEL, helpers_of, launching_names
 from rules.model.shell.files import SUFFIXES, is_test_script
 from rules.model.world.faults import Fault
@@ -57,11 +56,9 @@ class Scene(Struct, frozen=True):
 
 
 def _tests_played(project: Project, path: str, tests: tuple[str, ...], fault: Fault | None) -> Played:
-    context = new_context(project, healthy=True, fault=fault, wanted=frozenset([path]))
-    context.play.launches_only = True
-    if fault:
-        context.play.usual_failures = project.derived(_tests_played, path, tests, None).failures
-    return play_in(context, ["pytest", *tests], Place.at(path, 1))
+    usual = project.derived(_tests_played, path, tests, None) if fault else None
+    argv, place, wanted = ["pytest", *tests], Place.at(path, 1), frozenset([path])
+    return play_command(project, argv, place, healthy=True, fault=fault, wanted=wanted, launches_only=True, usual=usual)
 
 
 def scenes_in(view: View) -> list[Scene]:
@@ -142,5 +139,7 @@ def _launching_tests(view: View) -> Iterator[Scene]:
         source = project.parsed(path, Source, needed=False) if launching else None
         functions = (each for each in source.functions if each.name in launching) if source else ()
         tests = [source.symbol(each) for each in functions if source and each.name.startswith("test")]
+        if source and not tests and TOP_LEVEL in launching:
+            tests = [source.symbol(each) for each in source.functions if each.name.startswith("test")][:1]
         if tests:
             yield Scene(project, path, tests=tuple(f"{path}::{name.replace('.', '::')}" for name in tests))

@@ -10,16 +10,18 @@ from rules.core.marks import NO_MARKS
 from rules.core.place import Place
 from rules.core.regex import regex
 from rules.core.values import HOLE
-from rules.model.machine import RUNNERS, Machine
+from rules.model.machine import RUNNERS, Machine, new_context
 from rules.model.runners.launching import run_below as _run_below
 from rules.model.runners.wrappers import run_text as _run_text
 from rules.model.world.context import Context
 from rules.model.world.outcome import Outcome
 from rules.model.world.programs import unknown_program
-from rules.model.world.texts import Text
+from rules.model.world.texts import Lines, Text
 from rules.model.world.tree import Node, Word
 from rules.repo.project import Project
 
+_MAX_LISTER = 12_000
+_FUEL_OF_LISTER = 1_500
 _FIGURE = regex(r"\d[\d:.-]*[smhd]?")
 
 
@@ -43,8 +45,33 @@ def _spawn(argv: Sequence[Text], place: Place, context: Context) -> Outcome:
     outcome = _machine().spawn([_plain(word) for word in argv], place, inner)
     node = outcome.node
     vague = replace(unknown_program(replace(node, argv=tuple(argv)), context), node=node, stderr=())
+    if node.name == "python" and not context.unheard and (lines := _listed(node, inner)) is not None:
+        return replace(vague, stdout=lines)
     is_known = node.name in ("git", "xargs") and not node.children and all(line.known for line in outcome.stdout)
     return replace(vague, stdout=outcome.stdout) if is_known else vague
+
+
+def _listed(node: Node, context: Context) -> Lines | None:
+    """What a small Python program prints about a data file."""
+    words = [word.data for word in node.argv[1:] if word.data != "-u"]
+    path = context.locate(words[0]) if words and not words[0].startswith("-") else None
+    fed = [line.data for line in context.stdin or ()]
+    source = context.project.text(path, needed=False) or "" if path else "\n".join([*words, *fed])
+    if len(source) > _MAX_LISTER or "load" not in source:
+        return None
+    lines, files = context.project.derived(_printed, node.argv, node.place, context.cwd, context.stdin)
+    context.files.update(files)
+    return lines
+
+
+def _printed(
+    project: Project, argv: tuple[Text, ...], place: Place, cwd: str | None, stdin: Lines | None
+) -> tuple[Lines | None, set[str]]:
+    context = replace(new_context(project, healthy=True, wanted=frozenset(), cwd=cwd), stdin=stdin)
+    context.play.fuel = _FUEL_OF_LISTER
+    outcome = context.play.spawn(argv, place, context)
+    is_known = outcome.status.may_pass and all(line.known for line in outcome.stdout)
+    return tuple(map(_plain, outcome.stdout)) if is_known else None, context.files
 
 
 def _plain(text: Text) -> Text:

@@ -4,17 +4,16 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from rules.core.marks import NO_MARKS, Marks
+from rules.core.marks import NO_MARKS
 from rules.core.place import Place
 from rules.legacy.launch.machine import outlining
 from rules.model.shell.calls import call
 from rules.model.shell.files import shebang_options
-from rules.model.shell.interpreter import OutOfFuelError, Scenario, Shell
+from rules.model.shell.interpreter import OutOfFuelError, Shell
 from rules.model.shell.record import Assignment, Calculation, Loop, Record
-from rules.model.shell.run import Inline, follow, reaching_exit, start_inline, start_script
+from rules.model.shell.run import Inline, follow, start_inline, start_script
 from rules.model.shell.state import Process
 from rules.model.world.context import Context
-from rules.model.world.texts import Status
 from rules.model.world.tree import Kind, Node
 from rules.repo.project import Project
 from rules.syntax.shell.parser import parse_script, parse_snippet
@@ -24,13 +23,7 @@ class Survey(Struct, frozen=True):
     node: Node
     record: Record
     comments: Sequence[tuple[Place, str]]
-    status: Status
-    """How the script may end."""
-    reached: Marks
-    """The failures that can fail it, or that it hands on."""
     files: frozenset[str]
-    broken: Marks
-    """The runs that the scenario picked."""
     unsure: str | None
     """Why the script was not followed in full."""
 
@@ -49,34 +42,33 @@ class Survey(Struct, frozen=True):
 
 def survey(project: Project, source: str | Inline) -> Survey | None:
     """Of the script with this path, or of a CI step. None where it cannot be read."""
-    return project.derived(what_if, source, None)
+    return project.derived(_survey, source)
 
 
-def what_if(project: Project, source: str | Inline, scenario: Scenario | None) -> Survey | None:
-    """A survey in which the programs that the scenario picks print nothing."""
+def _survey(project: Project, source: str | Inline) -> Survey | None:
     if isinstance(source, Inline):
         root = Node(kind=Kind.GROUP, name="shell", place=source.pieces[0].place)
         context = Context(project, source.cwd, dict(source.env), source.symbol, shallow=True)
-        shell = _surveyor(root, context, source.options, scenario)
+        shell = _surveyor(root, context, source.options)
         comments = tuple(c for piece in source.pieces for c in parse_snippet(piece.text, piece.place).comments)
         follow(shell, lambda: start_inline(shell, source.pieces, ()))
     elif script := project.parsed(source, parse_script):
         root = Node(kind=Kind.SCRIPT, name=source, place=Place.at(source, 1))
         context = Context(project, stack=(source,), shallow=True)
         context.note(source)
-        shell = _surveyor(root, context, shebang_options(project.text(source) or ""), scenario)
+        shell = _surveyor(root, context, shebang_options(project.text(source) or ""))
         comments = script.comments
         follow(shell, lambda: start_script(shell, source, script, None))
     else:
         return None
-    status, reached, unsure = shell.state.status, reaching_exit(shell), shell.unsure.reason if shell.unsure else None
+    unsure = shell.unsure.reason if shell.unsure else None
     _call_the_rest(shell)
-    return Survey(root, shell.record, comments, status, reached, frozenset(shell.context.files), shell.broken, unsure)
+    return Survey(root, shell.record, comments, frozenset(shell.context.files), unsure)
 
 
-def _surveyor(root: Node, context: Context, options: frozenset[str], scenario: Scenario | None) -> Shell:
+def _surveyor(root: Node, context: Context, options: frozenset[str]) -> Shell:
     shell = Shell(root, outlining(context), options)
-    shell.surveying, shell.scenario = True, scenario
+    shell.surveying = True
     return shell
 
 

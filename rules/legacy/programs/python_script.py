@@ -1,6 +1,5 @@
 """What `python script.py` launches."""
 
-import re
 from collections.abc import Sequence
 
 from rules.core.place import Place
@@ -14,11 +13,6 @@ from rules.model.world.context import Context
 from rules.model.world.tree import Kind, Node, Word
 
 _MAX_NESTED_SCRIPTS = 2
-
-
-def is_runner(path: str) -> bool:
-    """Whether the file's name says that it is run as a script, to run tests."""
-    return bool(re.search(r"(^|/)(run[-_]?\w*(tests?|suites?)\w*|\w*test_?runner)\.py$", path))
 
 
 def script_words(argv: Sequence[Word]) -> tuple[str, Sequence[Word]]:

@@ -1,14 +1,12 @@
 """Which calls start a process or a test run, and which of the repository's functions lead to one."""
 
 import ast
-import itertools
 import re
 from enum import Enum, auto
 
 from msgspec import Struct
 
 from rules.core.regex import regex
-from rules.facts.view import View
 from rules.legacy.python.module import Module, last_name, load
 from rules.model.python.finder import find_module
 from rules.repo.project import Project
@@ -56,7 +54,6 @@ _MENTION = regex(r"subprocess|multiprocessing|os\.system|pytest\.main|TestRunner
 _IMPORT = regex(r"^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+import[ \t]+(\([^)]*|.*)|import[ \t]+([\w.]+))", re.M)
 _LAST_NAMES = frozenset(name.rpartition(".")[2] for name in STYLES)
 _IMPORT_DEPTH = 2
-_MAX_USERS = 12
 
 
 def launcher_name(module: Module, call: ast.Call) -> str | None:
@@ -146,15 +143,3 @@ def _helpers_of(project: Project, path: str) -> list[str]:
         for other in dict.fromkeys(found)
         if other != path and other in project and (project.is_harness(other) or other.rpartition("/")[0] == folder)
     ]
-
-
-def tests_using(view: View) -> list[str]:
-    """The tests that launch through a helper in focus, whose change may alter how those launches are judged."""
-    project = view.project
-    if view.focus is None:
-        return []
-    helpers = [path for path in view.harness_files(".py") if not path.rpartition("/")[2].startswith("test_")]
-    helpers = [path for path in helpers if re.search("subprocess|returncode|stdout", project.text(path) or "")]
-    names = [name for path in helpers for name in launching_names(project, path) if not name.startswith("_")]
-    users = (path for path in project.search(names, "*.py") if project.is_harness(path))
-    return [*itertools.islice((path for path in users if set(helpers) & set(helpers_of(project, path))), _MAX_USERS)]

@@ -53,9 +53,6 @@ def write(shell: "Shell", spelled: str, name: Text, lines: Lines, *, appends: bo
     lines = tuple(decided_by(line, shell.state.control) for line in lines)
     if name.data.startswith(RUNNER_FOLDER):
         lines = tuple(line.marked([Setting(line.data.partition("=")[0])] if "=" in line.data else []) for line in lines)
-    shell.left_empty.discard(key)
-    if shell.broken and not lines and not appends:
-        shell.left_empty.add(key)
     old = shell.state.variables.get(key)
     if creates and not old and name.known and shell.here.path(name.data) not in shell.context.project:
         lines = (streams.nothing(shell.state.control),)

@@ -176,7 +176,7 @@ def _expanded(shell: "Shell", part: sh.Part, phrase: sh.Phrase, splits: bool) ->
             return [Text(name)]
         case sh.Substitution():
             lines, shell.substitution_status = shell.capture(part.body)
-            silence = streams.silence_of(lines) | (shell.broken & shell.last_captured)
+            silence = streams.silence_of(lines)
             lines, shell.last_silence = streams.said(lines), silence
             end = next((index for index in range(len(lines), 0, -1) if lines[index - 1].data), 0)
             return [joined(lines[:end], "\n").marked(silence | marks_of(lines[end:]))]

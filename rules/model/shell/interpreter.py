@@ -48,8 +48,6 @@ _OVERRULED = {
     *((earlier, "expected-failure") for earlier in ("condition", "and-list")),
 }
 """A cause of loss, and a later one that explains the loss better."""
-Scenario = Callable[[Run], int | None]
-"""Picks the programs that are to print nothing, and gives their exit status."""
 
 
 class OutOfFuelError(Exception):
@@ -90,15 +88,11 @@ class Shell:
         """What those values depend on."""
         self.surveying = False
         """Nothing is known of who starts the script, and facts are recorded."""
-        self.scenario: Scenario | None = None
-        self.broken: Marks = NO_MARKS
-        """The runs that the scenario picked."""
         self.answers: dict[tuple[Place, str], Outcome] = {}
         """What came of the commands in which the play's fault happened."""
         self.temporaries = 0
         self.last_silence: Marks = NO_MARKS
         """Why the latest substitution printed no more than it did."""
-        self.last_captured: Marks = NO_MARKS
         self.rehearsing = False
         """Commands add no nodes."""
         self.tested = False
@@ -107,8 +101,6 @@ class Shell:
         """Failures that were handed to something outside the script, such as a file."""
         self.examined: set[Mark] = set()
         """Whatever was tested, or handed to a program."""
-        self.left_empty: set[str] = set()
-        """The files last written by a program that the scenario silenced."""
         self.unsure: Gap | None = None
         """Why no failure can be said to be lost."""
         self.files = {FILE + key for key in context.written}
@@ -205,8 +197,6 @@ class Shell:
         return replace(status, fails_with=status.fails_with | self.state.control) if status.may_fail else status
 
     def doubts(self, marks: Marks) -> bool:
-        if marks & self.broken:
-            return False
         return UNSURE in marks or ((self.surveying or self.play.any_caller) and DEFAULTED in marks)
 
     def verdict(self, outcome: bool | None, marks: Marks, compared: str = "", shown: str = "") -> Status:
@@ -286,9 +276,7 @@ class Shell:
         """What `$(body)` prints, and its status."""
         inherits = "inherit_errexit" in self.state.options
         options = self.state.options if inherits else self.state.options - {"errexit"}
-        first = len(self.record.runs)
         ended = processes.in_subshell(self, body, options=options, stdout=())
-        self.last_captured = frozenset(self.record.runs[first:]) if self.broken else NO_MARKS
         self.drop(ended.status, "substitution", body.place)
         return self.diverted(ended.stdout or ()), ended.status
 
@@ -351,11 +339,11 @@ class Shell:
         """What the script itself has put in this file."""
         key, variables = self.file_key(name), self.state.variables
         if file := variables.get(key):
-            is_sure = name.known or key in self.left_empty or not streams.said(tuple(file.items.values()))
+            is_sure = name.known or not streams.said(tuple(file.items.values()))
             return tuple((file if is_sure else file.blurred()).items.values())
         alike = {other for other in self.files & variables.keys() if _may_be_same_file(other, key)}
-        if alike <= self.left_empty:
-            return () if alike else None
+        if not alike:
+            return None
         lines = tuple(line for other in sorted(alike) for line in variables[other].items.values())
         if lines and not streams.said(lines):
             return lines

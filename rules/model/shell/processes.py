@@ -45,7 +45,7 @@ def in_subshell(shell: "Shell", body: sh.Statement, **changes: Any) -> State:
     if fuel - shell.context.play.fuel > _STEPS_WORTH_SAVING:
         launched = any(run.node and not run.only_looks_on for run in shell.record.runs[first_run:])
         printed = any(line.data != HOLE for line in ended.stdout or ())
-        is_fruitless = not (launched or printed or ended.status.fails_with & shell.broken or ended.struck)
+        is_fruitless = not (launched or printed or ended.struck)
         shell.fruitless[body] = shell.fruitless[body] + 1 if is_fruitless else 0
     return ended
 

@@ -35,9 +35,6 @@ def run_program(shell: "Shell", argv: list[Text], place: Place) -> Status:
         return PASSED
     is_tool = text_tools.is_tool(argv[0].data)
     outcome = _tool_struck(shell, run) if is_tool else _launch(shell, run)
-    if shell.scenario and (code := shell.scenario(run)) is not None:
-        shell.broken |= {run}
-        return Status(code == 0, code != 0, frozenset([run]), code=code)
     if outcome is None:
         return text_tools.run_tool(shell, run)
     shell.examine(marks_of([*argv, *(stdin or ()), *(line for word in argv for line in shell.written(word) or ())]))
@@ -55,8 +52,7 @@ def _take_output(shell: "Shell", run: Run, outcome: Outcome) -> None:
         disk.put_file(shell, key, lines)
     if shell.state.stdout is None:
         return
-    listed = text_tools.listed_by_script(shell, run) if not all(line.known for line in outcome.stdout) else None
-    printed = tuple(line.marked([run.output]) for line in (outcome.stdout if listed is None else listed))
+    printed = tuple(line.marked([run.output]) for line in outcome.stdout)
     silence = (streams.nothing(outcome.silence | {run.output}),) if outcome.silence else ()
     shell.emit((*silence, *printed, *streams.as_errors(outcome.stderr)))
 

@@ -55,8 +55,7 @@ def run_tool(shell: "Shell", run: Run) -> Status:
     if run.name in _JUDGES and not is_filter:
         is_search = run.name.endswith("grep") or any(re.fullmatch(r"-\w*e\w*", arg.data) for arg in args)
         outcome = found if is_search or found is None else True
-        marks = given | (shell.broken if state.stdin == () else frozenset())
-        return shell.verdict(outcome, marks, shown=run.line[:60])
+        return shell.verdict(outcome, given, shown=run.line[:60])
     return PASSED if found is not None or run.name in _ALWAYS_PASS else shell.assumed()
 
 
@@ -113,15 +112,6 @@ def _output(shell: "Shell", name: str, args: list[Text]) -> Lines:
     if name in filters.FILTERS:
         return filters.FILTERS[name](args, read)
     raise TooHardError
-
-
-def listed_by_script(shell: "Shell", run: Run) -> Lines | None:
-    """What a small Python program prints about a data file."""
-    if run.name != "python" and not run.name.endswith(".py"):
-        return None
-    from rules.model.shell.listers import printed_by
-
-    return printed_by(shell, run)
 
 
 def sequence(args: list[Text]) -> range | None:

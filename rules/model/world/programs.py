@@ -1,16 +1,19 @@
 """What comes of a program that is not entered, and of several in a row."""
 
+from collections.abc import Sequence
+
 from msgspec import Struct, field
 from msgspec.structs import replace
 
 from rules.core.marks import NO_MARKS, Gap, Marks
+from rules.core.place import Place
 from rules.core.prose import code
 from rules.core.values import HOLE
 from rules.model.world.context import Context
 from rules.model.world.faults import ProgramFault
 from rules.model.world.outcome import Outcome
 from rules.model.world.texts import DEFAULTED, MANY, PASSED, UNSURE, Lines, Status, Text, marks_of
-from rules.model.world.tree import Node
+from rules.model.world.tree import Kind, Node
 
 NOT_FOUND = 127
 
@@ -35,6 +38,11 @@ def _files_named(node: Node, context: Context) -> list[Text]:
         return []
     keys = {context.file_key(word.data.rpartition("=")[2]) for word in node.argv[1:]}
     return [line for key in keys & context.written.keys() for line in context.written[key]]
+
+
+def nothing_known(argv: Sequence[Text], place: Place, context: Context) -> Outcome:
+    """A `spawn` that enters no program."""
+    return unknown_program(Node(kind=Kind.COMMAND, name=argv[0].data, place=place, argv=tuple(argv)), context)
 
 
 def not_followed(node: Node, context: Context, reason: str) -> Outcome:

@@ -71,3 +71,24 @@ def test_python_that_counts_a_listing(listing, guard, count):
         subprocess.run(["build/ring"], timeout=60 + 30 * cases, check=True)
     """
     assert places(review({"ci/run_tests.py": driver}, rule="unchecked-budget-input")) == ["ci/run_tests.py:2"] * count
+
+
+LISTING = (
+    'import pytest, subprocess\nout = subprocess.run(["./a", "--list"]{}).stdout\nn = len(out.split())\n{}'
+    "@pytest.mark.timeout(60 + n * 60)\ndef test_all():\n    pass\n"
+)
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "count"),
+    [
+        ("ci/run.sh", "set -e\nn=$(./a --list | wc -l)\ntimeout $((n * 60)) ./a", 1),
+        ("ci/run.sh", "set -eo pipefail\nn=$(./a --list | wc -l)\ntimeout $((n * 60)) ./a", 0),
+        ("ci/run.sh", "set -e\nn=$(jq length ci/suite.json)\ntimeout $((n * 60)) ./a", 0),
+        ("tests/test_a.py", LISTING.format("", ""), 1),
+        ("tests/test_a.py", LISTING.format(", check=True", ""), 0),
+        ("tests/test_a.py", LISTING.format("", "assert n\n"), 0),
+    ],
+)
+def test_counted_output(path, text, count):
+    assert len(review({path: text}, rule="unchecked-budget-input").findings) == count

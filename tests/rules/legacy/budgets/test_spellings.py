@@ -152,26 +152,6 @@ def test_unit_of_a_timedelta(given, count):
     assert len(review({PY: text}, rule="timeout-inversion").findings) == count
 
 
-LISTING = (
-    'import subprocess\nout = subprocess.run(["./a", "--list"]{}).stdout\nn = len(out.split())\n{}timeout = n * 60'
-)
-
-
-@pytest.mark.parametrize(
-    ("path", "text", "count"),
-    [
-        (SH, "set -e\nn=$(./a --list | wc -l)\ntimeout $((n * 60)) ./a", 1),
-        (SH, "set -eo pipefail\nn=$(./a --list | wc -l)\ntimeout $((n * 60)) ./a", 0),
-        (SH, "set -e\nn=$(jq length ci/suite.json)\ntimeout $((n * 60)) ./a", 0),
-        (PY, LISTING.format("", ""), 1),
-        (PY, LISTING.format(", check=True", ""), 0),
-        (PY, LISTING.format("", "assert n\n"), 0),
-    ],
-)
-def test_counted_output(path, text, count):
-    assert len(review({path: text}, rule="unchecked-budget-input").findings) == count
-
-
 def test_timing_claim_in_the_test_file():
     text = f'"""Run with: pytest tests/test_a.py (about 5 minutes)."""{LAUNCHES}'
     (finding,) = review({PY: text.replace("4]", "4, 8]")}, {PY: text}, "stale-timing-claim").findings
