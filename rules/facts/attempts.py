@@ -92,15 +92,32 @@ def _programs(stage: Stage) -> Iterator[Attempt]:
     nodes = [node for node in played.all_seen(Node) if node.kind is Kind.COMMAND and not only_lists(node)]
     if probe := next((node for node in nodes if is_probe(project, node)), None):
         yield Attempt(Act.PROBE, probe.name, probe.place, dead_driver(project, probe.name))
+    tests = {
+        seen: trial
+        for trial in played.all_seen(Trial)[::-1]
+        for seen in trial.seen
+        if type(seen) is Launch and trial.kind == "test"
+    }
     by_python = {launch.node.children[0]: launch for launch in played.all_seen(Launch)}
     tried = set[tuple[Place, str]]()
     for node in nodes:
         act, gap = _act_of(project, node, played.root, by_python.get(node))
+        if act is Act.LAUNCH and node not in by_python and not _is_beside_an_exit(project, node.place):
+            continue
         if act and (node.place, node.name) not in tried:
             tried.add((node.place, node.name))
             name = short_form(node) if node.name in ("python", "bash", "sh") else node.name
             fault = ProgramFault(what=f"{name} exits 1", hits=_like(node), serves=act is Act.SERVER)
-            yield Attempt(act, name, node.place, fault, gap=gap)
+            trial = (
+                tests.get(by_python[node])
+                if act is Act.LAUNCH and node in by_python and not gap and not stage.lane
+                else None
+            )
+            yield Attempt(act, name, node.place, fault, trial.name.partition("::")[2] if trial else "", gap)
+
+
+def _is_beside_an_exit(project: Project, place: Place) -> bool:
+    return any("exit" in line for line in project.lines(place.path, needed=False)[place.line - 1 : place.end_line + 4])
 
 
 def _like(node: Node) -> Callable[[Node], bool]:
@@ -160,9 +177,10 @@ def _only_imports(stage: Stage, place: Place) -> bool:
 def _calls(stage: Stage) -> Iterator[Attempt]:
     project, played = stage.project, stage.healthy
     tests = {seen: trial for trial in played.all_seen(Trial) for seen in trial.seen if type(seen) is GuardedCall}
+    imports = played.all_seen(Import)
     counts: dict[Place, int] = {}
     for call in played.all_seen(GuardedCall):
-        act = _act_of_call(project, call, played.all_seen(Import))
+        act = _act_of_call(project, call, imports)
         guard = call.guards[-1].place
         if act is None or (act is Act.CALL and counts.get(guard, 0) >= _CALLS_FOR_EACH_GUARD):
             continue
@@ -170,14 +188,7 @@ def _calls(stage: Stage) -> Iterator[Attempt]:
         name = _shown(call.name)
         fault = CallFault(what=f"{name or 'the call'} raises", place=call.place, name=call.name, error=_error(call))
         trial = tests.get(call)
-        is_alone = (
-            act is Act.CALL and trial is not None and trial.kind == "test" and trial.place.path == call.place.path
-        )
-        test = (
-            trial.name.partition("::")[2]
-            if trial and is_alone and trial.name.endswith(call.symbol.replace(".", "::"))
-            else ""
-        )
+        test = trial.name.partition("::")[2] if trial and trial.kind == "test" and act is Act.CALL else ""
         yield Attempt(act, name, call.place, fault, test, call.gap)
 
 

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from rules.core.place import Place
 from rules.core.prose import code
 from rules.core.regex import regex
-from rules.facts.plays import Played, play_script
+from rules.facts.launchers import may_give_notice
+from rules.facts.plays import Played, play_command, play_script
 from rules.facts.stages import Stage, Way
 from rules.model.native.outcomes.notices import FalsePass, Notice, Topic, notice_in
 from rules.model.native.programs import Program, native_program, not_switched_off, output_of
@@ -32,6 +33,7 @@ def program_at(project: Project, played: Played, node: Node, above: Sequence[Nod
     script = next((child for child in node.children if child.kind is Kind.SCRIPT), None)
     if node.name == "python":
         trial = next((one for one in played.all_seen(Trial) if one.node is node), None)
+        trial = trial or _run_alone(project, node)
         program = _python_program(trial) if trial and trial.name.endswith(".py") else None
     elif script and script.name in project and script.name.endswith((".sh", ".bash")):
         program = script_program(project, script.name)
@@ -40,6 +42,25 @@ def program_at(project: Project, played: Played, node: Node, above: Sequence[Nod
     if program is None or not program.false_passes:
         return program
     return replace(program, false_passes=not_switched_off(project, program.false_passes, (*above[-1:], node)))
+
+
+def script_of(project: Project, node: Node) -> str | None:
+    """The file that a `python` command runs."""
+    name = identity_of(node)[-1]
+    return project.locate(name if name.endswith(".py") else f"{name.replace('.', '/')}.py", node.cwd)
+
+
+def _run_alone(project: Project, node: Node) -> Trial | None:
+    """For a script that the play has not entered. One with no such words cannot pass falsely."""
+    path = script_of(project, node)
+    if path is None or not may_give_notice(project, path):
+        return None
+    return project.derived(_trial_of, tuple(word.data for word in node.argv), path, node.cwd)
+
+
+def _trial_of(project: Project, argv: tuple[str, ...], path: str, cwd: str | None) -> Trial | None:
+    played = play_command(project, argv, Place.at(path, 1), healthy=True, wanted=frozenset([path]), cwd=cwd)
+    return next((trial for trial in played.all_seen(Trial) if trial.node is played.root), None)
 
 
 def script_program(project: Project, path: str) -> Program:

@@ -19,7 +19,7 @@ def false_verdicts(view: View) -> Iterator[Verdict]:
     found = list(ctest_verdicts(view, [*sources, *scripts]))
     for stage in stages_in(wider):
         found += test_verdicts(stage) if stage.way is Way.TESTS else ()
-    for stage in lane_stages(wider):
+    for stage in lane_stages(wider, scripts):
         found += lane_verdicts(wider, stage, scripts)
     covered = {verdict.false_pass.notice for verdict in found}
     yield from found

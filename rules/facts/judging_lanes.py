@@ -13,7 +13,7 @@ from rules.core.place import Place
 from rules.core.prose import code
 from rules.core.regex import regex
 from rules.core.values import HOLE
-from rules.facts.false_passes import failing, identity_of, passing_falsely, program_at, script_program
+from rules.facts.false_passes import failing, identity_of, passing_falsely, program_at, script_of, script_program
 from rules.facts.false_verdict import Judge, Verdict
 from rules.facts.plays import Colour, Played
 from rules.facts.stages import Stage
@@ -112,6 +112,10 @@ def _programs(view: View, played: Played, node: Node, above: Sequence[Node], scr
                 yield from filter(None, [native_program(project, replace(node, name=name), above, [source])])
     elif node.name == "ctest":
         yield from _empty_ctest(project, node)
+    elif node.name == "python" and not view.concerns(
+        [script_of(project, node) or "", *(place.path for place in (node.place, *_route(node, above)))]
+    ):
+        return
     elif program := program_at(project, played, node, above):
         yield program
 

@@ -60,10 +60,10 @@ def suspect_scripts(view: View) -> list[str]:
     """The scripts in focus that may exit 0 without having passed. A scan reads them only once a launch is found."""
     project, paths = view.project, view.harness_files(".py", ".sh")
     runnable = (path for path in paths if _is_runnable(path, project.text(path, needed=False) or ""))
-    return [path for path in runnable if view.focus is None or _may_give_notice(project, path)]
+    return [path for path in runnable if view.focus is None or may_give_notice(project, path)]
 
 
-def _may_give_notice(project: Project, path: str) -> bool:
+def may_give_notice(project: Project, path: str) -> bool:
     text, place = project.text(path, needed=False) or "", Place.at(path, 1)
     printed = (part for match in _PRINTED.finditer(text) for part in re.split("[\"']", match[0])[1:] or [match[0]])
     is_skipping_suite = "unittest" in text and "skip" in text.lower()

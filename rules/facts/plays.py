@@ -129,9 +129,11 @@ def play_command(
     return Played(outcome.node, outcome.status, context.play, steps, outcome.written, outcome.stdout)
 
 
-def play_launches(project: Project, lane: Lane, fault: Fault | None = None, *, healthy: bool = True) -> Played:
+def play_launches(
+    project: Project, lane: Lane, fault: Fault | None = None, *, healthy: bool = True, any_caller: bool = True
+) -> Played:
     """A cheaper play, for a question about the lane's launches alone."""
-    settings = lane, healthy, fault, frozenset[str](), lane.system == "script", False, True
+    settings = lane, healthy, fault, frozenset[str](), any_caller and lane.system == "script", False, True
     return _played(project, *settings) if fault else project.derived(_played, *settings)
 
 
@@ -163,7 +165,7 @@ def _played(
     before: Sequence[BlockRun] = ()
     if fault and healthy:
         usual = (
-            play_launches(project, lane)
+            play_launches(project, lane, any_caller=any_caller)
             if launches_only
             else project.derived(_played, lane, True, None, wanted, any_caller)
         )

@@ -22,7 +22,7 @@ from rules.syntax.python.source import Source
 _PYTHON_RUNNER = regex(r"(^|/)(run[-_]?\w*(tests?|suites?)\w*|\w*test_?runner)\.py$")
 _TEST_FILE = regex(r"(^|/)(test_[^/]*|[^/]*_test)\.py$")
 _MAX_USERS = 3
-_STEPS_FOR_EVERY_ROW = 40_000
+STEPS_FOR_EVERY_ROW = 40_000
 """After this many in all, only one row of each job's matrix is played."""
 
 
@@ -84,15 +84,15 @@ def _scenes(project: Project, focus: frozenset[str] | None, base: Project | None
 
 def _lane_scenes(view: View) -> Iterator[Scene]:
     project, steps, jobs = view.project, 0, set()
-    focus = view.focus and frozenset(path for path in view.focus if _may_steer_a_launch(project, path))
+    focus = view.focus and frozenset(path for path in view.focus if may_steer_a_launch(project, path))
     for lane in lanes_in(View(project, focus, base=view.base)):
-        if lane.system != "script" and ((lane.path, lane.job) not in jobs or steps < _STEPS_FOR_EVERY_ROW):
+        if lane.system != "script" and ((lane.path, lane.job) not in jobs or steps < STEPS_FOR_EVERY_ROW):
             jobs.add((lane.path, lane.job))
             yield (scene := Scene(project, lane.path, lane))
             steps += scene.play().steps
 
 
-def _may_steer_a_launch(project: Project, path: str) -> bool:
+def may_steer_a_launch(project: Project, path: str) -> bool:
     return not _TEST_FILE.search(path) or TOP_LEVEL in launching_names(project, path, answering=True)
 
 

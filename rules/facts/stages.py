@@ -14,7 +14,8 @@ from rules.core.place import Place
 from rules.core.regex import regex
 from rules.core.values import HOLE
 from rules.facts.lanes import TEST_RUNNERS, Lane, all_lanes, lanes_in
-from rules.facts.plays import Played, play_lane
+from rules.facts.plays import Played, play_lane, play_launches
+from rules.facts.scenes import STEPS_FOR_EVERY_ROW, may_steer_a_launch
 from rules.facts.view import View
 from rules.model.machine import new_context
 from rules.model.python.record import Exhausted, Import, Result, Trial, Unset
@@ -55,6 +56,8 @@ class Stage(Struct, frozen=True, dict=True):
     """For a script that is started by hand: any of its switches may be set."""
 
     def play(self, fault: Fault | None = None, test: str = "") -> Played:
+        if self.lane and not self.wanted:
+            return play_launches(self.project, self.lane, fault, any_caller=self.any_caller)
         if self.lane:
             return play_lane(
                 self.project, self.lane, healthy=True, fault=fault, wanted=self.wanted, any_caller=self.any_caller
@@ -91,8 +94,17 @@ def _stages(project: Project, focus: frozenset[str] | None, base: Project | None
     return stages
 
 
-def lane_stages(view: View) -> list[Stage]:
-    return [view.project.derived(_lane_stage, lane) for lane in lanes_in(view)]
+def lane_stages(view: View, programs: Sequence[str] = ()) -> Iterator[Stage]:
+    """A test file concerns a lane only where it launches something, or is one of these programs."""
+    project, steps, jobs = view.project, 0, set()
+    focus = view.focus and frozenset(
+        path for path in view.focus if path in programs or may_steer_a_launch(project, path)
+    )
+    for lane in lanes_in(View(project, focus, base=view.base)):
+        if (lane.path, lane.job) not in jobs or steps < STEPS_FOR_EVERY_ROW:
+            jobs.add((lane.path, lane.job))
+            yield (stage := project.derived(_lane_stage, lane))
+            steps += stage.healthy.steps
 
 
 def _lane_stage(project: Project, lane: Lane) -> Stage:

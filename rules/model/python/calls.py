@@ -100,11 +100,11 @@ def _call_native(it: Walker, native: Native, arguments: Arguments) -> Val:
 
 def call_unknown(it: Walker, callee: Val, arguments: Arguments) -> Val:
     data: Unknown = callee.data
-    it.unknown_calls += 1
+    it.unknown_calls += not data.name.startswith(("logging.", "warnings.", "str."))
     gaps = gaps_in(callee.marks)
     if data.name and not data.name.startswith("str.") and "()" not in data.name:
         gaps = (Gap(it.place, f"what `{data.name}` does is not known"),)
-    _at_the_boundary(it, data.name, data.own, None if data.name or not gaps else gaps[0])
+    _at_the_boundary(it, data.name, data.own, gaps[0] if gaps and not data.name and not _is_method_call(it) else None)
     given = arguments.values
     if it.struck and effects.connects(data.name) and getattr(it.play.fault, "serves", False):
         it.raise_(it.new_error(effects.REFUSED, Val(Unknown(kind=str), (), it.struck)))
@@ -125,6 +125,11 @@ def call_unknown(it: Walker, callee: Val, arguments: Arguments) -> Val:
             receiver.derived, receiver.choice = {}, None  # a method may change its object
     name = f"{data.name}()" if data.name else ""
     return Val(Unknown(name, effects.result_kind(data.name), mutables([callee, *given]), own), (), marks)
+
+
+def _is_method_call(it: Walker) -> bool:
+    node = it.frame.node
+    return isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute)
 
 
 def _is_own(it: Walker, value: Val) -> bool:

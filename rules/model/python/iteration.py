@@ -32,7 +32,7 @@ from rules.model.python.walker import MAX_ITEMS, Walker
 Body = Callable[[Val], Val | None]
 _STEPS_OF_IDLE_LOOP = 150_000
 _STEPS_OF_VAGUE_LOOP = 3_000
-_VAGUE_ROUNDS = 12
+_VAGUE_ROUNDS = 2
 _MAX_REHEARSALS = 4
 
 
