@@ -11,7 +11,6 @@ from rules.core.prose import code
 from rules.core.regex import regex
 from rules.facts.launchers import may_give_notice
 from rules.facts.plays import Played, play_command, play_script
-from rules.facts.stages import Stage, Way
 from rules.model.native.outcomes.notices import FalsePass, Notice, Topic, notice_in
 from rules.model.native.programs import Program, native_program, not_switched_off, output_of
 from rules.model.python.record import Result, Trial
@@ -65,10 +64,14 @@ def _trial_of(project: Project, argv: tuple[str, ...], path: str, cwd: str | Non
 
 def script_program(project: Project, path: str) -> Program:
     """A script as it runs by itself."""
+    return project.derived(_script_program, path)
+
+
+def _script_program(project: Project, path: str) -> Program:
     if not path.endswith(".py"):
         return Program(path, (path,), project.derived(_shell_ways, path), is_script=True)
-    trials = [trial for trial in Stage(project, Way.SCRIPT, path).healthy.all_seen(Trial) if trial.kind == "script"]
-    return _python_program(trials[-1]) if trials else Program(path, (path,), None, is_script=True)
+    trial = project.derived(_trial_of, ("python", path), path, "")
+    return _python_program(trial) if trial else Program(path, (path,), None, is_script=True)
 
 
 def _compiled_here(project: Project, played: Played, node: Node) -> list[str]:

@@ -3,6 +3,7 @@
 import ast
 import posixpath
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
@@ -49,7 +50,11 @@ def test_verdicts(stage: Stage) -> Iterator[Verdict]:
         stage = next(iter(lanes_running(stage)), stage)
         started = list(_started(stage.healthy))
     tried: set[object] = set()
+    read: Counter[tuple[str, ...]] = Counter()
     for node, above in started:
+        read[identity_of(node)] += 1
+        if node.name == "python" and read[identity_of(node)] > 1:
+            continue  # each reading of a script is a run of its own
         program = program_at(stage.project, stage.healthy, node, above)
         ways, sibling = _ways_of(stage, node, program)
         for way in ways if len(tried) < _MAX_PROGRAMS else ():

@@ -15,10 +15,11 @@ from rules.core.regex import regex
 from rules.core.values import HOLE
 from rules.facts.lanes import TEST_RUNNERS, Lane, all_lanes, lanes_in
 from rules.facts.plays import Played, play_lane, play_launches
+from rules.facts.risks import is_worth_playing
 from rules.facts.scenes import STEPS_FOR_EVERY_ROW, may_steer_a_launch
 from rules.facts.view import View
 from rules.model.machine import new_context
-from rules.model.python.record import Exhausted, Import, Result, Trial, Unset
+from rules.model.python.record import Exhausted, Import, Offer, Result, Trial, Unset
 from rules.model.runners.pytest.standalone import run_alone
 from rules.model.world.context import FUEL
 from rules.model.world.faults import Fault
@@ -83,9 +84,10 @@ def stages_in(view: View) -> list[Stage]:
 
 def _stages(project: Project, focus: frozenset[str] | None, base: Project | None) -> list[Stage]:
     view = View(project, focus, base=base)
-    paths = [path for path in view.harness_files(".py") if project.parsed(path, Source)]
-    helpers = [path for path in paths if not roles.is_test_module(path)] if focus is not None else []
-    users = [user for path in helpers for user in project.derived(users_of, path)]
+    paths = [path for path in view.harness_files(".py") if is_worth_playing(project, path)]
+    paths = [path for path in paths if project.parsed(path, Source)]
+    helpers = [path for path in view.harness_files(".py") if focus is not None and not roles.is_test_module(path)]
+    users = [user for path in helpers for user in project.derived(users_of, path) if is_worth_playing(project, user)]
     stages = [stage for path in dict.fromkeys((*paths, *users)) for stage in python_stages(project, path)]
     for stage in (stage for stage in stages if stage.path in paths):
         for exhausted in stage.healthy.all_seen(Exhausted):
@@ -116,8 +118,11 @@ def _lane_stage(project: Project, lane: Lane) -> Stage:
 def python_stages(project: Project, path: str) -> list[Stage]:
     text = project.text(path, needed=False) or ""
     has_tests = bool(_HAS_TESTS.search(text))
-    is_script = bool(_RUNS_AS_SCRIPT.search(text)) and "pytest.main" not in text and "unittest.main" not in text
-    ways = [Way.TESTS] * (has_tests or not is_script) + [Way.SCRIPT] * (
+    is_script = not roles.is_benchmark(path) or "exit(" in text
+    is_script = (
+        is_script and bool(_RUNS_AS_SCRIPT.search(text)) and "pytest.main" not in text and "unittest.main" not in text
+    )
+    ways = [Way.TESTS] * (has_tests or "__main__" not in text) + [Way.SCRIPT] * (
         is_script or (roles.is_test_module(path) and not has_tests)
     )
     return [project.derived(_opened, way, path) for way in ways]
@@ -174,7 +179,11 @@ def lanes_running(stage: Stage) -> list[Stage]:
 
 def _lanes_running(project: Project, path: str) -> list[Stage]:
     lanes = [lane for lane in all_lanes(project) if path in lane.reach or lane.mentions(*TEST_RUNNERS)]
-    stages = (Stage(project, Way.LANE, lane.path, lane, frozenset([path])) for lane in _distinct(lanes))
+    stages = (
+        Stage(project, Way.LANE, lane.path, lane, frozenset([path]))
+        for lane in _distinct(lanes)
+        if _offers(project, lane, path)
+    )
     found: list[Stage] = []
     for stage in stages:
         if any(path in (imported.path, imported.place.path) for imported in stage.healthy.all_seen(Import)) or any(
@@ -184,6 +193,11 @@ def _lanes_running(project: Project, path: str) -> list[Stage]:
         if len(found) == _MAX_LANES:
             break
     return found
+
+
+def _offers(project: Project, lane: Lane, path: str) -> bool:
+    played = project.derived(_lane_stage, lane).healthy
+    return path in played.files or any(offer.files(frozenset([path])) for offer in played.all_seen(Offer))
 
 
 def _distinct(lanes: Sequence[Lane]) -> Iterator[Lane]:

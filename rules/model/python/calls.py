@@ -48,6 +48,9 @@ from rules.model.python.walker import Frame, Walker
 from rules.model.world.faults import CallFault
 
 _MAX_DEPTH = 240
+_IDLE_CALLS = 1
+_STEPS_OF_IDLE_CALL = 1_500
+_UNKNOWNS_OF_IDLE_CALL = 20
 _MAX_WAYS = 16
 _SHORTEST_CAP = 10
 _STEPS_OF_DISTANT_CALL = 2_000
@@ -211,7 +214,9 @@ def _enter(it: Walker, function: Function, arguments: Arguments) -> Val:
     frame.depth = it.frame.depth + _depth_of(function)
     if is_generator(node):
         return _generator(it, frame)
-    result = run_frame(it, frame)
+    if it.idle_calls[node] >= _IDLE_CALLS and it.play.healthy:
+        return call_unknown(it, Val(Unknown(f"{function.module.name}.{function.symbol}")), arguments)
+    result = _watched(it, frame)
     if function.wrapped and result.data is not None:
         return unknown_from(result).marked(function.wrapped)
     return result
@@ -231,6 +236,21 @@ def _recurs_blindly(it: Walker, function: Function, variables: dict[str, Val]) -
         return False
     changed = [value for name, value in variables.items() if value.data is not earlier[0].get(name, NONE).data]
     return bool(changed) and all(is_vague(value.data) for value in changed)
+
+
+def _watched(it: Walker, frame: Frame) -> Val:
+    """Counts the calls that cost much, and do nothing but hand unknown values from one library to the next."""
+    assert frame.function
+    steps, vague, before = it.steps, it.unknown_calls, (it.launches, it.play.strikes, len(it.notices))
+    first_end = len(it.ends)
+    result = run_frame(it, frame)
+    if steps - it.steps > _STEPS_OF_IDLE_CALL and it.unknown_calls - vague > _UNKNOWNS_OF_IDLE_CALL:
+        is_idle = before == (it.launches, it.play.strikes, len(it.notices)) and not it.is_consequence(result.marks)
+        errors = (end.value.data for end in it.ends[first_end:])
+        is_idle = is_idle and all(type(error) is Instance and error.cls.real for error in errors)
+        is_test = frame.function.name.startswith("test") and frame.caller and frame.caller.module.is_library
+        it.idle_calls[frame.function.node] += is_idle and not frame.module.is_library and not is_test
+    return result
 
 
 def run_frame(it: Walker, frame: Frame) -> Val:

@@ -167,7 +167,11 @@ def _search_path(it: Walker) -> list[str]:
 def _is_distant(it: Walker, path: str) -> bool:
     if it.project.is_harness(path) or (it.home and path.startswith(f"{it.home}/")):
         return False
-    return it.project.derived(_is_in_large_package, posixpath.dirname(path))
+    return is_in_large_package(it.project, path)
+
+
+def is_in_large_package(project: Project, path: str) -> bool:
+    return project.derived(_is_in_large_package, posixpath.dirname(path))
 
 
 def _is_in_large_package(project: Project, folder: str) -> bool:

@@ -13,6 +13,7 @@ from rules.model.python.values import Val, is_vague, union, without_gaps
 from rules.model.python.walker import Walker
 
 _MAX_UNSURE_ROUNDS = 40
+_UNSURE_ROUNDS_WHEN_HEALTHY = 5
 
 
 def for_statement(it: Walker, node: ast.For | ast.AsyncFor) -> None:
@@ -61,7 +62,7 @@ def _rounds(it: Walker, node: ast.While) -> None:
     start, earlier = it.end(How.ON), len(it.ends)
     it.heap.seal()
     progress, unsure = Progress(it), 0
-    while unsure <= _MAX_UNSURE_ROUNDS and not progress.is_idle():
+    while unsure <= (_UNSURE_ROUNDS_WHEN_HEALTHY if it.play.healthy else _MAX_UNSURE_ROUNDS) and not progress.is_idle():
         left = len(it.ends)
         one_round()
         unsure += any(end.how is not How.RAISE for end in it.ends[left:])

@@ -2,6 +2,7 @@
 
 import ast
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NoReturn
 
@@ -84,6 +85,7 @@ class Walker(Paths, ABC):
         self.unknown_calls = 0
         self.work: list[object] = []
         """The checks, by their places, and the launches that any path has reached."""
+        self.idle_calls: Counter[ast.AST] = Counter()
         self.entered: set[ast.AST] = set()
         self.patterns: set[tuple[str, int]] = set()
         """The regular expressions that it has paid for."""

@@ -13,7 +13,7 @@ from rules.core.place import Place
 from rules.core.regex import regex
 from rules.core.values import HOLE, ROOT
 from rules.model.python import finder
-from rules.model.python.imports import new_module
+from rules.model.python.imports import is_in_large_package, new_module
 from rules.model.python.interpreter import Interpreter
 from rules.model.python.launching import TOP_LEVEL, helpers_of, launching_names
 from rules.model.python.library.crossing import item_of
@@ -32,9 +32,11 @@ from rules.model.world.tree import Kind, Node
 from rules.repo.project import Project
 from rules.syntax.python.source import Source
 
+_FRAMEWORK = regex(r"(?m)^(import|from) (torch|jax|triton|cupy|tensorflow|paddle|mpi4py)\b")
+_LONGEST_PROBE = 2_000
 _MAX_NESTED_SCRIPTS = 3
 _CONCERNS_TESTS = regex(r"(?i)test|suite|mpirun|torchrun|srun|timeout|GITHUB_(ENV|OUTPUT)")
-_STEPS_OF_TOOL = 150_000
+_STEPS_OF_TOOL = 60_000
 _STEPS_OF_DRIVER = 400_000
 _UNKNOWN_NAME = "_unknown_text_"
 
@@ -99,6 +101,8 @@ def _run_file(
         and _is_under_test(context)
         and "timeout" not in (context.project.text(path, needed=False) or "")
     ):
+        return unknown_program(node, context)
+    if context.play.seen[0] is not node and path not in (context.play.wanted or ()) and _is_work(context, path):
         return unknown_program(node, context)
     if _is_beside_the_point(context, path):
         return unknown_program(node, context)
@@ -173,6 +177,18 @@ def _enter(
 
 def _is_under_test(context: Context) -> bool:
     return any(key.startswith(("pytest ", "unittest ")) for key in context.stack)
+
+
+def _is_work(context: Context, path: str) -> bool:
+    """It is itself the test, or it computes on a device for one: what it prints and returns is unknown anyway."""
+    text = context.project.text(path, needed=False) or ""
+    is_unasked = context.play.launches_only or (bool(context.play.wanted) and not context.play.timed)
+    if is_unasked and roles.is_test_module(path):
+        return True
+    is_heavy = len(text) > _LONGEST_PROBE and bool(
+        _FRAMEWORK.search(text) or is_in_large_package(context.project, path)
+    )
+    return is_heavy and _is_under_test(context) and not context.play.timed
 
 
 def _is_beside_the_point(context: Context, path: str) -> bool:

@@ -31,7 +31,7 @@ def run_alone(context: Context, path: str, test: str = "") -> Outcome:
     """With `test`, such as `TestA::test_b`, only that one."""
     words = (Text(f"{path}::{test}" if test else path),)
     node = Node(kind=Kind.COMMAND, name="pytest", place=Place.at(path, 1), argv=(Text("pytest"), *words))
-    session = _Alone(context, Selection(context, words))
+    session = _Alone(context.within(stack=("pytest alone",)), Selection(context, words))
     session.tries_helpers = not test
     return session.play(node, [path]) or not_followed(node, context, "the file is too long to follow")
 

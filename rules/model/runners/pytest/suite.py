@@ -26,6 +26,7 @@ from rules.model.world.tree import Kind, Limit, Node
 SESSION = "_pytest.session"
 STEPS_OF_TEST = 300_000
 _CASES_COLLECTED = 32
+_CASES_WHEN_HEALTHY = 8
 _CASES_TRIED_SINGLY = 2
 _CASES_RUN = 600
 _SKIPS = ("pytest.Skipped", "unittest.SkipTest")
@@ -81,7 +82,7 @@ class Suite:
         if self.of_pytest:
             it.method(definition, "generate")
         cases = Cases(it, definition, found)
-        if cases.count is None or cases.count.data > _CASES_COLLECTED:
+        if cases.count is None or cases.count.data > (_CASES_WHEN_HEALTHY if it.play.healthy else _CASES_COLLECTED):
             self.items.append(Item(cases.any_item(), name, found, cases, cases.count, stands_for_all=True))
         elif cases.count.data == 0:
             ending = Ending(Result.SKIPPED, found.place, found.function.symbol, union(cases.marks, it.control))

@@ -1,0 +1,52 @@
+"""Whether a Python file may lead to a launch or to a handler, by its words alone. It decides what is worth playing."""
+
+import posixpath
+import re
+
+from rules.core.regex import regex
+from rules.model.python.finder import find_module
+from rules.model.python.launching import helpers_of
+from rules.model.runners.pytest.configuration import folders_above
+from rules.repo.project import Project
+
+_RISK = regex(r"\bexcept\b|suppress|importorskip|__exit__|subprocess|os\.(system|popen)|makereport")
+_BLOCK = regex(r"(?m)^(?:@.*\n(?:[ \t)].*\n)*)*\S.*\n?(?:(?:[ \t)\]}].*|(?:except|else|elif|finally)\b.*)?\n)*")
+_BOUND = regex(r"(?m)^(?:async )?(?:def|class) (\w+)|name=[\"'](\w+)")
+_ASSIGNED = regex(r"(\w+)(?::[^=\n]+)? =|\bimport (\w+)|\bas (\w+)|^\s*def (\w+)", re.MULTILINE)
+_PLUGINS = regex(r"pytest_plugins\b[^=]*=([^\]\)]*)")
+_EVERYTHING = "*"
+_DEPTH = 3
+
+
+def is_worth_playing(project: Project, path: str) -> bool:
+    text = project.text(path, needed=False) or ""
+    if _RISK.search(text):
+        return True
+    conftests = (posixpath.join(folder, "conftest.py") for folder in folders_above(path))
+    sources = [*helpers_of(project, path), *(conftest for conftest in conftests if conftest in project)]
+    names = {name for source in sources for name in project.derived(_risky_names, source, _DEPTH)}
+    return _EVERYTHING in names or not names.isdisjoint(re.findall(r"\w+", text))
+
+
+def _risky_names(project: Project, path: str, depth: int) -> frozenset[str]:
+    """What another file would write to come to a risk through this one."""
+    text = project.text(path, needed=False) or ""
+    plugins = (name for listed in _PLUGINS.findall(text) for name in re.findall(r"[\w.]+", listed))
+    others = [*helpers_of(project, path), *filter(None, (find_module(project, name, path) for name in plugins))]
+    names = {name for other in (others if depth else ()) for name in project.derived(_risky_names, other, depth - 1)}
+    blocks = [(block, set(re.findall(r"\w+", block))) for block in _BLOCK.findall(f"{text}\n")]
+    blocks = [(block, words) for block, words in blocks if not re.match("import |from ", block)]
+    while risky := [block for block, words in blocks if _RISK.search(block) or words & names]:
+        blocks = [pair for pair in blocks if pair[0] not in risky]
+        for block in risky:
+            names |= _offered_by(block, text)
+    return frozenset(names)
+
+
+def _offered_by(block: str, text: str) -> set[str]:
+    defined = {"".join(groups) for groups in _BOUND.findall(block)}
+    if "autouse" in block or "pytest_runtest_makereport" in defined:
+        return {_EVERYTHING}
+    if any(name.startswith("pytest_") for name in defined):  # hooks know tests by their marks and parameters
+        return set(re.findall(r"[\"'](\w+)[\"']", text)) | ({_EVERYTHING} if "skip" in block else set())
+    return defined or {"".join(groups) for groups in _ASSIGNED.findall(block)}
