@@ -10,7 +10,8 @@ from rules.core.place import Place
 from rules.core.prose import code
 from rules.core.regex import regex
 from rules.facts.launchers import may_give_notice
-from rules.facts.plays import Played, play_command, play_script
+from rules.facts.plays import Played, play_command, play_launches
+from rules.model.ci.scripts import script_lane
 from rules.model.native.outcomes.notices import FalsePass, Notice, Topic, notice_in
 from rules.model.native.programs import Program, native_program, not_switched_off, output_of
 from rules.model.python.record import Result, Trial
@@ -104,7 +105,9 @@ def _python_program(script: Trial) -> Program:
 
 def _shell_ways(project: Project, path: str) -> tuple[FalsePass, ...]:
     """The branches that say so, and then leave with status 0 or have no part in the script's status."""
-    played = play_script(project, path, wanted=frozenset())
+    if not may_give_notice(project, path):
+        return ()
+    played = play_launches(project, project.derived(script_lane, path), healthy=False)
     branches = (one for record in played.all_seen(Record) for one in record.branches if one.condition.path == path)
     found: dict[Place, FalsePass] = {}
     for branch, arm in ((one, way) for one in branches for way in one.arms if way):

@@ -87,7 +87,8 @@ def _stages(project: Project, focus: frozenset[str] | None, base: Project | None
     paths = [path for path in view.harness_files(".py") if is_worth_playing(project, path)]
     paths = [path for path in paths if project.parsed(path, Source)]
     helpers = [path for path in view.harness_files(".py") if focus is not None and not roles.is_test_module(path)]
-    users = [user for path in helpers for user in project.derived(users_of, path) if is_worth_playing(project, user)]
+    used = ((path, user) for path in helpers for user in project.derived(users_of, path))
+    users = [user for path, user in used if path in paths or is_worth_playing(project, user)]
     stages = [stage for path in dict.fromkeys((*paths, *users)) for stage in python_stages(project, path)]
     for stage in (stage for stage in stages if stage.path in paths):
         for exhausted in stage.healthy.all_seen(Exhausted):

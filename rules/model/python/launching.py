@@ -28,7 +28,7 @@ _CALLED = (
     "main",
     "Process",
 )
-_IMPORT = regex(r"(?m)^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+import[ \t]+\(?\s*(\w+)|import[ \t]+([\w.]+))")
+_IMPORT = regex(r"(?m)^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+import[ \t]+\(?\s*(\w+|\*)|import[ \t]+([\w.]+))")
 _IMPORT_DEPTH = 3
 
 

@@ -197,7 +197,7 @@ def _is_beside_the_point(context: Context, path: str) -> bool:
     if not play.launches_only or not context.unheard:
         return False
     texts = (project.text(each, needed=False) or "" for each in (path, *helpers_of(project, path)))
-    if not play.strikes and not any(map(_CONCERNS_TESTS.search, texts)):
+    if not play.strikes and not any(map(_CONCERNS_TESTS.search, (path, *texts))):
         return True
     if roles.is_ci(path):
         return False
