@@ -27,6 +27,18 @@ from rules.model.python.walker import Walker
 Methods = Mapping[type, Mapping[str, Native]]
 """Those of each built-in type."""
 _MAX_NAME = 120
+_OF_EVERY_FUNCTION = (
+    "__doc__",
+    "__code__",
+    "__annotations__",
+    "__defaults__",
+    "__kwdefaults__",
+    "__globals__",
+    "__closure__",
+    "__call__",
+    "__get__",
+    "__class__",
+)
 _ABSENT_FROM_UNKNOWN_BASE = ("__", "_pytest", "pytestmark")
 
 
@@ -184,7 +196,7 @@ def _of_function(it: Walker, methods: Methods, value: Val, name: str) -> Val:
             return Val(special[name])
         if name == "__dict__":
             return variables_of(it, data)
-        is_unknown = data.wrapped or name in ("__doc__", "__code__", "__annotations__", "__defaults__", "__globals__")
+        is_unknown = data.wrapped or name in _OF_EVERY_FUNCTION
         return it.unknown(f"`.{name}` is not known", Val(None, (), data.wrapped)) if is_unknown else ABSENT
 
     return it.or_else(data.content.get(name, ABSENT), otherwise)

@@ -95,7 +95,9 @@ def _members(it: Walker, given: Arguments) -> Val:
     holder, attribute, wanted = (given.get(index).data for index in range(3))
     if wanted is not None:
         holder = holder.cls if type(holder) is Instance else holder
-        found = holder.member(wanted) if type(holder) is Class else getattr(holder, "content", {}).get(wanted)
+        if type(wanted) is not str or not isinstance(holder, Namespace):
+            return Val(False)
+        found = holder.member(wanted) if type(holder) is Class else holder.content.get(wanted)
         return Val(found is not None and innermost(found) is not None)
     variables = holder.content if type(holder) in (Module, Class) else {}
     it.spend(len(variables) >> 3)
