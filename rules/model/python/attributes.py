@@ -196,7 +196,7 @@ def _of_function(it: Walker, methods: Methods, value: Val, name: str) -> Val:
             return Val(special[name])
         if name == "__dict__":
             return variables_of(it, data)
-        is_unknown = data.wrapped or name in _OF_EVERY_FUNCTION
+        is_unknown = data.wrapped or name in _OF_EVERY_FUNCTION or (data.module.is_library and name[:1] != "_")
         return it.unknown(f"`.{name}` is not known", Val(None, (), data.wrapped)) if is_unknown else ABSENT
 
     return it.or_else(data.content.get(name, ABSENT), otherwise)

@@ -48,6 +48,8 @@ def decorated(it: Walker, value: Val, decorators: Sequence[tuple[ast.expr, Val]]
             it.escapes.append(marks)
         if type(value.data) is Function:
             value.data.wrapped = union(value.data.wrapped, marks)
+        elif type(value.data) is Class and not (value.data.real or value.data.open):
+            value.data.open = Val(Unknown(), (), marks)
     return value
 
 

@@ -61,7 +61,7 @@ class Class(Namespace):
         """For a built-in class: the real one, which is used only as a key and for its place in the hierarchy."""
         self.meta: Class | None = next((base.meta for base in bases if base.meta), None)
         self.open: Val | None = next((base.open for base in bases if base.open), None)
-        """A base that is unknown."""
+        """A base or a decorator that is unknown."""
         self.module: Module | None = None
         self.place: Place | None = None
         self.heirs: list[Class] = []

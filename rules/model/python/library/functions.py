@@ -96,6 +96,8 @@ def _derives(it: Walker, cls: Class | None, wanted: Val, subject: Val) -> Val:
         return FALSE if is_plain else maybe(marks)
     if cls is None:
         return maybe(marks) if type(subject.data) in (Unknown, Either) else Val(wanted.data.real is object)
+    if cls.open and wanted.data not in cls.mro and wanted.data.module and not wanted.data.module.is_library:
+        return maybe(marks | cls.open.marks)
     return Val(wanted.data in cls.mro, (), marks)
 
 

@@ -57,3 +57,18 @@ def test_a_patch_in_a_large_package_may_have_been_called():
     """
     files = {"acme/__init__.py": "def send(data): pass\ndef save(data): send(data)", "test_a.py": text}
     assert results(LARGE_PACKAGE | files) == [{Result.PASSED}]
+
+
+def test_what_is_unknown_about_a_class_or_a_library_is_no_error():
+    text = """
+        import attr, library
+        from unittest import mock
+        class Interface: pass
+        class Model(library.Base): pass
+        @attr.define
+        class Shape: rows: int
+        def test_a():
+            with mock.patch.multiple(library, size=1):
+                assert Shape(3).rows and isinstance(Model(), Interface)
+    """
+    assert results({"test_a.py": text}) == [{Result.PASSED}]

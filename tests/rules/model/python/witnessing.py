@@ -118,11 +118,16 @@ def _fits(form, data, real):
         return _items_fit(data, real)
     if form == "dict" and type(real) is dict:
         known, is_open = data
-        are_there = all(
-            _admits(one, real[key]) if key in real else ("absent", None) in one for key, one in known.items()
-        )
+        are_there = all(_has_entry(one, key, real, is_open) for key, one in known.items())
         return are_there and (is_open or real.keys() <= known.keys())
     return form == "known" and type(data) is type(real) and data == real
+
+
+def _has_entry(pattern, key, real, is_open):
+    """Where the entry is absent, it may still be among the keys that are unknown."""
+    if ("absent", None) in pattern and (is_open or key not in real):
+        return True
+    return key in real and _admits(pattern, real[key])
 
 
 def _items_fit(patterns, real):
