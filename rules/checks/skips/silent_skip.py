@@ -154,15 +154,13 @@ RULE = Rule(
     summary="A failed probe, build, import or call under test becomes a skip or a success",
     explanation="""
         A skip should mean that the machine lacks something. When a failure can cause it too, the run in which the
-        driver died or the kernel broke is as green as any other. The rule reports:
+        driver died or the kernel broke is as green as any other. The rule lets one thing fail, plays the tests or the
+        script, and reports those that then skip, drop out of the collection, or pass without their checks. What fails:
 
-        - a broad `except` that skips, returns or exits with 0 around a GPU probe, a build, a launch, a call of the
-          project's code or an import of it, also in a decorator or context manager;
-        - a catch-all that just goes on, around the launch that is all of a test;
-        - `pytest.importorskip` of the project's own compiled extension, or of a module that is gone;
-        - a GPU count or flag that falls back to 0 on failure, also through a pipeline, and feeds a skip;
-        - a fixture that skips when the project's own server does not start, and a skip on any bad exit status;
-        - `probe || exit 0` and its relatives in shell.
+        - every GPU probe at once, as with a dead driver: it prints nothing and exits 1, or raises;
+        - a build, a launch of the project's own program, or the start of its server;
+        - an import of the project's own code, also by `pytest.importorskip` of a compiled extension;
+        - a call of the project's code from its tests, with a `RuntimeError`.
 
         Let the failure fail, and skip on the one condition that means "not on this machine". Where the repository
         has a probe that raises, the finding names it. The `probes` option names the project's own probes.
@@ -177,7 +175,7 @@ RULE = Rule(
         - `pytest.importorskip` of a Python module that the project has: that is the idiom for what the module needs.
         - A question to the project about the machine whose error counts as "no", and a fallback on which tests run.
         - `nvidia-smi nvlink` and other queries that fail on a healthy card without the feature.
-        - A probe in a file whose CI step asserts the number of GPUs by itself.
+        - A failure that turns every lane of the file red by another test or step.
         - A call that only selects a backend or a device, or whose skip blames a download.
         - A skip that CI turns off with a variable such as `FAIL_WITHOUT_CODEC`.
         - A guard around a call or an import that three older files have too: `scan` reports those.
