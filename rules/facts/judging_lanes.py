@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from msgspec.structs import replace
 
 from rules.core import roles
-from rules.core.marks import Happening, gaps_in, trace_in
+from rules.core.marks import gaps_in
 from rules.core.place import Place
 from rules.core.prose import code
 from rules.core.regex import regex
@@ -50,10 +50,15 @@ def lane_verdicts(view: View, stage: Stage, scripts: list[str]) -> Iterator[Verd
         route = tuple(dict.fromkeys((*_route(node, above), *reversed(calls))))
         for program in _programs(view, played, node, above, scripts):
             for way in (one for one in program.false_passes or () if is_wanted(project, program, one, node.place)):
-                play = (node.place, identity_of(node), way.notice.topic, way.notice.marker)
+                # A shell line treats all that it starts alike. A Python driver may have a judge for each.
+                play = (node.place, identity_of(node) if calls else None, way.notice.topic, way.notice.marker)
                 if play not in traces and len(traces) < _MAX_PLAYS:
                     traces[play] = _path_to_green(stage, node, program, way)
                 if trace := traces.get(play):
+                    trace = (
+                        (f"{posixpath.basename(program.name)} prints {way.notice.marker!r}, exits 0", node.place),
+                        *trace,
+                    )
                     yield Verdict(
                         judge=Judge.RUNNER,
                         program=program,
@@ -76,9 +81,7 @@ def _path_to_green(stage: Stage, node: Node, program: Program, way: FalsePass) -
     if crashed.colour is Colour.GREEN:
         return None
     judges = [("only the status is looked at", seen.place) for seen in crashed.all_seen(Weighed)[:1]]
-    rows = [(row.what, row.place) for row in trace_in(played.all_seen(Happening))[:1]]
     return (
-        *rows,
         *judges,
         (
             "the job is green" if stage.lane and stage.lane.system != "script" else "the script exits 0",

@@ -16,6 +16,7 @@ from rules.syntax.c_tokens import HEADER_SUFFIXES, SOURCE_SUFFIXES, parse_unit
 _MAX_USERS = 40
 _SIGNS = regex(r'"[^"\n]{0,200}(?i:skip|waiv|mismatch)|"[^"\n]{0,200}FAIL|GTEST_SKIP|^TEST(_F)?\(', re.M)
 _PRINTED = regex(r"(?:print|log|info|warn|error|write)\w*\(\s*.*|(?:echo|printf) .*|\n[A-Z_]+ = [\"'].*")
+_SKIPS_ALL = regex(r"(?m)^@.*skip|def setUp\w*\(.*\n(?:.*\n){0,12}?.*(?:skipTest|SkipTest)")
 _MAIN = regex(r"\bmain\s*\(")
 _LAUNCHERS = (
     "*.py",
@@ -66,8 +67,9 @@ def suspect_scripts(view: View) -> list[str]:
 def may_give_notice(project: Project, path: str) -> bool:
     text, place = project.text(path, needed=False) or "", Place.at(path, 1)
     printed = (part for match in _PRINTED.finditer(text) for part in re.split("[\"']", match[0])[1:] or [match[0]])
-    is_skipping_suite = "unittest" in text and "skip" in text.lower()
-    return is_skipping_suite or any(notice_in(part, place, project.options.skip_patterns) for part in printed)
+    if "unittest" in text and "TestCase" in text:
+        return bool(_SKIPS_ALL.search(text)) or text.lower().count("skip") >= max(text.count("def test"), 1)
+    return any(notice_in(part, place, project.options.skip_patterns) for part in printed)
 
 
 def _is_runnable(path: str, text: str) -> bool:
