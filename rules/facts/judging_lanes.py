@@ -23,8 +23,11 @@ from rules.model.native.outcomes.notices import FalsePass, Notice, Topic
 from rules.model.native.programs import Program, native_program
 from rules.model.python.record import Launch, Weighed
 from rules.model.runners.ctest import LABEL_FILTERS, NAME_FILTERS, build_of, ctest_flags, is_selected
+from rules.model.shell.record import Record
 from rules.model.world.context import Context
+from rules.model.world.faults import ProgramFault
 from rules.model.world.kinds import is_named_as_test
+from rules.model.world.patterns import found
 from rules.model.world.tree import Kind, Node
 from rules.repo.project import Project
 from rules.syntax.c_tokens import SOURCE_SUFFIXES
@@ -75,7 +78,7 @@ def _path_to_green(stage: Stage, node: Node, program: Program, way: FalsePass) -
     played = stage.play(passing_falsely(stage.project, node, name, way, only_here=True))
     if not played.play.strikes or played.colour is not Colour.GREEN:
         return None
-    if _demands_a_result(stage.project, played, node):
+    if _demands_a_result(stage.project, played, node) or _tells_of_it(played, way.notice):
         return None
     crashed = stage.play(failing(node, name, only_here=True))
     if crashed.colour is Colour.GREEN:
@@ -87,6 +90,19 @@ def _path_to_green(stage: Stage, node: Node, program: Program, way: FalsePass) -
             "the job is green" if stage.lane and stage.lane.system != "script" else "the script exits 0",
             played.root.place,
         ),
+    )
+
+
+def _tells_of_it(played: Played, notice: Notice) -> bool:
+    """Whether the script finds the skip in the output. If it stays green after that, it does so knowingly."""
+    fault, runs = played.play.fault, (run for record in played.all_seen(Record) for run in record.runs)
+    searches = (run for run in runs if _READS.match(run.line) and notice.marker.lower()[:4] in run.line.lower())
+    patterns = [
+        word.data for run in searches for word in run.argv[1:] if notice.marker.lower()[:4] in word.data.lower()
+    ]
+    lines = (*fault.prints, *fault.complains) if isinstance(fault, ProgramFault) else ()
+    return notice.topic is Topic.SKIP and any(
+        found(pattern, line) is not False for pattern in patterns for line in lines
     )
 
 

@@ -33,6 +33,7 @@ from rules.repo.project import Project
 from rules.syntax.python.source import Source
 
 _FRAMEWORK = regex(r"(?m)^(import|from) (torch|jax|triton|cupy|tensorflow|paddle|mpi4py)\b")
+_FUEL_OF_PROGRAM_UNDER_TEST = 300
 _LONGEST_PROBE = 2_000
 _MAX_NESTED_SCRIPTS = 3
 _CONCERNS_TESTS = regex(r"(?i)test|suite|mpirun|torchrun|srun|timeout|GITHUB_(ENV|OUTPUT)")
@@ -168,7 +169,9 @@ def _enter(
     it.start_with([item_of(it, word) for word in argv], folder)
     it.home = posixpath.dirname(path)
     script = Node(kind=Kind.SCRIPT, name=path, place=Place.at(path, 1), reasons=(node.place,))
+    fuel = context.play.fuel
     outcome = run_main(it, script, new_module(it, path, "__main__", package), source.tree)
+    context.play.spent[path] += fuel - context.play.fuel
     inner.play.all_seen(Trial)[-1].node = node
     node.children += [script] if script.children else []
     node.opaque = script.opaque
@@ -188,6 +191,7 @@ def _is_work(context: Context, path: str) -> bool:
     is_heavy = len(text) > _LONGEST_PROBE and bool(
         _FRAMEWORK.search(text) or is_in_large_package(context.project, path)
     )
+    is_heavy = is_heavy or context.play.spent[path] > _FUEL_OF_PROGRAM_UNDER_TEST
     return is_heavy and _is_under_test(context) and not context.play.timed
 
 

@@ -212,6 +212,7 @@ FOR_BUILTINS = {
     "_spawn": Native(_spawn),
     "_cap": Native(_cap, splits=False),
     "_has_struck": Native(lambda it, given: Val(it.is_consequence(given.get(0).marks)), splits=False),
+    "_time_matters": Native(lambda it, given: Val(not it.play.healthy)),
     "_overlap": Native(_overlap),
     "_aside": Native(_aside),
     "_side_by_side": Native(_side_by_side, splits=False),

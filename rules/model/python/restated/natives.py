@@ -46,6 +46,7 @@ _run_path: Any
 _settles: Any
 _side_by_side: Any
 _spawn: Any
+_time_matters: Any
 _unknown: Any
 _unset: Any
 _variable: Any

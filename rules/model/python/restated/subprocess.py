@@ -2,7 +2,7 @@ import io
 import sys
 from typing import Any
 
-from rules.model.python.restated.natives import _cap, _has_struck, _is_known, _overlap, _spawn, _unknown
+from rules.model.python.restated.natives import _cap, _has_struck, _is_known, _overlap, _spawn, _time_matters, _unknown
 
 PIPE, STDOUT, DEVNULL = -1, -2, -3
 _running: list[Any] = []
@@ -45,7 +45,8 @@ class Popen:
             raise FileNotFoundError(2, "No such file or directory")
         if _running:
             _overlap(_running[0]._node)
-        _running.append(self)
+        if _time_matters():
+            _running.append(self)
         self.args = args
         self.returncode: Any = None
         self._is_text = bool(
