@@ -17,7 +17,7 @@ _PACKAGES = {
     "vacuous-check": "legacy.verdicts",
     "loosened-tolerance": "legacy.verdicts",
     "wall-clock-overrun": "checks.budgets",
-    "stale-timeout-math": "legacy.budgets",
+    "stale-timeout-math": "checks.budgets",
     "timeout-inversion": "legacy.budgets",
     "unchecked-budget-input": "checks.budgets",
     "unbounded-launch": "legacy.budgets",

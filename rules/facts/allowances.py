@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from rules.core.marks import Gap
 from rules.core.prose import code
+from rules.core.values import HOLE
 from rules.facts.limits import identity_of
 from rules.facts.timed_runs import TimedRun, timed_runs
 from rules.facts.view import View
@@ -61,6 +62,8 @@ class Allowance(Struct, frozen=True, eq=False, dict=True):
 
 def _hidden_in(node: Node) -> Gap | None:
     """It is not followed, or it is an unknown program that is given a time and then a command."""
+    if HOLE in node.name:
+        return None if node.children else Gap(node.place, "the program is unknown, and may hold caps")
     if node.opaque:
         return Gap(node.place, f"{code(node.name)} may hold caps, and {node.opaque}")
     words = [word.data for word in node.argv[1:4]]

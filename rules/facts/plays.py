@@ -137,14 +137,14 @@ def play_launches(
     return _played(project, *settings) if fault else project.derived(_played, *settings)
 
 
-def play_slowest(project: Project, lane: Lane, wanted: frozenset[str]) -> Played:
-    """Every launch may run to its cap or fail, so retries are followed."""
-    return project.derived(_played, lane, False, None, wanted, False, True)
+def play_clocked(project: Project, lane: Lane, wanted: frozenset[str], *, healthy: bool = False) -> Played:
+    """Unless it is healthy, every launch may run to its cap or fail, so retries are followed."""
+    return project.derived(_played, lane, healthy, None, wanted, False, True)
 
 
-def play_slowest_test(project: Project, path: str) -> Played:
+def play_clocked_test(project: Project, path: str, healthy: bool) -> Played:
     """Likewise for a test file that is given to pytest alone."""
-    context = new_context(project, wanted=frozenset([path]), timed=True)
+    context = new_context(project, healthy=healthy, wanted=frozenset([path]), timed=True)
     context.play.fuel = _STEPS_OF_FILE
     outcome = context.play.spawn([Text("pytest"), Text(path)], Place.at(path, 1), context)
     return Played(outcome.node, outcome.status, context.play, _STEPS_OF_FILE - context.play.fuel, outcome.written)

@@ -1,5 +1,6 @@
 """Plays the lanes and tests that may hold a time limit, with every launch free to run to its cap."""
 
+import posixpath
 import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
@@ -12,9 +13,10 @@ from rules.core.place import Place
 from rules.core.regex import regex
 from rules.facts.lanes import TEST_RUNNERS, Lane, all_lanes, lanes_in
 from rules.facts.leanings import helpers_of, is_test_file, tests_leaning_on
-from rules.facts.plays import Played, play_slowest, play_slowest_test
+from rules.facts.plays import Played, play_clocked, play_clocked_test
 from rules.facts.view import View
 from rules.model.python.record import Offer
+from rules.model.shell.record import Record
 from rules.model.world.context import FUEL
 from rules.model.world.tree import Node
 from rules.repo.project import Project
@@ -26,6 +28,7 @@ _CONFIGURATIONS = ("pytest.ini", "pyproject.toml", "setup.cfg", "tox.ini", "CMak
 _CONFIGURES_CAP = regex(r"(?m)^ *timeout *=|--timeout|\bTIMEOUT ")
 _LOOPS_OVER_TESTS = regex(r"\bfor \w+ in .*\*.*\.py")
 _SCRIPTS = ("*.sh", "*.sbatch", ".*.yml", ".*.yaml")
+_LISTS = (".txt", ".list", ".json", ".csv", ".toml", ".yml", ".yaml")
 _MAX_SUMMED_FILES = 10
 _STEPS_IN_ALL = 20 * FUEL
 _STEPS_OF_FILES_ALONE = FUEL // 4
@@ -40,6 +43,22 @@ class TimedRun(Struct, frozen=True, eq=False, dict=True):
     played: Played
     left_out: tuple[tuple[Node, Gap], ...] = ()
     """The test runners whose tests may hold caps and were not entered."""
+
+    def healthy_root(self, project: Project) -> Node:
+        """The tree of the same run where nothing fails, and so nothing is retried."""
+        root, wanted = self.played.root, self.played.play.wanted or frozenset()
+        if self.lane:
+            return play_clocked(project, self.lane, wanted, healthy=True).root
+        return project.derived(play_clocked_test, root.place.path, True).root if wanted else root
+
+    def symbol_at(self, place: Place) -> str:
+        """The shell function in which this assignment stands."""
+        assignments = (each for record in self.played.all_seen(Record) for each in record.assignments)
+        return next((each.symbol for each in assignments if each.place.overlaps(place)), "")
+
+    @cached_property
+    def files(self) -> set[str]:
+        return self.played.files | ({self.lane.path, *self.lane.declared_in} if self.lane else set())
 
     @cached_property
     def order(self) -> dict[object, int]:
@@ -78,7 +97,7 @@ def _timed_runs(project: Project, focus: frozenset[str] | None, base: Project | 
         if steps > _STEPS_OF_FILES_ALONE:
             found.spared_files.append(path)
         else:
-            found.runs.append(run := project.derived(_alone, path))
+            found.runs.append(run := timed_alone(project, path))
             steps += run.played.steps
     return found
 
@@ -99,12 +118,12 @@ def play_timed(project: Project, lanes: Iterable[Lane]) -> TimedRuns:
 
 def _with_its_tests(project: Project, lane: Lane) -> TimedRun:
     """A first play shows which files each runner selects. Where many hold caps, those guard against hangs."""
-    outline = play_slowest(project, lane, frozenset())
+    outline = play_clocked(project, lane, frozenset())
     offers = {offer.node: offer for offer in outline.all_seen(Offer)}
     limited = [offers[node] for node, above in outline.root.walk() if node in offers and _is_limited(above, lane)]
     suites = [(offer, _timed_among(project, offer.files(None))) for offer in limited]
     wanted = frozenset(path for _, paths in suites if len(paths) <= _MAX_SUMMED_FILES for path in paths)
-    played = play_slowest(project, lane, wanted)
+    played = play_clocked(project, lane, wanted)
     crowded = {offer.node.place for offer, paths in suites if len(paths) > _MAX_SUMMED_FILES}
     reason = "the caps in so many test files are taken for hang guards, and not added up"
     left_out = [(each.node, Gap(each.node.place, reason)) for each in played.all_seen(Offer)]
@@ -115,8 +134,17 @@ def _is_limited(above: tuple[Node, ...], lane: Lane) -> bool:
     return lane.system == "script" or any(node.limit and not node.limit.platform_default for node in above)
 
 
+def timed_alone(project: Project, test: str) -> TimedRun:
+    return project.derived(_alone, test)
+
+
+def own_run(project: Project, path: str) -> TimedRun | None:
+    """For a test file that may hold caps."""
+    return timed_alone(project, path) if is_test_file(path) and project.derived(_is_timed, path) else None
+
+
 def _alone(project: Project, test: str) -> TimedRun:
-    return TimedRun(None, play_slowest_test(project, test))
+    return TimedRun(None, play_clocked_test(project, test, False))
 
 
 def _timed_among(project: Project, tests: list[str]) -> list[str]:
@@ -144,7 +172,7 @@ def _timed_tests_in(view: View) -> list[str]:
 
 def _lanes_for(view: View, tests: list[str]) -> Iterator[Lane]:
     project = view.project
-    named = lanes_in(View(project, view.focus and view.focus.union(tests), base=view.base))
+    named = lanes_in(View(project, view.focus and view.focus.union(tests, _users_of_removed(view)), base=view.base))
     yield from named
     steers = view.focus is not None and _steers_caps(view)
     for lane in all_lanes(project) if steers or (tests and view.focus is not None) else ():
@@ -153,8 +181,15 @@ def _lanes_for(view: View, tests: list[str]) -> Iterator[Lane]:
             yield lane
 
 
+def _users_of_removed(view: View) -> list[str]:
+    """A list that is gone may now be made while the job runs."""
+    gone = [path for path in view.focus or () if path not in view.project and path.endswith(_LISTS)]
+    users = view.project.search(map(posixpath.basename, gone), *_SCRIPTS, "*.py") if gone else []
+    return users if len(users) <= _MAX_SUMMED_FILES else []
+
+
 def _selects_any(lane: Lane, tests: frozenset[str]) -> bool:
-    offers = play_slowest(lane.project, lane, frozenset()).all_seen(Offer)
+    offers = play_clocked(lane.project, lane, frozenset()).all_seen(Offer)
     return any(offer.files(tests) for offer in offers)
 
 

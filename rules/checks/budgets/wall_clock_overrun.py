@@ -12,7 +12,7 @@ from rules.core.marks import Gap
 from rules.core.options import Thresholds
 from rules.core.place import Place
 from rules.core.prose import code, counted, duration, figure, listed
-from rules.core.values import merged
+from rules.core.values import HOLE, merged
 from rules.facts.allowances import Allowance, Term, allowances_in
 from rules.facts.limits import holder, lines_of, variable_at, written_at
 from rules.facts.losses import written_last
@@ -59,7 +59,10 @@ def _doubts(view: View, allowances: list[Allowance]) -> Iterator[Undecided]:
 
 
 def _is_chosen(allowance: Allowance) -> bool:
-    return not allowance.limit.platform_default and (bool(allowance.node.children) or not allowance.limit.seconds)
+    """A cap on one unknown program is not taken for a limit over other caps."""
+    limit, inner = allowance.limit, allowance.node.children
+    is_plain_cap = len(inner) == 1 and HOLE in inner[0].name
+    return not limit.platform_default and (not limit.seconds or (bool(inner) and not is_plain_cap))
 
 
 def _undecided(allowance: Allowance, reason: str, gaps: tuple[Gap, ...] = ()) -> Undecided:
@@ -100,6 +103,12 @@ def _likeliest_first(terms: list[Term], before: Allowance | None) -> Iterator[Pl
         yield from sorted((place for term in group for place in _lines_behind(term)), key=sharers.__getitem__)
 
 
+def _last_resort(view: View, now: Allowance, places: list[Place]) -> list[Place]:
+    diff = view.change.diff if view.change else None
+    found = diff and not diff.first_changed(places) and diff.first_changed(_files_behind(view, now, places))
+    return [found] if found else []
+
+
 def _files_behind(view: View, now: Allowance, places: list[Place]) -> Iterator[Place]:
     """The lines above these, then all that the run read: a bound or a filter can steer a loop and leave no value."""
     yield from (Place(place.path, max(1, place.line - _LOOP_HEAD), place.line) for place in places[:_MAX_PLACES])
@@ -109,10 +118,11 @@ def _files_behind(view: View, now: Allowance, places: list[Place]) -> Iterator[P
 
 
 def _by_growth(now: Allowance, before: Allowance | None) -> list[Term]:
-    """The terms, first those whose cap accounts for most of what the change added."""
+    """The terms whose cap is spent more often than before, or else all. First those that add the most."""
     runs, then = runs_by_cap(now.budget), runs_by_cap(before.budget) if before else {}
     growth = {cap: cap * (count - then.get(cap, 0)) for cap, count in runs.items()}
-    return sorted(now.budget.terms, key=lambda term: (-growth[term.cap.data], -term.seconds))
+    grown = [term for term in now.budget.terms if growth[term.cap.data] > 0]
+    return sorted(grown or now.budget.terms, key=lambda term: (-growth[term.cap.data], -term.seconds))
 
 
 def _defect(view: View, now: Allowance, before: Allowance | None) -> Defect:
@@ -149,7 +159,7 @@ def _defect(view: View, now: Allowance, before: Allowance | None) -> Defect:
         ),
         evidence=evidence,
         related=merged(related),
-        blame=(*blame, *([build.place] if build else []), *_files_behind(view, now, list(blame))),
+        blame=(*blame, *([build.place] if build else []), *_last_resort(view, now, list(blame))),
         magnitude=now.share,
         chart=timeline(now.budget, now.allowed),
     )

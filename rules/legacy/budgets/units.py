@@ -10,7 +10,7 @@ from rules.core.place import Place
 from rules.core.prose import code, duration, figure
 from rules.core.regex import regex
 from rules.facts.limits import line_at, variable_at
-from rules.legacy.budgets.figures.timed_lines import python_times
+from rules.facts.time_sites import python_times
 from rules.legacy.python.module import last_name, load
 from rules.legacy.python.values import Frame, number
 from rules.model.world.tree import Kind, Limit, Node
@@ -70,7 +70,7 @@ def timedelta_mistakes(project: Project, path: str) -> Iterator[Mistake]:
     module = load(project, path) if "timedelta(" in text and "timeout" in text.lower() else None
     if module is None:
         return
-    for name, call, _ in python_times(module, module.source.tree):
+    for name, call, _ in python_times(module.source):
         if not isinstance(call, ast.Call) or last_name(call) != "timedelta" or len(call.args + call.keywords) != 1:
             continue
         read_as, given = ("days", call.args[0]) if call.args else (call.keywords[0].arg, call.keywords[0].value)

@@ -12,7 +12,7 @@ from rules.model.shell.files import shebang_options
 from rules.model.shell.interpreter import OutOfFuelError, Shell
 from rules.model.shell.record import Assignment, Calculation, Loop, Record
 from rules.model.shell.run import Inline, follow, start_inline, start_script
-from rules.model.shell.state import Process
+from rules.model.shell.surveying import call_the_rest
 from rules.model.world.context import Context
 from rules.model.world.tree import Kind, Node
 from rules.repo.project import Project
@@ -62,7 +62,7 @@ def _survey(project: Project, source: str | Inline) -> Survey | None:
     else:
         return None
     unsure = shell.unsure.reason if shell.unsure else None
-    _call_the_rest(shell)
+    call_the_rest(shell)
     return Survey(root, shell.record, comments, frozenset(shell.context.files), unsure)
 
 
@@ -70,16 +70,3 @@ def _surveyor(root: Node, context: Context, options: frozenset[str]) -> Shell:
     shell = Shell(root, outlining(context), options)
     shell.surveying = True
     return shell
-
-
-def _call_the_rest(shell: Shell) -> None:
-    """Follows the file's functions that it does not call itself. They add to the record, but not to the tree."""
-    final = shell.state
-    for name, body in reversed(list(shell.record.functions.items())):
-        if name not in shell.record.called and body.place.path == shell.root.place.path:
-            shell.state, shell.process = final.copy(), Process()
-            shell.state.sink, shell.state.control = (shell.group(name, body.place),), NO_MARKS
-            try:
-                call(shell, name, None, body.place)
-            except (OutOfFuelError, RecursionError):
-                return

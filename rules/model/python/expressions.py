@@ -9,6 +9,7 @@ from rules.core.values import merged
 from rules.model.python import arithmetic, comparing, texts
 from rules.model.python.containers import Items, Table
 from rules.model.python.definitions import function_of
+from rules.model.python.figures import note_factors, note_listing
 from rules.model.python.iteration import stream
 from rules.model.python.names import assign, read
 from rules.model.python.objects import Arguments, Scope, builtin_class, unwrapped
@@ -61,6 +62,7 @@ def _listed(it: Walker, nodes: Sequence[ast.expr]) -> list[Val]:
     for node in nodes:
         if isinstance(node, ast.Starred):
             source = evaluate(it, node.value)
+            note_listing(it, node.value, source)
             items += [item.marked(source.marks) for item in it.items(source)]
             it.spend(len(items) >> 3)
         else:
@@ -163,8 +165,10 @@ def _compare(it: Walker, node: ast.Compare) -> Val:
 
 
 def _binary(it: Walker, node: ast.BinOp) -> Val:
-    result = arithmetic.binary(it, type(node.op), evaluate(it, node.left), evaluate(it, node.right))
+    left, right = evaluate(it, node.left), evaluate(it, node.right)
+    result = arithmetic.binary(it, type(node.op), left, right)
     if type(result.data) in (int, float) and not it.frame.module.is_library:
+        note_factors(it, node, left, right)
         return Val(result.data, merged(result.origins, _written_at(it, node).origins), result.marks)
     return result
 

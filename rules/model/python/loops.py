@@ -4,6 +4,7 @@ import ast
 
 from rules.core.values import merged
 from rules.model.python.containers import Items, Namespace, Slot, Table
+from rules.model.python.figures import note_listing
 from rules.model.python.heap import Version
 from rules.model.python.iteration import Progress, repeat
 from rules.model.python.names import assign, mark_names
@@ -18,6 +19,7 @@ _UNSURE_ROUNDS_WHEN_HEALTHY = 5
 
 def for_statement(it: Walker, node: ast.For | ast.AsyncFor) -> None:
     iterable = it.evaluate(node.iter)
+    note_listing(it, node.iter, iterable)
     control, reasons = it.control, it.reasons
 
     def one(item: Val) -> None:

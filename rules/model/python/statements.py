@@ -9,6 +9,7 @@ from rules.model.python import arithmetic, handling, imports, loops, matching
 from rules.model.python.attributes import set_attribute
 from rules.model.python.calls import returned
 from rules.model.python.definitions import class_from, decorated, evaluated_decorators, function_of
+from rules.model.python.figures import note_listing
 from rules.model.python.names import assign, declare, mark_names, read, write
 from rules.model.python.notices import goes_on_working
 from rules.model.python.objects import builtin_class
@@ -36,6 +37,7 @@ def _expression(it: Walker, node: ast.Expr) -> None:
 def _assign(it: Walker, node: ast.Assign) -> None:
     value = it.evaluate(node.value)
     for target in node.targets:
+        note_listing(it, target, value)
         assign(it, target, value)
 
 
@@ -47,7 +49,8 @@ def _annotated(it: Walker, node: ast.AnnAssign) -> None:
         if hasattr(table := scope.content["__annotations__"].data, "entries"):
             store(it, table, Val(node.target.id), _annotation(it, node.annotation))
     if node.value:
-        assign(it, node.target, it.evaluate(node.value))
+        note_listing(it, node.target, value := it.evaluate(node.value))
+        assign(it, node.target, value)
 
 
 def _annotation(it: Walker, node: ast.expr) -> Val:

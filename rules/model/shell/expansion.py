@@ -11,6 +11,7 @@ from rules.core.prose import code
 from rules.core.regex import regex
 from rules.core.values import HOLE, Value
 from rules.model.shell import arithmetic, parameters, patterns, streams
+from rules.model.shell.factors import note_factors
 from rules.model.shell.record import Calculation
 from rules.model.shell.state import FILE
 from rules.model.shell.variables import file_of
@@ -220,6 +221,8 @@ def calculate(shell: "Shell", expression: sh.Phrase, *, is_expansion: bool = Fal
         shell.discard_line()
     if value is not None and is_expansion:
         result = result.marked(shell.traced(result.marks, f"$(({expression.text})) is {value}", expression.place))
+    if value is not None and shell.play.timed and shell.recording:
+        note_factors(shell, expression)
     if not (shell.surveying or shell.recording):
         return result
     words = {name: text.word for name, text in operands.items()}

@@ -95,7 +95,7 @@ class Reckoner:
 
     def _capped(self, node: Node) -> Budget:
         inner, limit = self.inside(node), node.limit
-        if limit is None or _only_asks(node):
+        if limit is None or only_asks(node):
             return inner
         if limit.per_test or limit.platform_default:  # a blanket limit is no budget, but it does cut a longer sum short
             applies = node.kind is Kind.TEST or not limit.per_test
@@ -117,7 +117,7 @@ class Reckoner:
         return replace(run, terms=(Term(node, queue.seconds, waits=True), *run.terms))
 
 
-def _only_asks(node: Node) -> bool:
+def only_asks(node: Node) -> bool:
     """The cap on a query that answers at once is there for a wedged driver, and is never used up run after run."""
     commands = node.children if node.kind in (Kind.COMMAND, Kind.GROUP) else []
     return bool(commands) and all(map(_is_query, commands))

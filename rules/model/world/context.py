@@ -46,7 +46,7 @@ class Play(Struct):
     records: bool = False
     """Each shell adds a `Record` of its assignments, sums, loops and branches to `seen`."""
     timed: bool = False
-    """Only time is asked about. So a Python script that a test starts is entered only if it may set a limit."""
+    """Only time is asked about. Factors and lists are noted, and a script that a test starts must mention a timeout."""
     launches_only: bool = False
     """Only launches are asked about. So tests that launch nothing are not entered, and only a few cases are run."""
     any_caller: bool = False

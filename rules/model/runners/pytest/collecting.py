@@ -11,6 +11,7 @@ from rules.core.marks import Marks
 from rules.core.place import Place
 from rules.core.values import HOLE, Value, merged
 from rules.model.python import texts
+from rules.model.python.containers import Items
 from rules.model.python.objects import Class, Function, Instance, Module, unwrapped
 from rules.model.python.values import NONE, SCALARS, Unknown, Val, is_counted, is_vague, marks_of, present, union
 from rules.model.python.walker import Walker, place_of
@@ -18,6 +19,7 @@ from rules.model.runners.pytest.configuration import Configuration
 from rules.model.runners.pytest.natives import innermost
 
 _MAX_NESTING = 3
+_MAX_ROWS_READ = 200
 
 
 class Found(Struct, frozen=True):
@@ -79,6 +81,26 @@ class Cases:
         is_known &= not (is_multiplied and len(found.function.node.args.args) > 1)
         self.origins = merged([found.place], *(value.origins[:1] for value in sources))
         self.count = Value(prod(map(len, self._rows)), self.origins) if is_known else None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(map(len, self._rows))
+
+    def columns(self) -> Iterator[tuple[str, list[Val], tuple[Place, ...]]]:
+        """Each parameter with its values, and the lines of its list."""
+        for axis, rows in zip(self._axes, self._rows, strict=False):
+            table = [self._cells(axis, row) for row in rows[:_MAX_ROWS_READ]]
+            origins = merged(
+                axis[1].origins[:1], *(row.origins[:1] for row in rows), *(row[0].origins[:1] for row in table if row)
+            )
+            for index, name in enumerate(self._it.items(axis[0])):
+                cells = [row[index] if index < len(row) else Val(Unknown()) for row in table]
+                yield texts.piece(name), cells + [Val(Unknown())] * (len(rows) - len(table)), origins
+
+    def _cells(self, axis: Sequence[Val], row: Val) -> Sequence[Val]:
+        if type(row.data) is Instance and row.data.cls.is_named("pytest.ParameterSet"):
+            return self._it.items(self._it.attribute(row, "values"))
+        return [row] if axis[4].data else self._it.items(row) if type(unwrapped(row).data) in (tuple, Items) else []
 
     def any_item(self) -> Val:
         """One item that stands for every case."""

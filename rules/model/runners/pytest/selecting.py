@@ -19,6 +19,7 @@ from rules.model.world.texts import Text
 from rules.model.world.tree import Word
 
 _MAX_WILDCARDS = 6
+_SHARD_TOTALS = ("--splits", "--num-shards", "--test-group-count")
 
 
 def fits(name: str, patterns: Sequence[str]) -> bool:
@@ -116,6 +117,13 @@ class Selection:
                 _holds(self.arguments.last("-k"), has_word),
             )
         )
+
+    @property
+    def is_shared_out(self) -> bool:
+        """It runs an unknown part of what it collects: one shard, or what an unknown filter lets through."""
+        given = self.arguments
+        is_sharded = any(word.data != "1" for name in _SHARD_TOTALS for word in given.all(name))
+        return is_sharded or any(HOLE in word.data for name in ("-k", "-m") for word in given.all(name))
 
     @property
     def timeout(self) -> Word | None:

@@ -33,7 +33,6 @@ from rules.repo.project import Project
 
 STEPS_OF_SESSION = 2 * STEPS_OF_PROCESS
 FEW_FILES = 8
-_SHARD_TOTALS = ("--splits", "--num-shards", "--test-group-count")
 
 
 def run_pytest(node: Node, context: Context) -> Outcome:
@@ -61,12 +60,9 @@ def run_pytest(node: Node, context: Context) -> Outcome:
 
 def _order_of(selection: Selection) -> Order:
     """Of the tests that a shard or an unknown filter may select, no two are sure to run in one job."""
-    given = selection.arguments
-    if (workers := given.last("-n")) and workers.data not in ("0", "1"):
+    if (workers := selection.arguments.last("-n")) and workers.data not in ("0", "1"):
         return Order.PARALLEL
-    is_sharded = any(word.data != "1" for name in _SHARD_TOTALS for word in given.all(name))
-    is_filtered = any(HOLE in word.data for name in ("-k", "-m") for word in given.all(name))
-    return Order.ALTERNATIVES if is_sharded or is_filtered else Order.SEQUENCE
+    return Order.ALTERNATIVES if selection.is_shared_out else Order.SEQUENCE
 
 
 def _blanket_limit(selection: Selection, place: Place) -> Limit | None:
@@ -113,6 +109,10 @@ class Session:
         return Outcome(node=node, status=statuses[0], written=written)
 
     def run(self, paths: Sequence[str]) -> Status:
+        self.collect_all(paths)
+        return self.suite.run()
+
+    def collect_all(self, paths: Sequence[str]) -> None:
         it, suite, selection = self.it, self.suite, self._selection
         markers = selection.arguments.last("-m")
         words = it.new_list([item_of(it, word) for word in selection.words if word.data != HOLE])
@@ -122,7 +122,6 @@ class Session:
             self._collect(path)
         self._modify_items()
         suite.keep(partial(selection.selects, it))
-        return suite.run()
 
     def load(self, path: str) -> Module | None:
         """Imports a file as pytest does. None if that fails or skips."""

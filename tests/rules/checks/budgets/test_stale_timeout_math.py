@@ -26,14 +26,14 @@ def found(path, text, **others):
         (PY, "TIMEOUT = 1800  # 10 min", "1800 s (30 min)"),
         (PY, "# Allow 5 minutes for the launch.\nLAUNCH_TIMEOUT = 900", "5 minutes"),
         (PY, "p.join(timeout=30)  # 10 second timeout", "30 s"),
-        (PY, "init(timeout=timedelta(minutes=20))  # 1 hour", "20 min"),
+        (PY, "from datetime import timedelta\ninit(timeout=timedelta(minutes=20))  # 1 hour", "20 min"),
         (PY, "import pytest\n@pytest.mark.timeout(600)  # 5 min\ndef test_a(): ...", "10 min"),
         (PY, "import os\nWAIT_MS = int(os.getenv('W', '5000'))  # 50 s", "5 s"),
         (PY, "# 4 x 600 s + 300 s = 2100 s\nJOB_TIMEOUT = 2100", "2700"),
         (PY, "JOB_TIMEOUT = 1800  # 4 x 600 s", "2400"),
         (
             PY,
-            "# Wait up to 30 s for the port.\nfor _ in range(60):\n    if up():\n        break\n    time.sleep(2)",
+            "import time\n# Wait up to 30 s.\nfor _ in range(60):\n  if up():\n    break\n  time.sleep(2)",
             "60 tries",
         ),
         (

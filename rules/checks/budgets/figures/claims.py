@@ -3,23 +3,21 @@
 import math
 import re
 from collections.abc import Iterator
-from functools import lru_cache
 
 from msgspec import Struct
 
-from rules.core.place import Place
 from rules.core.prose import figure
 from rules.core.regex import regex
+from rules.facts.remarks import Remark
+from rules.facts.time_names import UNIT, unit_seconds, words_of
 
-_UNITS = {"ms": 0.001, "s": 1.0, "m": 60.0, "h": 3600.0, "d": 86400.0}
 _NUMBER = r"\d{1,3}(?:,\d{3})+|\d{1,9}(?:\.\d{1,4})?"
-_UNIT = r"milliseconds?|ms|seconds?|secs?|s|minutes?|mins?|m|hours?|hrs?|h|days?"
-_ONE = rf"({_NUMBER})[ -]?({_UNIT})(?![a-z_/])"
+_ONE = rf"({_NUMBER})[ -]?({UNIT})(?![a-z_/])"
 DURATION = regex(rf"(?<![\w.:#]){_ONE}(?: ?{_ONE})?", re.IGNORECASE)
 _TERM = rf"(?:{_NUMBER})%?(?: ?[a-z][a-z_/-]{{0,20}}){{0,5}}?"
 _SUM = regex(
     rf"(?<![\w.(])({_TERM}(?: ?[x×*+] ?{_TERM}){{1,9}})"
-    rf"(?: ?[=≈] ?~?({_NUMBER}) ?({_UNIT})?(?![\w/%]| ?[x×*+] ?\d)|\s*(?=$|[,;.(]))",
+    rf"(?: ?[=≈] ?~?({_NUMBER}) ?({UNIT})?(?![\w/%]| ?[x×*+] ?\d)|\s*(?=$|[,;.(]))",
     re.IGNORECASE,
 )
 _CLAUSE_END = regex(r"[;()\[\]]|[,.:](?:\s|$)|\s[-–—]+\s|\s[=-]>\s")
@@ -55,19 +53,7 @@ _FILLING = """
 """
 LIMIT_WORDS = frozenset(_LIMITING.split())
 _FILLER = LIMIT_WORDS | frozenset(_FILLING.split())
-_TIME_WORDS = frozenset(
-    {"timeout", "timeouts", "deadline", "walltime", "sleep"} | {"seconds", "secs", "sec", "minutes", "mins", "hours"}
-)
-_TIME_ENDINGS = ("cap", "budget", "time", "limit", "wait", "watchdog", "s", "ms")
 _TAIL = regex(r"\b(per|for|each|to|before|so|because|since|on|until|when|if|in|as)\b.*", re.IGNORECASE)
-
-
-class Remark(Struct, frozen=True):
-    """One line of a comment, a docstring or a message."""
-
-    place: Place
-    text: str
-    trailing: bool = False
 
 
 class Claim(Struct, frozen=True):
@@ -103,11 +89,6 @@ class Sum(Struct, frozen=True):
 
 def _number(text: str) -> float:
     return float(text.replace(",", ""))
-
-
-def unit_seconds(unit: str) -> float:
-    unit = unit.lower()
-    return _UNITS["ms" if unit.startswith(("ms", "milli")) else unit[0]]
 
 
 def seconds_of(match: re.Match[str]) -> float:
@@ -167,7 +148,8 @@ def sums_in(remark: Remark) -> Iterator[Sum]:
         stated: tuple[float, ...] = ()
         if match[2] and match[3]:
             stated = tuple(
-                _number(match[2]) * unit_seconds(match[3]) / unit for unit in ((1,) if units else _UNITS.values())
+                _number(match[2]) * unit_seconds(match[3]) / unit
+                for unit in ((1,) if units else (0.001, 1.0, 60.0, 3600.0, 86400.0))
             )
         elif match[2]:
             stated = tuple(_number(match[2]) * unit for unit in (1, *units))
@@ -179,7 +161,7 @@ def _total(expression: str) -> tuple[float | None, list[float]]:
     """The value of a sum of products, and the units in it. A term with no unit takes that of the term before."""
     total, units = 0.0, list[float]()
     for term in expression.split("+"):
-        factors = re.findall(rf"({_NUMBER})(%?) ?(?:({_UNIT})(?![a-z_]))?", term, re.IGNORECASE)
+        factors = re.findall(rf"({_NUMBER})(%?) ?(?:({UNIT})(?![a-z_]))?", term, re.IGNORECASE)
         given = [unit_seconds(unit) for _, _, unit in factors if unit]
         product = math.prod(_number(amount) for amount, _, _ in factors)
         if len(given) > 1 or (given and total and not units):
@@ -187,21 +169,3 @@ def _total(expression: str) -> tuple[float | None, list[float]]:
         units += given
         total += total * product / 100 if factors[0][1] else product * (units[-1] if units else 1)
     return total, units
-
-
-def words_of(name: str) -> list[str]:
-    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
-
-
-@lru_cache(maxsize=4096)
-def is_time_name(name: str) -> bool:
-    words = words_of(name)
-    return not _TIME_WORDS.isdisjoint(words) or (bool(words) and words[-1] in _TIME_ENDINGS)
-
-
-def unit_in_name(name: str) -> float | None:
-    words = words_of(name)
-    for position, word in reversed(list(enumerate(words))):
-        if re.fullmatch(_UNIT, word) and (position == len(words) - 1 > 0 or len(word) > 3):
-            return unit_seconds(word)
-    return None

@@ -1,19 +1,13 @@
 """Durations and sums, in comments, docstrings and messages, that the code beside them contradicts."""
 
-import ast
 import re
 from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from rules.core.finding import Defect, Edit, Severity, Undecided
-from rules.core.place import Place
-from rules.core.prose import code, duration, figure, listed
-from rules.core.regex import regex
-from rules.legacy.budgets.figures.claims import (
+from rules.checks.budgets.figures.claims import (
     DURATION,
     Claim,
-    Remark,
     Sum,
     agrees,
     claims_in,
@@ -21,47 +15,48 @@ from rules.legacy.budgets.figures.claims import (
     seconds_of,
     sums_in,
 )
-from rules.legacy.budgets.figures.timed_lines import TimedLine, amount_of, python_times, timed_lines
-from rules.legacy.budgets.figures.waits import messages_in, wait_loops
-from rules.legacy.python.module import Module, load
-from rules.repo.project import Project
+from rules.checks.budgets.figures.sheets import Sheet
+from rules.checks.budgets.figures.timed_lines import TimedLine
+from rules.core.finding import Defect, Edit, Severity, Undecided
+from rules.core.prose import code, duration, figure, listed
+from rules.core.regex import regex
+from rules.facts.inventory import Time
+from rules.facts.remarks import Remark
 
 _WHICH = "Which of the two is meant?"
 _ANY_UNIT = (1.0, 60.0, 0.001, 3600.0)
 _PROMISES_TIMEOUT = regex(r"default (time-?out|time limit)s? (of|is|are)|time-?out defaults to", re.IGNORECASE)
 
 
-def stale_durations(project: Project, path: str) -> Iterator[Defect | Undecided]:
-    loops = wait_loops(project, path)
-    for timed in (*timed_lines(project, path), *loops, *messages_in(project, path)):
-        if timed.amount is None:
-            yield Undecided(path=path, symbol=timed.symbol, subject=timed.name, reason="its value is unknown")
-        elif timed.amount.data > 0 and (defect := _contradiction(project, timed)):
+def stale_durations(sheet: Sheet, lines: list[TimedLine]) -> Iterator[Defect | Undecided]:
+    for line in lines:
+        time = line.time
+        if time.amount is None:
+            yield Undecided(path=sheet.path, symbol=time.symbol, subject=time.name, reason="its value is unknown")
+        elif time.amount.data > 0 and (defect := _contradiction(sheet, time, line.remarks)):
             yield defect
-    if path.endswith(".py") and _PROMISES_TIMEOUT.search(project.text(path) or "") and (module := load(project, path)):
-        yield from _docstrings(module)
+    for passage in sheet.passages if sheet.path.endswith(".py") else ():
+        yield from _broken_promise(sheet, passage)
 
 
-def _contradiction(project: Project, timed: TimedLine) -> Defect | None:
+def _contradiction(sheet: Sheet, timed: Time, remarks: Sequence[Remark]) -> Defect | None:
     assert timed.amount
-    tolerance = project.options.thresholds.duration_tolerance
+    tolerance = sheet.view.project.options.thresholds.duration_tolerance
     readings = [timed.amount.data * unit for unit in ((timed.unit,) if timed.unit else _ANY_UNIT)]
-    sums = [found for remark in timed.remarks for found in sums_in(remark)]
+    sums = [found for remark in remarks for found in sums_in(remark)]
     for found in sums:
         if not found.adds_up(tolerance):
             return _wrong_sum(timed, found)
-    said = [seconds_of(match) for remark in timed.remarks for match, _ in present_durations(remark.text)]
+    said = [seconds_of(match) for remark in remarks for match, _ in present_durations(remark.text)]
     totals = [found.total * unit for found in sums for unit in ((1.0,) if found.has_unit else (1.0, timed.unit or 1.0))]
     if any(agrees(stated, actual, tolerance) for stated in (totals or said) for actual in readings):
         return None
     if sums:
-        return _sum_against_value(timed, sums[-1], readings, said, tolerance)
-    for claim in (
-        claim for remark in reversed(_sentence_starts(timed.remarks)) for claim in claims_in(remark, timed.name)
-    ):
+        return _sum_against_value(timed, remarks, sums[-1], readings, said, tolerance)
+    for claim in (claim for remark in reversed(_sentence_starts(remarks)) for claim in claims_in(remark, timed.name)):
         is_share = claim.per_item and any(actual >= 2 * claim.seconds for actual in readings[:1])
         if claim.seconds and not is_share and not (claim.lower_bound and readings[0] > claim.seconds):
-            return wrong_claim(project, timed, claim, is_only=len(said) == 1)
+            return wrong_claim(sheet, timed, claim, is_only=len(said) == 1)
     return None
 
 
@@ -77,7 +72,7 @@ def _sentence_starts(remarks: Sequence[Remark]) -> list[Remark]:
     ]
 
 
-def _defect(timed: TimedLine, remark: Remark, message: str, fix: tuple[Edit, ...] = ()) -> Defect:
+def _defect(timed: Time, remark: Remark, message: str, fix: tuple[Edit, ...] = ()) -> Defect:
     origins = timed.amount.origins if timed.amount else ()
     sources = [place for place in origins if not place.overlaps(timed.place)]
     return Defect(
@@ -93,16 +88,16 @@ def _defect(timed: TimedLine, remark: Remark, message: str, fix: tuple[Edit, ...
     )
 
 
-def _in_force(timed: TimedLine, stated: float) -> float:
+def _in_force(timed: Time, stated: float) -> float:
     """Where the unit is unknown: seconds, unless the figure is so far off that only another unit can be meant."""
     assert timed.amount
     unit = timed.unit or next((u for u in _ANY_UNIT if stated / 20 <= timed.amount.data * u <= stated * 20), 1.0)
     return timed.amount.data * unit
 
 
-def wrong_claim(project: Project, timed: TimedLine, claim: Claim, *, is_only: bool) -> Defect:
+def wrong_claim(sheet: Sheet, timed: Time, claim: Claim, *, is_only: bool) -> Defect:
     actual = _in_force(timed, claim.seconds)
-    line = project.lines(claim.remark.place.path)[claim.remark.place.line - 1]
+    line = sheet.line(claim.remark.place.line)
     before, found, after = line.rpartition(claim.text)
     corrected = Edit(
         claim.remark.place.path,
@@ -116,8 +111,11 @@ def wrong_claim(project: Project, timed: TimedLine, claim: Claim, *, is_only: bo
     )
     if timed.unit not in (None, 1.0) and figure(timed.amount.data) not in amount:
         amount = f"{figure(timed.amount.data)} ({amount})"
-    message = f"This says {code(claim.text)}, but {timed.what or f'{code(timed.name)} is'} {amount}. {_WHICH}"
-    return _defect(timed, claim.remark, message, (corrected,) if found and is_only else ())
+    is_spelled_here = all(place.overlaps(timed.place) for place in timed.amount.origins)
+    subject = "This" if is_spelled_here and timed.place.path == sheet.path else code(claim.remark.place)
+    message = f"{subject} says {code(claim.text)}, but {timed.what or f'{code(timed.name)} is'} {amount}. {_WHICH}"
+    defect = _defect(timed, claim.remark, message, (corrected,) if found and is_only else ())
+    return replace(defect, magnitude=abs(actual - claim.seconds) / max(actual, claim.seconds))
 
 
 def _like(written: str, seconds: float) -> str:
@@ -133,7 +131,7 @@ def _like(written: str, seconds: float) -> str:
     return duration(seconds)
 
 
-def _wrong_sum(timed: TimedLine, found: Sum) -> Defect:
+def _wrong_sum(timed: Time, found: Sum) -> Defect:
     message = (
         f"{code(found.text)} makes {found.shown}, not {found.stated}. Is {code(timed.name)} still what it should be?"
     )
@@ -141,7 +139,7 @@ def _wrong_sum(timed: TimedLine, found: Sum) -> Defect:
 
 
 def _sum_against_value(
-    timed: TimedLine, found: Sum, readings: list[float], said: list[float], tolerance: float
+    timed: Time, remarks: Sequence[Remark], found: Sum, readings: list[float], said: list[float], tolerance: float
 ) -> Defect | None:
     assert timed.amount
     elsewhere = [seconds for seconds in said if seconds > found.total or not found.has_unit]
@@ -153,7 +151,7 @@ def _sum_against_value(
     if any(actual in factors for actual in readings) or figure(timed.amount.data) in re.findall(r"[\d.]+", found.text):
         return None  # the value is one term of the sum
     actual = _in_force(timed, found.total) if found.has_unit else timed.amount.data
-    text = " ".join(remark.text for remark in timed.remarks).replace(found.text, "")
+    text = " ".join(remark.text for remark in remarks).replace(found.text, "")
     only_the_sum = len(re.findall(r"[a-z]{2,}", text, re.IGNORECASE)) <= 3 and not re.search(
         "plus|margin|slack|room|doubl|twice|round|\\+", text
     )
@@ -164,33 +162,18 @@ def _sum_against_value(
     return _defect(timed, found.remark, message)
 
 
-def _docstrings(module: Module) -> Iterator[Defect]:
+def _broken_promise(sheet: Sheet, passage: Sequence[Remark]) -> Iterator[Defect]:
     """A docstring that promises default timeouts, none of which the function holds."""
-    source, tolerance = module.source, module.project.options.thresholds.duration_tolerance
-    for function in source.functions:
-        text = " ".join((ast.get_docstring(function) or "").split())
-        promise = _PROMISES_TIMEOUT.search(text)
-        stated = list(DURATION.finditer(re.split(r"\.\s", text[promise.start() :])[0])) if promise else []
-        times = [(name, node, unit) for name, node, unit in python_times(module, function) if "timeout" in name.lower()]
-        choices = [
-            (name, part, *amount_of(module, part, unit))
-            for name, node, unit in times
-            for part in ((node.body, node.orelse) if isinstance(node, ast.IfExp) else (node,))
-        ]
-        known = [
-            (name, node, amount.data * (unit or 1))
-            for name, node, amount, unit in choices
-            if amount and amount.data > 0
-        ]
-        if not stated or not known or any(agrees(seconds_of(s), each[2], tolerance) for s in stated for each in known):
-            continue
-        name, node, _ = known[0]
-        docstring = source.place(function.body[0])
-        line = next(
-            (n for n in range(docstring.line, docstring.end_line + 1) if stated[0][1] in source.lines[n - 1]),
-            docstring.line,
-        )
-        actual = listed([duration(seconds) for seconds in sorted({each[2] for each in known})])
-        timed = TimedLine(source.place(node), name, source.symbol(function), None, None, ())
-        message = f"The docstring promises {listed([each[0] for each in stated])}, but the code uses {actual}. {_WHICH}"
-        yield replace(_defect(timed, Remark(Place.at(module.path, line), text), message), subject="docstring")
+    text = " ".join(remark.text for remark in passage if not (remark.is_comment or remark.trailing))
+    promise = _PROMISES_TIMEOUT.search(text)
+    stated = list(DURATION.finditer(re.split(r"\.\s", text[promise.start() :])[0])) if promise else []
+    holders = [each for each in sheet.inventory.extents.values() if each.overlaps(passage[0].place)] if stated else []
+    inside = (time for time in sheet.inventory.times if time.place.overlaps(holders[-1])) if holders else ()
+    times = [time for time in inside if "timeout" in time.name.lower() and any(time.choices)]
+    actual = sorted({seconds for time in times for seconds in time.choices if seconds > 0})
+    tolerance = sheet.view.project.options.thresholds.duration_tolerance
+    if actual and not any(agrees(seconds_of(match), seconds, tolerance) for match in stated for seconds in actual):
+        remark = next((each for each in passage if stated[0][1] in each.text), passage[0])
+        promised, used = listed([match[0] for match in stated]), listed(list(map(duration, actual)))
+        message = f"The docstring promises {promised}, but the code uses {used}. {_WHICH}"
+        yield replace(_defect(times[0], remark, message), subject="docstring")
