@@ -6,6 +6,7 @@ from rules.core.errors import InputError
 from rules.core.finding import Defect
 from rules.core.place import Place
 from rules.core.prose import printable
+from rules.facts.allowances import limits_over
 from rules.legacy.devices.footprint import footprint_of
 from rules.legacy.python.module import load
 from rules.legacy.skips.always_skipped import skip_verdict
@@ -69,13 +70,14 @@ def _about_test(test: Test) -> dict[str, Any]:
         "always_skipped": skipped and f"{skipped.outcome}: {skipped.cause}",
         "gpu_memory": memory
         and {"bytes": memory.bytes, "complete": memory.complete, "summary": memory.summary(), "terms": memory.lines()},
-        "lanes": [_about_lane(lane) for lane in lanes],
+        "lanes": [_about_lane(lane, test) for lane in lanes],
         "named_at": [_at(place) for place in mentions],
     }
 
 
-def _about_lane(found: LaneAnswer) -> dict[str, Any]:
+def _about_lane(found: LaneAnswer, test: Test) -> dict[str, Any]:
     lane, answer = found.lane, found.answer
+    limits = limits_over(lane, found.run.node, test.node_id) if found.run and answer.selected is not False else []
     return {
         "lane": printable(lane.title),
         **_at(lane.place),
@@ -96,6 +98,6 @@ def _about_lane(found: LaneAnswer) -> dict[str, Any]:
                 "default": limit.platform_default,
                 **_at(limit.place),
             }
-            for limit in found.limits
+            for limit in limits
         ],
     }

@@ -8,7 +8,9 @@ from msgspec import Struct
 from rules.core.marks import Gap
 from rules.core.prose import code
 from rules.core.values import HOLE
+from rules.facts.lanes import Lane
 from rules.facts.limits import identity_of
+from rules.facts.plays import play_clocked
 from rules.facts.timed_runs import TimedRun, timed_runs
 from rules.facts.view import View
 from rules.model.python.record import Entrusted, Exhausted
@@ -18,7 +20,7 @@ from rules.model.world.kinds import is_compile
 from rules.model.world.tree import Kind, Limit, Node
 from rules.repo.project import Project
 
-__all__ = ["Allowance", "Budget", "Term", "allowances_in", "allowances_of"]
+__all__ = ["Allowance", "Budget", "Term", "allowances_in", "allowances_of", "limits_over"]
 
 _SHORTEST_CAP = 10
 
@@ -85,3 +87,16 @@ def allowances_of(project: Project, run: TimedRun) -> list[Allowance]:
         if node.limit and (node.kind is Kind.TEST or not node.limit.per_test)
     )
     return [each for each in found if each.allowed > 0]
+
+
+def limits_over(lane: Lane, runner: Node, test_id: str) -> list[Limit]:
+    """Those that a lane sets a test which this command runs, outermost first."""
+    played = play_clocked(lane.project, lane, frozenset([test_id.partition("::")[0]]))
+    ways = [
+        (*above, node) for node, above in played.root.walk() if (node.name, node.place) == (runner.name, runner.place)
+    ]
+    words = [word.data for word in runner.argv]
+    way = next((way for way in ways if [word.data for word in way[-1].argv] == words), ways[0] if ways else ())
+    tests = [node for node, _ in way[-1].walk() if node.name == test_id and node.limit] if way else []
+    limits = [node.limit for node in way if node.limit and not (tests and node.limit.per_test)]
+    return [*limits, *(test.limit for test in tests[:1] if test.limit)]

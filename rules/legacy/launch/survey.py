@@ -4,12 +4,10 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from rules.core.marks import NO_MARKS
 from rules.core.place import Place
 from rules.legacy.launch.machine import outlining
-from rules.model.shell.calls import call
 from rules.model.shell.files import shebang_options
-from rules.model.shell.interpreter import OutOfFuelError, Shell
+from rules.model.shell.interpreter import Shell
 from rules.model.shell.record import Assignment, Calculation, Loop, Record
 from rules.model.shell.run import Inline, follow, start_inline, start_script
 from rules.model.shell.surveying import call_the_rest

@@ -10,7 +10,7 @@ from rules.legacy.suites.coverage import Run, blind_spots_of, coverage_of, runs_
 from rules.legacy.suites.model import Test
 from rules.legacy.suites.reach import answer_of
 from rules.legacy.suites.selection import Answer, Obstacle
-from rules.model.world.tree import Kind, Limit, Node
+from rules.model.world.tree import Kind, Node
 from rules.repo.project import Project
 
 
@@ -19,8 +19,6 @@ class LaneAnswer(Struct, frozen=True):
     answer: Answer
     run: Run | None = None
     cases: int | None = None
-    limits: tuple[Limit, ...] = ()
-    """Outermost first."""
 
     @property
     def chain(self) -> list[Node]:
@@ -83,6 +81,4 @@ def _with_figures(chance: LaneAnswer, test: Test) -> LaneAnswer:
     if run is None or chance.answer.selected is False:
         return chance
     count = run.selection.count_of(test)
-    limits = [node.limit for node in (*run.above, run.node) if node.limit and not node.limit.per_test]
-    own = test.timeout or run.selection.timeout
-    return LaneAnswer(chance.lane, chance.answer, run, count.data if count else None, (*limits, *filter(None, [own])))
+    return LaneAnswer(chance.lane, chance.answer, run, count.data if count else None)
