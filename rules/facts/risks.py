@@ -14,6 +14,7 @@ _BLOCK = regex(r"(?m)^(?:@.*\n(?:[ \t)].*\n)*)*\S.*\n?(?:(?:[ \t)\]}].*|(?:excep
 _BOUND = regex(r"(?m)^(?:async )?(?:def|class) (\w+)|name=[\"'](\w+)")
 _ASSIGNED = regex(r"(\w+)(?::[^=\n]+)? =|\bimport (\w+)|\bas (\w+)|^\s*def (\w+)", re.MULTILINE)
 _PLUGINS = regex(r"pytest_plugins\b[^=]*=([^\]\)]*)")
+_ACTS_ON_ALL = regex(r"(?m)^pytestmark|^@.*autouse|^def (pytest_|set_?up)|^\S.*importorskip|^(try|with|if|for)\b")
 _EVERYTHING = "*"
 _DEPTH = 3
 
@@ -50,3 +51,33 @@ def _offered_by(block: str, text: str) -> set[str]:
     if any(name.startswith("pytest_") for name in defined):  # hooks know tests by their marks and parameters
         return set(re.findall(r"[\"'](\w+)[\"']", text)) | ({_EVERYTHING} if "skip" in block else set())
     return defined or {"".join(groups) for groups in _ASSIGNED.findall(block)}
+
+
+def affected_names(project: Project, base: Project, path: str) -> frozenset[str] | None:
+    """The file's top-level names whose code the change edits, or that use such a one. None where that may be any."""
+    now, then = (_BLOCK.findall(f"{tree.text(path, needed=False) or ''}\n") for tree in (project, base))
+    edited = {block.strip() for block in now} ^ {block.strip() for block in then}
+    pending = [block for block in edited if not block.startswith("#")]
+    left = {block.strip(): set(re.findall(r"\w+", block)) for block in now if block.strip() not in edited}
+    names: set[str] = set()
+    for block in pending:
+        defined = {"".join(groups) for groups in _BOUND.findall(block)}
+        bound = defined or {"".join(groups) for groups in _ASSIGNED.findall(block)}
+        if re.match("import |from ", block):
+            bound = set(re.findall(r"\w+", block.partition("import")[2])) - _imported_in(now, then)
+        elif not bound or _ACTS_ON_ALL.search(block):
+            return None
+        names |= bound
+        users = [other for other, words in left.items() if words & bound]
+        pending += users
+        left = {other: words for other, words in left.items() if other not in users}
+    return frozenset(names)
+
+
+def _imported_in(now: list[str], then: list[str]) -> set[str]:
+    """The names that both versions import."""
+    first, second = (
+        {word for block in blocks if re.match("import |from ", block) for word in re.findall(r"\w+", block)}
+        for blocks in (now, then)
+    )
+    return first & second

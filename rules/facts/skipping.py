@@ -67,7 +67,7 @@ def losses(stage: Stage, attempt: Attempt) -> list[Loss]:
         return list(_of_lane(stage, attempt, faulty))
     if _is_red(stage.healthy, faulty, attempt.fault):
         return []
-    found = _merged([*_of_trials(stage, attempt, faulty), *_of_gates(stage.healthy, attempt, faulty)])
+    found = _merged([*_of_trials(stage, attempt, faulty), *_of_gates(stage, attempt, faulty)])
     is_sure = any(not loss.rests_on for loss in found)
     return [] if is_sure and _lanes_notice(stage, attempt) else found
 
@@ -225,11 +225,11 @@ def _in_doubt(attempt: Attempt, faulty: Played, usual: list[Trial], now: list[Tr
             yield Loss(loss.harm, loss.place, loss.symbol, loss.trace, loss.names, rests_on=gaps_in(marks)[-1:])
 
 
-def _of_gates(healthy: Played, attempt: Attempt, faulty: Played) -> Iterator[Loss]:
+def _of_gates(stage: Stage, attempt: Attempt, faulty: Played) -> Iterator[Loss]:
     """A harness's marks, where no test that uses them is at hand."""
-    if any(trial.kind == "test" for trial in healthy.all_seen(Trial)):
+    if stage.only is not None or any(trial.kind == "test" for trial in stage.healthy.all_seen(Trial)):
         return
-    usual = {gate.place: gate for gate in healthy.all_seen(Gate)}
+    usual = {gate.place: gate for gate in stage.healthy.all_seen(Gate)}
     for gate in faulty.all_seen(Gate):
         before = usual.get(gate.place)
         is_question = attempt.act in (Act.CALL, Act.IMPORT) and before is not None and before.holds is None
@@ -251,7 +251,9 @@ def _loss(
     rows = rows or trace_in(faulty.all_seen(Happening))
     caught = next((row for row in reversed(rows) if isinstance(row, Caught)), None)
     decided = next((row for row in rows if isinstance(row, Decided)), None)
-    if caught:
+    if attempt.act is Act.SERVER and end and end.place:  # polling for it is no fault
+        place, symbol, caught = end.place, end.symbol, None
+    elif caught:
         place, symbol = caught.place, caught.symbol
     elif decided and attempt.act is not Act.PROBE:
         place, symbol = decided.place, decided.symbol

@@ -15,7 +15,7 @@ from rules.core.regex import regex
 from rules.core.values import HOLE
 from rules.facts.lanes import TEST_RUNNERS, Lane, all_lanes, lanes_in
 from rules.facts.plays import Played, play_lane, play_launches
-from rules.facts.risks import is_worth_playing
+from rules.facts.risks import affected_names, is_worth_playing
 from rules.facts.scenes import STEPS_FOR_EVERY_ROW, may_steer_a_launch
 from rules.facts.view import View
 from rules.model.machine import new_context
@@ -53,6 +53,8 @@ class Stage(Struct, frozen=True, dict=True):
     wanted: frozenset[str] = frozenset()
     """For a lane: the test files that it enters."""
     switches: frozenset[str] = frozenset()
+    only: frozenset[str] | None = None
+    """For a test file: the top-level names that are worth running."""
     any_caller: bool = False
     """For a script that is started by hand: any of its switches may be set."""
 
@@ -67,7 +69,7 @@ class Stage(Struct, frozen=True, dict=True):
         context.play.switches = self.switches
         context.play.usual_failures = self.healthy.failures if fault else frozenset()
         if self.way is Way.TESTS:
-            outcome = run_alone(context, self.path, test)
+            outcome = run_alone(context, self.path, test, self.only)
         else:
             argv = [Text("python"), Text(self.path), Text(HOLE, marks=frozenset([MANY]))]
             outcome = context.play.spawn(argv, Place.at(self.path, 1), context)
@@ -89,7 +91,11 @@ def _stages(project: Project, focus: frozenset[str] | None, base: Project | None
     helpers = [path for path in view.harness_files(".py") if focus is not None and not roles.is_test_module(path)]
     used = ((path, user) for path in helpers for user in project.derived(users_of, path))
     users = [user for path, user in used if path in paths or is_worth_playing(project, user)]
-    stages = [stage for path in dict.fromkeys((*paths, *users)) for stage in python_stages(project, path)]
+    stages: list[Stage] = []
+    for path in dict.fromkeys((*paths, *users)):
+        is_edited = base is not None and path in base and roles.is_test_module(path) and path not in users
+        only = affected_names(project, base, path) if base and is_edited else None
+        stages += python_stages(project, path, only) if only is None or only else ()
     for stage in (stage for stage in stages if stage.path in paths):
         for exhausted in stage.healthy.all_seen(Exhausted):
             if view.concerns([exhausted.gap.place.path]):
@@ -116,7 +122,7 @@ def _lane_stage(project: Project, lane: Lane) -> Stage:
     return replace(stage, any_caller=True) if is_shut else stage
 
 
-def python_stages(project: Project, path: str) -> list[Stage]:
+def python_stages(project: Project, path: str, only: frozenset[str] | None = None) -> list[Stage]:
     text = project.text(path, needed=False) or ""
     has_tests = bool(_HAS_TESTS.search(text))
     is_script = not roles.is_benchmark(path) or "exit(" in text
@@ -126,12 +132,12 @@ def python_stages(project: Project, path: str) -> list[Stage]:
     ways = [Way.TESTS] * (has_tests or "__main__" not in text) + [Way.SCRIPT] * (
         is_script or (roles.is_test_module(path) and not has_tests)
     )
-    return [project.derived(_opened, way, path) for way in ways]
+    return [project.derived(_opened, way, path, only) for way in ways]
 
 
-def _opened(project: Project, way: Way, path: str) -> Stage:
+def _opened(project: Project, way: Way, path: str, only: frozenset[str] | None) -> Stage:
     """Whoever means to run an opt-in suite sets its switches."""
-    stage = Stage(project, way, path)
+    stage = Stage(project, way, path, only=only)
     for _ in range(_GATES_IN_A_ROW):
         shut = (trial for trial in stage.healthy.all_seen(Trial) if not trial.may(Result.PASSED))
         marks = (mark for trial in shut for ending in trial.endings for mark in ending.marks)

@@ -31,6 +31,7 @@ from rules.model.python.survey import is_generator, parameter_names
 from rules.model.python.values import (
     NONE,
     SCALARS,
+    TRUE,
     Either,
     Many,
     Unknown,
@@ -103,6 +104,8 @@ def _call_native(it: Walker, native: Native, arguments: Arguments) -> Val:
 
 def call_unknown(it: Walker, callee: Val, arguments: Arguments) -> Val:
     data: Unknown = callee.data
+    if it.has_devices and effects.asks_for_a_device(data.name) and not it.guards:
+        return TRUE
     it.unknown_calls += not data.name.startswith(("logging.", "warnings.", "str."))
     gaps = gaps_in(callee.marks)
     if data.name and not data.name.startswith("str.") and "()" not in data.name:

@@ -42,6 +42,10 @@ def result_kind(name: str) -> type | None:
     return _RESULT_KINDS.get(name)
 
 
+def asks_for_a_device(name: str) -> bool:
+    return name in ("torch.cuda.is_available", "torch.accelerator.is_available", "cupy.cuda.is_available")
+
+
 def wraps(name: str) -> bool:
     """Whether the result stands for the function that it is given."""
     return name in _WRAPPERS

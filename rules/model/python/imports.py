@@ -179,6 +179,8 @@ def _is_in_large_package(project: Project, folder: str) -> bool:
     while folder:
         top = folder if f"{folder}/__init__.py" in project else top
         folder = posixpath.dirname(folder)
+    if top and posixpath.basename(posixpath.dirname(top)) not in ("", "src", "python"):
+        top = posixpath.dirname(top)  # a namespace package
     return top is not None and sum(path.endswith(".py") for path in project.below(top)) > _FILES_OF_LARGE_PACKAGE
 
 

@@ -32,6 +32,7 @@ from rules.model.python.walker import MAX_ITEMS, Walker
 Body = Callable[[Val], Val | None]
 _STEPS_OF_IDLE_LOOP = 150_000
 _STEPS_OF_VAGUE_LOOP = 3_000
+_STEPS_IN_HASTE = 200
 _VAGUE_ROUNDS = 2
 _MAX_REHEARSALS = 4
 
@@ -57,6 +58,8 @@ class Progress:
         self._rounds += 1
         spent = self._steps - it.steps
         is_vague = self._rounds > _VAGUE_ROUNDS and it.unknown_calls - self._vague >= self._rounds - 1
+        if it.is_hasty and self._rounds > _VAGUE_ROUNDS and spent > _STEPS_IN_HASTE:
+            return True
         return spent > (_STEPS_OF_VAGUE_LOOP if is_vague else _STEPS_OF_IDLE_LOOP)
 
 

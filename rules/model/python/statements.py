@@ -109,7 +109,7 @@ def decided(it: Walker, holds: Val, test: ast.expr) -> Marks:
 def check(it: Walker, condition: Val) -> Val:
     """A check that is unknown is taken to hold, unless the fault, a notice or a handler bears on it."""
     holds = resolved(it.truth(condition))
-    it.work.append(it.place)
+    it.work += [] if holds.data is False else [it.place]
     goes_on_working(it)
     matters = it.is_consequence(holds.marks) or bool(it.said.content)
     if type(holds.data) is Either and not matters and (it.play.healthy or not it.guards):

@@ -86,6 +86,10 @@ class Walker(Paths, ABC):
         self.work: list[object] = []
         """The checks, by their places, and the launches that any path has reached."""
         self.idle_calls: Counter[ast.AST] = Counter()
+        self.has_devices = False
+        """A healthy suite runs where it is meant to."""
+        self.is_hasty = False
+        """The code has proved too long, so each loop of the repository's is taken as unknown after a few rounds."""
         self.entered: set[ast.AST] = set()
         self.patterns: set[tuple[str, int]] = set()
         """The regular expressions that it has paid for."""

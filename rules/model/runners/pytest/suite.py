@@ -25,6 +25,7 @@ from rules.model.world.tree import Kind, Limit, Node
 
 SESSION = "_pytest.session"
 STEPS_OF_TEST = 300_000
+_STEPS_OF_HEALTHY_TEST = 60_000
 _CASES_COLLECTED = 32
 _CASES_WHEN_HEALTHY = 8
 _CASES_TRIED_SINGLY = 2
@@ -54,6 +55,8 @@ class Suite:
         """For each test that sets none of its own."""
         self.reruns = Value(0)
         """Likewise."""
+        self.only: frozenset[str] | None = None
+        """The top-level names to collect."""
         self._kept = it.new_dict({})
 
     def session(self, name: str, *arguments: Val) -> Val:
@@ -65,6 +68,8 @@ class Suite:
         layers = [self.session("fixtures_of", one) for one in (holder, *plugins)] if self.of_pytest else []
         path = it.call(it.library("pathlib", "Path"), Val(f"{ROOT}/{module.path}"))
         for found in tests_of(module, self.configuration, of_pytest=self.of_pytest):
+            if self.only is not None and found.names[0] not in self.only:
+                continue
             name = "::".join((module.path, *found.names))
             node_id = name.removeprefix(f"{self.configuration.root}/")
             where = Val((self.config, holder, path, Val(tuple(plugins)), Val(node_id)))
@@ -208,7 +213,10 @@ class Suite:
         it = self.it
         before = it.control, it.struck, len(it.play.seen)
         it.work, it.escapes, it.wavers = [], [], False
-        ends = ends_within(it, STEPS_OF_TEST, action)
+        ends = ends_within(it, _STEPS_OF_HEALTHY_TEST if it.play.healthy else STEPS_OF_TEST, action)
+        if ends is None and it.play.healthy:
+            it.is_hasty = True
+            ends, it.is_hasty = ends_within(it, STEPS_OF_TEST, action), False
         if ends is None:
             gap = Gap(place, f"`{name.rpartition('::')[2]}` is {TOO_LONG}")
             it.play.seen.append(Exhausted(gap))
