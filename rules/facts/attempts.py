@@ -104,6 +104,8 @@ def _programs(stage: Stage) -> Iterator[Attempt]:
         act, gap = _act_of(project, node, played.root, by_python.get(node))
         if act is Act.LAUNCH and node not in by_python and not _is_beside_an_exit(project, node.place):
             continue
+        if act in (Act.LAUNCH, Act.SERVER) and node in by_python and not _is_on_stage(stage, node.place):
+            continue
         if act and (node.place, node.name) not in tried:
             tried.add((node.place, node.name))
             name = short_form(node) if node.name in ("python", "bash", "sh") else node.name
@@ -163,9 +165,20 @@ def _imports(stage: Stage) -> Iterator[Attempt]:
     imports, tried = stage.healthy.all_seen(Import), set[str]()
     for one in imports:
         is_guarded = one.guarded or (not one.place.path.endswith(".py") and _only_imports(stage, one.place))
-        if one.own and is_guarded and one.module not in tried and (name := guard_of(stage.project, one, imports)):
+        if (
+            one.own
+            and is_guarded
+            and _is_on_stage(stage, one.place)
+            and one.module not in tried
+            and (name := guard_of(stage.project, one, imports))
+        ):
             tried.add(one.module)
             yield Attempt(Act.IMPORT, one.module, one.place, ImportFault(what=f"import {name} fails", module=name))
+
+
+def _is_on_stage(stage: Stage, place: Place) -> bool:
+    """A fallback inside the library under test is that library's own affair."""
+    return stage.lane is not None or stage.project.is_harness(place.path)
 
 
 def _only_imports(stage: Stage, place: Place) -> bool:
@@ -182,6 +195,8 @@ def _calls(stage: Stage) -> Iterator[Attempt]:
     for call in played.all_seen(GuardedCall):
         act = _act_of_call(project, call, imports)
         guard = call.guards[-1].place
+        if not any(_is_on_stage(stage, one.place) for one in call.guards):
+            continue
         if act is None or (act is Act.CALL and counts.get(guard, 0) >= _CALLS_FOR_EACH_GUARD):
             continue
         counts[guard] = counts.get(guard, 0) + 1

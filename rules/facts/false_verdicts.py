@@ -15,9 +15,10 @@ from rules.facts.view import View
 
 def false_verdicts(view: View) -> Iterator[Verdict]:
     sources, scripts = launchers.native_sources(view), launchers.suspect_scripts(view)
-    wider = _with_launchers(view, launchers.launchers_of(view, sources, scripts), scripts)
+    named_by = launchers.launchers_of(view, sources, scripts)
+    wider = _with_launchers(view, named_by, scripts)
     found = list(ctest_verdicts(view, [*sources, *scripts]))
-    for stage in stages_in(wider):
+    for stage in stages_in(wider, named_by):
         found += test_verdicts(stage) if stage.way is Way.TESTS else ()
     for stage in lane_stages(wider, scripts):
         found += lane_verdicts(wider, stage, scripts)

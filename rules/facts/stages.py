@@ -80,11 +80,14 @@ class Stage(Struct, frozen=True, dict=True):
         return self.play()
 
 
-def stages_in(view: View) -> list[Stage]:
-    return view.project.derived(_stages, view.focus, view.base)
+def stages_in(view: View, whole: Sequence[str] = ()) -> list[Stage]:
+    """Of an edited test file only the affected tests are run, unless it is one of `whole`."""
+    return view.project.derived(_stages, view.focus, view.base, tuple(whole))
 
 
-def _stages(project: Project, focus: frozenset[str] | None, base: Project | None) -> list[Stage]:
+def _stages(
+    project: Project, focus: frozenset[str] | None, base: Project | None, whole: tuple[str, ...]
+) -> list[Stage]:
     view = View(project, focus, base=base)
     paths = [path for path in view.harness_files(".py") if is_worth_playing(project, path)]
     paths = [path for path in paths if project.parsed(path, Source)]
@@ -93,7 +96,7 @@ def _stages(project: Project, focus: frozenset[str] | None, base: Project | None
     users = [user for path, user in used if path in paths or is_worth_playing(project, user)]
     stages: list[Stage] = []
     for path in dict.fromkeys((*paths, *users)):
-        is_edited = base is not None and path in base and roles.is_test_module(path) and path not in users
+        is_edited = base is not None and path in base and roles.is_test_module(path) and path not in (*users, *whole)
         only = affected_names(project, base, path) if base and is_edited else None
         stages += python_stages(project, path, only) if only is None or only else ()
     for stage in (stage for stage in stages if stage.path in paths):

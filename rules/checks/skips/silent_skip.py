@@ -16,7 +16,8 @@ from rules.facts.stages import Stage, lane_stages, stages_in
 from rules.facts.strict_probes import strict_probes
 from rules.facts.view import View
 
-_MAX_ATTEMPTS = 24
+_MIN_ATTEMPTS, _MAX_ATTEMPTS = 4, 24
+_STEPS_OF_ATTEMPTS = 12_000
 _BLAMES_THE_NETWORK = regex(r"(?i)\b(download|fetch|offline|internet|network (access|error|unavail))")
 _NOUNS = {
     Act.PROBE: "the GPU probe {}",
@@ -52,7 +53,12 @@ def sites(view: View) -> Iterator[tuple[Stage, Attempt]]:
         )
         attempts = [] if is_by_hand else attempts_in(stage)
         attempts.sort(key=lambda attempt: not view.concerns([attempt.place.path]))
-        yield from ((stage, attempt) for attempt in attempts[:_MAX_ATTEMPTS])
+        yield from ((stage, attempt) for attempt in attempts[: _attempts_affordable(stage)])
+
+
+def _attempts_affordable(stage: Stage) -> int:
+    """Each is a play of its own. The most telling come first."""
+    return min(_MAX_ATTEMPTS, max(_MIN_ATTEMPTS, _STEPS_OF_ATTEMPTS // (1 + stage.healthy.steps)))
 
 
 def judge(site: tuple[Stage, Attempt], view: View) -> Iterator[Defect]:
@@ -179,6 +185,7 @@ RULE = Rule(
         - A call that only selects a backend or a device, or whose skip blames a download.
         - A skip that CI turns off with a variable such as `FAIL_WITHOUT_CODEC`.
         - A guard around a call or an import that three older files have too: `scan` reports those.
+        - More than 24 things that may fail in one file or lane, or 4 in a very long one: the rest are not played.
         - Tests in a folder such as `manual` or `local_tests`.
         - A handler that skips on one named error, code or message and re-raises the rest.
         - JAX's `RuntimeError` for a missing backend, and a fallback inside the library under test.
