@@ -23,7 +23,7 @@ from rules.model.world.kinds import is_test, short_form
 from rules.model.world.tree import Kind, Loss, Node
 
 _STEPS_TO_TRY_ALL = 4_000
-_STEPS_OF_SCENE = 150_000
+_STEPS_OF_SCENE = 50_000
 _FIGURE = regex(r"[\d.]+[smh]?")
 _PYTHON = ("python", "pytest")
 

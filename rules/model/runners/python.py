@@ -205,6 +205,9 @@ def _is_beside_the_point(context: Context, path: str) -> bool:
         return True
     if roles.is_ci(path):
         return False
+    own = project.text(path, needed=False) or ""
+    if "unittest.main()" in own and "pytest.main" not in own:
+        return True  # it ends as its tests do, and they are played by themselves
     in_package = any(f"{folder}/__init__.py" in project for folder in (posixpath.dirname(path), path.partition("/")[0]))
     is_work = in_package or roles.is_benchmark(path) or is_named_as_test(path)
     return (is_work or (roles.is_test(path) and not play.strikes)) and TOP_LEVEL not in launching_names(project, path)
