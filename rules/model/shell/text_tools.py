@@ -51,7 +51,7 @@ def run_tool(shell: "Shell", run: Run) -> Status:
         given |= marks_of(state.stdin or ()) | state.silence
     given -= {streams.NO_LINE, streams.UNENDED}
     found = _print(shell, run, given)
-    is_filter = found is None and any(re.fullmatch(r"-\w*v\w*", arg.data) for arg in args)
+    is_filter = found is None and run.name.endswith("grep") and any(re.fullmatch(r"-\w*v\w*", arg.data) for arg in args)
     if run.name in _JUDGES and not is_filter:
         is_search = run.name.endswith("grep") or any(re.fullmatch(r"-\w*e\w*", arg.data) for arg in args)
         outcome = found if is_search or found is None else True

@@ -154,3 +154,8 @@ def test_ctest_judges_by_a_tests_properties(properties, code, says, skipped, col
         "ctest --test-dir build", {"CMakeLists.txt": cmake}, failing("job", code=code, prints=(says,))
     )
     assert ([result.skipped for result in played.all_seen(CTestResult)], played.colour) == ([skipped], colour)
+
+
+def test_an_awk_program_that_is_not_worked_out_may_go_either_way():
+    status = command_played("awk -v rate=$RATE 'BEGIN { exit (rate >= 80) }'", {}).status
+    assert (status.may_pass, status.may_fail) == (True, True)

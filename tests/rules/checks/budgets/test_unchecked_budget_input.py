@@ -74,7 +74,8 @@ def test_python_that_counts_a_listing(listing, guard, count):
 
 
 LISTING = (
-    'import pytest, subprocess\nout = subprocess.run(["./a", "--list"], capture_output=True{}).stdout\nn = len(out.split())\n{}'
+    'import pytest, subprocess\nout = subprocess.run(["./a", "--list"], capture_output=True{}).stdout'
+    "\nn = len(out.split())\n{}"
     "@pytest.mark.timeout(60 + n * 60)\ndef test_all():\n    pass\n"
 )
 
