@@ -186,7 +186,9 @@ def _is_work(context: Context, path: str) -> bool:
     """It is itself the test, or it computes on a device for one: what it prints and returns is unknown anyway."""
     text = context.project.text(path, needed=False) or ""
     is_unasked = context.play.launches_only or (bool(context.play.wanted) and not context.play.timed)
-    if is_unasked and roles.is_test_module(path):
+    starts_others = context.play.launches_only and "unittest.main()" not in text
+    starts_others = starts_others and TOP_LEVEL in launching_names(context.project, path)
+    if is_unasked and roles.is_test_module(path) and not starts_others:
         return True
     is_heavy = len(text) > _LONGEST_PROBE and bool(
         _FRAMEWORK.search(text) or is_in_large_package(context.project, path)
