@@ -13,8 +13,9 @@ from rules.core.place import Place
 from rules.core.regex import regex
 from rules.facts.lanes import TEST_RUNNERS, Lane, all_lanes, lanes_in
 from rules.facts.leanings import helpers_of, is_test_file, tests_leaning_on
-from rules.facts.plays import Played, play_clocked, play_clocked_test
+from rules.facts.plays import Played, play_clocked, play_clocked_test, play_launches
 from rules.facts.view import View
+from rules.model.python.launching import launching_names
 from rules.model.python.record import Offer
 from rules.model.shell.record import Record
 from rules.model.world.context import FUEL
@@ -22,6 +23,7 @@ from rules.model.world.tree import Node
 from rules.repo.project import Project
 
 _TIME_WORDS = ("timeout", "TIMEOUT", "Timeout", "--time", "#SBATCH", "--max-", "--deadline", "srun", "salloc")
+_FIXTURE = regex(r"(?s)@[\w.]*fixture\b.{0,200}?def \w+\(")
 _SETS_CAP = regex(r"(?i)timeout")
 _LAUNCHES = regex(r"subprocess|os\.system|mark\.timeout|time\.sleep")
 _CONFIGURATIONS = ("pytest.ini", "pyproject.toml", "setup.cfg", "tox.ini", "CMakeLists.txt", ".cmake")
@@ -158,7 +160,26 @@ def _timed_among(project: Project, tests: list[str]) -> list[str]:
 
 def _is_timed(project: Project, test: str) -> bool:
     texts = [project.text(path, needed=False) or "" for path in helpers_of(project, test)]
-    return any(map(_LAUNCHES.search, texts)) and any(map(_SETS_CAP.search, texts))
+    if not (any(map(_LAUNCHES.search, texts)) and any(map(_SETS_CAP.search, texts))):
+        return False
+    own = project.text(test, needed=False) or ""
+    return bool(_SETS_CAP.search(own) or launching_names(project, test)) or any(
+        _serves(project, helper, own) for helper in helpers_of(project, test) if helper != test
+    )
+
+
+def _serves(project: Project, helper: str, test: str) -> bool:
+    """Whether a fixture or an inherited method of the helper may launch for this test, which need not call it."""
+    names, text = launching_names(project, helper), project.text(helper, needed=False) or ""
+    if any(name.lower().startswith(("test", "setup", "teardown")) for name in names):
+        return True
+    return "fixture" in text and any(
+        name in test or "autouse" in text for name in names if f"def {name}(" in _fixtures(text)
+    )
+
+
+def _fixtures(text: str) -> str:
+    return "".join(_FIXTURE.findall(text))
 
 
 def _timed_tests_in(view: View) -> list[str]:
@@ -189,7 +210,7 @@ def _users_of_removed(view: View) -> list[str]:
 
 
 def _selects_any(lane: Lane, tests: frozenset[str]) -> bool:
-    offers = play_clocked(lane.project, lane, frozenset()).all_seen(Offer)
+    offers = play_launches(lane.project, lane).all_seen(Offer)
     return any(offer.files(tests) for offer in offers)
 
 

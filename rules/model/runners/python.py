@@ -99,7 +99,7 @@ def _run_file(
     context.note(path)
     if (
         context.play.timed
-        and _is_under_test(context)
+        and (_is_under_test(context) or roles.is_test_module(path))
         and "timeout" not in (context.project.text(path, needed=False) or "")
     ):
         return unknown_program(node, context)
