@@ -25,6 +25,7 @@ from rules.model.world.faults import Fault
 from rules.model.world.kinds import is_test, is_workload, short_form
 from rules.model.world.tree import Node
 
+_READS_A_SETTING = regex(r"environ|getenv|getoption")
 _COUNTS = regex(r"(?i)wc -l|grep -\w*c|count|echo \"?0|=0\b|:-0|mapfile|readarray|len\(")
 
 
@@ -83,6 +84,10 @@ def _is_red(healthy: Played, faulty: Played, fault: Fault) -> bool:
 
 def _lanes_notice(stage: Stage, attempt: Attempt) -> bool:
     """Whether every lane that runs the file turns red on the fault or runs the tests anyway, by a step or setting."""
+    if attempt.test and not any(
+        _READS_A_SETTING.search(stage.project.text(path) or "") for path in (stage.path, attempt.place.path)
+    ):
+        return False  # one test's own fault is the same in every lane
     lanes = [lane for lane in lanes_running(stage) if lane.healthy.colour is Colour.GREEN]
     return bool(lanes) and all(_notices(lane, attempt) for lane in lanes)
 
@@ -227,7 +232,7 @@ def _in_doubt(attempt: Attempt, faulty: Played, usual: list[Trial], now: list[Tr
 
 def _of_gates(stage: Stage, attempt: Attempt, faulty: Played) -> Iterator[Loss]:
     """A harness's marks, where no test that uses them is at hand."""
-    if stage.only is not None or any(trial.kind == "test" for trial in stage.healthy.all_seen(Trial)):
+    if stage.affected is not None or any(trial.kind == "test" for trial in stage.healthy.all_seen(Trial)):
         return
     usual = {gate.place: gate for gate in stage.healthy.all_seen(Gate)}
     for gate in faulty.all_seen(Gate):

@@ -15,7 +15,7 @@ from rules.core.regex import regex
 from rules.core.values import HOLE
 from rules.facts.lanes import TEST_RUNNERS, Lane, all_lanes, lanes_in
 from rules.facts.plays import Played, play_lane, play_launches
-from rules.facts.risks import affected_names, is_worth_playing
+from rules.facts.risks import affected_names, is_worth_playing, telling_names
 from rules.facts.scenes import STEPS_FOR_EVERY_ROW, may_steer_a_launch
 from rules.facts.view import View
 from rules.model.machine import new_context
@@ -31,7 +31,7 @@ from rules.syntax.python.source import Source
 
 _MAX_USERS = 6
 _MAX_CANDIDATES = 200
-_MAX_LANES = 4
+_MAX_LANES = 3
 _GATES_IN_A_ROW = 2
 _DEFINED = regex(r"(?m)^(?:(?:def|class) )?([A-Za-z]\w{3,})(?= ?[(=:])")
 _RUNS_AS_SCRIPT = regex(r"__main__|\bexit\(|SystemExit")
@@ -54,7 +54,9 @@ class Stage(Struct, frozen=True, dict=True):
     """For a lane: the test files that it enters."""
     switches: frozenset[str] = frozenset()
     only: frozenset[str] | None = None
-    """For a test file: the top-level names that are worth running."""
+    """For a test file: the top-level names that are run."""
+    affected: frozenset[str] | None = None
+    """Those that the change bears on. `only` may leave out the ones that would show nothing new."""
     any_caller: bool = False
     """For a script that is started by hand: any of its switches may be set."""
 
@@ -74,6 +76,12 @@ class Stage(Struct, frozen=True, dict=True):
             argv = [Text("python"), Text(self.path), Text(HOLE, marks=frozenset([MANY]))]
             outcome = context.play.spawn(argv, Place.at(self.path, 1), context)
         return Played(outcome.node, outcome.status, context.play, FUEL - context.play.fuel, outcome.written)
+
+    def widened(self) -> "Stage":
+        """With all affected tests, for a fault that is not one test's own."""
+        if self.only == self.affected:
+            return self
+        return self.project.derived(_opened, self.way, self.path, self.affected, self.affected)
 
     @cached_property
     def healthy(self) -> Played:
@@ -98,7 +106,8 @@ def _stages(
     for path in dict.fromkeys((*paths, *users)):
         is_edited = base is not None and path in base and roles.is_test_module(path) and path not in (*users, *whole)
         only = affected_names(project, base, path) if base and is_edited else None
-        stages += python_stages(project, path, only) if only is None or only else ()
+        if only is None or only:
+            stages += python_stages(project, path, only)
     for stage in (stage for stage in stages if stage.path in paths):
         for exhausted in stage.healthy.all_seen(Exhausted):
             if view.concerns([exhausted.gap.place.path]):
@@ -135,12 +144,16 @@ def python_stages(project: Project, path: str, only: frozenset[str] | None = Non
     ways = [Way.TESTS] * (has_tests or "__main__" not in text) + [Way.SCRIPT] * (
         is_script or (roles.is_test_module(path) and not has_tests)
     )
-    return [project.derived(_opened, way, path, only) for way in ways]
+    is_suite = roles.is_test_module(path) and "def test" in text
+    telling = telling_names(project, path, only) if is_suite else only
+    return [project.derived(_opened, way, path, telling if way is Way.TESTS else only, only) for way in ways]
 
 
-def _opened(project: Project, way: Way, path: str, only: frozenset[str] | None) -> Stage:
+def _opened(
+    project: Project, way: Way, path: str, only: frozenset[str] | None, affected: frozenset[str] | None
+) -> Stage:
     """Whoever means to run an opt-in suite sets its switches."""
-    stage = Stage(project, way, path, only=only)
+    stage = Stage(project, way, path, only=only, affected=affected)
     for _ in range(_GATES_IN_A_ROW):
         shut = (trial for trial in stage.healthy.all_seen(Trial) if not trial.may(Result.PASSED))
         marks = (mark for trial in shut for ending in trial.endings for mark in ending.marks)

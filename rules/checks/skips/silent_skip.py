@@ -52,6 +52,9 @@ def sites(view: View) -> Iterator[tuple[Stage, Attempt]]:
             and not roles.is_ci(stage.path)
         )
         attempts = [] if is_by_hand else attempts_in(stage)
+        if any(not attempt.test for attempt in attempts):
+            stage = stage.widened()
+            attempts = attempts_in(stage)
         attempts.sort(key=lambda attempt: not view.concerns([attempt.place.path]))
         yield from ((stage, attempt) for attempt in attempts[: _attempts_affordable(stage)])
 
