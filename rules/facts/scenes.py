@@ -1,13 +1,17 @@
 """What to play for a view: the lanes that it concerns, the scripts that none of them launches, and its test files."""
 
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from msgspec import Struct
 
 from rules.core import roles
+from rules.core.finding import Undecided
+from rules.core.marks import Gap
 from rules.core.place import Place
+from rules.core.prose import counted
 from rules.core.regex import regex
 from rules.facts.lanes import Lane, lanes_in
 from rules.facts.plays import Played, play_command, play_launches
@@ -22,6 +26,7 @@ from rules.syntax.python.source import Source
 _PYTHON_RUNNER = regex(r"(^|/)(run[-_]?\w*(tests?|suites?)\w*|\w*test_?runner)\.py$")
 _TEST_FILE = regex(r"(^|/)(test_[^/]*|[^/]*_test)\.py$")
 _MAX_USERS = 3
+_STEPS_OF_REVIEW = 16_000
 STEPS_FOR_EVERY_ROW = 40_000
 """After this many in all, only one row of each job's matrix is played."""
 
@@ -62,12 +67,36 @@ def _tests_played(project: Project, path: str, tests: tuple[str, ...], fault: Fa
 
 
 def scenes_in(view: View) -> list[Scene]:
-    return view.project.derived(_scenes, view.focus, view.base)
+    return view.project.derived(_scenes, view.focus, view.base)[0]
 
 
-def _scenes(project: Project, focus: frozenset[str] | None, base: Project | None) -> list[Scene]:
-    view = View(project, focus, base=base)
-    scenes = list(_lane_scenes(view))
+def left_unplayed(view: View) -> Iterator[Undecided]:
+    """Says where a change concerns more lanes or test files than one review has steps for."""
+    if left := view.project.derived(_scenes, view.focus, view.base)[1]:
+        place = left[0].lane.place if left[0].lane else Place.at(left[0].path, 1)
+        gap = Gap(
+            place, f"too much to follow: {counted(len(left), 'job or test file', 'jobs or test files')} from here on"
+        )
+        changed = tuple(
+            Place(path, 1, len(view.project.lines(path, needed=False)) + 1) for path in view.files[:_MAX_USERS]
+        )
+        yield Undecided(reason=gap.reason, gaps=(gap,), places=changed)
+
+
+def _within_steps(view: View, scenes: Iterable[Scene], left: list[Scene]) -> list[Scene]:
+    kept, steps = [], 0
+    for scene in scenes:
+        if view.focus is not None and steps > _STEPS_OF_REVIEW:
+            left.append(scene)
+        else:
+            kept.append(scene)
+            steps += scene.play().steps
+    return kept
+
+
+def _scenes(project: Project, focus: frozenset[str] | None, base: Project | None) -> tuple[list[Scene], list[Scene]]:
+    view, left = View(project, focus, base=base), list[Scene]()
+    scenes = _within_steps(view, _lane_scenes(view), left)
     launched = {node.place.path for scene in scenes for node, _ in scene.play().root.walk()}
     runners = [
         path for path in view.harness_files(".py") if _PYTHON_RUNNER.search(path) and launching_names(project, path)
@@ -79,17 +108,22 @@ def _scenes(project: Project, focus: frozenset[str] | None, base: Project | None
     named = dict.fromkeys((*scripts_affected(view), *(reached if focus is not None else ())))
     scripts = [path for path in named if path not in launched and _stands_alone(project, path)]
     scenes += [Scene(project, path) for path in (*scripts, *runners) if path not in launched]
-    return scenes + list(_launching_tests(view))
+    return scenes + _within_steps(view, _launching_tests(view), left), left
 
 
 def _lane_scenes(view: View) -> Iterator[Scene]:
-    project, steps, jobs = view.project, 0, set()
+    """One row of each job comes before any second row."""
+    project, rows = view.project, Counter[tuple[str, str]]()
     focus = view.focus and frozenset(path for path in view.focus if may_steer_a_launch(project, path))
+    ranked = []
     for lane in lanes_in(View(project, focus, base=view.base)):
-        if lane.system != "script" and ((lane.path, lane.job) not in jobs or steps < STEPS_FOR_EVERY_ROW):
-            jobs.add((lane.path, lane.job))
+        rows[lane.path, lane.job] += 1
+        ranked += [(rows[lane.path, lane.job], lane)] if lane.system != "script" else []
+    steps = 0
+    for row, lane in sorted(ranked, key=lambda pair: (pair[0], not view.concerns([pair[1].path]))):
+        if row == 1 or steps < _STEPS_OF_REVIEW // 2:
             yield (scene := Scene(project, lane.path, lane))
-            steps += scene.play().steps
+            steps += scene.play().steps if view.focus is None or steps <= _STEPS_OF_REVIEW else 0
 
 
 def may_steer_a_launch(project: Project, path: str) -> bool:

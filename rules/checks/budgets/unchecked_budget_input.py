@@ -3,11 +3,17 @@
 from collections.abc import Iterator
 
 from rules.checks.rule import Example, Rule, at_each
-from rules.core.finding import Defect, Severity
+from rules.core.finding import Defect, Severity, Undecided
 from rules.core.prose import code, figure
 from rules.core.traces import trace_text
 from rules.facts.budget_inputs import BudgetInput, budget_inputs, starved, with_validation
+from rules.facts.scenes import left_unplayed
 from rules.facts.view import View
+
+
+def check(view: View) -> Iterator[Defect | Undecided]:
+    yield from at_each(budget_inputs, judge)(view)
+    yield from left_unplayed(view)
 
 
 def judge(given: BudgetInput, view: View) -> Iterator[Defect]:
@@ -64,5 +70,5 @@ RULE = Rule(
     flagged=Example(files={"ci/ring.sh": _SCRIPT.replace("{check}", "")}, at="ci/ring.sh:3"),
     quiet=Example(files={"ci/ring.sh": _SCRIPT.replace("{check}", '\n    [[ "$cases" =~ ^[0-9]+$ ]] || exit 1')}),
     hidden=Example(files={"ci/ring.sh": _SCRIPT.replace("{check}", "").replace("sed -n", '"$READER"')}),
-    check=at_each(budget_inputs, judge),
+    check=check,
 )

@@ -10,6 +10,7 @@ from rules.core.finding import Defect, Severity, Undecided
 from rules.core.marks import Gap
 from rules.facts.failures import LostFailure, early_ends, launches_to_try, lost_failure, unfollowed
 from rules.facts.gates import gates_in
+from rules.facts.scenes import left_unplayed
 from rules.facts.view import View
 from rules.facts.zero_exits import dropped_google_results, zero_exits
 
@@ -28,6 +29,7 @@ def check(view: View) -> Iterator[Defect | Undecided]:
         yield Undecided(
             path=gap.place.path, symbol=node.symbol or None, reason=gap.reason, gaps=(gap,), places=(gap.place,)
         )
+    yield from left_unplayed(view)
     for gap in early_ends(view):
         yield Undecided(reason=gap.reason, gaps=(gap,), places=(gap.place,))
     yield from at_each(gates_in, judge_gate)(view)

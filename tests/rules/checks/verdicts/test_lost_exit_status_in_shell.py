@@ -338,3 +338,10 @@ def test_gitlab_ignores_what_runs_after_the_script():
 @pytest.mark.parametrize("launcher", ["srun -pgpu", "srun --propagate", "mpirun -genv A=1"])
 def test_a_launchers_option_does_not_take_the_test_for_its_value(launcher):
     assert places(review(workflow(f"- run: {launcher} pytest | tee log"), rule=RULE)) == [f"{WORKFLOW}:6"]
+
+
+def test_jobs_beyond_a_reviews_steps_are_named_as_not_checked():
+    jobs = "".join(f"  j{number}: {{steps: [run: bash ci/long.sh]}}\n" for number in range(6))
+    script = "for a in " + "x " * 300 + "; do\n" + "  n=$a\n" * 20 + "done\npytest\n"
+    report = review({"ci/long.sh": script}, {WORKFLOW: f"on: push\njobs:\n{jobs}"}, RULE)
+    assert (report.findings, ["too much to follow" in gap.reason for gap in report.gaps]) == ([], [True])
