@@ -16,7 +16,7 @@ from rules.facts.leanings import helpers_of, is_test_file, tests_leaning_on
 from rules.facts.plays import Played, play_clocked, play_clocked_test, play_launches
 from rules.facts.view import View
 from rules.model.python.launching import launching_names
-from rules.model.python.record import Offer
+from rules.model.python.record import Entrusted, Exhausted, Offer, Result, Trial
 from rules.model.shell.record import Record
 from rules.model.world.context import FUEL
 from rules.model.world.tree import Node
@@ -92,7 +92,12 @@ def unplayed_in(view: View) -> Iterator[Undecided]:
 def _timed_runs(project: Project, focus: frozenset[str] | None, base: Project | None) -> TimedRuns:
     view = View(project, focus, base=base)
     tests = _timed_tests_in(view)
-    found = play_timed(project, filter(_may_have_sum, _lanes_for(view, tests)))
+    found = play_timed(
+        project,
+        filter(
+            _may_have_sum, _lanes_for(view, [path for path in tests if focus is None or _spends_time(project, path)])
+        ),
+    )
     entered = {path for run in found.runs for path in run.played.play.wanted or ()}
     steps = 0
     for path in (path for path in tests if path not in entered):
@@ -102,6 +107,14 @@ def _timed_runs(project: Project, focus: frozenset[str] | None, base: Project | 
             found.runs.append(run := timed_alone(project, path))
             steps += run.played.steps
     return found
+
+
+def _spends_time(project: Project, test: str) -> bool:
+    """Whether the file by itself has a cap or may have one. If not, no lane's sum depends on it."""
+    played = timed_alone(project, test).played
+    return bool(played.all_seen(Entrusted) or played.all_seen(Exhausted) or played.root.children) or any(
+        not trial.may(Result.PASSED) for trial in played.all_seen(Trial)
+    )
 
 
 def play_timed(project: Project, lanes: Iterable[Lane]) -> TimedRuns:

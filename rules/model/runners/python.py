@@ -186,7 +186,7 @@ def _is_work(context: Context, path: str) -> bool:
     """It is itself the test, or it computes on a device for one: what it prints and returns is unknown anyway."""
     text = context.project.text(path, needed=False) or ""
     is_unasked = context.play.launches_only or bool(context.play.wanted)
-    is_unasked = "def test" in text if context.play.timed else is_unasked
+    is_unasked = ("def test" in text and "timeout=" not in text) if context.play.timed else is_unasked
     starts_others = context.play.launches_only and "unittest.main()" not in text
     starts_others = starts_others and TOP_LEVEL in launching_names(context.project, path)
     if is_unasked and roles.is_test_module(path) and not starts_others:
