@@ -79,7 +79,11 @@ def _is_red(healthy: Played, faulty: Played, fault: Fault) -> bool:
         trial.name for trial in healthy.all_seen(Trial) if not trial.may(Result.PASSED) and trial.may(Result.FAILED)
     }
     trials = (trial for trial in faulty.all_seen(Trial) if trial.kind in ("test", "file") and trial.name not in broken)
-    return any(all(ending.result is Result.FAILED for ending in trial.endings) for trial in trials)
+    for trial in (trial for trial in trials if not trial.may(Result.PASSED)):
+        endings = [ending for ending in trial.endings if fault in ending.marks] or trial.endings
+        if all(ending.result is Result.FAILED for ending in endings):
+            return True
+    return False
 
 
 def _lanes_notice(stage: Stage, attempt: Attempt) -> bool:

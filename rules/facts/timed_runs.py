@@ -11,11 +11,13 @@ from rules.core.finding import Undecided
 from rules.core.marks import Gap
 from rules.core.place import Place
 from rules.core.regex import regex
+from rules.facts.false_passes import script_of
 from rules.facts.lanes import TEST_RUNNERS, Lane, all_lanes, lanes_in
 from rules.facts.leanings import helpers_of, is_test_file, tests_leaning_on
 from rules.facts.plays import Played, play_clocked, play_clocked_test, play_launches
 from rules.facts.view import View
 from rules.model.python.launching import launching_names
+from rules.model.python.process import TOO_LONG
 from rules.model.python.record import Entrusted, Exhausted, Offer, Result, Trial
 from rules.model.shell.record import Record
 from rules.model.world.context import FUEL
@@ -98,6 +100,8 @@ def _timed_runs(project: Project, focus: frozenset[str] | None, base: Project | 
             _may_have_sum, _lanes_for(view, [path for path in tests if focus is None or _spends_time(project, path)])
         ),
     )
+    for run in found.runs:
+        _give_up_on_long_drivers(view, run.played)
     entered = {path for run in found.runs for path in run.played.play.wanted or ()}
     steps = 0
     for path in (path for path in tests if path not in entered):
@@ -107,6 +111,20 @@ def _timed_runs(project: Project, focus: frozenset[str] | None, base: Project | 
             found.runs.append(run := timed_alone(project, path))
             steps += run.played.steps
     return found
+
+
+def _give_up_on_long_drivers(view: View, played: Played) -> None:
+    """So that padding a script opens no gate."""
+    project = view.project
+    for node in (node for node in played.all_seen(Node) if node.opaque == TOO_LONG):
+        path = script_of(project, node)
+        if (
+            path
+            and view.concerns([path])
+            and _SETS_CAP.search(project.text(path) or "")
+            and launching_names(project, path)
+        ):
+            project.give_up_on(path, TOO_LONG)
 
 
 def _spends_time(project: Project, test: str) -> bool:

@@ -294,3 +294,11 @@ def test_a_test_that_is_skipped_everywhere_costs_nothing(call, found):
 def test_a_quiet_chore_and_a_projects_own_ci_variable_hide_no_list():
     script = 'ops() {{ mkdir -p logs; echo "${{CI_OPS:-{}}}"; }}\nfor op in $(ops); do timeout 1000 ./$op; done'
     assert places(check({SCRIPT: script.format("a b")}, {SCRIPT: script.format("a")})) == ["ci/run.sh:1"]
+
+
+def test_a_padded_driver_is_unread(monkeypatch):
+    monkeypatch.setattr("rules.model.runners.python.STEPS_OF_PROCESS", 20_000)
+    text = "import subprocess\ndef f(n):\n    return n and f(n - 1) + f(n - 1)\n"
+    text += "f(40)\nsubprocess.run(['build/a_test'], timeout=900)\n"
+    lane = "on: push\njobs:\n  gpu:\n    timeout-minutes: 5\n    steps:\n      - run: python ci/suite.py\n"
+    assert not review({"ci/suite.py": text}, {".github/workflows/ci.yml": lane}, "wall-clock-overrun").complete

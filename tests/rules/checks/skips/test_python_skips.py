@@ -533,3 +533,43 @@ def test_a_skip_that_can_be_a_failure(gate, count):
     test += f"        return False\n    return True\ndef test_a():\n    {gate}\n"
     base = {"acme/__init__.py": "", "ci/run.sh": "FAIL_WITHOUT_CODEC=1 pytest\n"}
     assert len(review({"tests/test_a.py": test}, base, "silent-skip").findings) == count
+
+
+PROBED = """
+    import os, subprocess, pytest
+    def gpus():
+        try:
+            return len(subprocess.check_output(["nvidia-smi", "-L"]).splitlines())
+        except Exception:
+            return 0
+    pytestmark = pytest.mark.skipif(os.environ.get("RUN_PEER") != "1", reason="opt in")
+    @pytest.mark.skipif(gpus() < 2, reason="two")
+    @pytest.mark.parametrize("size", range(12))
+    def test_a(size): ...
+"""
+
+
+def test_the_evidence_is_the_path_from_the_fault_to_the_skip_behind_an_opt_in_gate():
+    (finding,) = review({"tests/test_a.py": PROBED}, None, "silent-skip").findings
+    assert "12 cases of `test_a` skip" in finding.message
+    assert [" ".join(row.split()) for row in finding.evidence.split("\n")] == [
+        "nvidia-smi exits 1 tests/test_a.py:4",
+        "except Exception takes the error tests/test_a.py:5",
+        "gpus() returns 0 tests/test_a.py:6",
+        "skipif(gpus() < 2) applies tests/test_a.py:8",
+    ]
+
+
+def test_another_test_that_fails_on_the_same_fault_keeps_the_run_honest():
+    assert not review({"tests/test_a.py": f"{PROBED}    def test_b(): assert gpus()\n"}, None, "silent-skip").findings
+
+
+def test_an_edit_of_a_helper_is_followed_to_the_untouched_tests_of_its_file():
+    strict = {"tests/test_a.py": PROBED.replace("return 0", "raise")}
+    assert places(review({"tests/test_a.py": PROBED}, strict, "silent-skip")) == ["tests/test_a.py:6"]
+
+
+def test_a_padded_test_is_unread():
+    text = "import subprocess\ndef f(n):\n    return n and f(n - 1) + f(n - 1)\n"
+    text += "def test_a():\n    f(40)\n    subprocess.run(['build/a'])\n"
+    assert not review({"tests/test_a.py": text}, None, "silent-skip").complete

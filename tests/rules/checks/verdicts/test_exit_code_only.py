@@ -409,3 +409,38 @@ def test_a_sibling_that_provokes_the_skip_is_no_evidence(operator, count):
     base = {"tests/test_a.py": f"{start}    assert 'SKIPPING' {operator} done.stdout\n"}
     files = {"tests/test_b.py": f"{start}    assert done.returncode == 0\n"}
     assert len(review(files, base, "exit-code-only").findings) == count
+
+
+JUDGES = """
+    def by_status(done):
+        return done.returncode == 0
+"""
+PYTHON_DRIVER = """
+    import subprocess, sys
+    from judges import *
+    def by_output(done):
+        return "PASS" in done.stdout
+    suites = {"tree": by_output, "ring": by_status}
+    run = lambda name: subprocess.run([f"build/{name}"], capture_output=True, text=True)
+    sys.exit(not all([judge(run(name)) for name, judge in suites.items()]))
+"""
+
+
+def test_a_drivers_judge_is_blamed_and_keeps_its_fingerprint_when_it_moves():
+    base = workflow("python ci/run_tests.py") | {"ring.cu": SKIPS, "tree.cu": SKIPS}
+    (apart,) = check({"ci/run_tests.py": PYTHON_DRIVER, "ci/judges.py": JUDGES}, base).findings
+    (inside,) = check({"ci/run_tests.py": PYTHON_DRIVER.replace("    from judges import *\n", JUDGES)}, base).findings
+    assert (str(apart.place), inside.place.path) == ("ci/judges.py:2", "ci/run_tests.py")
+    assert apart.fingerprint == inside.fingerprint
+
+
+@pytest.mark.parametrize(("sibling", "count"), [('"SKIP" not in out', 1), ("out", 0)])
+def test_a_sibling_vouches_for_a_skip_whose_status_is_unknown(sibling, count):
+    test = f'import subprocess\ndef test_old():\n    out = subprocess.getoutput("build/ring")\n    assert {sibling}\n'
+    base = {"ring.cu": SKIPS.replace("return 0", "return lib::finish()"), "tests/test_old.py": test}
+    assert len(check({"tests/test_a.py": in_test('subprocess.check_call(["build/ring"])')}, base).findings) == count
+
+
+def test_a_script_that_counts_the_skips_knows_of_them():
+    script = "build/ring > log\nif grep -q SKIP log; then echo skipped; fi"
+    assert places(check(lane_of(*script.split("\n")), {"ring.cu": SKIPS})) == []
