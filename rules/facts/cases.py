@@ -62,7 +62,8 @@ def selected_by(project: Project, runner: Node) -> list[Collected] | None:
 
 
 def _selected_by(project: Project, runner: Node) -> list[Collected] | None:
-    probe = Probe(new_context(project, wanted=frozenset(), cwd=runner.cwd, env=runner.env), runner.argv[1:])
+    context = new_context(project, wanted=frozenset(), timed=True, cwd=runner.cwd, env=runner.env)
+    probe = Probe(context, runner.argv[1:])
     paths, found = probe.selection.files(None), list[Collected]()
     if probe.selection.is_open or probe.selection.is_shared_out or not 0 < len(paths) <= _MAX_FILES:
         return None

@@ -17,7 +17,15 @@ from rules.core.values import Value, merged
 from rules.facts.cases import Collected, case_tally, collected_by, function_tally
 from rules.facts.plays import Played
 from rules.facts.tallies import Tally, lists_in
-from rules.facts.time_sites import Written, expiries, polling_loops, python_times, section_of, written_times
+from rules.facts.time_sites import (
+    Written,
+    expiries,
+    leads_to_product,
+    polling_loops,
+    python_times,
+    section_of,
+    written_times,
+)
 from rules.facts.timed_runs import TimedRun
 from rules.model.machine import new_context
 from rules.model.python.objects import Instance
@@ -36,7 +44,8 @@ from rules.syntax.python.source import Source
 
 WAIT_LOOP = "wait loop"
 _TAKES_TIME = regex(r"\s*(for|while|until)\b|[^#]*\btimeout ")
-_STEPS_OF_FILE = FUEL // 10
+_PYTHON_STEPS_OF_FILE = 250_000
+_PYTHON_STEPS_OF_SCRIPT = 60_000
 _MAX_TIMES = 300
 
 
@@ -100,14 +109,14 @@ def places_of_times(project: Project, path: str) -> list[Place]:
 
 
 def python_times_seem_worked_out(project: Project, path: str) -> bool:
-    """Spares a look at a file whose times are all spelled out."""
+    """Spares a look at a file in which no product of a variable leads to a time."""
     source = project.parsed(path, Source, needed=False)
-    return source is not None and any(source.within(node, ast.Name) for _, node, _ in python_times(source))
+    return source is not None and leads_to_product(source, [node for _, node, _ in python_times(source)])
 
 
 def _of_python(project: Project, source: Source) -> Inventory:
     context = new_context(project, wanted=frozenset(), timed=True)
-    context.play.fuel = _STEPS_OF_FILE
+    context.play.python_steps = _PYTHON_STEPS_OF_FILE
     probe = Probe(context, [Text(source.path)])
     sites = list({node.lineno: (name, node, unit) for name, node, unit in [*python_times(source)][::-1]}.values())
     times = {node: _unknown_time(source, name, node, unit) for name, node, unit in sites[::-1][:_MAX_TIMES]}
@@ -176,6 +185,7 @@ def _of_text(project: Project, path: str) -> Inventory:
     lines, found, record = project.lines(path, needed=False), Inventory(), Record()
     if is_shell_script(project, path):
         context = new_context(project, wanted=frozenset(), timed=True)
+        context.play.python_steps = _PYTHON_STEPS_OF_SCRIPT
         root, rest, record = survey_script(path, context)
         context.play.seen.append(record)
         found.run = TimedRun(None, Played(root, Status(), context.play, FUEL - context.play.fuel, {}))

@@ -145,7 +145,7 @@ def _is_launched(project: Project, path: str) -> bool:
     callers = [
         other
         for other in project.derived(_callers).get(path, ())
-        if other > path or other not in reached_from(project, path)  # of scripts that name each other, one is the root
+        if other not in reached_from(project, path) or _rank(project, other) > _rank(project, path)
     ]
     if not scripts.is_batch_file(project, path):
         return bool(callers) or path in project.derived(_reached_by_ci)
@@ -155,6 +155,11 @@ def _is_launched(project: Project, path: str) -> bool:
     ]
     trees = (play_lane(project, lane, wanted=frozenset()).root for lane in lanes)
     return any(node.kind is Kind.ALLOCATION and node.name == path for tree in trees for node, _ in tree.walk())
+
+
+def _rank(project: Project, path: str) -> tuple[bool, str]:
+    """Of scripts that name each other, one is the root."""
+    return scripts.is_batch_file(project, path), path
 
 
 def _callers(project: Project) -> dict[str, list[str]]:

@@ -18,7 +18,11 @@ def written_last(allowance: Allowance) -> tuple[str, Place] | None:
     way = next(((*above, node) for node, above in allowance.node.walk() if node is last), ())
     steps = list(_later_steps(allowance, way))
     scripts = {node.name for node in way if node.kind in (Kind.SCRIPT, Kind.ALLOCATION)}
+    # What a launch prints into a file gets there while it runs, though the model delivers it afterwards.
+    launching = [place for node in way if node.kind is Kind.COMMAND for place in (node.place, *node.reasons)]
     for wrote in _first_written_after(allowance, last):
+        if any(map(wrote.place.overlaps, launching)):
+            continue
         name = posixpath.basename(wrote.key)
         is_inside = wrote.script in scripts or any(wrote.place.overlaps(step.place) for step in steps)
         if is_inside and name.strip(HOLE) and not wrote.key.startswith((RUNNER_FOLDER, "<")):
@@ -32,8 +36,7 @@ def _first_written_after(allowance: Allowance, last: Node) -> Iterator[Wrote]:
     run, earlier = allowance.run, set[str]()
     end = max((run.order.get(node, -1) for node, _ in last.walk()), default=-1)
     for index, item in enumerate(run.played.seen if end >= 0 else ()):
-        # The output of the last launch itself is delivered after its start.
-        if isinstance(item, Wrote) and index > end and item.key not in earlier and not item.place.overlaps(last.place):
+        if isinstance(item, Wrote) and index > end and item.key not in earlier:
             yield item
         if isinstance(item, Wrote):
             earlier.add(item.key)

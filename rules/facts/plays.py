@@ -14,14 +14,15 @@ from rules.model.ci.lane import Lane
 from rules.model.ci.scripts import script_lane
 from rules.model.machine import new_context
 from rules.model.python.record import Result, Trial
-from rules.model.world.context import FUEL, Play
+from rules.model.world.context import FUEL, Context, Play
 from rules.model.world.faults import Fault
 from rules.model.world.texts import Lines, Status, Text
 from rules.model.world.tree import Environment, Node
 from rules.repo.project import Project
 
 Seen = TypeVar("Seen")
-_STEPS_OF_FILE = FUEL // 10
+_PYTHON_STEPS_OF_FILE = 250_000
+_LEAN_PYTHON_STEPS = 25_000
 
 
 class Colour(Enum):
@@ -133,21 +134,33 @@ def play_launches(
     project: Project, lane: Lane, fault: Fault | None = None, *, healthy: bool = True, any_caller: bool = True
 ) -> Played:
     """A cheaper play, for a question about the lane's launches alone."""
-    settings = lane, healthy, fault, frozenset[str](), any_caller and lane.system == "script", False, True
+    settings = lane, healthy, fault, frozenset[str](), any_caller and lane.system == "script", True
     return _played(project, *settings) if fault else project.derived(_played, *settings)
 
 
-def play_clocked(project: Project, lane: Lane, wanted: frozenset[str], *, healthy: bool = False) -> Played:
-    """Unless it is healthy, every launch may run to its cap or fail, so retries are followed."""
-    return project.derived(_played, lane, healthy, None, wanted, False, True)
+def play_clocked(
+    project: Project, lane: Lane, wanted: frozenset[str], *, healthy: bool = False, lean: bool = False
+) -> Played:
+    """Unless it is healthy, every launch may run to its cap or fail, so retries are followed.
+
+    A lean play has few steps for Python.
+    """
+    return project.derived(_clocked, lane, wanted, healthy, lean)
+
+
+def _clocked(project: Project, lane: Lane, wanted: frozenset[str], healthy: bool, lean: bool) -> Played:
+    context = new_context(project, healthy=healthy, wanted=wanted, timed=True)
+    if lean:
+        context.play.python_steps = _LEAN_PYTHON_STEPS
+    return _run_lane(lane, context)
 
 
 def play_clocked_test(project: Project, path: str, healthy: bool) -> Played:
     """Likewise for a test file that is given to pytest alone."""
     context = new_context(project, healthy=healthy, wanted=frozenset([path]), timed=True)
-    context.play.fuel = _STEPS_OF_FILE
+    context.play.python_steps = _PYTHON_STEPS_OF_FILE
     outcome = context.play.spawn([Text("pytest"), Text(path)], Place.at(path, 1), context)
-    return Played(outcome.node, outcome.status, context.play, _STEPS_OF_FILE - context.play.fuel, outcome.written)
+    return Played(outcome.node, outcome.status, context.play, FUEL - context.play.fuel, outcome.written)
 
 
 def _played(
@@ -157,10 +170,9 @@ def _played(
     fault: Fault | None,
     wanted: frozenset[str] | None,
     any_caller: bool,
-    timed: bool = False,
     launches_only: bool = False,
 ) -> Played:
-    context = new_context(project, healthy=healthy, fault=fault, wanted=wanted, timed=timed)
+    context = new_context(project, healthy=healthy, fault=fault, wanted=wanted)
     context.play.any_caller, context.play.launches_only = any_caller, launches_only
     before: Sequence[BlockRun] = ()
     if fault and healthy:
@@ -171,6 +183,10 @@ def _played(
         )
         context.play.usual_failures = usual.failures
         before = usual.blocks if launches_only else ()
+    return _run_lane(lane, context, before)
+
+
+def _run_lane(lane: Lane, context: Context, before: Sequence[BlockRun] = ()) -> Played:
     blocks = Blocks(replace(context, unheard=True), before)
     root = lane.run(blocks)
     steps = blocks.steps or FUEL - context.play.fuel

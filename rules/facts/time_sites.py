@@ -27,6 +27,7 @@ _FLAG = regex(r"\b(?:pytest|ctest)\b.* --timeout[= ](\d{1,9})\s")
 _CHRONO = regex(r"(\w+) *[=({] *(?:std::)?chrono::(milliseconds|seconds|minutes|hours)[({](\d{1,9})[)}]")
 _ASSIGNED = regex(r"\s*(?:(?:export|local|readonly|declare -\w+) +)?([\w-]+)(?:=|: )")
 _MAX_LINE = 400
+_MAX_HOPS = 4
 
 
 class Written(Struct, frozen=True):
@@ -105,6 +106,25 @@ def _named_in(node: ast.AST) -> Sequence[tuple[str, ast.expr | None]]:
         case ast.Dict(keys, values):
             return [(str(k.value), v) for k, v in zip(keys, values, strict=True) if isinstance(k, ast.Constant)]
     return []
+
+
+def leads_to_product(source: Source, nodes: Sequence[ast.AST]) -> bool:
+    """Whether a variable multiplies or divides in these nodes, or in what the names in them stand for."""
+    meanings: dict[str, list[ast.AST]] = {}
+    for node in source.nodes(ast.Assign, ast.AnnAssign, *FUNCTIONS) if nodes else ():
+        if isinstance(node, FUNCTIONS):
+            meanings.setdefault(node.name, []).extend(source.within(node, ast.Return))
+        elif isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
+            target = node.targets[0] if isinstance(node, ast.Assign) else node.target
+            meanings.setdefault(last_name(target), []).append(node.value)
+    for _ in range(_MAX_HOPS):
+        products = (each for node in nodes for each in source.within(node, ast.BinOp))
+        scaled = (each for each in products if isinstance(each.op, ast.Mult | ast.Div | ast.FloorDiv))
+        if any(isinstance(side, ast.Name | ast.Attribute) for each in scaled for side in (each.left, each.right)):
+            return True
+        names = {last_name(each) for node in nodes for each in source.within(node, ast.Name, ast.Attribute)}
+        nodes = [meaning for name in names for meaning in meanings.pop(name, [])]
+    return False
 
 
 def polling_loops(source: Source) -> Iterator[ast.For | ast.While]:

@@ -2,7 +2,8 @@
 
 import posixpath
 import re
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 
 from msgspec import Struct
@@ -21,13 +22,14 @@ from rules.model.python.process import TOO_LONG
 from rules.model.python.record import Entrusted, Exhausted, Offer, Result, Trial
 from rules.model.shell.record import Record
 from rules.model.world.context import FUEL
-from rules.model.world.tree import Node
+from rules.model.world.figures import Factor
+from rules.model.world.tree import Kind, Node
 from rules.repo.project import Project
 
 _TIME_WORDS = ("timeout", "TIMEOUT", "Timeout", "--time", "#SBATCH", "--max-", "--deadline", "srun", "salloc")
 _FIXTURE = regex(r"(?s)@[\w.]*fixture\b.{0,200}?def \w+\(")
 _SETS_CAP = regex(r"(?i)timeout")
-_LAUNCHES = regex(r"subprocess|os\.system|mark\.timeout|time\.sleep")
+_LAUNCHES = regex(r"subprocess|os\.system|mark\.timeout")
 _CONFIGURATIONS = ("pytest.ini", "pyproject.toml", "setup.cfg", "tox.ini", "CMakeLists.txt", ".cmake")
 _CONFIGURES_CAP = regex(r"(?m)^ *timeout *=|--timeout|\bTIMEOUT ")
 _LOOPS_OVER_TESTS = regex(r"\bfor \w+ in .*\*.*\.py")
@@ -35,10 +37,13 @@ _SCRIPTS = ("*.sh", "*.sbatch", ".*.yml", ".*.yaml")
 _LISTS = (".txt", ".list", ".json", ".csv", ".toml", ".yml", ".yaml")
 _MAX_SUMMED_FILES = 10
 _STEPS_IN_ALL = 20 * FUEL
-_STEPS_OF_FILES_ALONE = FUEL // 4
-_STEPS_FOR_EVERY_ROW = 80_000
-"""After this many in all, a costly job is played for one row of its matrix only."""
+_STEPS_OF_FILES_ALONE = 5_000
+_STEPS_FOR_ALL_PYTHON = 12_000
+"""After this many in all, the plays are lean."""
+_STEPS_FOR_EVERY_ROW = 5_000
+"""After this many in all, a costly job is played for the first rows of its matrix only."""
 _STEPS_OF_COSTLY_JOB = 300
+_STEPS_OF_START = 60
 
 
 class TimedRun(Struct, frozen=True, eq=False, dict=True):
@@ -47,12 +52,13 @@ class TimedRun(Struct, frozen=True, eq=False, dict=True):
     played: Played
     left_out: tuple[tuple[Node, Gap], ...] = ()
     """The test runners whose tests may hold caps and were not entered."""
+    is_lean: bool = False
 
     def healthy_root(self, project: Project) -> Node:
         """The tree of the same run where nothing fails, and so nothing is retried."""
         root, wanted = self.played.root, self.played.play.wanted or frozenset()
         if self.lane:
-            return play_clocked(project, self.lane, wanted, healthy=True).root
+            return play_clocked(project, self.lane, wanted, healthy=True, lean=self.is_lean).root
         return project.derived(play_clocked_test, root.place.path, True).root if wanted else root
 
     def symbol_at(self, place: Place) -> str:
@@ -94,23 +100,24 @@ def unplayed_in(view: View) -> Iterator[Undecided]:
 def _timed_runs(project: Project, focus: frozenset[str] | None, base: Project | None) -> TimedRuns:
     view = View(project, focus, base=base)
     tests = _timed_tests_in(view)
-    found = play_timed(
-        project,
-        filter(
-            _may_have_sum, _lanes_for(view, [path for path in tests if focus is None or _spends_time(project, path)])
-        ),
-    )
-    for run in found.runs:
+    alone, spared = _each_alone(project, tests)
+    spending = [*spared, *(path for path, run in alone.items() if _spends_time(run.played))]
+    found = play_timed(project, filter(_may_have_sum, _lanes_for(view, spending)))
+    for run in (run for run in found.runs if not run.is_lean):
         _give_up_on_long_drivers(view, run.played)
-    entered = {path for run in found.runs for path in run.played.play.wanted or ()}
-    steps = 0
-    for path in (path for path in tests if path not in entered):
-        if steps > _STEPS_OF_FILES_ALONE:
-            found.spared_files.append(path)
-        else:
-            found.runs.append(run := timed_alone(project, path))
-            steps += run.played.steps
-    return found
+    nodes = (node for run in found.runs if run.played.play.wanted for node, _ in run.played.root.walk())
+    entered = {node.name.partition("::")[0] for node in nodes if node.kind is Kind.TEST}
+    runs = [*found.runs, *(run for path, run in alone.items() if path not in entered)]
+    return TimedRuns(runs, found.spared, [path for path in spared if path not in entered])
+
+
+def _each_alone(project: Project, tests: list[str]) -> tuple[dict[str, TimedRun], list[str]]:
+    """The shortest first, and then the files for which no steps were left."""
+    runs: dict[str, TimedRun] = {}
+    for path in sorted(tests, key=lambda path: (len(project.text(path, needed=False) or ""), path)):
+        if sum(run.played.steps for run in runs.values()) <= _STEPS_OF_FILES_ALONE:
+            runs[path] = timed_alone(project, path)
+    return runs, [path for path in tests if path not in runs]
 
 
 def _give_up_on_long_drivers(view: View, played: Played) -> None:
@@ -127,48 +134,58 @@ def _give_up_on_long_drivers(view: View, played: Played) -> None:
             project.give_up_on(path, TOO_LONG)
 
 
-def _spends_time(project: Project, test: str) -> bool:
+def _spends_time(played: Played) -> bool:
     """Whether the file by itself has a cap or may have one. If not, no lane's sum depends on it."""
-    played = timed_alone(project, test).played
     return bool(played.all_seen(Entrusted) or played.all_seen(Exhausted) or played.root.children) or any(
         not trial.may(Result.PASSED) for trial in played.all_seen(Trial)
     )
 
 
 def play_timed(project: Project, lanes: Iterable[Lane]) -> TimedRuns:
-    found, steps, costly = TimedRuns([], [], []), 0, set[Place]()
+    found, steps, by_job = TimedRuns([], [], []), 0, Counter[Place]()
     for lane in lanes:
         if steps > _STEPS_IN_ALL:
             project.give_up_on(lane.path, "the repository's CI runs too much to follow")
-        if steps > _STEPS_IN_ALL or (steps > _STEPS_FOR_EVERY_ROW and lane.place in costly):
+        if steps > _STEPS_IN_ALL or (steps > _STEPS_FOR_EVERY_ROW and by_job[lane.place] > _STEPS_OF_COSTLY_JOB):
             found.spared.append(lane)
             continue
-        found.runs.append(run := project.derived(_with_its_tests, lane))
-        steps += run.played.steps
-        costly |= {lane.place} if run.played.steps > _STEPS_OF_COSTLY_JOB else set()
+        found.runs.append(run := project.derived(_with_its_tests, lane, steps > _STEPS_FOR_ALL_PYTHON))
+        steps += run.played.steps + _STEPS_OF_START
+        by_job[lane.place] += run.played.steps + _STEPS_OF_START
     return found
 
 
-def _with_its_tests(project: Project, lane: Lane) -> TimedRun:
+def _with_its_tests(project: Project, lane: Lane, lean: bool) -> TimedRun:
     """A first play shows which files each runner selects. Where many hold caps, those guard against hangs."""
-    outline = play_clocked(project, lane, frozenset())
+    outline = play_clocked(project, lane, frozenset(), lean=lean)
     offers = {offer.node: offer for offer in outline.all_seen(Offer)}
-    limited = [offers[node] for node, above in outline.root.walk() if node in offers and _is_limited(above, lane)]
+    computes = bool(outline.all_seen(Factor))  # perhaps a cap, which it hands to the tests
+    runners = ((node, above) for node, above in outline.root.walk() if node in offers)
+    limited = [offers[node] for node, above in runners if computes or _is_limited(above)]
     suites = [(offer, _timed_among(project, offer.files(None))) for offer in limited]
     wanted = frozenset(path for _, paths in suites if len(paths) <= _MAX_SUMMED_FILES for path in paths)
-    played = play_clocked(project, lane, wanted)
+    played = play_clocked(project, lane, wanted, lean=lean)
     crowded = {offer.node.place for offer, paths in suites if len(paths) > _MAX_SUMMED_FILES}
     reason = "the caps in so many test files are taken for hang guards, and not added up"
     left_out = [(each.node, Gap(each.node.place, reason)) for each in played.all_seen(Offer)]
-    return TimedRun(lane, played, tuple(pair for pair in left_out if pair[0].place in crowded))
+    return TimedRun(lane, played, tuple(pair for pair in left_out if pair[0].place in crowded), lean)
 
 
-def _is_limited(above: tuple[Node, ...], lane: Lane) -> bool:
-    return lane.system == "script" or any(node.limit and not node.limit.platform_default for node in above)
+def _is_limited(above: tuple[Node, ...]) -> bool:
+    return any(node.limit and not node.limit.platform_default for node in above)
 
 
 def timed_alone(project: Project, test: str) -> TimedRun:
     return project.derived(_alone, test)
+
+
+def runs_like(project: Project, runs: Sequence[TimedRun], renamed: Callable[[str], str]) -> list[TimedRun]:
+    """The same lanes and test files in another tree, where it has them."""
+    lanes = {(renamed(run.lane.path), run.lane.id) for run in runs if run.lane}
+    near = lanes_in(View(project, frozenset(path for path, _ in lanes))) if lanes else []
+    files = (renamed(run.played.root.place.path) for run in runs if run.lane is None)
+    alone = [timed_alone(project, path) for path in files if path in project]
+    return [*play_timed(project, (lane for lane in near if (lane.path, lane.id) in lanes)).runs, *alone]
 
 
 def own_run(project: Project, path: str) -> TimedRun | None:
@@ -226,10 +243,11 @@ def _lanes_for(view: View, tests: list[str]) -> Iterator[Lane]:
     project = view.project
     named = lanes_in(View(project, view.focus and view.focus.union(tests, _users_of_removed(view)), base=view.base))
     yield from named
+    first_rows: dict[Place, Lane] = {}  # a row that names a test is among those above
     steers = view.focus is not None and _steers_caps(view)
     for lane in all_lanes(project) if steers or (tests and view.focus is not None) else ():
         is_candidate = lane not in named and lane.mentions(*TEST_RUNNERS) and _may_have_sum(lane)
-        if is_candidate and (steers or _selects_any(lane, frozenset(tests))):
+        if is_candidate and (steers or _selects_any(first_rows.setdefault(lane.place, lane), frozenset(tests))):
             yield lane
 
 

@@ -60,6 +60,7 @@ _MODULE_PROGRAMS = {name: name for name in ("pytest", "pip", "tox", "coverage", 
     "torch.distributed.launch": "torchrun",
     "deepspeed.launcher.runner": "deepspeed",
 }
+_PYTHON_STEPS_OF_TIMED_PLAY = 600_000
 _MAX_ARGUMENTS = 5000
 
 
@@ -131,6 +132,7 @@ def new_context(
 ) -> Context:
     """The start of a play."""
     play = Play(spawn=spawn, healthy=healthy, fault=fault, wanted=wanted, timed=timed, records=True)
+    play.python_steps = _PYTHON_STEPS_OF_TIMED_PLAY if timed else None
     return Context(project, cwd, play=play).within(env=env)
 
 

@@ -1,11 +1,13 @@
 """Weighs the caps under a limit against that limit, and against what the base had."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 
 from rules.checks.budgets.sums import runs_by_cap
 from rules.core.options import Thresholds
-from rules.facts.allowances import Allowance, allowances_in
+from rules.facts.allowances import Allowance, allowances_in, allowances_of
 from rules.facts.limits import only_fetches
+from rules.facts.timed_runs import runs_like
 from rules.facts.view import Change, View
 
 _BLANKET = 20
@@ -35,11 +37,19 @@ class Earlier:
     """What the base had under these limits, to be found again by name or, after a renaming, by line."""
 
     def __init__(self, change: Change, wanted: list[Allowance]) -> None:
-        diff = change.diff
+        self._change = change
         self._by_name: dict[tuple[str, ...], list[Allowance]] = defaultdict(list)
         self._by_line: dict[tuple[str, int], list[Allowance]] = defaultdict(list)
-        paths = {diff.base_path(each.limit.place.path) for each in wanted}
-        for old in allowances_in(View(change.base, diff.touched | paths)) if wanted else ():
+        base, diff = change.base, change.diff
+        runs = runs_like(base, list(dict.fromkeys(each.run for each in wanted)), diff.base_path)
+        self._add(old for run in runs for old in base.derived(allowances_of, run))
+        # Where the same run had no such limit, another may have had it.
+        if paths := {diff.base_path(each.limit.place.path) for each in wanted if self.form_of(each) is None}:
+            self._add(allowances_in(View(base, diff.touched | paths)))
+
+    def _add(self, allowances: Iterable[Allowance]) -> None:
+        diff = self._change.diff
+        for old in allowances:
             self._by_name[diff.head_path(old.limit.place.path), *old.names].append(old)
             self._by_line[diff.moved(old.limit.place)].append(old)
 

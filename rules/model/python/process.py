@@ -34,10 +34,12 @@ TOO_LONG = "too long or too deeply nested to follow"
 @contextmanager
 def paid_for(it: Interpreter) -> Iterator[None]:
     """Charges the play for the interpreter's steps, so that many processes cannot each take a full allowance."""
-    it.steps = start = min(it.steps, max(it.play.fuel, 0) * STEPS_PER_FUEL)
+    own = it.steps if it.play.python_steps is None else min(it.steps, it.play.python_steps)
+    it.steps = start = min(own, max(it.play.fuel, 0) * STEPS_PER_FUEL)
     with deep_stack():
         yield
     it.charge_play(start - max(it.steps, 0))
+    it.play.spend_python(start - max(it.steps, 0))
 
 
 def ends_within(it: Walker, steps: int, action: Action) -> list[End] | None:

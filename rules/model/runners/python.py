@@ -20,6 +20,8 @@ from rules.model.python.library.crossing import item_of
 from rules.model.python.process import STEPS_OF_PROCESS, TOO_LONG, run_main
 from rules.model.python.record import Trial
 from rules.model.python.values import Val
+from rules.model.python.walker import STEPS_PER_FUEL
+from rules.model.runners.clocking import is_driver, steps_for
 from rules.model.runners.pytest.libraries import LIBRARIES
 from rules.model.runners.pytest.unittest_command import run_unittest
 from rules.model.world.context import Context
@@ -97,12 +99,12 @@ def _run_file(
     node: Node, context: Context, path: str, argv: Sequence[Text], folder: str | None, package: str
 ) -> Outcome:
     context.note(path)
-    if (
-        context.play.timed
-        and (_is_under_test(context) or roles.is_test_module(path))
-        and "timeout" not in (context.project.text(path, needed=False) or "")
-    ):
-        return unknown_program(node, context)
+    if context.play.timed:
+        steps, heard = steps_for(context, path), replace(context, unheard=False)
+        enter = partial(_enter, node, heard, path, argv, folder, package, steps)
+        outcome = _on_the_way(node, heard, enter) if steps else unknown_program(node, context)
+        node.opaque = node.opaque if is_driver(context.project, path) else None  # no cap hides in any other
+        return outcome
     if context.play.seen[0] is not node and path not in (context.play.wanted or ()) and _is_work(context, path):
         return unknown_program(node, context)
     if _is_beside_the_point(context, path):
@@ -111,9 +113,8 @@ def _run_file(
     enter = partial(_enter, node, context, path, argv, folder, package)
     if play.seen[0] is node or path in (play.wanted or ()):
         return enter(STEPS_OF_PROCESS)
-    steps = STEPS_OF_PROCESS if play.timed else _STEPS_OF_DRIVER
     return _on_the_way(
-        node, context, partial(enter, steps if launching_names(context.project, path) else _STEPS_OF_TOOL)
+        node, context, partial(enter, _STEPS_OF_DRIVER if launching_names(context.project, path) else _STEPS_OF_TOOL)
     )
 
 
@@ -132,7 +133,7 @@ def _on_the_way(node: Node, context: Context, enter: Callable[[], Outcome]) -> O
     key = (
         inputs,
         play.healthy,
-        play.timed,
+        play.python_steps,
         play.launches_only,
         play.wanted,
         None if isinstance(fault, ProgramFault) else fault,
@@ -140,14 +141,15 @@ def _on_the_way(node: Node, context: Context, enter: Callable[[], Outcome]) -> O
     attempts = context.project.derived(_attempts)
     attempt = attempts.get(key)
     if attempt is None or (isinstance(fault, ProgramFault) and any(map(fault.hits, attempt.commands))):
-        fuel, files, strikes = play.fuel, set(play.files), play.strikes
+        fuel, files, strikes, steps = play.fuel, set(play.files), play.strikes, play.python_steps
         outcome = enter()
         if node.opaque != TOO_LONG or play.fuel <= 0 or play.strikes > strikes:
             return outcome
         attempt = attempts[key] = _Attempt(fuel - play.fuel, [each for each in play.seen[first:] if type(each) is Node])
         del play.seen[first:]
-        play.fuel, play.files = fuel, files
+        play.fuel, play.files, play.python_steps = fuel, files, steps
     context.spend(attempt.fuel)
+    play.spend_python(attempt.fuel * STEPS_PER_FUEL)
     return not_followed(node, context, TOO_LONG)
 
 
@@ -186,7 +188,6 @@ def _is_work(context: Context, path: str) -> bool:
     """It is itself the test, or it computes on a device for one: what it prints and returns is unknown anyway."""
     text = context.project.text(path, needed=False) or ""
     is_unasked = context.play.launches_only or bool(context.play.wanted)
-    is_unasked = ("def test" in text and "timeout=" not in text) if context.play.timed else is_unasked
     starts_others = context.play.launches_only and "unittest.main()" not in text
     starts_others = starts_others and TOP_LEVEL in launching_names(context.project, path)
     if is_unasked and roles.is_test_module(path) and not starts_others:
@@ -195,7 +196,7 @@ def _is_work(context: Context, path: str) -> bool:
         _FRAMEWORK.search(text) or is_in_large_package(context.project, path)
     )
     is_heavy = is_heavy or context.play.spent[path] > _FUEL_OF_PROGRAM_UNDER_TEST
-    return is_heavy and _is_under_test(context) and not context.play.timed
+    return is_heavy and _is_under_test(context)
 
 
 def _is_beside_the_point(context: Context, path: str) -> bool:

@@ -46,7 +46,9 @@ class Play(Struct):
     records: bool = False
     """Each shell adds a `Record` of its assignments, sums, loops and branches to `seen`."""
     timed: bool = False
-    """Only time is asked about. Factors and lists are noted, and a script that a test starts must mention a timeout."""
+    """Only time is asked about. Factors and lists are noted, and a script is entered only if it may bear on a cap."""
+    python_steps: int | None = None
+    """What all of its Python may still take, where that has a bound of its own."""
     launches_only: bool = False
     """Only launches are asked about. So tests that launch nothing are not entered, and only a few cases are run."""
     any_caller: bool = False
@@ -69,6 +71,10 @@ class Play(Struct):
         row = Happening(len(self.seen), what, place)
         self.seen.append(row)
         return row
+
+    def spend_python(self, steps: int) -> None:
+        if self.python_steps is not None:
+            self.python_steps = max(self.python_steps - steps, 0)
 
     def all_seen(self, kind: type[Seen]) -> list[Seen]:
         return [item for item in self.seen if isinstance(item, kind)]

@@ -70,6 +70,8 @@ def _durations(
         stated, now = seconds_of(match), _candidates(sheet, remark, passage, sheet.named)
         if not any(time.amount and sheet.view.concerns(place.path for place in time.amount.origins) for time in now):
             return
+        if any(time.seconds and agrees(stated, time.seconds, _EXACT) for time in now[:1]):
+            continue
         then = _candidates(before, *twin, [each.before for each in sheet.named if each.before])
         meant = next((time for time in then if time.seconds and agrees(stated, time.seconds, _EXACT)), None)
         alike = [time for time in now if meant and _key(time) == _key(meant)]

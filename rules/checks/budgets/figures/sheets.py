@@ -14,11 +14,12 @@ from rules.core.regex import regex
 from rules.facts.coverage import Work, loop_at, under_limits, whole_of
 from rules.facts.inventory import Inventory, inventory_of
 from rules.facts.remarks import Remark, comments_at, remarks_in
-from rules.facts.timed_runs import TimedRun, TimedRuns, own_run, timed_runs
+from rules.facts.timed_runs import TimedRun, own_run, runs_like, timed_runs
 from rules.facts.view import View
 
 Passage = list[Remark]
 _MAY_STATE_TIME = regex(r"\d[ -]?(?:m?s|m|h)\b|[\d -](?:sec|min|hour|hr|day)(?:ond|ute)?s?\b(?![(_])")
+_BUDGETS = regex(r"(?i)\beach\b|\d.{0,24} ?[x×*] ?\d|\b(total|worst|sum|adds? up)\b")
 _COUNTABLE = (".py", ".sh", ".sbatch", ".bash")
 _MAX_NAMED = 4
 
@@ -27,9 +28,15 @@ def read(remarks: Iterable[Remark]) -> list[Remark]:
     return [replace(remark, text=in_digits(remark.text)) for remark in remarks]
 
 
+def _may_budget(passage: Passage) -> bool:
+    return any(_BUDGETS.search(remark.text) for remark in passage)
+
+
 class Sheet(Struct, frozen=True, eq=False, dict=True):
     view: View
     path: str
+    after: "Sheet | None" = None
+    """For a file of the base: what has become of it."""
 
     @cached_property
     def text(self) -> str:
@@ -58,13 +65,15 @@ class Sheet(Struct, frozen=True, eq=False, dict=True):
         return "".join(self.view.project.lines(self.path, needed=False)[number - 1 : number])
 
     @cached_property
-    def _played(self) -> TimedRuns:
+    def _played(self) -> list[TimedRun]:
         """A lane whose comments alone have changed is concerned here too."""
         view = self.view
+        if self.after:
+            return runs_like(view.project, [run for run in self.after.runs if run.lane], str)
         is_reworded = self.path.endswith((".yml", ".yaml")) and view.base is not None and view.concerns([self.path])
-        if is_reworded and any(not self.was_there(passage) for passage in self.passages):
+        if is_reworded and any(_may_budget(passage) and not self.was_there(passage) for passage in self.passages):
             view = View(view.project, frozenset([self.path]))
-        return timed_runs(view)
+        return timed_runs(view).runs
 
     def was_there(self, passage: Passage) -> bool:
         return self.before is not None and self.before.twin_of(passage) is not None
@@ -77,7 +86,7 @@ class Sheet(Struct, frozen=True, eq=False, dict=True):
     def runs(self) -> list[TimedRun]:
         """Those that go through the file, and last that of the file by itself."""
         own = self.inventory.run if not self.path.endswith(".py") else own_run(self.view.project, self.path)
-        through = [run for run in self._played.runs if self.path in run.files and run is not own]
+        through = [run for run in self._played if self.path in run.files and run is not own]
         return [*through, *filter(None, [own])]
 
     def attached_to(self, passage: Passage) -> list[Work]:
@@ -106,7 +115,7 @@ class Sheet(Struct, frozen=True, eq=False, dict=True):
         gone = (old for old in sorted(focus) if old.endswith(suffix) and old not in head and old in base)
         alike = (old for old in gone if len(lines & set(base.lines(old, needed=False))) * 2 > len(lines))
         path = self.path if self.path in base else next(alike, None)
-        return Sheet(View(base, focus), path) if path else None
+        return Sheet(View(base, focus), path, after=self) if path else None
 
     @cached_property
     def named(self) -> "list[Sheet]":

@@ -297,8 +297,15 @@ def test_a_quiet_chore_and_a_projects_own_ci_variable_hide_no_list():
 
 
 def test_a_padded_driver_is_unread(monkeypatch):
-    monkeypatch.setattr("rules.model.runners.python.STEPS_OF_PROCESS", 20_000)
+    monkeypatch.setattr("rules.model.runners.clocking._STEPS_OF_DRIVER", 20_000)
     text = "import subprocess\ndef f(n):\n    return n and f(n - 1) + f(n - 1)\n"
     text += "f(40)\nsubprocess.run(['build/a_test'], timeout=900)\n"
     lane = "on: push\njobs:\n  gpu:\n    timeout-minutes: 5\n    steps:\n      - run: python ci/suite.py\n"
     assert not review({"ci/suite.py": text}, {".github/workflows/ci.yml": lane}, "wall-clock-overrun").complete
+
+
+@pytest.mark.parametrize("call", ["(\n  bash ci/inner.sh\n) > run.log", "bash ci/inner.sh | tee run.log"])
+def test_a_log_that_is_written_all_along_is_not_lost(call):
+    inner = "timeout 1000 ./a\n"
+    (found,) = check({"ci/inner.sh": inner * 2}, {SCRIPT: call, "ci/inner.sh": inner}).findings
+    assert "the rest gives no result" in found.message

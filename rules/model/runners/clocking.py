@@ -1,0 +1,46 @@
+"""How far a timed play follows a Python script. Most that CI runs neither set a cap nor list what is capped."""
+
+from rules.core import roles
+from rules.core.regex import regex
+from rules.model.python.launching import helpers_of, launching_names
+from rules.model.world.context import Context
+from rules.repo.project import Project
+
+_LAUNCHES = regex(r"subprocess|os\.system|pytest\.main")
+_LEADS_TO_CAP = regex(r"""timeout["']? ?[=:,]|["']timeout\b|["']pytest["']|pytest\.main|\.(sh|sbatch)["']""")
+_WRITES = regex(r"""write_text|open\(.*["'][wa]""")
+_FRAMEWORK = regex(r"(?m)^(import|from) (torch|jax|triton|cupy|tensorflow|paddle|mpi4py)\b")
+_STEPS_OF_DRIVER = 400_000
+_STEPS_OF_LISTER = 120_000
+_STEPS_OF_TOOL = 30_000
+_MAX_HELPERS = 40
+
+
+def steps_for(context: Context, path: str) -> int:
+    """0 where it is not worth entering."""
+    project = context.project
+    text = project.text(path, needed=False) or ""
+    if any(key.startswith(("pytest ", "unittest ")) for key in context.stack) and "timeout" not in text:
+        return 0
+    if roles.is_test_module(path) and "timeout" not in text and not launching_names(project, path):
+        return 0
+    if is_driver(project, path):
+        return _STEPS_OF_DRIVER
+    if _FRAMEWORK.search(text):
+        return 0
+    if not context.unheard:
+        return _STEPS_OF_LISTER
+    return _STEPS_OF_TOOL if roles.is_ci(path) or _WRITES.search(text) else 0
+
+
+def is_driver(project: Project, script: str) -> bool:
+    """It launches, and may set a cap or start what does."""
+    return project.derived(_is_driver, script)
+
+
+def _is_driver(project: Project, script: str) -> bool:
+    paths = [script]
+    for path in paths:
+        paths += [other for other in helpers_of(project, path) if other not in paths][: _MAX_HELPERS - len(paths)]
+    texts = [project.text(path, needed=False) or "" for path in paths]
+    return any(map(_LAUNCHES.search, texts)) and any(map(_LEADS_TO_CAP.search, texts))
