@@ -5,12 +5,13 @@ import re
 from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from rules.core.regex import regex
 from rules.legacy.devices.residence import brings_back, gpu_is_default, on_gpu, puts_on_gpu
-from rules.legacy.devices.timers import bodies_run_by
+from rules.legacy.devices.timers import bodies_run_by, body_of
 from rules.legacy.libraries import Trait, function_traits
-from rules.legacy.python.flow import calls_with, ingredients, operands, run_by, sources, traits
+from rules.legacy.python.flow import calls_with, ingredients, operands, run_by, sole_value, sources, traits
 from rules.legacy.python.module import Module, argument, dotted, last_name
 
 _MAX_DEPTH = 3
@@ -179,3 +180,22 @@ def steps_of(module: Module, frame: ast.AST) -> list[ast.expr]:
 
 def work_of(module: Module, steps: list[ast.expr]) -> Work:
     return _Reader().work(module, steps)
+
+
+def work_handed_to(module: Module, timer: ast.Call, timed: ast.expr) -> Work:
+    """What a timer leaves in the queue by calling `timed` with the rest of its arguments."""
+    given, function = [*timer.args[1:], *(each.value for each in timer.keywords)], sole_value(module, timed) or timed
+    if isinstance(function, ast.Call) and last_name(function) == "partial" and function.args:
+        given, function = [*given, *function.args[1:], *(each.value for each in function.keywords)], function.args[0]
+    fed_gpu = any(on_gpu(module, each) for each in given)
+    if body := body_of(module, function):
+        return _Reader().work(module, steps_of(module, body), fed_gpu)
+    if library := _handed_function(module, function, fed_gpu):
+        return Work(function, library)
+    found = None if isinstance(function, ast.Call) else module.resolve(function)
+    if not (found and found.function):
+        return Work()
+    if "jax.jit" in _wrappers(found.module, found.function.decorator_list):
+        return Work(function, "jax")
+    work = _Reader().of_body(found.module, found.function, fed_gpu, 0)
+    return replace(work, queued=work.queued and function)

@@ -85,13 +85,17 @@ def body_of(module: Module, callee: ast.expr) -> ast.AST | None:
     return found.function if found and found.module is module else None
 
 
-def timed_callables(module: Module) -> Iterator[tuple[ast.Call, ast.AST]]:
-    """Calls such as `do_bench(f)`, each with the lambda or function that it runs over and over."""
+def timer_calls(module: Module) -> Iterator[tuple[ast.Call, ast.expr]]:
+    """Calls such as `do_bench(f)`, each with what it runs over and over."""
     for call in calls_with(module, {*_TIMERS, "pedantic"}):
-        if traits(module, call) & Trait.TIMES or _is_benchmark_fixture(module, call):
-            timed = argument(call, 0, "fn") or argument(call, None, "stmt")
-            if body := timed and body_of(module, timed):
-                yield call, body
+        is_timer = traits(module, call) & Trait.TIMES or _is_benchmark_fixture(module, call)
+        if is_timer and (timed := argument(call, 0, "fn") or argument(call, None, "stmt")):
+            yield call, timed
+
+
+def timed_callables(module: Module) -> Iterator[tuple[ast.Call, ast.AST]]:
+    """Those that run a lambda or a function of this file, each with that."""
+    return ((call, body) for call, timed in timer_calls(module) if (body := body_of(module, timed)))
 
 
 def _is_benchmark_fixture(module: Module, call: ast.Call) -> bool:

@@ -9,14 +9,14 @@ from rules.core import prose
 from rules.core.finding import Defect, Edit, Severity, Undecided
 from rules.core.regex import regex
 from rules.facts.view import View
-from rules.legacy.devices.queueing import steps_of, work_of
+from rules.legacy.devices.queueing import Work, steps_of, work_handed_to, work_of
 from rules.legacy.devices.timers import (
     TIMER_WORDS,
     Interval,
     handed_to_helpers,
     host_intervals,
     timed_blocks,
-    timed_callables,
+    timer_calls,
 )
 from rules.legacy.libraries import Trait
 from rules.legacy.python import rewrite
@@ -88,15 +88,16 @@ def _timings(module: Module) -> Iterator[Defect | Undecided]:
         steps = _interval_steps(module, interval)
         if not _measures_the_host(module, interval, steps):
             for timed in _with_blocks(module, interval, steps) or [steps]:
-                yield from _judged(module, timed, interval.stop, interval)
-    for timer, body in timed_callables(module):
+                yield from _judged(module, work_of(module, timed), interval.stop, interval)
+    for timer, handed in timer_calls(module):
         if not traits(module, timer) & Trait.WAITS:
-            yield from _judged(module, steps_of(module, body), timer, None)
+            yield from _judged(module, work_handed_to(module, timer, handed), timer, None)
     for block, use, leaving in timed_blocks(module):
         last = work_of(leaving.module, steps_of(leaving.module, leaving.node))
         if not (last.waits or last.doubtful or _ON_PURPOSE.search(module.source.segment(use))):
             steps = steps_of(module, frame_of(module.source, use))
-            yield from _judged(module, [s for s in steps if end_of(use) < end_of(s) <= end_of(block)], use, None)
+            inside = [step for step in steps if end_of(use) < end_of(step) <= end_of(block)]
+            yield from _judged(module, work_of(module, inside), use, None)
 
 
 def _with_blocks(module: Module, interval: Interval, steps: list[ast.expr]) -> list[list[ast.expr]]:
@@ -116,11 +117,8 @@ def _with_blocks(module: Module, interval: Interval, steps: list[ast.expr]) -> l
     ]
 
 
-def _judged(
-    module: Module, steps: list[ast.expr], reading: ast.Call, interval: Interval | None
-) -> Iterator[Defect | Undecided]:
+def _judged(module: Module, work: Work, reading: ast.Call, interval: Interval | None) -> Iterator[Defect | Undecided]:
     source = module.source
-    work = work_of(module, steps)
     if (queued := work.queued) is None or work.waits:
         return
     symbol = source.symbol(reading)
@@ -185,7 +183,8 @@ RULE = Rule(
     summary="A host clock around asynchronous GPU work, with nothing that waits.",
     explanation="torch, Triton, CuPy and JAX return as soon as a kernel is queued. A host clock or `timeit` around "
     "such calls measures the queueing, so the result looks fast and hardly grows with the work. The rule follows "
-    "helpers, lambdas and models on a GPU.\n\nWait for the device before reading the clock, or time with events.",
+    "helpers, lambdas and models on a GPU, and the function that pytest-benchmark is given.\n\n"
+    "Wait for the device before reading the clock, or time with events.",
     stays_quiet="`synchronize`, `.item()`, `.cpu()`, `block_until_ready`, a barrier, events and `do_bench`; calls "
     "that are not known to be asynchronous, or that may wait; deadlines; timings whose names say that they measure "
     "launch overhead, compilation or warm-up.",

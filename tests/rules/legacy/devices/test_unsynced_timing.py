@@ -125,3 +125,29 @@ def test_a_timing_helper_is_judged_by_its_users():
     assert judged(RULE, broken, sound | user)
     assert not judged(RULE, user, sound)
     assert len(review(user, broken, RULE).findings) == 1
+
+
+LIBRARY = """
+import torch
+def project(x, w):
+    return torch.matmul(x, w)
+def mean_of(x):
+    return torch.mean(x).item()
+"""
+
+
+@pytest.mark.parametrize(
+    "timing",
+    [
+        "benchmark(ops.project, a, a)  #!",
+        "benchmark.pedantic(ops.project, args=(a, a), rounds=5)  #!",
+        "benchmark(functools.partial(ops.project, a), a)  #!",
+        "benchmark(torch.mm, a, a)  #!",
+        "benchmark(ops.project, host, host)",
+        "benchmark(ops.mean_of, a)",
+        "benchmark(ops.unknown, a)",
+    ],
+)
+def test_the_benchmark_fixture_calls_what_it_is_given(timing):
+    test = module(f"import ops\n{SET_UP}def test_it(benchmark):\n    {timing}")
+    assert len(judged(RULE, {PATH: test}, {"ops.py": LIBRARY})) == timing.count("#!")
