@@ -7,7 +7,20 @@ from msgspec.structs import replace
 
 from rules.core.place import Place
 from rules.core.values import HOLE
-from rules.model.runners import cmake, containers, ctest, home_made, make, ranks, slurm, tox, wrappers
+from rules.model.runners import (
+    bazel,
+    cmake,
+    containers,
+    ctest,
+    home_made,
+    make,
+    pixi,
+    ranks,
+    remote_tasks,
+    slurm,
+    tox,
+    wrappers,
+)
 from rules.model.runners.launching import run_below, through
 from rules.model.runners.pytest.session import run_pytest
 from rules.model.runners.python import run_python
@@ -38,7 +51,10 @@ _WRAPPER_NAMES: Mapping[Program, str] = {
     wrappers.env: "env",
     wrappers.prefix: "time nice ionice sudo nohup setsid stdbuf unbuffer numactl taskset chrt flock xvfb-run exec "
     "command catchsegv valgrind compute-sanitizer cuda-memcheck",
-    wrappers.runner: "uv poetry pipenv pdm hatch pixi conda mamba micromamba",
+    wrappers.runner: "uv poetry pipenv pdm hatch conda mamba micromamba",
+    pixi.run_pixi: "pixi",
+    bazel.run_bazel: "bazel bazelisk",
+    remote_tasks.gantry: "gantry",
     wrappers.coverage: "coverage",
     wrappers.xargs: "xargs",
     wrappers.sleep: "sleep",

@@ -12,12 +12,27 @@ from itertools import islice, takewhile
 
 from rules.core.regex import regex
 from rules.model.python.finder import find_module
+from rules.model.runners import bazel
 from rules.repo.project import Project
 from rules.syntax.yaml_nodes import Yaml
 
 SHELL_SUFFIXES = (".sh", ".bash", ".sbatch", ".slurm")
-_FOLLOWED = (*SHELL_SUFFIXES, ".py", ".yml", ".yaml", ".json", ".txt", ".list", ".mk", ".env", ".groovy", "tox.ini")
+_FOLLOWED: tuple[str, ...] = (
+    *SHELL_SUFFIXES,
+    ".py",
+    ".yml",
+    ".yaml",
+    ".json",
+    ".txt",
+    ".list",
+    ".mk",
+    ".env",
+    ".groovy",
+    "tox.ini",
+)
+_FOLLOWED += ("pixi.toml", bazel.SETTINGS)
 _TOOL_FILES = {"make": ("Makefile", "GNUmakefile", "makefile"), "tox": ("tox.ini",), "nox": ("noxfile.py",)}
+_TOOL_FILES |= {"pixi": ("pixi.toml",), "bazel": (bazel.SETTINGS,), "bazelisk": (bazel.SETTINGS,)}
 _NAME = regex(r"([\w.+/-]+)([$*]?)")
 _COMMENT_LINE = regex(r"^[ \t]*#.*", re.MULTILINE)
 _IMPORT = regex(r"^[ \t]*(?:import +([\w.]+)|from +([\w.]+) +import +(\([^)]{0,2000}|.*))", re.MULTILINE)
@@ -113,7 +128,8 @@ def files_named(project: Project, text: str, folder: str = "") -> Iterator[str]:
     """The files that the text names directly. No command runs a workflow, so those are left out."""
     stems = (name.replace(".", "/") for name in _MODULE_RUN.findall(text))
     run = (path for stem in stems for path in (f"{stem}.py", f"{stem}/__main__.py") if path in project)
-    return (path for path in (*_files_in_words(project, text, folder), *run) if not path.startswith(_WORKFLOWS))
+    named = (*_files_in_words(project, text, folder), *run, *bazel.wrappers_named(project, text))
+    return (path for path in named if not path.startswith(_WORKFLOWS))
 
 
 @lru_cache(maxsize=1024)

@@ -75,7 +75,9 @@ def _command(tokens: deque[Token]) -> sh.Statement | None:
             redirection = _REDIRECTION.fullmatch(token)
             if not redirection or len(tokens) < 2 or not isinstance(target := tokens[1], sh.Phrase):
                 break
-            redirects.append(sh.Redirect(redirection[1], redirection[2], target))
+            # In `exec {lock}>file`, bash picks the descriptor. The word is no program.
+            is_named = len(words) == 2 and words[0].text == "exec" and re.fullmatch(r"\{\w+\}", words[1].text)
+            redirects.append(sh.Redirect(words.pop().text if is_named else redirection[1], redirection[2], target))
             tokens.popleft()
         elif isinstance(token, sh.Redirect):
             redirects.append(token)
