@@ -5,14 +5,16 @@ import re
 from functools import cached_property
 
 from rules.core.place import Place
+from rules.model.native.c.frameworks import GOOGLE_TEST, Case, case_of
+from rules.model.native.c.macros import Expander
 from rules.model.native.c.statements import StatementReader, expression
 from rules.model.native.outcomes.outline import Block, Function, Name
 from rules.repo.project import Project
+from rules.syntax.c_statements import Body, BodyReader
 from rules.syntax.c_tokens import Definition, Macro, Tokens, Unit, parse_unit
 
 _MAX_FILES = 60
 _STANDARD = {"EXIT_SUCCESS": 0, "EXIT_FAILURE": 1, "true": 1, "false": 0}
-_GOOGLE_TESTS = ("TEST", "TEST_F", "TEST_P", "TYPED_TEST", "TYPED_TEST_P", "GTEST_TEST")
 
 
 class CProgram:
@@ -26,6 +28,9 @@ class CProgram:
         self._constants: dict[str, Tokens] = {}
         self._definitions: dict[str, list[Definition]] = {}
         self._functions: dict[str, Function | None] = {}
+        self._bodies: dict[int, Body] = {}
+        self._is_harness = project.is_harness
+        self.includes: set[str] = set()
         for path in self.files:
             unit = project.parsed(path, parse_unit, needed=False)
             self.whole &= unit is not None
@@ -35,6 +40,7 @@ class CProgram:
                 self.files += [h for h in headers if h and h not in self.files][: max(0, _MAX_FILES - len(self.files))]
 
     def _add(self, unit: Unit) -> None:
+        self.includes.update(unit.includes)
         self._macros = unit.macros | self._macros
         self._constants = unit.constants | self._constants
         for definition in unit.functions:
@@ -57,7 +63,22 @@ class CProgram:
     def read(self, definition: Definition) -> Function:
         heads = ("".join(f" {token.text}" for token in tokens).partition("=")[0] for tokens in definition.parameters)
         parameters = tuple("".join(re.findall(r"\w+", head)[-1:]) for head in heads)
-        return Function(parameters, StatementReader(self._macros, self._constants, self._skips).block(definition.body))
+        reader = StatementReader(self._macros, self._constants, self._skips)
+        return Function(parameters, reader.block(self.body_of(definition)))
+
+    def body_of(self, definition: Definition) -> Body:
+        if id(definition) not in self._bodies:
+            self._bodies[id(definition)] = BodyReader(Expander(self._macros)).body(definition.body)
+        return self._bodies[id(definition)]
+
+    def own_function(self, name: str) -> Definition | None:
+        """One of the harness's, and not of the library under test."""
+        overloads = self._definitions.get(name, [])
+        return overloads[0] if len(overloads) == 1 and self._is_harness(overloads[0].name.path) else None
+
+    def cases_in(self, path: str) -> list[Case]:
+        found = (each for group in self._definitions.values() for each in group if each.name.path == path)
+        return sorted(filter(None, map(case_of, found)), key=lambda case: case.definition.name.line)
 
     def constant(self, name: str) -> int | None:
         for _ in range(8):
@@ -81,16 +102,14 @@ class CProgram:
 
     @property
     def google_tests(self) -> list[Definition]:
-        return [
-            found for name in _GOOGLE_TESTS for found in self._definitions.get(name, []) if len(found.parameters) == 2
-        ]
+        return [found for name in GOOGLE_TEST.cases for found in self._definitions.get(name, []) if case_of(found)]
 
     def definitions(self, name: str) -> list[Definition]:
         return self._definitions.get(name, [])
 
     @property
     def makes_tests_by_macro(self) -> bool:
-        return any(token.text in _GOOGLE_TESTS for macro in self._macros.values() for token in macro.body)
+        return any(token.text in GOOGLE_TEST.cases for macro in self._macros.values() for token in macro.body)
 
 
 def _header(project: Project, includer: str, name: str) -> str | None:
