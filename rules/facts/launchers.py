@@ -29,6 +29,7 @@ _LAUNCHERS = (
     "*[Mm]akefile",
     "*Jenkinsfile*",
     "*.ini",
+    "*pixi.toml",
 )
 
 
@@ -53,7 +54,12 @@ def _shows_signs(project: Project, path: str) -> bool:
 
 
 def _may_pass_falsely(project: Project, path: str) -> bool:
-    has_main = _MAIN.search(project.text(path, needed=False) or "")
+    text = project.text(path, needed=False) or ""
+    if "\nBENCHMARK" in text and project.search(
+        ["benchmark_filter", "BENCHMARK_FILTER"], *_LAUNCHERS, "*CMakeLists.txt"
+    ):
+        return True
+    has_main = _MAIN.search(text)
     return _shows_signs(project, path) or bool(has_main and project.derived(native_false_passes, (path,)))
 
 

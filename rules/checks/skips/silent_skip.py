@@ -11,6 +11,7 @@ from rules.core.prose import code, counted, listed
 from rules.core.regex import regex
 from rules.core.traces import trace_text
 from rules.facts.attempts import WRAPPED, Act, Attempt, attempts_in
+from rules.facts.native_files import bears_on_toolkit
 from rules.facts.skipping import Harm, Loss, losses
 from rules.facts.stages import Stage, lane_stages, stages_in
 from rules.facts.strict_probes import strict_probes
@@ -79,6 +80,10 @@ def check(view: View) -> Iterator[Defect]:
     for defect in sorted(found, key=lambda one: (bool(one.rests_on), list(Act).index(Act(one.kind)))):
         causes.setdefault((defect.place.path, defect.place.line), defect)
     yield from causes.values()
+    if bears_on_toolkit(view):
+        from rules.checks.skips.build_fallbacks import build_fallbacks
+
+        yield from build_fallbacks(view)
 
 
 def _defect(view: View, attempt: Attempt, loss: Loss) -> Defect:
@@ -169,7 +174,8 @@ RULE = Rule(
         - every GPU probe at once, as with a dead driver: it prints nothing and exits 1, or raises;
         - a build, a launch of the project's own program, or the start of its server;
         - an import of the project's own code, also by `pytest.importorskip` of a compiled extension;
-        - a call of the project's code from its tests, with a `RuntimeError`.
+        - a call of the project's code from its tests, with a `RuntimeError`;
+        - the search for a GPU toolkit in a Makefile or CMake project, on a lane whose runner has a GPU.
 
         Let the failure fail, and skip on the one condition that means "not on this machine". Where the repository
         has a probe that raises, the finding names it. The `probes` option names the project's own probes.

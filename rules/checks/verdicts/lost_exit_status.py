@@ -10,6 +10,7 @@ from rules.core.finding import Defect, Severity, Undecided
 from rules.core.marks import Gap
 from rules.facts.failures import LostFailure, early_ends, launches_to_try, lost_failure, unfollowed
 from rules.facts.gates import gates_in
+from rules.facts.native_files import with_pass_patterns
 from rules.facts.scenes import left_unplayed
 from rules.facts.view import View
 from rules.facts.zero_exits import dropped_google_results, zero_exits
@@ -34,6 +35,10 @@ def check(view: View) -> Iterator[Defect | Undecided]:
         yield Undecided(reason=gap.reason, gaps=(gap,), places=(gap.place,))
     yield from at_each(gates_in, judge_gate)(view)
     yield from _by_their_own_hand(view)
+    if lists := with_pass_patterns(view):
+        from rules.checks.verdicts.lost_statuses.in_ctest import hidden_by_patterns
+
+        yield from hidden_by_patterns(view, lists)
 
 
 def judge(failure: LostFailure, view: View) -> in_shell.Lost | Defect | Undecided | None:
@@ -101,7 +106,9 @@ RULE = Rule(
         - a GitHub gate job that passes when its test jobs failed, were cancelled or were not allowed to run;
         - an unchecked `subprocess.run`, `Process.exitcode` or `pytest.main`, or a result that a Python driver keeps
           and leaves out of its exit status;
-        - a harness that exits 0 after a hang, and a dropped `RUN_ALL_TESTS()`.
+        - a harness that exits 0 after a hang, and a dropped `RUN_ALL_TESTS()`;
+        - CTest's `PASS_REGULAR_EXPRESSION`, where the program can fail after it has printed the line: by a later
+          check, by another GoogleTest case, or by a sanitizer that a lane builds with.
 
         A test is a test runner, a program named as a test, a script among the tests that asserts, or one of the
         repository's compiled programs that a step named for tests starts.

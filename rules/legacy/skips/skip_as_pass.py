@@ -11,13 +11,13 @@ from rules.core.finding import Defect, Edit, Severity
 from rules.core.place import Place
 from rules.core.prose import code
 from rules.core.regex import regex
+from rules.facts.native_files import has_native_tests
 from rules.facts.view import View
 from rules.legacy.python import rewrite
 from rules.legacy.python.flow import calls_by_name, sole_value
 from rules.legacy.python.module import Module, dotted, last_name, load
 from rules.legacy.python.scopes import How
 from rules.legacy.python.skipping import fails, is_notice, is_skip
-from rules.legacy.skips.native_returns import native_returns
 from rules.legacy.suites.collect import tests_in
 from rules.legacy.suites.model import Test
 from rules.syntax.python.source import FUNCTIONS, Function
@@ -37,7 +37,10 @@ _CHECK = regex(r"assert|check|verify|compare|expect|allclose|raises|validate|^_*
 
 
 def check(view: View) -> Iterator[Defect]:
-    yield from native_returns(view)
+    if has_native_tests(view):
+        from rules.checks.skips.native_returns import native_returns
+
+        yield from native_returns(view)
     project = view.project
     for path in view.harness_files(".py"):
         if not _BARE_RETURN.search(project.text(path) or "") or not (module := load(project, path)):
@@ -252,13 +255,15 @@ RULE = Rule(
         never exercised. The rule reports a `return` before the first check, where the condition asks for a device, a
         feature or a package, or where the test prints that it is skipping. It looks into the file's decorators too,
         and into a helper that does all of a test's work. It also reports a `return` with no condition or on an unset
-        environment variable, and one at the start of a GoogleTest case. The suggestion makes it a real skip.
+        environment variable, and one at the start of a GoogleTest or Catch2 case, also inside a macro. The
+        suggestion makes it a real skip.
     """,
     stays_quiet="""
         - Ranks other than the first returning.
         - A `return` after some checks have run.
         - A silent `return` on a combination of parameters, which is no missing feature.
         - A `return` on an example that Hypothesis drew.
+        - Catch2 before version 3 and doctest, which cannot skip; a C++ macro from a file that the change leaves alone.
         - Functions that a script calls by itself, since a skip would end the script.
     """,
     flagged=Example(

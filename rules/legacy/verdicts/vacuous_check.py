@@ -8,7 +8,8 @@ from itertools import islice
 from msgspec.structs import replace
 
 from rules.checks.rule import Example, Rule
-from rules.core.finding import Defect, Severity
+from rules.core.finding import Defect, Severity, Undecided
+from rules.facts.native_files import changes_build_type, has_native_tests
 from rules.facts.view import View
 from rules.legacy.python.flow import each_judged
 from rules.legacy.python.module import Module, load
@@ -32,7 +33,11 @@ _FINDERS = (
 _OF_PRINTED_VERDICTS = (dropped.unused_verdicts, printed.failures)
 
 
-def check(view: View) -> Iterator[Defect]:
+def check(view: View) -> Iterator[Defect | Undecided]:
+    if has_native_tests(view) or changes_build_type(view):
+        from rules.checks.verdicts.native_checks import vacuous_native_checks
+
+        yield from vacuous_native_checks(view)
     for path in view.harness_files(".py"):
         if module := load(view.project, path):
             yield from each_judged([module], partial(_defects, view))
@@ -126,13 +131,17 @@ RULE = Rule(
     "- a test tool that has no effect as it is used, such as `pytest.raises` outside a `with`, or a mock's "
     "`called_once_with` (medium);\n"
     "- a commented-out assertion on a result that nothing else checks, or one that the change comments out;\n"
-    "- `diff > tol` as the test for a mismatch, which NaN passes (medium).\n\n"
+    "- `diff > tol` as the test for a mismatch, which NaN passes (medium). In C, CUDA and HIP the test is "
+    "played with each distance between two results too large, and then NaN, which `std::max` and `fmax` drop too;\n"
+    "- a C, CUDA or HIP program that checks with `assert` alone, where every build in CI defines `NDEBUG`.\n\n"
     "Assert the comparison, or use one that raises, such as `torch.testing.assert_close`.",
     stays_quiet="Functions that raise; statements inside `pytest.raises`; diagnostics printed beside a real check; "
     "a PASS or FAIL line that whatever launches the script looks for; "
     "retries; `x == x` as a test for NaN; benchmarks that print their error. A file that already drops every result "
     "of a helper is not told so again for one more call, nor a new file where five others do the same. A "
-    "commented-out assertion under a comment that says why it is off.",
+    "commented-out assertion under a comment that says why it is off. A compiled test that asks for NaN anywhere, "
+    "checks the same data in another way, or has no GPU code. An `assert` beside other checks, or where one lane "
+    "builds without `NDEBUG` or the project sets that itself.",
     flagged=Example(files={"tests/test_softmax.py": _TEST.format("")}, at="tests/test_softmax.py:7"),
     quiet=Example(files={"tests/test_softmax.py": _TEST.format("assert ")}),
     check=check,

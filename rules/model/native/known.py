@@ -27,7 +27,7 @@ def _known(topic: Topic, marker: str, place: Place, clause: str, outright: bool 
     return FalsePass(Notice(topic, marker, marker, place, outright), known_as=clause)
 
 
-def _option(words: Sequence[str], *names: str) -> str | None:
+def option_in(words: Sequence[str], *names: str) -> str | None:
     for word, following in zip(words, [*words[1:], ""], strict=False):
         name, equals, value = word.partition("=")
         if name in names:
@@ -48,16 +48,16 @@ def checks_collectives(node: Node) -> bool:
 def known_false_passes(project: Project, node: Node, above: Sequence[Node]) -> Iterator[FalsePass]:
     """By the command line alone."""
     words = [word.data for word in node.argv[1:]]
-    if node.name in _SANITIZERS and node.children and _option(words, "--error-exitcode") in (None, "0"):
+    if node.name in _SANITIZERS and node.children and option_in(words, "--error-exitcode") in (None, "0"):
         own = words[: len(words) - len(node.children[0].argv)]
         if HOLE not in own and "VALGRIND_OPTS" not in node.env and not project.named(".valgrindrc"):
             clause = "reports the errors that it finds and still exits 0 unless it is given `--error-exitcode`"
             yield _known(Topic.MISMATCH, "ERROR SUMMARY", node.place, clause)
     if checks_collectives(node):
-        if _option(words, "-c", "--check") == "0":
+        if option_in(words, "-c", "--check") == "0":
             clause = "compares no values under `-c 0`, and exits 0 whatever the collective returns"
             yield _known(Topic.MISMATCH, "N/A", node.place, clause, outright=False)
-        if _option(words, "-D", "--device_implementation") not in (None, "0"):
+        if option_in(words, "-D", "--device_implementation") not in (None, "0"):
             clause = "prints `TEST SKIPPED` and exits 0 where the machine lacks what its device kernels (`-D`) need"
             yield _known(Topic.SKIP, "SKIPPED", node.place, clause)
         if node.name.startswith("hypercube") and not _has_power_of_two_ranks(words, above):
@@ -66,7 +66,7 @@ def known_false_passes(project: Project, node: Node, above: Sequence[Node]) -> I
 
 
 def _has_power_of_two_ranks(words: Sequence[str], above: Sequence[Node]) -> bool:
-    counts = [_option(words, "-g", "--ngpus") or "1", _option(words, "-t", "--nthreads") or "1"]
+    counts = [option_in(words, "-g", "--ngpus") or "1", option_in(words, "-t", "--nthreads") or "1"]
     counts += [str(outer.ranks.data) if outer.ranks else HOLE for outer in above if outer.multi_rank]
     return all(re.fullmatch(r"\d{1,6}", count) and int(count).bit_count() == 1 for count in counts)
 
@@ -77,7 +77,7 @@ def google_test_false_passes(program: CProgram, node: Node) -> Iterator[FalsePas
     if not tests or not program.whole or program.makes_tests_by_macro:
         return
     given = node.env.get("GTEST_FILTER")
-    patterns = _option([word.data for word in node.argv], "--gtest_filter") or (given.data if given else "*")
+    patterns = option_in([word.data for word in node.argv], "--gtest_filter") or (given.data if given else "*")
     if HOLE in patterns or len(patterns) > 2000:
         return
     chosen = [test for test in tests if _may_match(test, patterns.partition("-")[0] or "*")]

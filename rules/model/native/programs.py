@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from rules.core import roles
 from rules.core.regex import regex
 from rules.core.values import HOLE
-from rules.model.native.c.program import CProgram
-from rules.model.native.known import google_test_false_passes, known_false_passes
+from rules.model.native.c.program import MAY_COMPARE, CProgram
+from rules.model.native.known import google_test_false_passes, known_false_passes, option_in
 from rules.model.native.outcomes.flow import false_passes
 from rules.model.native.outcomes.notices import FalsePass, Topic
 from rules.model.native.sources import sources_of
@@ -62,8 +63,18 @@ def native_program(
     found = project.derived(native_false_passes, sources)
     if found is None:
         return Program(node.name, tuple(program.files), None)
-    everything = (*found, *google_test_false_passes(program, node), *known)
+    everything = (*found, *google_test_false_passes(program, node), *_empty_benchmark(project, program, node), *known)
     return Program(node.name, tuple(program.files), not_switched_off(project, everything, (*above[-1:], node)))
+
+
+def _empty_benchmark(project: Project, program: CProgram, node: Node) -> list[FalsePass]:
+    given = node.env.get("BENCHMARK_FILTER")
+    pattern = option_in([word.data for word in node.argv], "--benchmark_filter") or (given and given.data)
+    if not pattern:
+        return []
+    from rules.model.native.google_benchmark import empty_filter
+
+    return list(empty_filter(project, program, pattern))
 
 
 def not_switched_off(project: Project, ways: Sequence[FalsePass], nodes: Sequence[Node]) -> tuple[FalsePass, ...]:
@@ -90,7 +101,14 @@ def behind_unknown_launcher(node: Node) -> Node | None:
 
 def native_false_passes(project: Project, sources: tuple[str, ...]) -> list[FalsePass] | None:
     program = project.derived(CProgram, sources)
-    return false_passes(program) if program.whole else None
+    found = false_passes(program) if program.whole else None
+    path = program.definitions("main")[0].name.path if program.has_main else ""
+    is_test = roles.is_test(path) and not roles.is_benchmark(path)
+    if found is None or not is_test or not MAY_COMPARE.search(project.text(path, needed=False) or ""):
+        return found
+    from rules.model.native.c.distances import only_printed
+
+    return found if any(way.notice.topic is Topic.MISMATCH for way in found) else [*found, *only_printed(program)]
 
 
 def unproven_skips(project: Project, program: Program) -> list[FalsePass]:

@@ -78,6 +78,18 @@ def _made_from(project: Project, makefile: Makefile, target: str) -> tuple[str, 
     return tuple(dict.fromkeys(sources))
 
 
+def files_behind(makefile: Makefile, goal: str) -> list[str]:
+    """All that a goal is made from, by prerequisites alone, as paths from the repository's root."""
+    pending = [goal]
+    for word in pending:
+        rule = makefile.rule_for(word) if len(pending) < _MAX_RULES else None
+        implied = [word.removesuffix(".o") + suffix for suffix in SOURCE_SUFFIXES if word.endswith(".o")]
+        pending += [
+            need for need in dict.fromkeys([*(rule.prerequisites if rule else ()), *implied]) if need not in pending
+        ]
+    return [repository_path(word, makefile.folder) or word for word in pending]
+
+
 def _compiled_in(project: Project, script: str, binary: str) -> tuple[str, ...]:
     for line in (project.text(script, needed=False) or "").replace("\\\n", " ").split("\n"):
         words = [word.strip("\"'") for word in line.split()]

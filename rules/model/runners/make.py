@@ -32,16 +32,30 @@ def _arguments(argv: Sequence[Text]) -> tuple[Flags, list[Text]]:
     return flags, operands
 
 
-def run_make(node: Node, context: Context) -> Outcome:
-    flags, operands = _arguments(node.argv)
+def _located(flags: Flags, context: Context) -> tuple[str | None, Context]:
     for folder in flags.all("-C", "--directory"):
         context = context.within(cwd=context.folder(folder.data))
+    named = flags.get("-f", "--file", "--makefile")
+    return context.locate(named.data) if named else makefile_in(context.project, context.cwd or ""), context
+
+
+def makefile_of(node: Node, context: Context, has_toolkit: bool) -> tuple[Makefile, list[str]] | None:
+    """What the command reads on a machine with or without a GPU toolkit, and its goals."""
+    flags, operands = _arguments(node.argv)
+    path, context = _located(flags, context)
+    if path is None or context.cwd is None:
+        return None
+    makefile = _read(path, assignments(operands), context, has_toolkit)
+    return makefile, [word.data for word in operands if "=" not in word.data] or [makefile.default_goal or ""]
+
+
+def run_make(node: Node, context: Context) -> Outcome:
+    flags, operands = _arguments(node.argv)
     if flags.has("-n", "--dry-run", "--version"):
         return unknown_program(node, context)
+    path, context = _located(flags, context)
     settings = assignments(operands)
     goals = [word.data for word in operands if "=" not in word.data]
-    named = flags.get("-f", "--file", "--makefile")
-    path = context.locate(named.data) if named else makefile_in(context.project, context.cwd or "")
     inner = context.entering(f"{path} {goals}")
     if path is None or context.cwd is None or inner is None:
         if goals == ["test"] and context.project.named("CMakeLists.txt"):
@@ -67,7 +81,7 @@ def _is_built_file(rule: MakeRule) -> bool:
     return compiles and len(rule.recipe) < 4 and not any("./" in line.text for line in rule.recipe)
 
 
-def _read(path: str, settings: Environment, context: Context) -> Makefile:
+def _read(path: str, settings: Environment, context: Context, has_toolkit: bool | None = None) -> Makefile:
     """Only the variables that its text names are passed in, so that most lanes share one reading."""
     project, folder = context.project, context.cwd or ""
     text = "".join(
@@ -76,7 +90,7 @@ def _read(path: str, settings: Environment, context: Context) -> Makefile:
     overrides, environment = (
         tuple((name, word.data) for name, word in group.items() if name in text) for group in (settings, context.env)
     )
-    return project.derived(read_makefile, path, folder, overrides, environment)
+    return project.derived(read_makefile, path, folder, overrides, environment, has_toolkit)
 
 
 class _Run:

@@ -244,13 +244,13 @@ class _Player:
     def _declare(self, declarator: Tokens, is_real: bool) -> None:
         name, cut = next((t.text for t in declarator if t.text.isidentifier()), ""), position_of(declarator, "=")
         value = self._value(declarator[cut + 1 :]) if cut else self._unknown(declarator[1:], name)
-        if not (value.struck or value.own or value.between) and value.number is None and value.roots:
+        if not (value.struck or value.between) and value.number is None and value.roots:
             value = self._data(name, value)
         self._frame.variables[name] = replace(value, real=value.real or is_real)
 
     def _data(self, name: str, value: Value) -> Value:
-        own = value.own or f"{name} {len(self._frames)}"
-        return Value(struck=value.struck, own=own, roots=value.roots | {own}, real=value.real)
+        label = f"{name} {len(self._frames)}"
+        return Value(struck=value.struck, own=value.own or label, roots=value.roots | {label}, real=value.real)
 
     def _effect(self, tokens: Tokens) -> None:
         cut = position_of(tokens, *ASSIGNMENTS, "++", "--")
@@ -290,7 +290,7 @@ class _Player:
 
     def _note(self, name: str, tokens: Tokens, value: Value) -> None:
         value = self._controlled(value)
-        if value.roots or value.struck:
+        if value.roots or value.struck or name == "assert":
             self.run.verdicts.append(Verdict(name, place_of(tokens), value.roots, value.struck))
 
     def _exit(self, name: str, tokens: Tokens, status: Value) -> None:

@@ -5,6 +5,7 @@ import re
 from functools import cached_property
 
 from rules.core.place import Place
+from rules.core.regex import regex
 from rules.model.native.c.frameworks import GOOGLE_TEST, Case, case_of
 from rules.model.native.c.macros import Expander
 from rules.model.native.c.statements import StatementReader, expression
@@ -13,6 +14,8 @@ from rules.repo.project import Project
 from rules.syntax.c_statements import Body, BodyReader
 from rules.syntax.c_tokens import Definition, Macro, Tokens, Unit, parse_unit
 
+MAY_COMPARE = regex(r"\b(f?absf?|powf?|sqrtf?) *\(")
+"""Whether a file is worth playing for the distances in it."""
 _MAX_FILES = 60
 _STANDARD = {"EXIT_SUCCESS": 0, "EXIT_FAILURE": 1, "true": 1, "false": 0}
 
@@ -75,6 +78,16 @@ class CProgram:
         """One of the harness's, and not of the library under test."""
         overloads = self._definitions.get(name, [])
         return overloads[0] if len(overloads) == 1 and self._is_harness(overloads[0].name.path) else None
+
+    def function_at(self, place: Place) -> str:
+        for each in (each for group in self._definitions.values() for each in group if each.body):
+            if place.overlaps(Place(each.name.path, each.name.line, each.body[-1].line)):
+                return case.name if (case := case_of(each)) else each.name.text
+        return ""
+
+    def homes_of(self, names: list[str]) -> list[str]:
+        """The files that define those of them that are macros."""
+        return [token.path for name in names if name in self._macros for token in self._macros[name].body[:1]]
 
     def cases_in(self, path: str) -> list[Case]:
         found = (each for group in self._definitions.values() for each in group if each.name.path == path)

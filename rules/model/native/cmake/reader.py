@@ -23,7 +23,7 @@ _DEFINING = regex("test|add_executable|add_library|target_sources|target_link_li
 _GENERATED = regex(r"\$<TARGET_(?:FILE|FILE_NAME|OBJECTS):([^<>]*)>")
 
 
-class _Flow(Enum):
+class Flow(Enum):
     NEXT = auto()
     CONTINUE = auto()
     BREAK = auto()
@@ -40,12 +40,12 @@ def build_around(project: Project, path: str) -> Build | None:
     return project.derived(_configure, tuple(lists)).build
 
 
-def _configure(project: Project, folders: tuple[str, ...]) -> "_Reader":
+def _configure(project: Project, folders: tuple[str, ...]) -> "Reader":
     """`folders` are nested, outermost first. One that the others do not add inherits what they define."""
     outer = project.derived(_configure, folders[:-1]) if len(folders) > 1 else None
     if outer and posixpath.join(folders[-1], LIST_FILE) in outer.build.files:
         return outer
-    reader = _Reader(project, folders[0], outer)
+    reader = Reader(project, folders[0], outer)
     reader.enter(folders[-1])
     if reader.fuel <= 0:
         reader.build.complete, reader.build.cut_short = False, True
@@ -58,8 +58,8 @@ def _absolute(folder: str) -> str:
     return f"{ROOT}/{folder}".rstrip("/")
 
 
-class _Reader:
-    def __init__(self, project: Project, root: str, outer: "_Reader | None") -> None:
+class Reader:
+    def __init__(self, project: Project, root: str, outer: "Reader | None") -> None:
         self.project = project
         self.build = Build()
         self.fuel = _FUEL
@@ -69,6 +69,8 @@ class _Reader:
         self._folder = root
         self._calls: list[Command] = []
         self._depth = 0
+        self.guesses = 0
+        """How many unknown conditions the current command stands under."""
         self._named: dict[str, list[CTest]] = {}
         if outer:
             self.variables |= outer.variables
@@ -90,8 +92,8 @@ class _Reader:
         self._run(commands or ())
         self.variables["CMAKE_CURRENT_LIST_DIR"] = previous
 
-    def _run(self, commands: Sequence[Command]) -> _Flow:
-        flow = _Flow.NEXT
+    def _run(self, commands: Sequence[Command]) -> Flow:
+        flow = Flow.NEXT
         self._depth += 1
         self.fuel -= 1
         for command in commands:
@@ -99,19 +101,19 @@ class _Reader:
             if self.fuel <= 0 or self._depth > _MAX_DEPTH:
                 self.build.complete = False
                 break
-            if (flow := self._step(command)) is not _Flow.NEXT:
+            if (flow := self.step(command)) is not Flow.NEXT:
                 break
         self._depth -= 1
         return flow
 
-    def _step(self, command: Command) -> _Flow:
+    def step(self, command: Command) -> Flow:
         name = command.name
         if name == "if":
             return self._branch(command)
         if name in ("return", "break", "continue"):
-            return _Flow[name.upper()]
+            return Flow[name.upper()]
         if name == "message":
-            return _Flow.NEXT
+            return Flow.NEXT
         words = expand(command.arguments, self.variables)
         self.fuel -= len(words) // 20
         if name == "foreach" and words:
@@ -128,11 +130,11 @@ class _Reader:
             handler(command, words)
         elif "test" in name and name != "enable_testing":
             self._unknown_test_command(words)
-        return _Flow.NEXT
+        return Flow.NEXT
 
-    def _branch(self, command: Command) -> _Flow:
+    def _branch(self, command: Command) -> Flow:
         before, results = self.variables, []
-        flows: set[_Flow] = set()
+        flows: set[Flow] = set()
         for clause in (command, *command.others):
             taken = clause.name == "else" or holds(clause.arguments, before, self.build.targets)
             if taken is False:
@@ -141,24 +143,26 @@ class _Reader:
                 return self._run(clause.body)
             self.variables = dict(before)
             self.fuel -= len(before) // 200
+            self.guesses += 1
             flows.add(flow := self._run(clause.body))
-            results += [self.variables] if flow is _Flow.NEXT else []
+            self.guesses -= 1
+            results += [self.variables] if flow is Flow.NEXT else []
             if taken:
                 break
         else:
             results.append(before)
         self.variables = joined(results or [before])
-        return _Flow.NEXT if results or len(flows) != 1 else flows.pop()
+        return Flow.NEXT if results or len(flows) != 1 else flows.pop()
 
-    def _loop(self, command: Command, words: list[str]) -> _Flow:
+    def _loop(self, command: Command, words: list[str]) -> Flow:
         for value in self._rounds(words[1:])[:_MAX_ROUNDS]:
             self.variables[words[0]] = value
             flow = self._run(command.body)
-            if flow is _Flow.RETURN:
+            if flow is Flow.RETURN:
                 return flow
-            if flow is _Flow.BREAK or self.fuel <= 0:
+            if flow is Flow.BREAK or self.fuel <= 0:
                 break
-        return _Flow.NEXT
+        return Flow.NEXT
 
     def _rounds(self, words: list[str]) -> list[str]:
         if words[:1] == ["RANGE"]:

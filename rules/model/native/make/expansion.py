@@ -3,13 +3,16 @@
 import posixpath
 from collections.abc import Callable, Iterator, Mapping
 
+from rules.core.regex import regex
 from rules.core.values import HOLE, ROOT
+from rules.model.native import toolkits
 from rules.model.world.patterns import files_matching
 from rules.repo.project import Project
 
 _FUEL = 100_000
 _MAX_DEPTH = 40
 _MAX_LENGTH = 200_000
+_ASKS_TOOLKIT = regex(r"(which |command -v |type -[pP] )?(\S+)(?: --version)?(?: 2> ?/dev/null)?")
 _CLOSERS = {"(": ")", "{": "}"}
 
 
@@ -71,7 +74,10 @@ def split_arguments(text: str, count: int = 99) -> list[str]:
 
 
 class Expander:
-    def __init__(self, project: Project, folder: str, variables: Mapping[str, str]) -> None:
+    def __init__(self, project: Project, folder: str, variables: Mapping[str, str], has_toolkit: bool | None) -> None:
+        self.searches = 0
+        """How often it has looked for a GPU toolkit, where that is known to be there or missing."""
+        self._has_toolkit = has_toolkit
         self._project = project
         self._folder = folder
         self._variables = variables
@@ -122,12 +128,24 @@ class Expander:
                 return self.expand(then if test.strip() else ",".join(otherwise), local)
             case "wildcard", _:
                 return " ".join(path for glob in self.expand(rest, local).split() for path in self._wildcard(glob))
+            case "shell", _ if self._has_toolkit is not None:
+                return self._from_toolkit(self.expand(rest, local))
             case "abspath" | "realpath", _:
                 paths = self.expand(rest, local).split()
                 return " ".join(posixpath.normpath(posixpath.join(ROOT, self._folder, path)) for path in paths)
         return HOLE
 
+    def _from_toolkit(self, command: str) -> str:
+        asked = _ASKS_TOOLKIT.fullmatch(command.strip())
+        if asked is None or posixpath.basename(asked[2]) not in toolkits.COMPILERS:
+            return HOLE
+        self.searches += 1
+        return "" if not self._has_toolkit else posixpath.join("/opt/cuda/bin", asked[2]) if asked[1] else "version"
+
     def _wildcard(self, glob: str) -> list[str]:
+        if self._has_toolkit is not None and toolkits.IN_TOOLKIT.search(glob):
+            self.searches += 1
+            return [glob] if self._has_toolkit else []
         self._fuel -= len(self._project.paths) // 200
         hits = files_matching(self._project, glob, self._folder) if self._fuel > 0 else None
         return [HOLE] if hits is None else [posixpath.relpath(f"/{hit}", f"/{self._folder}") for hit in hits]

@@ -35,7 +35,9 @@ class MakeRule(Struct):
 
 
 class Makefile:
-    def __init__(self, project: Project, folder: str, overrides: Settings, environment: Settings) -> None:
+    def __init__(
+        self, project: Project, folder: str, overrides: Settings, environment: Settings, has_toolkit: bool | None
+    ) -> None:
         self.folder = folder
         self.variables = {"MAKE": "make", "CURDIR": f"{ROOT}/{folder}".rstrip("/"), "RM": "rm -f"}
         self.variables |= dict(environment) | dict(overrides)
@@ -44,7 +46,12 @@ class Makefile:
         self.rules: dict[str, MakeRule] = {}
         self.own_variables: dict[str, dict[str, str]] = {}
         """Those set for one target."""
-        self.expand = Expander(project, folder, self.variables).expand
+        self.searches: list[Place] = []
+        """The lines that look for a GPU toolkit."""
+        self.may_stop: set[Place] = set()
+        """The `$(error)` lines that may be reached."""
+        self._expander = Expander(project, folder, self.variables, has_toolkit)
+        self.expand = self._expander.expand
         self._project = project
         self._fixed = {name for name, _ in overrides}
         self._patterns: list[MakeRule] = []
@@ -81,18 +88,21 @@ class Makefile:
         conditions: list[list[bool | None]] = []
         lines = _logical_lines(path, self._project.lines(path, needed=False))
         for line in lines:
-            states = [_is_taken(clauses) for clauses in conditions]
+            states, searches = [_is_taken(clauses) for clauses in conditions], self._expander.searches
             text = re.sub(r"(?<!\\)#.*", "", line.text.replace("\\\n", " ")).strip()
             if line.text.startswith("\t") and self._open:
                 for rule in self._open if False not in states else ():
                     rule.recipe.append(RecipeLine(line.text[1:], line.place))
             elif self._follow_condition(text, conditions):
-                continue
+                pass
             elif text.startswith("define "):
                 body = "\n".join(_until_endef(lines))
                 self.variables[text.split()[1].rstrip(":=")] = body
             elif text and False not in states:
                 self._statement(text, line.place, certain=None not in states)
+            self.searches += [line.place] if self._expander.searches > searches else []
+            if "$(error " in text and False not in states:
+                self.may_stop.add(line.place)
 
     def _follow_condition(self, text: str, conditions: list[list[bool | None]]) -> bool:
         if match := _CONDITION.fullmatch(text):
@@ -194,10 +204,15 @@ def makefile_in(project: Project, folder: str) -> str | None:
 
 
 def read_makefile(
-    project: Project, path: str, folder: str, overrides: Settings = (), environment: Settings = ()
+    project: Project,
+    path: str,
+    folder: str,
+    overrides: Settings = (),
+    environment: Settings = (),
+    has_toolkit: bool | None = None,
 ) -> Makefile:
     """The file as `make` reads it in a folder. Use it through `project.derived`."""
-    makefile = Makefile(project, folder, overrides, environment)
+    makefile = Makefile(project, folder, overrides, environment, has_toolkit)
     makefile.variables["MAKEFILE_LIST"] = posixpath.relpath(f"/{path}", f"/{folder}")
     makefile.read(path)
     return makefile

@@ -1,0 +1,184 @@
+"""What the checks of a C, CUDA or HIP test are worth: whether they are reached, compiled, and able to see NaN."""
+
+import re
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from rules.core import roles
+from rules.core.marks import Gap
+from rules.core.place import Place
+from rules.core.regex import regex
+from rules.core.values import HOLE
+from rules.facts.lanes import Lane
+from rules.facts.native_builds import Configuration, building_lanes, commands_of, configurations_of
+from rules.facts.native_files import changes_build_type
+from rules.facts.view import View
+from rules.model.native.c.distances import blind_to_nan
+from rules.model.native.c.early_returns import early_return
+from rules.model.native.c.expressions import weakest_operator
+from rules.model.native.c.frameworks import GOOGLE_TEST, Case
+from rules.model.native.c.playing import NEAR, play
+from rules.model.native.c.program import MAY_COMPARE, CProgram
+from rules.model.native.cmake.reader import build_around
+from rules.model.native.sources import binaries_of
+from rules.model.world.kinds import is_compile
+from rules.repo.project import Project
+from rules.syntax.c_statements import place_of
+from rules.syntax.c_tokens import SOURCE_SUFFIXES, Tokens
+
+_MAY_LEAVE = regex(r"\breturn;|^\s*(?!GTEST_|SKIP\()[A-Z_]*(SKIP|REQUIRE_(GPU|CUDA|HIP|DEVICE))\w*\(", re.M)
+_ASSERTS = regex(r"^[^/\n]*(?<![\w.])assert *\(", re.M)
+_HAS_MAIN = regex(r"\bmain\s*\(")
+_GPU_SOURCES = (".cu", ".hip", ".cuh")
+_GPU_HEADER = regex(r"cuda|hip[/_]|cublas|cutlass|thrust/|rocblas|[nr]ccl|sycl")
+_WITHOUT_ASSERTS = ("release", "relwithdebinfo", "minsizerel")
+"""CMake's default flags for these hold `-DNDEBUG`, in C, C++, CUDA and HIP."""
+_OWN_FLAGS = regex(r"(?<!-D)NDEBUG|FLAGS_(REL|MINSIZE)|REPLACE[^)]*NDEBUG|REMOVE_ITEM[^)]*NDEBUG")
+_JUDGES_OUTPUT = ("PASS_REGULAR_EXPRESSION", "FAIL_REGULAR_EXPRESSION")
+_MAX_TESTS = 20
+
+
+class Spot(Struct, frozen=True):
+    """An expression in a test."""
+
+    place: Place
+    symbol: str
+    text: str
+    is_call: bool = False
+
+
+class Unreached(Struct, frozen=True):
+    condition: Spot
+    skip: str
+    """The framework's macro."""
+
+
+class CompiledOut(Struct, frozen=True):
+    asserts: tuple[Place, ...]
+    setting: str = ""
+    """What defines `NDEBUG`."""
+    causes: tuple[Place, ...] = ()
+    gap: Gap | None = None
+
+
+def _tests_with(view: View, *patterns: re.Pattern[str]) -> Iterator[tuple[str, CProgram]]:
+    for path in view.harness_files(*SOURCE_SUFFIXES):
+        text = view.project.text(path, needed=False) or ""
+        if roles.is_test(path) and all(pattern.search(text) for pattern in patterns):
+            yield path, view.project.derived(CProgram, (path,))
+
+
+def _written(project: Project, tokens: Tokens) -> str:
+    place, words = place_of(tokens), [token.text for token in tokens]
+    lines = " ".join(project.lines(place.path, needed=False)[place.line - 1 : place.end_line])
+    found = re.search(r"\s*".join(map(re.escape, words)), lines) if len(words) < 100 else None
+    return found[0] if found else " ".join(words)
+
+
+def unreached_checks(view: View) -> Iterator[Unreached]:
+    project = view.project
+    for path, program in _tests_with(view, _MAY_LEAVE):
+        for case in program.cases_in(path):
+            found = early_return(program, case)
+            if found and _can_skip(project, program, case) and _is_its_own(view, program, found.leave.line, path):
+                place = Place(path, found.branch.opener.line, found.leave.line)
+                yield Unreached(Spot(place, case.name, _written(project, found.branch.test)), case.framework.skip)
+
+
+def _is_its_own(view: View, program: CProgram, line: int, path: str) -> bool:
+    """An older macro from another file is the project's way to skip, and no decision of this test."""
+    homes = program.homes_of(re.findall(r"\w+", view.project.lines(path)[line - 1])[:1])
+    return not homes or view.concerns(homes)
+
+
+def _can_skip(project: Project, program: CProgram, case: Case) -> bool:
+    if case.framework is GOOGLE_TEST:
+        return any("gtest" in name for name in program.includes) or bool(project.search([GOOGLE_TEST.header]))
+    return any(name.startswith("catch2/catch_") for name in program.includes)
+
+
+def nan_blind_checks(view: View) -> Iterator[Spot]:
+    """Only for a program with GPU code, where reading memory that was never written makes NaN likely."""
+    project = view.project
+    for path, program in _tests_with(view, MAY_COMPARE):
+        entries = [*program.definitions("main")[:1], *(case.definition for case in program.cases_in(path))]
+        found = {place_of(tokens): tokens for entry in entries if (tokens := blind_to_nan(program, entry))}
+        for place, tokens in found.items() if found and _has_gpu_code(project, program, path) else ():
+            yield Spot(place, program.function_at(place), _written(project, tokens), not weakest_operator(tokens))
+
+
+def _has_gpu_code(project: Project, program: CProgram, path: str) -> bool:
+    if any(file.endswith(_GPU_SOURCES) for file in program.files) or any(map(_GPU_HEADER.search, program.includes)):
+        return True
+    build = build_around(project, path)
+    linked = (source for name in binaries_of(project, path) for source in build.sources_of(name)) if build else ()
+    return any(source.endswith(_GPU_SOURCES) for source in linked)
+
+
+def compiled_out_checks(view: View) -> Iterator[CompiledOut]:
+    """The programs that check with `assert` alone, where every build in CI defines `NDEBUG`."""
+    project = view.project
+    for path, program in _tests_with(_with_tests_of_builds(view), _ASSERTS, _HAS_MAIN):
+        if not program.has_main or any("NDEBUG" in (project.text(each, needed=False) or "") for each in program.files):
+            continue
+        run = play(program, program.definitions("main")[0], NEAR)
+        asserts = tuple(sorted({verdict.place for verdict in run.verdicts if verdict.place.path == path}))
+        kinds = {verdict.name for verdict in run.verdicts if verdict.roots or verdict.struck}
+        if asserts and not run.cut_short and kinds == {"assert"}:
+            yield from _in_builds(project, path, asserts)
+
+
+def _with_tests_of_builds(view: View) -> View:
+    """A change of the build type bears on tests that it does not touch."""
+    project, base = view.project, view.base
+    if view.focus is None or not changes_build_type(view):
+        return view
+    tests = filter(roles.is_test, project.search(["assert("], *(f"*{suffix}" for suffix in SOURCE_SUFFIXES)))
+    programs = [path for path in tests if _HAS_MAIN.search(project.text(path, needed=False) or "")]
+    return View(project, view.focus.union(programs[:_MAX_TESTS]), base=base)
+
+
+def _in_builds(project: Project, path: str, asserts: tuple[Place, ...]) -> Iterator[CompiledOut]:
+    names, found = binaries_of(project, path), []
+    lanes = building_lanes(project, "make", "ctest", *names)
+    for each in (one for lane in lanes for one in _in_lane(lane, path, asserts)):
+        if each is None:
+            return
+        found.append(each)
+    if found and any(node.name in names for lane in lanes for node in commands_of(lane)):
+        yield next((each for each in found if each.gap), found[0])
+
+
+def _in_lane(lane: Lane, path: str, asserts: tuple[Place, ...]) -> Iterator[CompiledOut | None]:
+    """For each of its builds; None for one that may keep the asserts."""
+    yield from (_under_cmake(each, path, asserts) for each in configurations_of(lane))
+    for node in filter(is_compile, commands_of(lane)):
+        words = [word.data for word in node.argv[1:]]
+        if any(lane.project.locate(word, node.cwd) == path for word in words):
+            is_defined = [word for word in words if word.endswith("NDEBUG")][-1:] == ["-DNDEBUG"]
+            yield CompiledOut(asserts, "-DNDEBUG", (node.place,)) if is_defined else None
+
+
+def _under_cmake(configuration: Configuration, path: str, asserts: tuple[Place, ...]) -> CompiledOut | None:
+    """None where the asserts may be kept."""
+    project, node, result = configuration.lane.project, configuration.node, configuration.result()
+    if result is None or HOLE in result.build_type.data:
+        return CompiledOut(asserts, gap=Gap(node.place, "the build type is not known"))
+    given = [*(word.data for word in node.argv), *(word.data for word in node.env.values())]
+    texts = (
+        *given,
+        *(f"{n}={v}" for n, v in configuration.defines),
+        *(project.text(file, needed=False) or "" for file in result.build.files),
+    )
+    if result.build_type.data.lower() not in _WITHOUT_ASSERTS or any(map(_OWN_FLAGS.search, texts)):
+        return None
+    tests = [test for test in result.build.tests if path in result.build.sources_of("".join(test.command[:1]))]
+    if any(name.endswith(_JUDGES_OUTPUT) for test in tests for name in test.properties):
+        return None
+    causes = (
+        *result.build_type.origins,
+        node.place,
+        *(place for test in tests for place in test.calls or (test.place,)),
+    )
+    return CompiledOut(asserts, f"CMAKE_BUILD_TYPE={result.build_type.data}", causes)
