@@ -10,8 +10,9 @@ from rules.core.options import CONFIG_PATH
 from rules.core.regex import regex
 from rules.facts.plays import play_lane
 from rules.facts.view import View
-from rules.model.ci import buildkite, lists, scripts
+from rules.model.ci import lists, scripts
 from rules.model.ci.azure import pipeline as azure
+from rules.model.ci.buildkite import pipeline as buildkite
 from rules.model.ci.github import workflows
 from rules.model.ci.gitlab import pipeline as gitlab
 from rules.model.ci.jenkins import jenkinsfile, matrix

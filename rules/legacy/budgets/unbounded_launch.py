@@ -113,7 +113,7 @@ def _is_bounded(spot: Spot) -> bool:
 
 
 def _is_default_of_hours(limit: Limit) -> bool:
-    return limit.platform_default and (limit.seconds is None or limit.seconds.data > _HOUR)
+    return limit.platform_default and limit.seconds is not None and limit.seconds.data > _HOUR
 
 
 def _new(launches: list[_Launch], change: Change) -> list[_Launch]:
@@ -191,8 +191,8 @@ pull request waits behind them.
 The rule reports a launch by `mpirun`, `srun`, `torchrun`, `deepspeed`, `accelerate` or a test's own processes that a
 change adds to such a lane, or whose last limit it removes. Put `timeout` around the launch, or a limit on the job.""",
     stays_quiet="""\
-Any explicit limit above the launch or inside it, even one whose value is unknown, a platform's default of one hour, and
-a pytest timeout for each test. A single rank. A launch that was already unbounded, wherever it moves,
+Any explicit limit above the launch or inside it, even one whose value is unknown, Azure's and GitLab's default of one
+hour, and a pytest timeout for each test. A single rank. A launch that was already unbounded, wherever it moves,
 and one more in a job that had such a launch. Spawned workers that
 give their process group a timeout. A script or a test that no lane of this repository runs, since whatever runs it may
 set a limit; state such limits under `limits` in the configuration. A test that counts the GPUs first, on a runner whose

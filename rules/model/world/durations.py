@@ -31,6 +31,12 @@ def slurm_seconds(text: str) -> float | None:
     return float(int(match[1] or 0) * 86400 + sum(part * unit for part, unit in zip(parts, units, strict=False)))
 
 
+def slurm_limit(text: str) -> float | None:
+    """What SLURM grants for a `--time`: srun(1) says that seconds are rounded up to the next minute."""
+    seconds = slurm_seconds(text)
+    return seconds and seconds + -seconds % 60
+
+
 def limit_from(
     word: Word | None, place: Place, name: str, parse: Callable[[str], float | None] = seconds_of
 ) -> Limit | None:

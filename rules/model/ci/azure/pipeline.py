@@ -1,4 +1,4 @@
-"""Turns the jobs of an Azure pipeline into lanes."""
+"""Turns the jobs of an Azure pipeline into lanes. Sources: the YAML schema reference, and "Timeouts" under Jobs."""
 
 import posixpath
 import re
@@ -23,6 +23,8 @@ from rules.syntax.yaml_nodes import Yaml, parse_yaml
 _FILE = regex(r"(^|/)(\.?azure[-_]?(pipelines|devops)[^/]*|\.azure|\.pipelines)(/.*)?\.ya?ml$", re.IGNORECASE)
 _MACRO = regex(r"\$\(([\w.]+)\)")
 _PREDEFINED = regex(r"\$\((?:Build|System|Agent|Pipeline)\.[\w.]+\)")
+_COMMAND_INPUTS = ("scriptPath", "inlineScript", "containerCommand", "dockerComposeCommand", "filename")
+"""By which PythonScript, ShellScript, AzureCLI, Docker, DockerCompose and BatchScript are told what to run."""
 _ROOTS = ("Build.SourcesDirectory", "System.DefaultWorkingDirectory", "Build.Repository.LocalPath")
 
 
@@ -126,7 +128,7 @@ class _Job(Struct, frozen=True):
         if not self.spec["steps"]:
             root.opaque = "its steps are not in this repository"
         blocks.job = self.name
-        enabled = (spec for spec in self.spec["steps"] if spec["enabled"].text != "false")
+        enabled = (spec for spec in self.spec["steps"] if "false" not in (spec["enabled"].text, spec["condition"].text))
         for conditional, specs in groupby(enabled, key=_is_conditional):
             steps = [self._step(spec, env, blocks) for spec in specs]
             if conditional:  # such neighbours usually exclude each other, so their times are not added
@@ -157,7 +159,8 @@ class _Job(Struct, frozen=True):
             command = f"bash {inputs['filePath'].text} {inputs['arguments'].text or ''}"
             script = replace(inputs["filePath"], text=command)
         if not script:
-            step.opaque = "the template is not in this repository" if spec["template"] else None
+            if spec["template"] or any(name in inputs for name in _COMMAND_INPUTS):
+                step.opaque = f"the task {task} is not read" if task else "the template is not in this repository"
             return step
         word = expanded(script, self.variables, _MACRO, keep=True)
         piece = snippet(Value(_PREDEFINED.sub(HOLE, word.data), word.origins), script)
@@ -171,7 +174,7 @@ class _Job(Struct, frozen=True):
 
     def _is_posix(self) -> bool:
         pool = self.spec["pool"] or self.stage["pool"] or self.pipeline["pool"]
-        return "win" not in self._word(pool["vmImage"] or pool["name"] or pool).data.lower()
+        return not re.search("(?<!dar)win", self._word(pool["vmImage"] or pool["name"] or pool).data.lower())
 
 
 def _is_conditional(spec: Yaml) -> bool:

@@ -16,8 +16,8 @@ from rules.repo.project import Project
 from rules.syntax.yaml_nodes import Yaml
 
 _BUILT_IN = {"CI": Value("true"), "GITHUB_ACTIONS": Value("true"), "GITHUB_WORKSPACE": Value(ROOT)}
-_HOSTED = regex(r"(ubuntu|windows|macos)-(latest|[\d.]+)(-arm)?")
-"""GitHub's own runners, which end a job after 6 hours whatever it asks for."""
+_HOSTED = regex(r"(ubuntu|windows|macos)-(latest|[\d.]+)(-arm|-intel|-x?large)?")
+"""GitHub's own runners, which end a job after 6 hours whatever it asks for (Actions limits)."""
 _TIMEOUT_IN_MINUTES = ("pytorch/test-infra/",)
 """Shared workflows whose `timeout` input is known to be minutes."""
 

@@ -17,6 +17,7 @@ from rules.model.ci.github.expressions import Contexts, condition_of
 from rules.model.ci.github.guards import Guard, guard_of, in_branches
 from rules.model.ci.github.overlaps import Overlaps
 from rules.model.ci.github.progress import ASKS_FOR_STATUS, Progress, SkippedStep
+from rules.model.ci.github.references import own_path
 from rules.model.ci.lane import Fuel
 from rules.model.ci.limits import MINUTE, attempts, limit_from
 from rules.model.ci.mentions import text_of
@@ -130,7 +131,7 @@ class Steps(Struct, frozen=True, kw_only=True):
         if spec["run"]:
             script = replace(snippet(contexts.read(spec["run"]), spec["run"]), marks=pasted)
             step.children = [self.blocks.run([script], env, step.cwd, self._shell(spec, contexts), control)]
-        elif uses.startswith("./"):
+        elif own_path(uses) is not None:
             self._enter_action(step, uses, spec["with"], contexts)
         elif _RETRY_ACTION.match(uses) and spec["with"]["command"]:
             step.children = [self._retried(step, spec["with"], contexts)]
@@ -146,7 +147,7 @@ class Steps(Struct, frozen=True, kw_only=True):
         return folder.removeprefix(self.checkout).lstrip("/") if inside else None
 
     def _shell(self, spec: Yaml, contexts: Contexts) -> Shell | None:
-        """Only a step that asks for `bash` by name gets `pipefail`."""
+        """Only a step that asks for `bash` by name gets `pipefail` (Workflow syntax, `steps[*].shell`)."""
         named = spec["shell"] or self.defaults.get("shell")
         if not named:
             return None if self.on_windows else ERREXIT
@@ -154,7 +155,8 @@ class Steps(Struct, frozen=True, kw_only=True):
         return {"bash": STRICT, "sh": ERREXIT}.get(template) or shell_from(template)
 
     def _enter_action(self, step: Node, uses: str, given: Yaml, contexts: Contexts) -> None:
-        folder = self._folder(uses) or repository_path(uses) or ""
+        in_workspace = self._folder(uses) if uses.startswith(".") else None
+        folder = in_workspace or repository_path(own_path(uses) or "") or ""
         files = (posixpath.join(folder, name) for name in ("action.yml", "action.yaml"))
         path = next(filter(self.project.__contains__, files), "")
         may_enter = path not in self.actions and len(self.actions) < _MAX_NESTING

@@ -14,6 +14,7 @@ from rules.model.ci.github.expressions import ADJUSTABLE, Contexts, condition_of
 from rules.model.ci.github.jobs import Job, lay_out
 from rules.model.ci.github.matrix import rows_of
 from rules.model.ci.github.outputs import needs_context
+from rules.model.ci.github.references import own_path
 from rules.model.ci.lane import Fuel, Lane, Trigger, unreadable_lane
 from rules.model.ci.mentions import text_of
 from rules.model.ci.variables import texts
@@ -26,6 +27,7 @@ _INPUT = regex(r"\binputs(?:\.([\w-]+)|\[)")
 
 
 def workflow_files(project: Project) -> list[str]:
+    """GitHub reads that one folder: none below it, and none of a project that lies in a subfolder."""
     inside = (path for path in project.paths if path.startswith(FOLDER) and path.count("/") == 2)
     return [path for path in inside if path.lower().endswith((".yml", ".yaml"))]
 
@@ -56,7 +58,7 @@ def read_workflow(project: Project, path: str) -> list[Lane]:
 
 
 def _is_called(project: Project, path: str) -> bool:
-    call = re.compile(rf"^[^#\n]*uses[\"']?: *[\"']?\./{re.escape(path)}", re.MULTILINE)
+    call = re.compile(rf"^[^#\n]*uses[\"']?: *[\"']?[.$]/{re.escape(path)}", re.MULTILINE)
     others = (project.text(other, needed=False) or "" for other in workflow_files(project) if other != path)
     return any(path in text and call.search(text) for text in others)
 
@@ -92,10 +94,9 @@ def _lanes_of_row(job: Job, row: Record, caller: _Call) -> Iterator[Lane]:
         files=(*caller.files, job.place.path),
         matrix={**caller.matrix, **shown},
     )
-    uses = job.spec["uses"].text or ""
-    path = uses.removeprefix("./")
-    may_follow = uses.startswith("./") and path not in call.files and len(call.jobs) < _MAX_NESTING
-    if may_follow and (callee := job.project.parsed(path, parse_yaml)):
+    path = own_path(job.spec["uses"].text or "")
+    may_follow = path not in call.files and len(call.jobs) < _MAX_NESTING
+    if path and may_follow and (callee := job.project.parsed(path, parse_yaml)):
         given = {name: job.contexts.read(value) for name, value in job.spec["with"].fields.items()}
         yield from _lanes(job.project, callee, replace(call, given=given))
     else:

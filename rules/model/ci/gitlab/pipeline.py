@@ -1,7 +1,10 @@
-"""Turns GitLab's jobs into lanes. A `retry` is a new job with a new limit, so it adds to no sum."""
+"""Turns GitLab's jobs into lanes. A `retry` is a new job with a new limit, so it adds to no sum.
+
+Sources: the CI/CD YAML syntax reference, and "Set `script` and `after_script` timeouts" under Configuring runners.
+"""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import islice, product
 
 from msgspec import Struct
@@ -9,7 +12,7 @@ from msgspec.structs import replace
 
 from rules.core.place import Place
 from rules.core.regex import regex
-from rules.core.values import ROOT, Value
+from rules.core.values import HOLE, ROOT, Value
 from rules.model.ci.blocks import STRICT, Blocks
 from rules.model.ci.gitlab.merging import Configuration, overlaid
 from rules.model.ci.lane import MAX_ROWS, Fuel, Lane, Trigger, unreadable_lane
@@ -29,10 +32,10 @@ _DURATION_PART = regex(
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
 
-def _limit_of_after_script(env: Environment, place: Place) -> Limit:
-    name = "RUNNER_AFTER_SCRIPT_TIMEOUT"
+def _limit_of_section(section: str, env: Environment, place: Place) -> Limit | None:
+    name = f"RUNNER_{section.upper()}_TIMEOUT"
     if (word := env.get(name)) is None:
-        return platform_default(5 * MINUTE, place, name)
+        return platform_default(5 * MINUTE, place, name) if section == "after_script" else None
     seconds = duration_seconds(word.data)
     return Limit(Value(seconds, word.origins) if seconds else None, next(iter(word.origins), place), name)
 
@@ -83,10 +86,21 @@ def _never_runs(spec: Yaml) -> bool:
 
 def _with_defaults(whole: Yaml, spec: Yaml) -> Yaml:
     defaults = {key: whole[key] for key in _GLOBAL_DEFAULTS if key in whole} | whole["default"].fields
+    defaults.pop("timeout", None)  # GitLab accepts it there, and never applies it
     wanted = spec["inherit"]["default"]
     if wanted and wanted.text != "true":
         defaults = {key: value for key, value in defaults.items() if key in texts(wanted)}
     return replace(spec, fields=defaults | spec.fields)
+
+
+def _as_rules_leave(variables: Mapping[str, Yaml], rules: Yaml) -> dict[str, Yaml]:
+    """The rule that matches may set variables. Which one does is known only in a run, unless they all agree."""
+    ways = [{**variables, **rule["variables"].fields} for rule in rules if rule["when"].text != "never"]
+    found = dict(variables)
+    for name, value in (pair for rule in rules for pair in rule["variables"].fields.items()):
+        is_agreed = all(name in way and way[name].text == value.text for way in ways)
+        found[name] = value if is_agreed else Yaml(value.place, text=HOLE)
+    return found
 
 
 def _rows(spec: Yaml) -> list[dict[str, Yaml]]:
@@ -113,11 +127,12 @@ class _Job(Struct, frozen=True):
         return [line for key in keys for line in self.configuration.lines(self.whole, self.spec[key])]
 
     def _environment(self) -> Environment:
-        tables = [self._setting("variables"), Yaml(self.place, fields=self.row)]
-        if self.spec["inherit"]["variables"].text != "false":
-            tables.insert(0, self.whole["variables"])
+        shared = _as_rules_leave(self.whole["variables"].fields, self.whole["workflow"]["rules"])
+        if (wanted := self.spec["inherit"]["variables"]) and wanted.text != "true":
+            shared = {name: value for name, value in shared.items() if name in texts(wanted)}
+        own = _as_rules_leave(shared | self._setting("variables").fields, self._setting("rules"))
         # GitLab expands variables after it has merged them. The second pass lets a global one see the job's.
-        merged = Yaml(self.place, fields={name: value for table in tables for name, value in table.fields.items()})
+        merged = Yaml(self.place, fields=own | self.row)
         return with_variables(_BUILT_IN, merged, merged)
 
     def lane(self, entry: str) -> Lane:
@@ -157,7 +172,7 @@ class _Job(Struct, frozen=True):
             if pieces := [Snippet(line.text or "", line.place) for line in self._lines(*keys)]:
                 step = Node(kind=Kind.STEP, name=name, place=self.spec[name].place, symbol=self.name, env=env)
                 step.children = [blocks.run(pieces, env, "", STRICT)]
-                step.limit = _limit_of_after_script(env, step.place) if name == "after_script" else None
+                step.limit = _limit_of_section(name, env, step.place)
                 step.loss = (
                     Loss("after-script", self.spec.keys.get(name, step.place)) if name == "after_script" else None
                 )
@@ -167,7 +182,7 @@ class _Job(Struct, frozen=True):
     def _limit(self, env: Environment) -> Limit:
         setting = self._setting("timeout")
         if not setting:
-            # The project's settings hold the default, and a template from elsewhere may hold a limit.
+            # The project's settings hold the default, an hour at first. A template from elsewhere may hold a limit.
             unknown = Limit(None, self.place, "timeout")
             return unknown if self.spec["extends"] else platform_default(None, self.place, "timeout")
         word = expanded(setting, env)

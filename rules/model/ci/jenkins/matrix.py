@@ -116,7 +116,7 @@ class _Job(Struct, frozen=True):
             name=step["name"].text or "allocation",
             place=step.place,
             symbol=self.name,
-            limit=durations.limit_from(expanded(time, env), time.place, "--time", durations.slurm_seconds),
+            limit=durations.limit_from(expanded(time, env), time.place, "--time", durations.slurm_limit),
             queue_limit=limit_from(expanded(wait, env), wait.place, "immediateTimeout", 1),
         )
 

@@ -103,3 +103,8 @@ def test_a_launch_that_moves_to_a_renamed_job_is_no_news():
 def test_a_default_of_one_hour_is_a_limit():
     pipeline = "pool: gpu\nsteps:\n  - script: mpirun -np 8 ./a\n"
     assert not review({"azure-pipelines.yml": pipeline}, None, RULE).findings
+
+
+def test_gitlabs_default_of_an_hour_is_a_limit():
+    files = {".gitlab-ci.yml": "gpu:\n  script: torchrun --nproc-per-node=8 checks/reduce.py\n"}
+    assert review(files, rule="unbounded-launch").findings == []

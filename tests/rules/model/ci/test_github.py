@@ -220,3 +220,31 @@ def test_a_broken_workflow_is_an_unknown_lane(lanes_of):
     assert root_of(lane).opaque
     assert lane.mentions("pytest")
     assert "not valid YAML" in lane.project.unread[WORKFLOW]
+
+
+def test_a_dollar_names_the_repository_wherever_it_is_checked_out(lanes_of):
+    steps = "[{uses: actions/checkout@v4, with: {path: tools}}, {uses: $/tools/run}]"
+    files = {
+        WORKFLOW: workflow("all: {uses: $/.github/workflows/shared.yml}"),
+        ".github/workflows/shared.yml": workflow(f"gpu: {{steps: {steps}}}", on="workflow_call"),
+        "tools/run/action.yml": "runs: {using: composite, steps: [{shell: bash, run: pytest}]}",
+    }
+    (lane,) = lanes_of(files)
+    assert (lane.job, commands(lane)) == ("all / gpu", ["pytest"])
+
+
+@pytest.mark.parametrize(
+    ("between", "total"),
+    [("wait: short", 300), ("wait: [long, short]", 500), ("wait-all:", 500), ("cancel: [long, short]", 200)],
+)
+def test_a_wait_is_for_the_steps_that_it_names(lanes_of, between, total):
+    text = f"""
+    gpu:
+      steps:
+        - {{id: long, run: timeout 300 job, background: true}}
+        - {{id: short, run: timeout 50 job, background: true}}
+        - {between}
+        - run: timeout 200 job
+    """
+    (lane,) = lanes_of({WORKFLOW: workflow(text)})
+    assert seconds(lane) == total

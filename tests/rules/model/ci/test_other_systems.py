@@ -236,3 +236,68 @@ def test_steps_that_the_monorepo_plugin_starts_are_lanes(lanes_of):
     chooser, unit = lanes_of({".buildkite/pipeline.yml": pipeline})
     assert root_of(chooser).opaque is None
     assert ["pytest", "tests/unit"] in [[word.data for word in node.argv] for node, _ in root_of(unit).walk()]
+
+
+@pytest.mark.parametrize(
+    ("command", "run"),
+    [
+        ("dir=unit; pytest tests/$$dir", "pytest tests/unit"),
+        ("dir=unit; pytest tests/\\${dir}", "pytest tests/unit"),
+        ("dir=unit; pytest tests/$dir", "pytest tests/"),
+        ("for dir in unit; do pytest tests/${dir:-all}; done", "pytest tests/all"),
+        ("SHARED=late; pytest $SHARED $$SHARED", "pytest early late"),
+        ("pytest $OWN $$OWN", "pytest … own"),
+        ("SHARED=$SHARED/x; pytest $$SHARED", "pytest early/x"),
+    ],
+)
+def test_buildkite_fills_in_variables_when_it_uploads(lanes_of, command, run):
+    pipeline = f"env: {{SHARED: early}}\nsteps:\n  - env: {{OWN: own}}\n    command: '{command}'\n"
+    (lane,) = lanes_of({"buildkite/pipeline.yml": pipeline})
+    assert commands(lane) == [run]
+
+
+def test_buildkite_leaves_variables_alone_when_told_to(lanes_of):
+    files = {
+        ".buildkite/pipeline.json": '{"steps": [{"command": "dir=unit; pytest $dir"}]}',
+        ".buildkite/start.sh": "buildkite-agent pipeline upload --no-interpolation\n",
+    }
+    assert commands(lanes_of(files)[0]) == ["pytest unit"]
+
+
+def test_gitlab_ignores_a_default_timeout_and_obeys_the_runners(lanes_of):
+    main = "default: {timeout: 5m}\ntest: {script: pytest, variables: {RUNNER_SCRIPT_TIMEOUT: 20m}}\n"
+    (lane,) = lanes_of({".gitlab-ci.yml": main})
+    assert (limit_of(root_of(lane)), limit_of(node_named(lane, "script"))) == (None, 1200)
+
+
+@pytest.mark.parametrize(
+    ("shared", "own", "mark"),
+    [
+        ("", "", "fast"),
+        ("", "rules: [{if: $NIGHTLY, variables: {MARK: slow}}, {when: always}]", "…"),
+        ("", "rules: [{if: $DRAFT, when: never}, {variables: {MARK: slow}}]", "slow"),
+        ("workflow: {rules: [{if: $NIGHTLY, variables: {MARK: slow}}, {when: always}]}", "", "…"),
+        ("workflow: {rules: [{variables: {MARK: slow}}]}", "variables: {MARK: own}", "own"),
+        ("", "inherit: {variables: [OTHER]}", "…"),
+    ],
+)
+def test_gitlab_rules_set_variables(lanes_of, shared, own, mark):
+    main = f"variables: {{MARK: fast}}\n{shared}\ntest:\n  script: pytest -m $MARK\n  {own}\n"
+    assert commands(lanes_of({".gitlab-ci.yml": main})[0]) == [f"pytest -m {mark}"]
+
+
+def test_azure_task_that_is_given_a_script_is_unknown(lanes_of):
+    main = """
+    steps:
+      - {task: UsePythonVersion@0, inputs: {versionSpec: 3.12}}
+      - {task: PythonScript@0, inputs: {scriptPath: ci/run.py}}
+      - {bash: pytest, condition: false}
+    """
+    (lane,) = lanes_of({"azure-pipelines.yml": main})
+    assert [bool(step.opaque) for step in root_of(lane).children] == [False, True]
+
+
+@pytest.mark.parametrize("path", ["lib/.github/workflows/ci.yml", ".github/retired/ci.yml"])
+def test_a_workflow_where_github_does_not_look_is_no_lane(lanes_of, path):
+    step = "{uses: some/retry@v1, with: {timeout_minutes: 5, command: pytest}}"
+    assert lanes_of({path: f"on: push\njobs: {{a: {{steps: [{step}]}}}}\n"}) == []

@@ -1,4 +1,7 @@
-"""Buildkite. Each step is a job of its own, and so is each retry: their limits never add up."""
+"""Buildkite. Each step is a job of its own, and so is each retry: their limits never add up.
+
+Sources: the Command step page, and the default files of `buildkite-agent pipeline upload`.
+"""
 
 import re
 import shlex
@@ -11,6 +14,7 @@ from msgspec.structs import replace
 from rules.core.regex import regex
 from rules.core.values import ROOT, Value
 from rules.model.ci.blocks import ERREXIT, Blocks, snippet
+from rules.model.ci.buildkite.uploading import uploaded
 from rules.model.ci.lane import MAX_ROWS, Lane, Trigger, unreadable_lane
 from rules.model.ci.limits import MINUTE, limit_from
 from rules.model.ci.variables import expanded, texts, with_variables
@@ -19,7 +23,7 @@ from rules.model.world.tree import Environment, Kind, Loss, Node, Word
 from rules.repo.project import Project
 from rules.syntax.yaml_nodes import Yaml, parse_yaml
 
-_FILE = regex(r"(\.buildkite/.*|\.?buildkite)\.(ya?ml|j2|jinja2?)")
+_FILE = regex(r"(\.buildkite/.*|\.?buildkite)\.(ya?ml|j2|jinja2?)|\.?buildkite(/pipeline)?\.(ya?ml|json)")
 _MATRIX_VALUE = regex(r"\{\{ *(matrix(?:\.[\w-]+)?) *\}\}")
 _BUILT_IN = {"CI": Value("true"), "BUILDKITE": Value("true"), "BUILDKITE_BUILD_CHECKOUT_PATH": Value(ROOT)}
 
@@ -32,7 +36,7 @@ def read_pipeline(project: Project, path: str) -> list[Lane]:
     text = project.text(path) or ""
     if not re.search("command|plugins", text):
         return []
-    is_template = "{%" in text or not path.endswith(("yml", "yaml"))
+    is_template = "{%" in text or not path.endswith(("yml", "yaml", "json"))
     pipeline = project.parsed(path, parse_yaml, needed=not is_template)
     if pipeline is None:
         return [unreadable_lane(project, "buildkite", path)]
@@ -147,22 +151,19 @@ def _lay_out(job: str, pipeline: Yaml, step: Yaml, row: Environment, blocks: Blo
     minutes, place = step["timeout_in_minutes"], replace(step.place, end_line=step.place.line)
     limit = limit_from(expanded(filled(minutes), env), minutes.place, "timeout_in_minutes", MINUTE)
     root = Node(kind=Kind.LANE, name=job, place=place, symbol=job, env=env, limit=limit, loss=_soft_fail(step))
-    pieces = [_unescaped(snippet(expanded(line, row, _MATRIX_VALUE, keep=True), line)) for line in _commands(step)]
+    pieces = [snippet(expanded(line, row, _MATRIX_VALUE, keep=True), line) for line in _commands(step)]
     container = _container(step)
     if not pieces and (argv := [*container["command"], *container["args"]]):
-        pieces = [_unescaped(Snippet(shlex.join(filled(word).text or "" for word in argv), argv[-1].place))]
+        pieces = [Snippet(shlex.join(filled(word).text or "" for word in argv), argv[-1].place)]
     if not pieces:
         root.opaque = None if _only_starts_steps(step) else "a plugin decides what it runs"
         return root
+    if any("$" in piece.text for piece in pieces) and not blocks.project.search(["-no-interpolation"], "*buildkite*"):
+        pieces = uploaded(pieces, with_variables(_BUILT_IN, pipeline["env"]), {name: env[name] for name in own.fields})
     blocks.job = job
     cwd = blocks.context.folder(step["working_dir"].text or ".")
     root.children = [blocks.run(pieces, env, cwd, ERREXIT)]
     return root
-
-
-def _unescaped(piece: Snippet) -> Snippet:
-    """The agent turns `$$` and `\\$` into `$` when it uploads a pipeline."""
-    return replace(piece, text=re.sub(r"[$\\]\$", "$", piece.text))
 
 
 def _soft_fail(step: Yaml) -> Loss | None:
