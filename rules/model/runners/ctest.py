@@ -1,4 +1,4 @@
-"""The tests that a `ctest` command runs."""
+"""The tests that a `ctest` command runs, by ctest(1) and cmake-properties(7)."""
 
 import re
 from collections.abc import Sequence
@@ -11,11 +11,11 @@ from rules.core.values import HOLE, Value
 from rules.model.native.cmake.model import Build, CTest
 from rules.model.native.cmake.reader import build_around
 from rules.model.native.cmake.variables import items
-from rules.model.runners.ctest_verdicts import judged
+from rules.model.runners.ctest_verdicts import is_set, judged
 from rules.model.runners.launching import through
 from rules.model.world.context import Context
 from rules.model.world.durations import limit_from
-from rules.model.world.flags import Flags, assignments, split_flags
+from rules.model.world.flags import Flags, assignments, flags_anywhere
 from rules.model.world.outcome import Outcome
 from rules.model.world.patterns import found
 from rules.model.world.programs import Series, unknown_program
@@ -29,6 +29,9 @@ _NAME_EXCLUDES = ("-E", "--exclude-regex")
 _LABEL_EXCLUDES = ("-LE", "--label-exclude")
 _VALUED: tuple[str, ...] = (*NAME_FILTERS, *LABEL_FILTERS, *_NAME_EXCLUDES, *_LABEL_EXCLUDES)
 _VALUED += ("--timeout", "--test-dir", "--repeat", "--preset", "-j", "--parallel", "-C", "-I", "-T", "--output-junit")
+_VALUED += ("--repeat-until-fail",)
+_PICKS_SOME = ("--preset", "-I", "--tests-information", "--rerun-failed", "--tests-from-file", "--exclude-from-file")
+"""With these it runs an unknown part of the tests, so their times are not added."""
 _INSTALLED = regex(r"/(bin|share|libexec)/")
 """An installed package brings its own list of tests."""
 _FAILED = 8
@@ -36,13 +39,7 @@ _MAX_TESTS = 1500
 
 
 def ctest_flags(argv: Sequence[Text]) -> Flags:
-    flags, words = Flags(), argv[1:]
-    while words:
-        more = split_flags(words, valued=_VALUED)
-        flags.given += more.given
-        flags.incomplete |= more.incomplete or any(word.data == HOLE for word in more.rest[:1])
-        words = more.rest[1:]
-    return flags
+    return flags_anywhere(argv[1:], valued=_VALUED)[0]
 
 
 def build_of(project: Project, flags: Flags, context: Context) -> Build | None:
@@ -84,7 +81,7 @@ def run_ctest(node: Node, context: Context) -> Outcome:
     if limit := limit_from(flags.get("--timeout"), node.place, "--timeout"):
         node.limit = replace(limit, per_test=True)
     workers = flags.get("-j", "--parallel") or context.env.get("CTEST_PARALLEL_LEVEL")
-    if flags.incomplete or flags.has("--preset") or (workers and workers.data != "1"):
+    if flags.incomplete or flags.has(*_PICKS_SOME) or (workers and workers.data != "1"):
         node.order = Order.PARALLEL
     build = build_of(context.project, flags, context)
     inner = context.entering("ctest")
@@ -104,13 +101,15 @@ def run_ctest(node: Node, context: Context) -> Outcome:
 
 
 def _attempts(flags: Flags) -> Value[int]:
-    repeat = flags.get("--repeat") or Text("")
-    count = re.fullmatch(r"[\w-]+:(\d{1,6})", repeat.data)
+    repeat = flags.get("--repeat", "--repeat-until-fail") or Text("")
+    count = re.fullmatch(r"(?:[\w-]+:)?(\d{1,6})", repeat.data)
     return Value(int(count[1]) if count else 1, repeat.origins)
 
 
 def run_test(test: CTest, context: Context, times: Value[int] | None) -> Outcome:
     node = Node(kind=Kind.TEST, name=test.name, place=test.place, symbol=test.symbol, reasons=test.calls, times=times)
+    if is_set(test, "DISABLED"):
+        node.times = Value(0, test.properties["DISABLED"].origins)
     if timeout := test.properties.get("TIMEOUT"):
         node.limit = limit_from(timeout, timeout.origins[0], "TIMEOUT")
     environment = test.properties.get("ENVIRONMENT", Value(""))

@@ -39,7 +39,7 @@ def judged(test: CTest, outcome: Outcome, play: Play) -> Status:
 
 
 def _is_skipped(test: CTest, status: Status, output: Text, play: Play) -> bool | None:
-    if _is_set(test, "DISABLED"):
+    if is_set(test, "DISABLED"):
         return True
     by_code: bool | None = False
     if wanted := test.properties.get("SKIP_RETURN_CODE"):
@@ -58,7 +58,7 @@ def _verdict(test: CTest, outcome: Outcome, output: Text, play: Play) -> Status:
     if "FAIL_REGULAR_EXPRESSION" in test.properties:
         forbidden = _matches(test, "FAIL_REGULAR_EXPRESSION", output, play, when_healthy=False)
         status = status.and_then(_holds(None if forbidden is None else not forbidden, marks))
-    if not _is_set(test, "WILL_FAIL"):
+    if not is_set(test, "WILL_FAIL"):
         return status
     return PASSED if play.healthy and play.fault not in status.marks else status.negated()
 
@@ -76,5 +76,5 @@ def _matches(test: CTest, name: str, output: Text, play: Play, *, when_healthy: 
     return when_healthy if play.healthy and play.fault not in output.marks else None
 
 
-def _is_set(test: CTest, name: str) -> bool:
+def is_set(test: CTest, name: str) -> bool:
     return name in test.properties and test.properties[name].data.upper() in _TRUE

@@ -8,7 +8,7 @@ from rules.model.runners.launching import run_below
 from rules.model.runners.wrappers import run_text
 from rules.model.world.context import Context
 from rules.model.world.durations import limit_from
-from rules.model.world.flags import Flags, split_flags
+from rules.model.world.flags import Flags, flags_anywhere, split_flags
 from rules.model.world.kinds import program_name
 from rules.model.world.outcome import Outcome
 from rules.model.world.texts import Text
@@ -81,21 +81,12 @@ def _own_flags(words: Sequence[Text], limits: tuple[str, ...], operands: int | N
     for index, word in enumerate(words):
         is_value = index > 0 and words[index - 1].data in _COMMAND_FLAGS
         if word.data == "--" or (not is_value and " " not in word.data and program_name(word.data) in _COMMANDS):
-            return _every_flag(words[:index], valued), words[index + (word.data == "--") :]
+            return flags_anywhere(words[:index], valued=valued)[0], words[index + (word.data == "--") :]
     if operands is None:
-        return _every_flag(words, valued), ()
+        return flags_anywhere(words, valued=valued)[0], ()
     before = split_flags(words, valued=valued)
     after = split_flags(before.rest[operands:], valued=valued)
     return Flags(before.given + after.given), after.rest
-
-
-def _every_flag(words: Sequence[Text], valued: tuple[str, ...]) -> Flags:
-    found = Flags()
-    while words:
-        flags = split_flags(words, valued=valued)
-        found.given += flags.given
-        words = flags.rest[1:]
-    return found
 
 
 def _run(node: Node, flags: Flags, command: Sequence[Text], context: Context) -> Outcome:

@@ -10,26 +10,22 @@ from rules.model.runners.launching import run_below
 from rules.model.shell.files import shell_flags
 from rules.model.shell.run import Snippet, run_inline
 from rules.model.world.context import Context
-from rules.model.world.flags import Flags, assignments, split_flags
+from rules.model.world.flags import Flags, assignments, flags_anywhere
 from rules.model.world.outcome import Outcome
 from rules.model.world.programs import Series, unknown_program
 from rules.model.world.texts import Text
 from rules.model.world.tree import Environment, Kind, Loss, Node, Order
 
-_VALUED = ("-C", "--directory", "-f", "--file", "--makefile", "-I")
+_VALUED = ("-C", "--directory", "-f", "--file", "--makefile", "-I", "--include-dir", "-o", "-W", "-E", "--eval")
+"""From make(1), as are the options below."""
 _FAILED = 2
 _MAX_TARGETS = 300
 _MAX_COMPILES = 2  # enough to show that a compile shares the job
 
 
 def _arguments(argv: Sequence[Text]) -> tuple[Flags, list[Text]]:
-    flags, operands, words = Flags(), [], argv[1:]
-    while words:
-        more = split_flags(words, valued=_VALUED)
-        flags.given += more.given
-        operands += [word for word in more.rest[:1] if not word.data.isdecimal()]
-        words = more.rest[1:]
-    return flags, operands
+    flags, operands = flags_anywhere(argv[1:], valued=_VALUED, optional=("-j", "-l", "-O"))
+    return flags, [word for word in operands if not word.data.isdecimal()]
 
 
 def _located(flags: Flags, context: Context) -> tuple[str | None, Context]:
@@ -51,7 +47,7 @@ def makefile_of(node: Node, context: Context, has_toolkit: bool) -> tuple[Makefi
 
 def run_make(node: Node, context: Context) -> Outcome:
     flags, operands = _arguments(node.argv)
-    if flags.has("-n", "--dry-run", "--version"):
+    if flags.has("-n", "--dry-run", "--just-print", "--recon", "-q", "--question", "-v", "--version"):
         return unknown_program(node, context)
     path, context = _located(flags, context)
     settings = assignments(operands)
@@ -95,7 +91,7 @@ def _read(path: str, settings: Environment, context: Context, has_toolkit: bool 
 
 class _Run:
     def __init__(self, makefile: Makefile, context: Context, flags: Flags) -> None:
-        self.is_parallel = any(name.startswith(("-j", "--jobs")) and name != "-j1" for name, _ in flags.given)
+        self.is_parallel = any(word.data != "1" for word in flags.all("-j", "--jobs")[-1:])
         self.lines = Series()
         self._keeps_going = flags.has("-k", "--keep-going")
         self._makefile = makefile

@@ -12,21 +12,42 @@ from rules.model.world.outcome import Outcome
 from rules.model.world.programs import unknown_program
 from rules.model.world.tree import Node
 
-_MPI_SWITCHES = flag_set("""
-    --allow-run-as-root --oversubscribe -oversubscribe --tag-output -tag-output --timestamp-output --report-bindings
-    --display-map --display-allocation --merge-stderr-to-stdout --use-hwthread-cpus --verbose --quiet --gloo --mpi
-    --report-state-on-timeout --get-stack-traces --enable-recovery -prepend-rank -genvall -envall -l -v -q
-""")
-_MPI_PAIRS = ("--mca", "-mca", "--gmca", "--prtemca", "--pmixmca", "-genv", "-env")
-_PYTHON_SWITCHES = flag_set("""
-    -m --module --no-python --standalone --run-path --use-env --no-local-rank --no-ssh --no-ssh-check --force-multi
-    --bind-cores-to-rank --save-pid --multi-gpu --cpu --use-deepspeed --use-fsdp --debug --quiet -q
-""")
+# Each of these launchers takes a long option after one dash or two.
+_OF_OPEN_MPI = """
+    allow-run-as-root bind-to-core bind-to-socket bycore bynode byslot continuous d debug debug-daemons
+    debug-daemons-file debug-devel disable-recovery display-allocation display-devel-allocation display-devel-map
+    display-diffable-map display-map display-topo do-not-launch do-not-resolve dvm enable-recovery get-stack-traces
+    index-argv-by-rank leave-session-attached merge-stderr-to-stdout nolocal nooversubscribe noprefix novm
+    output-proctable oversubscribe pernode preload-binary q quiet report-bindings report-child-jobs-separately
+    report-state-on-timeout s set-cwd-to-session-dir show-progress tag-output timestamp-output tv use-hwthread-cpus
+    use-regexp v verbose xml
+"""  # mpirun(1)
+_OF_HYDRA = """
+    disable-auto-cleanup disable-hostname-propagation disable-x enable-x envall envnone genvall genvnone l
+    prepend-rank print-all-exitcodes print-rank-map
+"""  # `mpiexec -help` of MPICH, and of Intel MPI, which derives from it
+_OF_HOROVOD = "autotune disable-cache gloo jsrun mpi"
+_MPI_SWITCHES = frozenset(
+    dashes + name for name in f"{_OF_OPEN_MPI} {_OF_HYDRA} {_OF_HOROVOD}".split() for dashes in ("-", "--")
+)
+_MPI_VARIABLES = ("-genv", "--genv", "-env", "--env")
+_MPI_PAIRS = ("--mca", "-mca", "--gmca", "-gmca", "--prtemca", "--pmixmca", *_MPI_VARIABLES)
+_OF_TORCHRUN = "-m --module --no-python --run-path --standalone --use-env --virtual-local-rank"  # distributed/run.py
+_OF_DEEPSPEED = """
+    --bind-cores-to-rank --elastic-training --force-multi --no-local-rank --no-ssh --no-ssh-check --save-pid
+"""  # launcher/runner.py
+_OF_ACCELERATE = """
+    --cpu --debug --downcast-bf16 --dynamo-use-dynamic --dynamo-use-fullgraph --dynamo-use-regional-compilation
+    --enable-cpu-affinity --multi-gpu --no-tpu-cluster --quiet -q --same-network --tpu --tpu-cluster --tpu-use-sudo
+    --use-deepspeed --use-fsdp --use-megatron-lm --use-parallelism-config
+"""  # commands/launch.py
+_PYTHON_SWITCHES = flag_set(f"{_OF_TORCHRUN} {_OF_DEEPSPEED} {_OF_ACCELERATE}")
 
 
 def mpirun(node: Node, context: Context) -> Outcome:
     flags = split_flags(node.argv[1:], switches=_MPI_SWITCHES, pairs=_MPI_PAIRS)
-    node.ranks = flags.count("-n", "-np", "--np", "--n", "-c")
+    has_several_programs = any(word.data == ":" for word in flags.rest)
+    node.ranks = None if has_several_programs else flags.count("-n", "-np", "--np", "--n", "-c")
     node.multi_rank = node.ranks is None or node.ranks.data > 1
     if hosts := flags.get("-H", "-host", "--host", "-hosts", "--hosts"):
         names = {host.partition(":")[0] for host in hosts.data.split(",")}
@@ -36,7 +57,9 @@ def mpirun(node: Node, context: Context) -> Outcome:
         node.hosts = Flags([("nodes", allocated)]).count("nodes") if allocated else Value(1)
     seconds = flags.get("--timeout", "-timeout") or context.env.get("MPIEXEC_TIMEOUT")
     node.limit = limit_from(seconds, node.place, "--timeout")
-    return run_below(node, flags.rest, context.within(env=assignments(flags.all("-x"))))
+    folder = flags.get("-wdir", "--wdir", "-wd", "--wd")
+    cwd = context.folder(folder.data) if folder else context.cwd
+    return run_below(node, flags.rest, context.within(env=assignments(flags.all("-x", *_MPI_VARIABLES)), cwd=cwd))
 
 
 def torchrun(node: Node, context: Context) -> Outcome:

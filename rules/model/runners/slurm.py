@@ -12,7 +12,7 @@ from rules.model.runners.launching import run_below, through
 from rules.model.runners.wrappers import fed_text, run_text
 from rules.model.shell.run import run_script
 from rules.model.world.context import Context
-from rules.model.world.durations import limit_from, slurm_seconds
+from rules.model.world.durations import limit_from, slurm_limit
 from rules.model.world.flags import Flags, assignments, flag_set, split_flags
 from rules.model.world.outcome import Outcome
 from rules.model.world.programs import not_followed, unknown_program
@@ -20,25 +20,28 @@ from rules.model.world.texts import Text
 from rules.model.world.tree import Kind, Limit, Node
 from rules.repo.project import Project
 
+# From srun(1), sbatch(1) and salloc(1). A long option whose value is optional takes it only after `=`.
 _SWITCHES = flag_set("""
-    --wait --parsable --exclusive --overlap --pty --label --unbuffered --verbose --quiet --requeue --no-requeue
-    --no-shell --no-kill --overcommit --oversubscribe --contiguous --hold --test-only --kill-on-bad-exit --exact
-    --immediate --preserve-env --get-user-env --whole --no-container-mount-home --container-mount-home
-    --container-remap-root --no-container-remap-root --container-writable --no-container-entrypoint -W -l -u -v -vv -Q
-    -k -K -O -s -H -I -E --use-min-nodes --propagate --spread-job --multi-prog --disable-status --nice --x11
-""")
-_SHORT_VALUED = ("-t", "-N", "-n", "-p", "-c", "-G", "-J", "-A", "-o", "-e", "-D", "-K")
-_ATTACHED = regex(r"^-[pJAwxCqoeD](?=[a-z])")
+    --bcast --bell --compress --contiguous --disable-status --exact --exclusive --external-launcher --get-user-env
+    --help --hold --ignore-pbs --immediate --kill-command --kill-on-bad-exit --label --multi-prog --nice --no-allocate
+    --no-bell --no-kill --no-requeue --no-shell --oom-kill-step --overcommit --overlap --oversubscribe --parsable
+    --preserve-env --propagate --pty --quiet --quit-on-interrupt --reboot --requeue --resv-ports --send-libs
+    --spread-job --stepmgr --test-only --unbuffered --usage --use-min-nodes --verbose --version --whole --x11
+    -E -H -O -Q -V -X -Z -h -l -s -u -v
+""") | flag_set("""
+    --container-entrypoint --container-entrypoint-log --container-mount-home --container-readonly
+    --container-remap-root --container-writable --no-container-entrypoint --no-container-mount-home
+    --no-container-remap-root
+""")  # pyxis, SLURM's plugin for containers
+_SWITCHES_OF_SBATCH = _SWITCHES | {"-W", "--wait"}
+"""To `srun`, these two take a number of seconds."""
+_OPTIONAL = ("-I", "-K", "-k")
 _MAX_DIRECTIVE = 4000
 _DIRECTIVE = regex(r"#SBATCH\s+(.*)")
 
 
-def _flags(words: Sequence[Text]) -> Flags:
-    """A short option may hold its value, as `-pgpu` does."""
-    own = [word.reading(_ATTACHED.sub(r"\g<0>=", word.data)) for word in words]
-    flags = split_flags(own, switches=_SWITCHES, valued=_SHORT_VALUED)
-    flags.rest = tuple(words[len(words) - len(flags.rest) :])
-    return flags
+def _flags(words: Sequence[Text], switches: frozenset[str] = _SWITCHES_OF_SBATCH) -> Flags:
+    return split_flags(words, switches=switches, optional=_OPTIONAL)
 
 
 def directives(project: Project, path: str) -> Flags:
@@ -89,7 +92,7 @@ def _time_limit(flags: Flags, place: Place) -> Limit | None:
     word = flags.get("-t", "--time")
     if word and word.origins and len(word.origins) == 1:
         place = word.origins[0]
-    return limit_from(word, place, "--time", slurm_seconds)
+    return limit_from(word, place, "--time", slurm_limit)
 
 
 def _job_context(flags: Flags, context: Context) -> Context:
@@ -126,7 +129,7 @@ def sbatch(node: Node, context: Context) -> Outcome:
 
 def srun(node: Node, context: Context) -> Outcome:
     """Also `salloc`. Within an allocation, `srun` starts a step and does not queue."""
-    flags = _flags(node.argv[1:])
+    flags = _flags(node.argv[1:], _SWITCHES)
     is_step = node.name == "srun" and ("SLURM_SUBMIT_DIR" in context.env or flags.has("--jobid"))
     inner = _job_context(flags, context)
     parent = node
@@ -135,7 +138,7 @@ def srun(node: Node, context: Context) -> Outcome:
     else:
         parent = _allocation(node.name, flags, node.place, context)
         node.children.append(parent)
-    if (wait := flags.get("--immediate")) and wait.data:
+    if (wait := flags.get("-I", "--immediate")) and wait.data:
         node.queue_limit = limit_from(wait, node.place, "--immediate")
     if node.name == "srun":
         _count_ranks(node, inner)

@@ -1,4 +1,4 @@
-"""What a `tox` command runs, by `tox.ini`."""
+"""What a `tox` command runs, by `tox.ini`. Sources: tox 4's references for its command line and configuration."""
 
 import itertools
 import posixpath
@@ -12,6 +12,7 @@ from rules.core.place import Place
 from rules.core.regex import regex
 from rules.core.values import HOLE, ROOT, Value
 from rules.model.world.context import Context
+from rules.model.world.flags import flag_set, flags_anywhere
 from rules.model.world.outcome import Outcome
 from rules.model.world.programs import Series, not_followed, unknown_program
 from rules.model.world.texts import Text
@@ -19,6 +20,8 @@ from rules.model.world.tree import Kind, Loss, Node, Order
 
 _MAX_COMMAND = 50_000  # shlex takes quadratic time
 _MAX_ENVIRONMENTS = 40
+_VALUED = ("-e", "-c", "--conf", "-x", "--override", "--workdir", "--root", "--installpkg", "--result-json", "-m", "-f")
+_RUNS_NO_COMMANDS = flag_set("list l config c depends de devenv d -n --notest -l -a --showconfig --version --help")
 _CONDITION = regex(r"([\w!,.{}-]+):\s+(.*)")
 _SUBSTITUTION = regex(r"\{([^{}]*)\}")
 
@@ -63,18 +66,23 @@ def _names(text: str) -> list[str]:
 
 def run_tox(node: Node, context: Context) -> Outcome:
     words = [word.data for word in node.argv[1:]]
-    own, given = (words[: words.index("--")], words[words.index("--") + 1 :]) if "--" in words else (words, [])
-    values = dict(itertools.pairwise(own))
-    path = context.locate(values.get("-c", "tox.ini"))
+    end = words.index("--") if "--" in words else len(words)
+    (flags, operands), given = flags_anywhere(node.argv[1 : end + 1], valued=_VALUED, optional=()), words[end + 1 :]
+    command = operands[0].data if operands else "run"
+    if command in _RUNS_NO_COMMANDS or flags.has(*_RUNS_NO_COMMANDS):
+        return unknown_program(node, context)
+    named = (flags.get("-c", "--conf") or Text(".")).data
+    path = context.locate(named) or context.locate(posixpath.join(named, "tox.ini"))
+    path = None if path and path.endswith(".toml") else path
     sections = context.project.parsed(path, _parse) if path else None
     inner = context.entering("tox")
     if path is None or sections is None or inner is None:
         return not_followed(node, context, "tox's configuration was not read")
     listed = ",".join(line.text for line in sections.get("tox", {}).get("envlist", []))
-    chosen = values.get("-e") or context.env.get("TOXENV", Text(listed or "py")).data
-    if HOLE in chosen or HOLE in own or {"-m", "-f"} & set(own):
+    chosen = ",".join(word.data for word in flags.all("-e") or [context.env.get("TOXENV", Text(listed or "py"))])
+    if HOLE in chosen or chosen == "ALL" or HOLE in words[:end] or flags.has("-m", "-f"):
         node.opaque = "the environments are unknown"
-    if {"p", "run-parallel", "-p", "--parallel"} & set(own):
+    if command in ("p", "run-parallel") or flags.has("-p", "--parallel"):
         node.order = Order.PARALLEL
     inner = inner.within(cwd=posixpath.dirname(path))
     runs = Series()

@@ -17,24 +17,31 @@ from rules.model.world.programs import Series, not_followed, unknown_program
 from rules.model.world.texts import MANY, PASSED, UNKNOWN, Status, Text, derived, joined
 from rules.model.world.tree import Node, Order
 
+# The options that take the next word, from each program's manual page or `--help`.
 _VALUED = {
     "time": "-f -o --format --output",
     "nice": "-n --adjustment",
-    "ionice": "-c -n",
-    "sudo": "-u -g -D --user --group",
-    "stdbuf": "-i -o -e",
-    "numactl": "-N -m -C -i -p --cpunodebind --membind --physcpubind",
-    "flock": "-w -E --timeout --wait",
-    "xvfb-run": "-s -n -e -f",
+    "ionice": "-c -n --class --classdata",
+    "sudo": "-u -g -C -D -R -T -p -r -t --user --group --chdir --chroot --close-from --command-timeout --prompt",
+    "stdbuf": "-i -o -e --input --output --error",
+    "numactl": "-N -m -C -i -p -P --cpunodebind --membind --physcpubind --interleave --preferred --preferred-many",
+    "flock": "-w -E --timeout --wait --conflict-exit-code",
+    "xvfb-run": "-s -n -e -f -p -w --server-args --server-num --error-file --auth-file --xauth-protocol --wait",
     "exec": "-a",
-    "compute-sanitizer": "--tool --error-exitcode --log-file --target-processes --leak-check --launch-timeout",
-    "cuda-memcheck": "--tool --error-exitcode --leak-check",
 }
+_SANITIZERS = ("compute-sanitizer", "cuda-memcheck")
+_SANITIZER_SWITCHES = ("-h", "-q", "-V", "--help", "--quiet", "--version", "--xml", "--track-unused-memory")
+"""All their other options take a value, if only `yes` or `no`."""
 _WITH_ONE_OPERAND = ("taskset", "chrt", "flock")
-_RUNNER_VALUED = (
-    "-n --name -p --prefix --python --with --with-requirements --with-editable --extra --group --only-group --project "
-    "--directory --cwd --package -e --environment --env-file --index --index-url --extra-index-url"
-)
+_RUNNER_VALUED = """
+    -n --name -p --prefix --cwd -e --environment --manifest-path --python --python-platform -w --with
+    --with-requirements --with-editable --extra --no-extra --group --no-group --only-group --project --directory
+    --package --env-file --index --default-index -i --index-url --extra-index-url --index-strategy -f --find-links
+    --resolution --prerelease --exclude-newer --link-mode --cache-dir --config-file --color -P --upgrade-package
+    --reinstall-package --refresh-package --no-build-isolation-package -C --config-setting
+"""
+_XARGS_VALUED = "-I -n -P -L -d -a -E -s --max-args --max-procs --max-chars --delimiter --arg-file"
+_SSH_VALUED = "-B -b -c -D -E -e -F -I -i -J -L -l -m -O -o -p -Q -R -S -W -w"
 _TIMEOUT_VALUED = ("-k", "-s", "--kill-after", "--signal")
 _TIMED_OUT = Status(may_pass=False, code=124)
 _XARGS_FAILED = 123
@@ -43,7 +50,7 @@ _MAX_XARGS_RUNS = 200
 
 def timeout(node: Node, context: Context) -> Outcome:
     words = node.argv[1:]
-    rest = words if words and words[0].data == HOLE else split_flags(words, valued=_TIMEOUT_VALUED).rest
+    rest = words if words and words[0].data == HOLE else split_flags(words, valued=_TIMEOUT_VALUED, optional=()).rest
     if rest:
         node.limit = limit_from(rest[0], node.place, "timeout")
     outcome = run_below(node, rest[1:], context)
@@ -51,7 +58,7 @@ def timeout(node: Node, context: Context) -> Outcome:
 
 
 def env(node: Node, context: Context) -> Outcome:
-    flags = split_flags(node.argv[1:], valued=("-u", "--unset", "-C", "--chdir"))
+    flags = split_flags(node.argv[1:], valued=("-u", "--unset", "-C", "--chdir"), optional=())
     removed = {word.data for word in flags.all("-u", "--unset")}
     cleared = flags.has("-i", "--ignore-environment")
     context = replace(context, env={k: v for k, v in context.env.items() if not cleared and k not in removed})
@@ -74,7 +81,8 @@ def _sets_variables(word: Text, following: Text) -> bool:
 
 def prefix(node: Node, context: Context) -> Outcome:
     """A program that changes nothing of what we model."""
-    rest = split_flags(node.argv[1:], valued=_VALUED.get(node.name, "").split()).rest
+    switches = _SANITIZER_SWITCHES if node.name in _SANITIZERS else None
+    rest = split_flags(node.argv[1:], valued=_VALUED.get(node.name, "").split(), switches=switches, optional=()).rest
     rest = rest[node.name in _WITH_ONE_OPERAND :]
     if rest and rest[0].data == "-c":
         rest = (Text("sh"), *rest)
@@ -109,12 +117,14 @@ def as_python(words: Sequence[Text], *, module: bool = False) -> tuple[Text, ...
 
 
 def xargs(node: Node, context: Context) -> Outcome:
-    flags = split_flags(node.argv[1:], valued=("-I", "-n", "-P", "-L", "-d", "-a", "--max-args", "--max-procs"))
-    marker, size = flags.get("-I"), flags.count("-n", "-L", "--max-args")
+    flags = split_flags(node.argv[1:], valued=_XARGS_VALUED.split(), optional=("-i", "-l", "-e"))
+    marker, size = flags.get("-I", "-i", "--replace"), flags.count("-n", "-L", "-l", "--max-args", "--max-lines")
+    marker = marker and marker.reading(marker.data or "{}")
     if (workers := flags.get("-P", "--max-procs")) and workers.data != "1":
         node.order = Order.PARALLEL
-    lines = context.stdin if context.stdin is not None and not flags.has("-a", "-d") else (UNKNOWN,)
-    whole_lines = marker or flags.has("-L", "-0", "--null")
+    is_fed = not flags.has("-a", "-d", "--arg-file", "--delimiter")
+    lines = context.stdin if context.stdin is not None and is_fed else (UNKNOWN,)
+    whole_lines = marker or flags.has("-L", "-l", "--max-lines", "-0", "--null")
     items = [
         line.reading(word) for line in lines for word in ([line.data] if whole_lines else line.data.split()) if word
     ]
@@ -202,6 +212,6 @@ def _with_continued_lines(text: str, written: list[str]) -> str:
 
 
 def remote(node: Node, context: Context) -> Outcome:
-    rest = split_flags(node.argv[1:], valued=("-i", "-o", "-p", "-l", "-F", "-J", "-L", "-R")).rest[1:]
+    rest = split_flags(node.argv[1:], valued=_SSH_VALUED.split(), optional=()).rest[1:]
     text = joined(rest, " ") if rest else fed_text(context)
     return run_text(node, text, replace(context, cwd=None, env={}))

@@ -1,12 +1,14 @@
 """Splits a wrapper's own options from the command that follows them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from msgspec import Struct, field
 
 from rules.core.values import HOLE, Value
-from rules.model.world.texts import Text
+from rules.model.world.texts import Text, joined
 from rules.model.world.tree import Word
+
+_MAX_BUNDLE = 20
 
 
 class Flags(Struct):
@@ -40,11 +42,17 @@ def split_flags(
     valued: Collection[str] = (),
     switches: Collection[str] | None = None,
     pairs: Collection[str] = (),
+    optional: Collection[str] | None = None,
 ) -> Flags:
     """Name either the flags that take a value or the `switches`, which take none. `pairs` take two, or `a=b`.
 
-    Underscores in a flag's name become hyphens.
+    With `optional`, short flags are read as by getopt(3): `-abc` is several, up to one that takes the rest as its
+    value. Those named there take a value only in the same word. Underscores in a flag's name become hyphens.
     """
+
+    def takes_value(name: str) -> bool:
+        return name not in (optional or ()) and (name in valued if switches is None else name not in switches)
+
     flags, index, words = Flags(), 0, [Text.of(word) for word in given]
     while index < len(words):
         word = words[index]
@@ -58,16 +66,44 @@ def split_flags(
             break
         name, equals, attached = word.data.partition("=")
         name = name.replace("_", "-")
-        takes_value = name in valued if switches is None else name not in switches
-        if _is_short_with_value(name, valued):
-            name, attached = name[:2], word.data[2:]
-        elif not equals and takes_value and index < len(words) and not words[index].data.startswith("--"):
-            flags.given.append((name, words[index]))
-            index += 2 if name in pairs and "=" not in words[index].data else 1
+        if optional is not None and not name.startswith("--"):
+            *leading, name = _bundled(word.data, lambda each: takes_value(each) or each in optional)
+            flags.given += ((each, word.reading("")) for each in leading)
+            equals = word.data[len(leading) + 2 :]
+            attached = equals.removeprefix("=")
+        elif _is_short_with_value(name, valued):
+            name, equals, attached = name[:2], "=", word.data[2:]
+        if equals or not takes_value(name) or index == len(words) or words[index].data.startswith("--"):
+            flags.given.append((name, word.reading(attached)))
             continue
-        flags.given.append((name, word.reading(attached)))
+        value = words[index : index + (2 if name in pairs and "=" not in words[index].data else 1)]
+        flags.given.append((name, joined(value, "=") if value[1:] else value[0]))
+        index += len(value)
     flags.rest = tuple(words[index:])
     return flags
+
+
+def flags_anywhere(
+    words: Sequence[Word], *, valued: Collection[str], optional: Collection[str] | None = None
+) -> tuple[Flags, list[Text]]:
+    """For a program whose flags and operands may alternate."""
+    flags, operands = Flags(), list[Text]()
+    while words:
+        more = split_flags(words, valued=valued, optional=optional)
+        flags.given += more.given
+        flags.incomplete |= more.incomplete or any(word.data == HOLE for word in more.rest[:1])
+        operands += more.rest[:1]
+        words = more.rest[1:]
+    return flags, operands
+
+
+def _bundled(word: str, is_last: Callable[[str], bool]) -> list[str]:
+    names = []
+    for letter in word[1:_MAX_BUNDLE]:
+        names.append(f"-{letter}")
+        if is_last(names[-1]):
+            break
+    return names
 
 
 def _is_short_with_value(name: str, valued: Collection[str]) -> bool:

@@ -30,6 +30,20 @@ from tests.shell_trees import named, tree_of
         "accelerate launch --num_processes 2 -m",
         "ssh -p 22 host",
         "$LAUNCHER",
+        "srun -lK1 -pgpu -W 60 --quit-on-interrupt",
+        "srun --wait 60 -uN 2 -X --container-readonly",
+        "srun -K",
+        "mpirun -bind-to-core -gmca a b -report-bindings",
+        "mpiexec -ppn 2 -genv A 1 -print-all-exitcodes",
+        "torchrun --virtual-local-rank -m",
+        "accelerate launch --same_network -m",
+        "timeout -vk 5 -sKILL 60",
+        "sudo -Eu ci",
+        "env -uhome",
+        "ssh -ti key -c aes host",
+        "compute-sanitizer --racecheck-report all --xml",
+        "numactl --interleave all",
+        "uv run --no-group docs",
     ],
 )
 def test_a_wrapper_leads_to_its_command(wrapper):
@@ -44,7 +58,10 @@ def test_a_wrapper_leads_to_its_command(wrapper):
         ("timeout 0 job", 0),
         ("bash -ec 'timeout 5 job; timeout 6 job'", 11),
         ("mpirun --timeout 30 -n 2 job", 30),
-        ("sbatch --wait -t 1:30 --wrap 'job'", 90),
+        ("sbatch --wait -t 1:30 --wrap 'job'", 120),
+        ("srun -I30 -t5 job", 330),
+        ("echo a b | xargs -rn1 timeout 10 job", 20),
+        ("printf '%s\\n' a b | xargs -i timeout 10 job {}", 20),
         ("sbatch -t 10 --wrap job", 0),
         ("submit --timeout 100 --max-time 20 --run 'job a'", 120),
         ("python tools/guard.py --timeout=40 -- job", 40),
@@ -128,3 +145,8 @@ def test_what_commands_are_for():
 def test_what_is_installed():
     (node,) = tree_of("python -m pip install -U --index-url x torch -r dev.txt").children
     assert [word.data for word in installs(node)] == ["torch", "-r", "dev.txt"]
+
+
+def test_mpirun_passes_on_variables_and_a_folder():
+    (node,) = named(tree_of("mpiexec -genv A 1 -env B=2 -wdir ci job", {"ci/run.sh": ""}), "job")
+    assert (node.cwd, node.env["A"].data, node.env["B"].data) == ("ci", "1", "2")

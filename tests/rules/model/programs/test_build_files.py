@@ -171,3 +171,12 @@ def test_tox_runs_each_environment_with_its_factors():
         node = run(project, "tox -e py311-gpu -- unit")
         assert commands(node) == ["pytest unit", "pytest -m slow -x"]
         assert [bool(command.loss) for command in node.children[0].children] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("line", "ran"),
+    [("tox -ea", "a"), ("tox run -e=b -e a", "b a"), ("tox -c . -re b", "b"), ("tox --notest", ""), ("tox list", "")],
+)
+def test_the_options_of_tox(line, ran):
+    with project_of({"tox.ini": "[tox]\nenv_list = a, b\n[testenv]\ncommands = job {envname}\n"}) as project:
+        assert [each.name for each in run(project, line).children] == ran.split()
