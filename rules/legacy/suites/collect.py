@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 
 from msgspec import Struct
 
-from rules.legacy.python.module import Definition, Module, last_name, load
+from rules.legacy.python.module import Definition, Module, dotted, last_name, load
 from rules.legacy.python.scopes import How
 from rules.legacy.suites.axes import find_axes
 from rules.legacy.suites.fixtures import find_fixtures
@@ -39,7 +39,10 @@ class Naming(Struct, frozen=True):
         return _fits(name, self.functions)
 
     def accepts(self, test: Test) -> bool:
-        return test.is_unittest or (self.is_function(test.name) and all(map(self.is_class, test.classes)))
+        is_named = test.name in test.flagged or self.is_function(test.name)
+        return test.is_unittest or (
+            is_named and all(each in test.flagged or self.is_class(each) for each in test.classes)
+        )
 
 
 def _fits(name: str, patterns: tuple[str, ...]) -> bool:
@@ -66,7 +69,7 @@ def read_tests(project: Project, path: str, naming: Naming) -> list[Test] | None
     top = Definition(module, module.source.tree)
     marks = Marks()
     marks.add_pytestmark(module, top.node)
-    return [] if is_switched_off([top]) else list(_Collector(module, naming).within([top], (), (), marks))
+    return [] if flag_of([top]) is False else list(_Collector(module, naming).within([top], (), (), marks))
 
 
 def lineage(owner: Definition) -> list[Definition]:
@@ -92,13 +95,17 @@ def outside_bases(family: list[Definition]) -> Iterator[tuple[Definition, ast.ex
                 yield heir, base, heir.module.qualified(base) or last_name(base)
 
 
-def is_switched_off(family: list[Definition]) -> bool:
-    """Whether `__test__` is false."""
+def flag_of(family: list[Definition]) -> bool | None:
+    """Its `__test__`, which overrides its name: set in its body or after it. Any unknown value is taken as true."""
     for scope in family:
-        if bindings := scope.module.scopes.final(scope.node, "__test__"):
-            value = bindings[-1].value
-            return isinstance(value, ast.Constant) and not value.value
-    return False
+        source, name = scope.module.source, getattr(scope.node, "name", None)
+        if "__test__" not in source.text:
+            continue
+        values = [binding.value for binding in scope.module.scopes.final(scope.node, "__test__")]
+        values += (each.value for each in source.nodes(ast.Assign) if dotted(each.targets[0]) == f"{name}.__test__")
+        if values:
+            return not isinstance(values[-1], ast.Constant) or bool(values[-1].value)
+    return None
 
 
 def constructor_of(family: list[Definition]) -> Definition | None:
@@ -113,6 +120,12 @@ def constructor_of(family: list[Definition]) -> Definition | None:
 class _Collector:
     def __init__(self, module: Module, naming: Naming) -> None:
         self._module, self._naming = module, naming
+        self._flagged: set[str] = set()
+
+    def _takes(self, name: str, family: list[Definition], *, by_name: bool) -> bool:
+        if flag := flag_of(family):
+            self._flagged.add(name)
+        return by_name if flag is None else flag
 
     def within(
         self, family: list[Definition], classes: tuple[str, ...], outer: tuple[Definition, ...], marks: Marks
@@ -125,7 +138,11 @@ class _Collector:
             if isinstance(member.node, ast.ClassDef):
                 if not is_unittest and len(classes) < _MAX_NESTING:
                     yield from self._of_class(member, (*classes, name), scopes, marks)
-            elif member.function and naming.is_function(name) and not member.module.fixture_decorator(member.function):
+            elif (
+                member.function
+                and self._takes(name, [member], by_name=naming.is_function(name))
+                and not member.module.fixture_decorator(member.function)
+            ):
                 own = Marks()
                 own.add_decorators(member.module, member.function)
                 yield Test(
@@ -137,6 +154,7 @@ class _Collector:
                     classes=classes,
                     scopes=scopes,
                     is_unittest=is_unittest,
+                    flagged=frozenset(self._flagged.intersection((*classes, name))),
                     marks=(*own.known, *marks.known),
                     unknown_decorators=(*own.unknown, *marks.unknown),
                     find_fixtures=find_fixtures,
@@ -163,12 +181,14 @@ class _Collector:
         self, owner: Definition, classes: tuple[str, ...], outer: tuple[Definition, ...], inherited: Marks
     ) -> Iterator[Test]:
         is_named = self._naming.is_class(classes[-1])
-        if not is_named and not _may_be_test_case(owner):
+        if not is_named and not _may_be_test_case(owner) and "__test__" not in owner.module.source.text:
             return
         family = lineage(owner)
         outside = list(outside_bases(family))
         is_unittest = any(name.endswith("TestCase") for _, _, name in outside)
-        if is_switched_off(family) or not (is_unittest or (is_named and not constructor_of(family))):
+        if not self._takes(classes[-1], family, by_name=is_unittest or is_named):
+            return
+        if not is_unittest and constructor_of(family):
             return
         marks = Marks()
         for scope in reversed(family):

@@ -18,6 +18,7 @@ from rules.legacy.suites.targets import Target
 from rules.model.runners.pytest.arguments import Arguments
 from rules.model.runners.pytest.expressions import Expression, Term, parse_expression
 from rules.model.world.tree import Word
+from rules.repo.project import Project
 
 MAX_CASES = 5000
 """Filters are tried on this many cases of one test at most."""
@@ -32,6 +33,8 @@ class _Item(Struct, frozen=True):
     marks: tuple[Mark, ...]
     possible_marks: frozenset[str] | None
     """Those that it may have besides; None for any."""
+    is_last_look: bool = True
+    """No more will be known of its id and its marks."""
 
     def has_mark(self, term: Term) -> bool | None:
         if (found := any_of(_fits(mark, term) for mark in self.marks if mark.name == term.name)) is not False:
@@ -63,7 +66,7 @@ class Filters:
     def _at_a_glance(self, test: Test, node_ids: list[Target], conftests: list[Conftest]) -> Answer | None:
         """The answer, where it needs no look at the parameters, which can be costly to work out."""
         possible = None if "marks" in test.module.source.text else _added_marks(test, conftests)
-        answer = self._of_item(_Item(test, None, test.marks, possible), node_ids)
+        answer = self._of_item(_Item(test, None, test.marks, possible, is_last_look=False), node_ids)
         return answer if answer.selected or (answer.selected is False and not may_mark_cases(test)) else None
 
     def count_of(self, test: Test, node_ids: list[Target], conftests: list[Conftest]) -> Value[int] | None:
@@ -90,7 +93,7 @@ class Filters:
             if expression is None:
                 yield Answer(None, f"{shown} cannot be read", _origin(word))
             elif flag == "-k":
-                kept = expression.holds(lambda term: self._has_keyword(item, term.name.lower()))
+                kept = expression.holds(lambda term: self._has_keyword(item, term.name))
                 yield self._answer(kept, shown, _origin(word), Obstacle.KEYWORD)
             elif (kept := expression.holds(item.has_mark)) is False:
                 names = {term.name for term in expression.terms()}
@@ -116,16 +119,22 @@ class Filters:
             return None
         return (node_id + (item.suffix or "")).startswith(prefix)
 
-    def _has_keyword(self, item: _Item, word: str) -> bool | None:
-        test = item.test
+    def _has_keyword(self, item: _Item, keyword: str) -> bool | None:
+        test, word = item.test, keyword.lower()
         names = (*self._relative(test).split("/"), *test.classes, test.name + (item.suffix or ""))
         if any(word in name.lower() for name in (*names, *(mark.name for mark in item.marks))):
             return True
-        if word.startswith("test"):
-            return False  # the name of another test, which no parameter or mark holds
         if item.suffix is None or item.possible_marks is None:
-            return None
+            return False if item.is_last_look and _names_other_tests(test.module.project, keyword) else None
         return None if any(word in name.lower() for name in item.possible_marks) else False
+
+
+def _names_other_tests(project: Project, keyword: str) -> bool:
+    """Such a keyword is there for those tests, and is taken to be in no id or mark that cannot be worked out."""
+    definitions = [f"def {keyword}", f"class {keyword}"]
+    return keyword.lower().startswith("test") and bool(
+        project.named(f"{keyword}.py") or project.search(definitions, "*.py")
+    )
 
 
 def _origin(word: Word) -> Place | None:
@@ -143,11 +152,15 @@ def _any_case(test: Test, conftests: list[Conftest]) -> _Item:
     possible = _added_marks(test, conftests)
     for axis in test.axes:
         possible = None if possible is None or axis.possible_marks is None else possible | axis.possible_marks
-    return _Item(test, None if test.axes else "", test.marks, possible)
+    return _Item(test, None if test.axes else "", test.marks, possible, not _has_known_cases(test))
+
+
+def _has_known_cases(test: Test) -> bool:
+    return bool(test.axes) and test.case_count is not None and test.case_count.data <= MAX_CASES
 
 
 def _each_case(test: Test, conftests: list[Conftest]) -> Iterator[_Item] | None:
-    if not test.axes or test.case_count is None or test.case_count.data > MAX_CASES:
+    if not _has_known_cases(test):
         return None
     possible = _added_marks(test, conftests)
     if any(axis.possible_marks is None for axis in test.axes):

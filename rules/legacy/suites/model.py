@@ -73,6 +73,8 @@ class Test(Struct, frozen=True, eq=False, kw_only=True, dict=True):
     scopes: tuple[Definition, ...]
     """Its classes and their bases, nearest first, and then its file."""
     is_unittest: bool
+    flagged: frozenset[str] = frozenset()
+    """Those of its names that `__test__` vouches for."""
     marks: tuple[Mark, ...]
     """Nearest first."""
     unknown_decorators: tuple[Place, ...]

@@ -15,7 +15,7 @@ from rules.legacy.suites.conftest import Conftest, conftests_of
 from rules.legacy.suites.filters import Filters
 from rules.legacy.suites.model import Test
 from rules.legacy.suites.selection import YES, Answer, Obstacle, Selection, best, strictest
-from rules.legacy.suites.targets import Target, expand_glob, resolve_paths, targets_of
+from rules.legacy.suites.targets import Target, resolve_paths, targets_of
 from rules.model.runners.pytest.arguments import Arguments, parse_arguments
 from rules.model.runners.pytest.configuration import (
     Configuration,
@@ -24,20 +24,10 @@ from rules.model.runners.pytest.configuration import (
     read_configuration,
     split_words,
 )
+from rules.model.runners.pytest.globs import existing
 from rules.model.world.tree import Environment, Limit, Word
 from rules.repo.project import Project, repository_path
 
-_RUNS_NOTHING = (
-    "--collect-only",
-    "--co",
-    "--collectonly",
-    "--version",
-    "-V",
-    "--help",
-    "-h",
-    "--fixtures",
-    "--markers",
-)
 _RUNS_A_SHARE = ("--splits", "--num-shards", "--test-group-count", "--lf", "--last-failed", "--testmon")
 
 
@@ -52,6 +42,7 @@ class PytestSelection(Selection):
         self.configuration = self._configure(parse_arguments(given))
         added = self.configuration.settings.get("addopts", Value(()))
         self.arguments = parse_arguments([*(Value(text, added.origins) for text in added.data), *given])
+        self.configuration = self.configuration.overridden(self.arguments.all("-o"))
         self.workers = self.arguments.last("-n")
         self.timeout = self._timeout()
         self._naming = Naming.of(self.configuration)
@@ -66,13 +57,9 @@ class PytestSelection(Selection):
             paths = [target.path for target in self._named_targets(arguments) if target.certain]
             folders = tuple(posixpath.dirname(path) if path in self.project else path for path in paths)
             found = self.project.derived(find_configuration, folders, self._cwd or "")
-        settings = dict(found.settings)
-        for word in arguments.all("-o"):
-            key, _, text = word.data.partition("=")
-            settings[key] = Value(split_words(text), word.origins)
         forced = arguments.last("--rootdir")
         root = repository_path(forced.data, self._cwd) if forced else None
-        return Configuration(found.root if root is None else root, settings, found.unreadable)
+        return replace(found, root=found.root if root is None else root).overridden(arguments.all("-o"))
 
     def _timeout(self) -> Limit | None:
         setting = self.configuration.settings.get("timeout")
@@ -116,15 +103,11 @@ class PytestSelection(Selection):
         if self._cwd == self.configuration.root:
             place = self.configuration.place("testpaths")
             patterns = [repository_path(text, self._cwd) for text in self.configuration.words("testpaths")]
-            paths = [path for pattern in patterns if pattern is not None for path in self._existing(pattern)]
+            paths = [path for pattern in patterns if pattern is not None for path in existing(self.project, pattern)]
             if paths:
                 outside = Answer(False, "it lies outside `testpaths`", place, Obstacle.TESTPATHS)
                 return [Target(path, place) for path in paths], outside
         return [Target(self._cwd, self._place)], elsewhere
-
-    def _existing(self, pattern: str) -> list[str]:
-        is_plain = pattern in self.project or pattern in self.project.snapshot.folders
-        return [pattern] if is_plain else expand_glob(self.project, pattern)
 
     def names(self, path: str) -> bool:
         return any(target.certain and target.path == path for target in self._targets[0])
@@ -135,7 +118,7 @@ class PytestSelection(Selection):
         return self._answers[path]
 
     def _answer_for_file(self, path: str) -> Answer:
-        if flag := next((flag for flag in _RUNS_NOTHING if flag in self.arguments.options), None):
+        if flag := self.arguments.only_shows:
             return Answer(False, f"{code(flag)} runs no test", self._place, Obstacle.NOT_NAMED)
         targets, elsewhere = self._targets
         answer = best((self._walk(target, path) for target in targets if target.reaches(path)), elsewhere)
@@ -169,7 +152,7 @@ class PytestSelection(Selection):
                     yield Answer(False, reason, place, Obstacle.IGNORED) if ignored else Answer(None, reason, place)
         if is_file:
             yield self._file_name(step)
-        elif pattern := _first_match(step, self.configuration.words("norecursedirs")):
+        elif pattern := self.configuration.pattern_for(step, "norecursedirs"):
             reason = f"{code(pattern)} in `norecursedirs` keeps pytest out of {code(step)}"
             yield Answer(False, reason, self.configuration.place("norecursedirs"), Obstacle.IGNORED)
         yield from ignored_by(self._conftests(step), step)
@@ -185,7 +168,7 @@ class PytestSelection(Selection):
 
     def _file_name(self, path: str) -> Answer:
         patterns = self.configuration.words("python_files")
-        if path.endswith(".py") and _first_match(path, patterns):
+        if path.endswith(".py") and self.configuration.pattern_for(path, "python_files"):
             return YES
         reason = f"its name fits no pattern of `python_files` ({code(' '.join(patterns))})"
         return Answer(False, reason, self.configuration.place("python_files"), Obstacle.FILE_NAME)
@@ -252,12 +235,3 @@ def ignored_by(conftests: list[Conftest], step: str) -> Iterator[Answer]:
 
 def _split(word: Word | None) -> list[Word]:
     return [Value(text, word.origins) for text in split_words(word.data)] if word else []
-
-
-def _first_match(path: str, patterns: Sequence[str]) -> str | None:
-    """A pattern with a slash is for the end of the path, and any other for its last name."""
-    name = posixpath.basename(path)
-    for pattern in patterns:
-        if fnmatchcase(f"/{path}", f"*/{pattern}") if "/" in pattern else fnmatchcase(name, pattern):
-            return pattern
-    return None

@@ -7,12 +7,10 @@ from fnmatch import fnmatchcase
 from msgspec import Struct
 
 from rules.core.place import Place
-from rules.core.regex import regex
 from rules.core.values import HOLE, ROOT
+from rules.model.runners.pytest.globs import existing
 from rules.model.world.tree import Word
 from rules.repo.project import Project, repository_path
-
-_WILDCARD = regex(r"[*?\[]")
 
 
 class Target(Struct, frozen=True):
@@ -48,34 +46,13 @@ def resolve_paths(project: Project, text: str, cwd: str | None) -> list[str]:
     """The files or folders that a word stands for; none where that is not known."""
     exact = repository_path(text, cwd)
     if exact is not None:
-        if exact in project or exact in project.snapshot.folders:
-            return [exact]
-        return expand_glob(project, exact) if _WILDCARD.search(exact) else []
+        return existing(project, exact)
     if text.endswith(HOLE) or not re.fullmatch(rf"[^{HOLE}]*|.*{HOLE}/[^{HOLE}]*|{HOLE}[^{HOLE}]*", text, re.DOTALL):
         return []
     if "/" in text.rpartition(HOLE)[0].removeprefix(ROOT).lstrip("/") and not text.startswith(("/", HOLE)):
         return []  # a folder in the middle is unknown
     found = project.locate(text, cwd) or _locate_folder(project, text)
     return [found] if found else []
-
-
-def expand_glob(project: Project, pattern: str) -> list[str]:
-    parts = pattern.split("/")
-    fixed = _WILDCARD.split(pattern)[0]
-    candidates = (path for path in (*project.paths, *project.snapshot.folders) if path.startswith(fixed))
-    return sorted(path for path in candidates if _fits(path.split("/"), parts))
-
-
-def _fits(names: list[str], parts: list[str]) -> bool:
-    reached = {0}
-    for part in parts:
-        if part == "**":
-            reached = set(range(min(reached), len(names) + 1))
-        else:
-            reached = {index + 1 for index in reached if index < len(names) and fnmatchcase(names[index], part)}
-        if not reached:
-            return False
-    return len(names) in reached
 
 
 def _locate_folder(project: Project, text: str) -> str | None:

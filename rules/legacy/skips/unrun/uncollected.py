@@ -17,7 +17,7 @@ from rules.legacy.suites.collect import (
     Naming,
     configuration_for,
     constructor_of,
-    is_switched_off,
+    flag_of,
     lineage,
     outside_bases,
 )
@@ -122,7 +122,7 @@ def _replaced(module: Module, block: list[ast.stmt], naming: Naming) -> Iterator
 def _misnamed(module: Module, function: Function, naming: Naming, *, was_test: bool = False) -> Iterator[Defect]:
     if naming.is_function(function.name) or _CALLED_BY_RUNNER.fullmatch(function.name):
         return
-    if module.fixture_decorator(function):
+    if module.fixture_decorator(function) or flag_of([Definition(module, function)]) is not None:
         return
     marks = [module.qualified(mark) for mark in function.decorator_list]
     if "pytest.mark.skip" in marks or says_it_is_off(ast.get_docstring(function) or ""):
@@ -165,12 +165,12 @@ def _passed_over(module: Module, owner: ast.ClassDef, naming: Naming) -> Iterato
     if not methods or _MEANT_AS_BASE.search(owner.name):
         return
     family = lineage(Definition(module, owner))
-    if any(name != "object" for _, _, name in outside_bases(family)) or is_switched_off(family):
+    if any(name != "object" for _, _, name in outside_bases(family)) or flag_of(family) is False:
         return
     if any(not module.qualified(mark).startswith("pytest.mark.") for mark in owner.decorator_list):
         return
     constructor = constructor_of(family)
-    if not naming.is_class(owner.name):
+    if not naming.is_class(owner.name) and not flag_of(family):
         if constructor or not any(method.name.startswith("test_") for method in methods):
             return
         cause, advice = f"pytest collects only classes named {_patterns(naming.classes)}", "Rename the class."

@@ -29,6 +29,10 @@ _SWITCHES = """
     instafail json-report keep-duplicates last-failed lf markers nf no-cov no-header no-summary noconftest pyargs quiet
     runxfail setup-only setup-plan setup-show showlocals strict strict-config strict-markers verbose version with-mpi
 """
+_SHOWING = """
+    --collect-only --co --collectonly --version -V --help -h --fixtures --funcargs --fixtures-per-test --markers
+    --setup-only --setuponly --setup-plan --setupplan --cache-show
+"""
 _TAKES_VALUE = {f"--{name}" for name in _WITH_VALUE.split()}
 _MAY_TAKE_VALUE = {f"--{name}" for name in _WITH_OPTIONAL_VALUE.split()}
 _TAKES_NONE = {f"--{name}" for name in _SWITCHES.split()}
@@ -48,6 +52,11 @@ class Arguments(Struct):
 
     def all(self, name: str) -> list[Word]:
         return self.options.get(name, [])
+
+    @property
+    def only_shows(self) -> str | None:
+        """The option because of which no test runs."""
+        return next((flag for flag in _SHOWING.split() if flag in self.options), None)
 
 
 def parse_arguments(words: Iterable[Word]) -> Arguments:

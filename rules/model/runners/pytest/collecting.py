@@ -1,4 +1,4 @@
-"""Which functions of a module are tests, and the cases of each."""
+"""Which functions of a module are tests, and the cases of each, as in `_pytest/python.py`."""
 
 import fnmatch
 import itertools
@@ -13,7 +13,7 @@ from rules.core.values import HOLE, Value, merged
 from rules.model.python import texts
 from rules.model.python.containers import Items
 from rules.model.python.objects import Class, Function, Instance, Module, unwrapped
-from rules.model.python.values import NONE, SCALARS, Unknown, Val, is_counted, is_vague, marks_of, present, union
+from rules.model.python.values import SCALARS, Unknown, Val, is_counted, is_vague, marks_of, present, union
 from rules.model.python.walker import Walker, place_of
 from rules.model.runners.pytest.configuration import Configuration
 from rules.model.runners.pytest.natives import innermost
@@ -35,7 +35,14 @@ class Found(Struct, frozen=True):
 
 
 def tests_of(module: Module, configuration: Configuration, *, of_pytest: bool) -> Iterator[Found]:
-    yield from _within(module.content, (), (), configuration, of_pytest)
+    if not of_pytest or _flag(module.content.get("__test__")) is not False:
+        yield from _within(module.content, (), (), configuration, of_pytest)
+
+
+def _flag(value: Val | None) -> bool | None:
+    """`__test__` takes a class or a function of any name if it is True, and leaves it out if it is false."""
+    data = present(value).data if value else None
+    return data if type(data) is bool else None
 
 
 def _within(
@@ -48,18 +55,25 @@ def _within(
             if len(classes) < _MAX_NESTING and cls not in classes and _is_test_class(name, cls, rules, of_pytest):
                 inherited = {key: member for owner in reversed(cls.mro) for key, member in owner.content.items()}
                 yield from _within(inherited, (*names, name), (*classes, cls), rules, of_pytest)
-        elif name.startswith("test") if in_unittest else of_pytest and _fits(name, rules.words("python_functions")):
-            function = innermost(value)
-            if function and not function.module.is_library and "_pytest_fixture" not in getattr(cls, "content", ()):
-                yield Found((*names, name), classes, value, function)
+            continue
+        attributes = cls.content if type(cls) is Function else {}
+        flag = _flag(attributes.get("__test__")) if of_pytest else None
+        if in_unittest:
+            is_test = name.startswith("test")
+        else:
+            is_test = of_pytest and (flag or _fits(name, rules.words("python_functions")))
+        function = innermost(value) if is_test and flag is not False else None
+        if function and not function.module.is_library and "_pytest_fixture" not in getattr(cls, "content", ()):
+            yield Found((*names, name), classes, value, function)
 
 
 def _is_test_class(name: str, cls: Class, rules: Configuration, of_pytest: bool) -> bool:
-    if cls.module is None or cls.module.is_library or (of_pytest and (cls.member("__test__") or NONE).data is False):
+    flag = _flag(cls.member("__test__")) if of_pytest else None
+    if cls.module is None or cls.module.is_library or flag is False:
         return False
     if cls.is_named("unittest.TestCase"):
         return True
-    return of_pytest and _fits(name, rules.words("python_classes")) and not cls.member("__init__")
+    return of_pytest and (flag or _fits(name, rules.words("python_classes"))) and not cls.member("__init__")
 
 
 def _fits(name: str, patterns: Sequence[str]) -> bool:

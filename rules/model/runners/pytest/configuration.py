@@ -1,4 +1,4 @@
-"""pytest's configuration files, and the search for the one that applies."""
+"""pytest's configuration files, and the search for the one that applies, as in `_pytest/config`."""
 
 import posixpath
 import re
@@ -11,6 +11,7 @@ from msgspec import Struct, field
 from rules.core.errors import UnreadableError
 from rules.core.place import Place
 from rules.core.values import Value
+from rules.model.runners.pytest.globs import is_match
 from rules.repo.project import Project
 
 _MAX_QUOTED_TEXT = 50_000  # shlex takes quadratic time
@@ -39,6 +40,20 @@ class Configuration(Struct, frozen=True):
 
     def place(self, key: str) -> Place | None:
         return next(iter(self.settings[key].origins), None) if key in self.settings else None
+
+    def overridden(self, overrides: Iterable[Value[str]]) -> "Configuration":
+        """With the values of `-o`. Since pytest 9, those in `addopts` count too."""
+        parts = ((*word.data.partition("="), word.origins) for word in overrides)
+        given = {key: Value(split_words(text), origins) for key, _, text, origins in parts}
+        return Configuration(self.root, {**self.settings, **given}, self.unreadable) if given else self
+
+    def pattern_for(self, path: str, key: str) -> str | None:
+        """The first of a setting's patterns that fits: the path's end if it has a slash, else its last name."""
+        name = posixpath.basename(path)
+        for pattern in self.words(key):
+            if is_match(f"/{path}", f"*/{pattern}") if "/" in pattern else is_match(name, pattern):
+                return pattern
+        return None
 
 
 def split_words(text: str) -> tuple[str, ...]:

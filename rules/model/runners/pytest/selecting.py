@@ -1,6 +1,5 @@
 """Which files and tests a pytest command line selects."""
 
-import fnmatch
 import posixpath
 from collections.abc import Callable, Sequence
 
@@ -11,24 +10,31 @@ from rules.model.python.objects import Instance
 from rules.model.python.values import is_counted, present
 from rules.model.python.walker import Walker
 from rules.model.runners.pytest.arguments import parse_arguments
-from rules.model.runners.pytest.configuration import find_configuration, read_configuration, split_words
+from rules.model.runners.pytest.configuration import (
+    find_configuration,
+    folders_above,
+    read_configuration,
+    split_words,
+)
 from rules.model.runners.pytest.expressions import Term, parse_expression
+from rules.model.runners.pytest.globs import existing, is_match
 from rules.model.runners.pytest.suite import Item
 from rules.model.world.context import Context
 from rules.model.world.texts import Text
 from rules.model.world.tree import Word
 
-_MAX_WILDCARDS = 6
 _SHARD_TOTALS = ("--splits", "--num-shards", "--test-group-count")
 
 
 def fits(name: str, patterns: Sequence[str]) -> bool:
-    return any(fnmatch.fnmatchcase(name, one) for one in patterns if one.count("*") + one.count("[") <= _MAX_WILDCARDS)
+    return any(is_match(name, one) for one in patterns)
 
 
 class Selection:
     def __init__(self, context: Context, words: Sequence[Text]) -> None:
         self._context = context
+        if setting := context.env.get("PYTEST_ADDOPTS"):
+            words = [*map(setting.reading, split_words(setting.data)), *words]
         given = parse_arguments(word.word for word in words)
         targets = [path for word in (*given.targets, *given.ambiguous) if (path := self._path(word.data)) is not None]
         folders = tuple(posixpath.dirname(path) if path in context.project else path for path in targets)
@@ -39,13 +45,10 @@ class Selection:
             self.configuration = context.project.derived(find_configuration, folders, context.cwd or "")
         if place := next(iter(self.configuration.settings), None):
             context.note(self.configuration.settings[place].origins[0].path)
-        setting, preset = context.env.get("PYTEST_ADDOPTS"), self.configuration.settings.get("addopts")
-        self.words = [
-            *(Text(word, preset.origins) for word in (preset.data if preset else ()) if preset),
-            *(setting.reading(word) for word in (split_words(setting.data) if setting else ()) if setting),
-            *words,
-        ]
+        preset = self.configuration.overridden(given.all("-o")).settings.get("addopts", Value(()))
+        self.words = [*(Text(word, preset.origins) for word in preset.data), *words]
         self.arguments = parse_arguments(word.word for word in self.words)
+        self.configuration = self.configuration.overridden(self.arguments.all("-o"))
         self._targets = self._read_targets()
 
     def _path(self, word: str) -> str | None:
@@ -64,7 +67,8 @@ class Selection:
         if words or arguments.unknown or self._context.cwd is None:
             return [(path, rest) for path, rest in paths if path is not None]
         preset = configuration.words("testpaths") if self._context.cwd == configuration.root else ()
-        listed = [posixpath.normpath(posixpath.join(configuration.root, path)) for path in preset]
+        patterns = (posixpath.normpath(posixpath.join(configuration.root, path)) for path in preset)
+        listed = [path for pattern in patterns for path in existing(self._context.project, pattern)]
         return [(path, "") for path in listed or [self._context.cwd]]
 
     def files(self, among: frozenset[str] | None) -> list[str]:
@@ -82,13 +86,16 @@ class Selection:
         return list(dict.fromkeys(found))
 
     def _is_reached(self, path: str, start: str) -> bool:
-        *folders, name = path.removeprefix(start).split("/")
-        words = self.configuration.words
-        if not fits(name, words("python_files")) or any(fits(folder, words("norecursedirs")) for folder in folders):
+        rules, context = self.configuration, self._context
+        if not rules.pattern_for(path, "python_files"):
             return False
-        ignored = [self._context.path(word.data) for word in self.arguments.all("--ignore")]
-        patterns = [f"{self._context.path(word.data)}*" for word in self.arguments.all("--ignore-glob")]
-        return not any(f"{path}/".startswith(f"{one}/") for one in ignored) and not fits(path, patterns)
+        folders = [folder for folder in folders_above(path) if len(folder) >= max(len(start), 1)]
+        ignored = {context.path(word.data) for word in self.arguments.all("--ignore")}
+        patterns = list(filter(None, (context.path(word.data) for word in self.arguments.all("--ignore-glob"))))
+        return not (
+            any(rules.pattern_for(folder, "norecursedirs") for folder in folders)
+            or any(step in ignored or fits(step, patterns) for step in (path, *folders))
+        )
 
     def selects(self, it: Walker, item: Item) -> bool | None:
         path = item.name.partition("::")[0]

@@ -195,6 +195,8 @@ def test_folder_that_a_python_runner_does_not_list():
         ("def tset_sum(): assert 1\n", 1),
         (PLAIN + "    def test_inner(): assert 1\n", 3),
         (PLAIN + PLAIN, None),
+        ("class AdamTest:\n    __test__ = True\n    def test_step(self): assert 1\n", None),
+        ("class AdamTest:\n    def test_step(self): assert 1\nAdamTest.__test__ = True\n", None),
         ("import sys\nif sys.argv:\n    def test_a(): assert 1\nelse:\n    def test_a(): assert 2\n", None),
         ("class Shared:\n    def test_a(self): assert 1\nclass TestOne(Shared): pass\n", None),
         ("import unittest\nclass AdamTest(unittest.TestCase):\n    def test_step(self): assert 1\n", None),
@@ -438,3 +440,19 @@ def test_namesakes_in_several_files_are_named_once():
     (finding,) = check(ci("pytest tests/test_new.py"), base | ci("pytest tests")).findings
     assert finding.message.count("`test_sum`") == 1
     assert "`test_sum` (in 2 files)" in finding.message
+
+
+@pytest.mark.parametrize(
+    ("keyword", "sites", "count"),
+    [
+        ("test_rig", "['test_rig']", 0),
+        ("test_rig", "['farm']", 1),
+        ("test_rig", "sites()", 0),
+        ("test_sum", "sites()", 1),
+    ],
+)
+def test_a_keyword_looks_in_the_ids_of_cases(keyword, sites, count):
+    text = f"import pytest\nfrom farm import sites\n{PLAIN}"
+    new = f"@pytest.mark.parametrize('site', {sites})\ndef test_at(site):\n    assert site\n"
+    base = ci(f"pytest -k 'test_sum or {keyword}'") | {"tests/test_a.py": text}
+    assert len(check({"tests/test_a.py": text + new}, base).findings) == count

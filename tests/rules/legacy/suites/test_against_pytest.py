@@ -48,7 +48,7 @@ SETTINGS = {
     "python_classes": [["*Suite", "Test"]],
     "python_functions": [["check", "test_*"]],
     "norecursedirs": [["unit"], ["tests/gpu"]],
-    "addopts": [["-m", "nightly"], ["--ignore=tests/gpu"], ["-k", "sum"]],
+    "addopts": [["-m", "nightly"], ["--ignore=tests/gpu"], ["-k", "sum"], ["-o", "python_classes=Ops"]],
 }
 OPTIONS = [
     ["-m", "not slow"],
@@ -100,6 +100,7 @@ def module(dice):
         if "unittest" not in header:
             inner = ["    class TestInner:", *function(dice, "test_deep", "        ")]
             lines += dice.choice([[], [], inner, ["    def __init__(self): pass"], ["    __test__ = False"]])
+    lines += dice.choice([[], ["Base.__test__ = True"], [*function(dice, "odd"), "odd.__test__ = True"]])
     return HEADER + "\n".join(lines) + "\n"
 
 

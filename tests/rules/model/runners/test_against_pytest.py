@@ -28,6 +28,25 @@ SUITES = {
             def check_not_collected(): pass
         """,
     },
+    "flags and settings": {
+        "pytest.ini": "[pytest]\npython_functions = none\naddopts = -o python_functions=check --ignore-glob=*/left\n",
+        "tests/left/test_a.py": "def check_left(): pass\n",
+        "tests/left_in/test_b.py": "def check_left_in(): pass\n",
+        "tests/test_off.py": "__test__ = False\ndef check_off(): pass\n",
+        "tests/test_c.py": """
+            def odd(): pass
+            odd.__test__ = True
+            def check_hidden(): pass
+            check_hidden.__test__ = False
+            class Base:
+                __test__ = False
+                def check_shared(self): pass
+            class Ring(Base):
+                __test__ = True
+            class Wide(Ring): pass
+            class TestOff(Base): pass
+        """,
+    },
     "fixtures": {
         "tests/conftest.py": """
             import pytest
