@@ -125,7 +125,7 @@ def _readings(view: View, kept: Kept) -> Readings:
         *(t for work in works for t in work.lists),
         *(t for sheet in files for t in sheet.inventory.lists),
     ]
-    named, direct = named_after(nouns, lists), in_order_for(noun, covered)
+    named, direct = named_after(nouns, lists), in_order_for(noun, covered, count.number)
     if any(_is_for_each_launch(work, count.number) for work in works) and (nouns or count.number >= _SMALLEST_UNNAMED):
         return Readings(direct)
     if not nouns and count.number < _SMALLEST_UNNAMED:

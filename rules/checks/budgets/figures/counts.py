@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from rules.checks.budgets.figures.sheets import Sheet
 from rules.core.finding import Defect, Edit, Severity, Undecided
@@ -75,11 +76,15 @@ def named_after(nouns: Sequence[str], lists: Iterable[Tally]) -> list[Tally]:
     return [tally for tally in lists if nouns and any(map(fits, tally.names))]
 
 
-def in_order_for(noun: str, tallies: Iterable[Tally]) -> list[Tally]:
-    """Those that a noun such as "cases" may mean."""
+def in_order_for(noun: str, tallies: Iterable[Tally], number: float) -> list[Tally]:
+    """Those that so many of a noun such as "cases" may mean."""
     sorts = [Of.LAUNCHES, Of.CASES] if noun in ("launch", "run") else [Of.CASES, Of.LAUNCHES]
     sorts += [Of.TESTS] * (noun == "test")
-    return sorted((tally for tally in tallies if tally.of in sorts), key=lambda tally: sorts.index(tally.of))
+    found = sorted((tally for tally in tallies if tally.of in sorts), key=lambda tally: sorts.index(tally.of))
+    if sorts[0] is Of.LAUNCHES and all(tally.of is Of.CASES for tally in found):
+        # A case whose launches are out of sight may make any number of them, so the cases are only a lower bound.
+        return [replace(tally, number=None) if (tally.number or 0) < number else tally for tally in found]
+    return found
 
 
 def contradiction(

@@ -155,7 +155,8 @@ def _readings(sheet: Sheet, passage: Passage, stated: Stated, *, is_budgeted: bo
         runs = [tally for tally in paced.launches if tally.number == paced.caps[seconds_of(stated.each)]]
         own = [tally for work in works for tally in work.launches]
         return Readings(
-            paced.launches if len(paced.caps) == 1 else runs or paced.launches, [*own, *in_order_for("", covered)]
+            paced.launches if len(paced.caps) == 1 else runs or paced.launches,
+            [*own, *in_order_for("", covered, stated.number)],
         )
     files = [sheet, *sheet.named]
     tested = [tally for each in files if each.path.endswith(".py") for tally in cases_in(project, each.path, lines)]
@@ -163,7 +164,7 @@ def _readings(sheet: Sheet, passage: Passage, stated: Stated, *, is_budgeted: bo
     named = named_after(
         [noun] if noun else [], [*lists, *tested, *covered, *(t for work in attached for t in work.lists)]
     )
-    direct = in_order_for(noun, [*tested, *covered]) if noun in CASE_NOUNS or not noun else []
+    direct = in_order_for(noun, [*tested, *covered], stated.number) if noun in CASE_NOUNS or not noun else []
     near = [
         tally for tally in (*lists, *tested) if tally.of is Of.ENTRIES and _distance(lines, tally.places[0]) <= _NEAR
     ]

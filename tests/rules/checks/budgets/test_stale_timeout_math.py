@@ -161,3 +161,13 @@ def test_a_comment_inside_a_string_is_data():
 def test_a_duration_in_brackets_is_about_the_words_before_it():
     assert not found(SH, "timeout 7200 ./build  # the kernels build from source (~60min)\n")
     assert found(SH, "timeout 7200 ./build  # generous timeout (60min)\n")
+
+
+@pytest.mark.parametrize(("name", "number", "count"), [("LAUNCHES", 12, 0), ("LAUNCHES", 5, 1), ("CASES", 12, 1)])
+def test_cases_are_only_a_lower_bound_for_launches_that_are_not_seen(name, number, count):
+    script = f"NUM_{name}={number}\ntimeout $((NUM_{name} * 300)) pytest {PY}\n"
+    assert len(found(SH, script, **{PY: CASES})) == count
+
+
+def test_a_comment_may_give_slurms_time_as_it_is_written():
+    assert found("ci/job.sbatch", "#!/bin/bash\n#SBATCH --time=00:01:30  # 90 s\nsrun job\n") == []
