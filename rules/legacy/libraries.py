@@ -1,6 +1,8 @@
 """What we know about the calls of GPU and test libraries. Rules assume nothing about one that is not listed.
 
 torch names ROCm devices `cuda` too, and CuPy keeps its names there, so each row holds for both vendors.
+An unlisted call of a GPU library may wait. torch's rows follow its docstrings, which say when a call synchronizes, and
+the calls of `_lazy_init` in `torch/cuda`. No row has been tried on a device.
 """
 
 from enum import Flag, auto
@@ -16,6 +18,8 @@ class Trait(Flag):
     """Queued only with a GPU backend: gloo blocks the host."""
     WAITS = auto()
     """Blocks the host until the device's work is done."""
+    RETURNS = auto()
+    """Does not wait, and queues nothing that is worth timing."""
     IN_PLACE = auto()
     """Overwrites its first operand with a result that depends on that operand, and differs when repeated."""
     RESETS = auto()
@@ -56,17 +60,26 @@ _FUNCTIONS: tuple[tuple[Trait, str, str], ...] = (
         "fft.* nn.functional.* abs neg square clamp max min norm var std outer logsumexp index_select",
     ),
     (_T.QUEUES, "torch.linalg", "matmul norm vector_norm multi_dot"),
+    # These read the device's error code, which their `_ex` forms leave to the caller unless told to `check_errors`.
+    (_T.WAITS, "torch.linalg", "inv cholesky solve lu_factor ldl_factor eig eigh eigvals eigvalsh svd svdvals pinv"),
+    (_T.QUEUES, "torch.linalg", "inv_ex cholesky_ex solve_ex lu_factor_ex ldl_factor_ex"),
+    (_T.WAITS, "torch.nn.functional", "one_hot ctc_loss"),  # they may read a size from their operands
+    (_T.RETURNS, "torch", "rand randn randint zeros ones empty full arange eye rand_like randn_like zeros_like"),
+    (_T.RETURNS, "torch", "ones_like empty_like full_like reshape transpose permute flatten squeeze unsqueeze chunk"),
+    (_T.RETURNS, "torch", "split clone device no_grad inference_mode enable_grad autocast amp.autocast manual_seed"),
+    (_T.RETURNS, "torch.cuda", "nvtx.* amp.autocast stream Event memory_allocated max_memory_allocated"),
+    (_T.RETURNS, "torch", "profiler.record_function compiler.cudagraph_mark_step_begin"),
     (_T.QUEUES | _T.COLLECTIVE | _T.IN_PLACE, "torch.distributed", "all_reduce reduce"),
     (_T.QUEUES | _T.COLLECTIVE, "torch.distributed", "broadcast all_gather all_gather_into_tensor reduce_scatter"),
     (_T.QUEUES | _T.COLLECTIVE, "torch.distributed", "reduce_scatter_tensor all_to_all all_to_all_single send recv"),
     (_T.WAITS, "torch.distributed", "barrier all_gather_object broadcast_object_list gather_object"),
     (_T.WAITS | _T.STARTS, "torch", "cuda.synchronize accelerator.synchronize"),
-    (_T.WAITS, "torch", "nonzero unique masked_select save cuda.empty_cache"),
+    (_T.WAITS, "torch", "nonzero argwhere unique masked_select save cuda.empty_cache"),
     (_T.WAITS | _T.TIMES, "torch.utils.benchmark", "Timer"),
     # `device_count` is absent: it asks NVML or AMD SMI, and caches nothing before the runtime has started.
     (_T.STARTS, "torch.cuda", "init is_available current_device get_device_name get_device_capability"),
     (_T.STARTS, "torch.cuda", "get_device_properties mem_get_info current_stream default_stream"),
-    (_T.STARTS, "torch.cuda", "set_per_process_memory_fraction get_arch_list"),
+    (_T.STARTS, "torch.cuda", "set_per_process_memory_fraction can_device_access_peer cudart initial_seed"),
     (_T.STARTS, "torch.cuda", "Stream get_rng_state FloatTensor HalfTensor LongTensor IntTensor"),
     (_T.STARTS | _T.SELECTS, "torch", "cuda.set_device accelerator.set_device_index"),
     (_T.SELECTS, "torch", "cuda.device"),

@@ -24,7 +24,8 @@ _HARMLESS = regex(
     r"contiguous|view|reshape|flatten|(un)?squeeze|detach|element_size|dim|data_ptr"
 )
 _COPIES = ("copy_", "to", "cuda")
-_LIBRARIES = ("torch.", "jax.", "cupy.", "triton.", "math.", "time.")
+_HOST_LIBRARIES = ("triton.", "math.", "time.")
+_DEVICE_LIBRARIES = ("torch.", "jax.", "cupy.")
 
 
 class Work(Struct):
@@ -33,6 +34,8 @@ class Work(Struct):
     waits: bool = False
     doubtful: bool = False
     """Something that may wait runs after the last queued call."""
+    stalls: bool = False
+    """That is the library's own doing, so in a loop it may also wait for the round before."""
 
 
 class _Reader:
@@ -40,17 +43,22 @@ class _Reader:
         self._calls_left = _MAX_CALLS
 
     def work(self, module: Module, nodes: Sequence[ast.expr], fed_gpu: bool = False, depth: int = 0) -> Work:
-        total = Work()
+        total, stalling = Work(), list[ast.expr]()
         for node in nodes:
             self._calls_left -= 1
             if self._calls_left < 0:
                 return Work(doubtful=True)
             if isinstance(node, ast.Call):
                 step = self._call(module, node, fed_gpu, depth)
+            elif isinstance(node, ast.Subscript):
+                step = Work(doubtful=True, stalls=True) if _is_masked(module, node) else Work()
             else:
                 step = Work() if depth and not isinstance(node, ast.BinOp) else _operator(module, node, fed_gpu)
             if step.queued:
-                total.queued, total.library, total.doubtful = node, step.library, False
+                total.queued, total.library = node, step.library
+                total.doubtful = any(_in_one_timed_loop(module, other, node) for other in stalling)
+            stalling += [node] if step.stalls else []
+            total.stalls |= step.stalls
             total.waits |= step.waits
             total.doubtful |= step.doubtful
         return total
@@ -77,12 +85,37 @@ class _Reader:
         works = [self.of_body(holder, body, uses_gpu, depth) for holder, body in bodies_run_by(module, call)]
         if works:
             return next((work for work in works if work.queued and not work.waits), works[0])
-        return Work(doubtful=not (known or _HARMLESS.fullmatch(name) or qualified.startswith(_LIBRARIES)))
+        if (not known and qualified.startswith(_DEVICE_LIBRARIES)) or _uploads(module, call):
+            return Work(doubtful=True, stalls=True)
+        return Work(doubtful=not (known or _HARMLESS.fullmatch(name) or qualified.startswith(_HOST_LIBRARIES)))
+
+
+def _uploads(module: Module, call: ast.Call) -> bool:
+    """A blocking copy from the host ends by waiting for its stream."""
+    moved = call.func.value if isinstance(call.func, ast.Attribute) and call.func.attr in ("to", "cuda") else None
+    return moved is not None and puts_on_gpu(module, call) and not on_gpu(module, moved)
+
+
+def _is_masked(module: Module, node: ast.Subscript) -> bool:
+    """The size of `x[mask]` is read from the device."""
+    masks = (value for value in sources(module, node.slice) if isinstance(value, ast.Compare))
+    return isinstance(node.ctx, ast.Load) and any(on_gpu(module, mask) for mask in masks)
+
+
+def _in_one_timed_loop(module: Module, first: ast.AST, second: ast.AST) -> bool:
+    """Whether all the rounds of a loop that holds both are timed together."""
+    source = module.source
+    loop = source.enclosing(first, ast.For, ast.While)
+    if loop is None or not source.contains(loop, second):
+        return False
+    return not any(traits(module, call) & Trait.CLOCK for call in source.within(loop, ast.Call))
 
 
 def _waits_in_passing(module: Module, call: ast.Call, uses_gpu: bool) -> bool:
-    """A tensor's truth, a blocking copy to the host, or a wait that is mapped over a tree of arrays."""
+    """A tensor's truth, an error code, a blocking copy to the host, or a wait that is mapped over a tree of arrays."""
     source, name = module.source, last_name(call)
+    if checked := argument(call, None, "check_errors"):
+        return getattr(checked, "value", None) is not False
     if name in ("any", "all"):
         return uses_gpu and isinstance(source.statement_of(call), ast.If | ast.While | ast.Assert)
     if name == "copy_" and isinstance(call.func, ast.Attribute) and len(call.args) == 1 and not call.keywords:
@@ -175,7 +208,7 @@ def _operator(module: Module, node: ast.expr, fed_gpu: bool) -> Work:
 
 
 def steps_of(module: Module, frame: ast.AST) -> list[ast.expr]:
-    return run_by(module.source, frame, ast.Call, ast.BinOp, ast.Compare, ast.FormattedValue)
+    return run_by(module.source, frame, ast.Call, ast.BinOp, ast.Compare, ast.FormattedValue, ast.Subscript)
 
 
 def work_of(module: Module, steps: list[ast.expr]) -> Work:

@@ -186,7 +186,8 @@ RULE = Rule(
     "helpers, lambdas and models on a GPU, and the function that pytest-benchmark is given.\n\n"
     "Wait for the device before reading the clock, or time with events.",
     stays_quiet="`synchronize`, `.item()`, `.cpu()`, `block_until_ready`, a barrier, events and `do_bench`; calls "
-    "that are not known to be asynchronous, or that may wait; deadlines; timings whose names say that they measure "
+    "that are not known to be asynchronous, or that may wait, as `torch.linalg.inv`, a copy from the host and any "
+    "unlisted call of a GPU library do; deadlines; timings whose names say that they measure "
     "launch overhead, compilation or warm-up.",
     flagged=Example(files={"benchmarks/bench_gemm.py": _BENCHMARK.format("")}, at="benchmarks/bench_gemm.py:9"),
     quiet=Example(files={"benchmarks/bench_gemm.py": _BENCHMARK.format("torch.cuda.synchronize()\n")}),

@@ -10,6 +10,7 @@ a = torch.randn(64, 64, device="cuda")
 host = torch.randn(64, 64)
 model = torch.nn.Linear(64, 64).cuda()
 step = jax.jit(lambda x: x + 1)
+mask = a > 0
 net = Net()
 net.to("cuda")
 def square(x):
@@ -27,6 +28,10 @@ QUEUED += ["torch.cuda.synchronize()\nmodel(a)", "a + 1", "square(a)", "net(a)",
 SETTLED = ["host @ host", "mystery(a)", "launch_and_wait(a)", "a.sum().item()", "(a @ a).cpu()", "print(a @ a)"]
 SETTLED += ["step(b).block_until_ready()", "a @ a\ntorch.cuda.synchronize()", "model(a)\nmystery()"]
 SETTLED += ["begin.record()\nmodel(a)\nend.record()", "triton.testing.do_bench(lambda: a @ a)", "assert a.sum() > 0"]
+QUEUED += ["torch.linalg.solve_ex(a, a)", "a @ a\ntorch.empty_like(a)", "model(host.cuda())", "torch.bincount(a) @ a"]
+SETTLED += ["torch.linalg.eigh(a @ a)", "torch.linalg.inv_ex(a, check_errors=True)", "torch.bincount(a @ a)"]
+SETTLED += ["cp.unique(cp.dot(b, b))", "a @ a\nhost.cuda()", "for _ in range(9):\n    model(host.to('cuda'))"]
+SETTLED += ["(a @ a)[mask]"]
 
 
 def timed(work, result="seconds", mark=""):
