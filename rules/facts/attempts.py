@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from enum import StrEnum
 
 from msgspec import Struct
 
@@ -10,6 +9,7 @@ from rules.core.marks import Gap
 from rules.core.place import Place
 from rules.core.regex import regex
 from rules.core.values import HOLE
+from rules.facts.fallible import ERRORS, FRAMEWORK_COUNTS, STARTS_RANKS, Act, act_of_library, is_own_operator
 from rules.facts.own_imports import guard_of
 from rules.facts.stages import Stage
 from rules.model.python.finder import is_own
@@ -25,12 +25,8 @@ __all__ = ["PROBES", "WRAPPED", "Act", "Attempt", "attempts_in", "dead_driver"]
 PROBES = ("nvidia-smi", "rocminfo", "rocm-smi", "amd-smi", "rocm_agent_enumerator", "xpu-smi", "hl-smi", "npu-smi")
 # A healthy card that lacks the feature answers these with an error too.
 _FEATURE_QUERIES = frozenset({"nvlink", "mig", "c2c", "vgpu", "conf-compute", "xgmi", "--version", "--help"})
-_DRIVER_CALLS = regex(r"(cuda|hip|cu|nvml)?(get)?_?device_?(get)?_?count(_v2)?|amdsmi_get_processor_handles", re.I)
-_FRAMEWORK_COUNTS = regex(r"torch\.\w+\.device_count|jax\.(local_)?(devices|device_count)")
 _PRINTS_A_COUNT = regex(r"(?s)print.{0,80}(device_count|getDeviceCount|is_available|devices\()")
 _COUNTING_NAME = regex(r"(count|num|number_of)_?(\w+_)?(gpu|device|card)s|(gpu|device|card)s?_count", re.I)
-_COMPILES = regex(r"torch\.utils\.cpp_extension\.load\w*|triton\.compile|cupy\.Raw(Module|Kernel)")
-_STARTS_RANKS = regex(r"torch\.(distributed\.init_process_group|multiprocessing\.(spawn|start_processes))")
 _QUESTION = regex(
     r"^_*(is|has|have|can|supports?|detect|check|probe|query|require|current|find)(_|$)|availab|support|capab|version"
     r"|^_*determine_|_is_|^check(?-i:[A-Z])|^_*get(_|$)(?!\w*(module|handle|kernel|extension)$)"
@@ -41,21 +37,7 @@ _BUILD_SCRIPT = regex(r"(.*[-_])?(build|compile|configure)([-_].*)?(\.sh)?")
 _EXCUSES = regex(r"(?i)skip|except|suppress|xfail")
 _ONLY_TRIES = ("-", "/dev/null", "-E", "-n")
 _SYSTEM_FOLDERS = ("/usr/", "/opt/", "/bin/", f"{HOLE}/bin/")
-# What a broken kernel, build or driver raises, besides `RuntimeError`.
-_ERRORS = (
-    *("AssertionError", "TimeoutError", "XlaRuntimeError", "JaxRuntimeError", "AcceleratorError", "CompilationError"),
-    *("CompileException", "NVMLError", "CUDARuntimeError", "AmdSmiException"),
-)
 _CALLS_FOR_EACH_GUARD = 3
-
-
-class Act(StrEnum):
-    PROBE = "probe"
-    BUILD = "build"
-    IMPORT = "import"
-    SERVER = "server"
-    LAUNCH = "launch"
-    CALL = "call"
 
 
 class Attempt(Struct, frozen=True):
@@ -213,22 +195,19 @@ def _shown(dotted: str) -> str:
 
 def _act_of_call(project: Project, call: GuardedCall, imports: Sequence[Import]) -> Act | None:
     last = _shown(call.name)
-    if _FRAMEWORK_COUNTS.fullmatch(call.name):
+    if FRAMEWORK_COUNTS.fullmatch(call.name):
         guard = call.guards[-1].place  # one around the framework's import is there for that
         is_for_import = any(
             one.place.path == guard.path and guard.line <= one.place.line <= call.place.line for one in imports
         )
         return None if is_for_import else Act.PROBE
-    if last in project.options.probes or _DRIVER_CALLS.fullmatch(last) or (call.own and _COUNTING_NAME.search(last)):
+    if call.own and _COUNTING_NAME.search(last):
         return Act.PROBE
-    if _COMPILES.fullmatch(call.name):
-        return Act.BUILD
-    if _STARTS_RANKS.fullmatch(call.name):
-        return Act.LAUNCH
-    is_operator = call.name.startswith("torch.ops.") and is_own(project, call.name.split(".")[2], call.place.path)
+    if act := act_of_library(project, call.name):
+        return act
     if call.gap or call.name == WRAPPED:
         return Act.CALL
-    if not (call.own or is_operator) or _QUESTION.search(last):
+    if not (call.own or is_own_operator(project, call.name, call.place.path)) or _QUESTION.search(last):
         return None
     return (
         Act.BUILD
@@ -239,9 +218,9 @@ def _act_of_call(project: Project, call: GuardedCall, imports: Sequence[Import])
 
 def _error(call: GuardedCall) -> str:
     """A framework's own error for a count or a process group says that the machine lacks something."""
-    if _FRAMEWORK_COUNTS.fullmatch(call.name) or _STARTS_RANKS.fullmatch(call.name):
+    if FRAMEWORK_COUNTS.fullmatch(call.name) or STARTS_RANKS.fullmatch(call.name):
         return "Exception"
     expected = re.findall(r"\w+", " ".join(guard.expects for guard in call.guards))
     if not {"Exception", "BaseException", "RuntimeError"}.isdisjoint(expected):
         return "RuntimeError"
-    return next((name for name in _ERRORS if name in expected), "RuntimeError")
+    return next((name for name in ERRORS if name in expected), "RuntimeError")

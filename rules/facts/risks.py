@@ -1,116 +1,160 @@
-"""Whether a Python file may lead to a launch or to a handler, by its words alone. It decides what is worth playing."""
+"""Which parts of a Python file may lead to a launch, or to a guard that swallows a fault. Only those are played."""
 
-import posixpath
+import ast
+import builtins
 import re
-import textwrap
+from collections.abc import Iterable, Iterator
+from functools import partial
 
 from rules.core.regex import regex
-from rules.model.python.finder import find_module
-from rules.model.python.launching import helpers_of
-from rules.model.runners.pytest.configuration import folders_above
+from rules.facts.fallible import ERRORS, act_of_library, is_own_operator
+from rules.facts.parts import DEPTH, Part, parts_in, parts_of, reached, sources_of
+from rules.model.python import effects
+from rules.model.python.finder import is_own
+from rules.model.python.launching import launch_calls
 from rules.repo.project import Project
+from rules.syntax.python.source import FUNCTIONS, Source
+from rules.syntax.python.spelling import dotted, last_name
 
-_RISK = regex(r"\bexcept\b|suppress|importorskip|__exit__|subprocess|os\.(system|popen)|makereport")
-_BLOCK = regex(r"(?m)^(?:@.*\n(?:[ \t)].*\n)*)*\S.*\n?(?:(?:[ \t)\]}].*|(?:except|else|elif|finally)\b.*)?\n)*")
-_BOUND = regex(r"(?m)^(?:async )?(?:def|class) (\w+)|name=[\"'](\w+)")
-_ASSIGNED = regex(r"(\w+)(?::[^=\n]+)? =|\bimport (\w+)|\bas (\w+)|^\s*def (\w+)", re.MULTILINE)
-_PLUGINS = regex(r"pytest_plugins\b[^=]*=([^\]\)]*)")
-_ACTS_ON_ALL = regex(r"(?m)^pytestmark|^@.*autouse|^def (pytest_|set_?up)|^\S.*importorskip|^(try|with|if|for)\b")
-_CLASS = regex(r"(?m)^class \w+(\([^)]*\))?:.*\n")
-_TESTS = regex(r"(?m)^(?:async )?(?:def|class) (\w*[tT]est\w*)")
-_CALLED_UNSEEN = regex(r"(?mi)^@.*autouse|^def (test|set_?up|tear_?down|__(?!call))|^\w+.* = |^try")
+_MENTION = regex(r"\bexcept\b|suppress|importorskip|__exit__|subprocess|os\.(system|popen)|makereport")
+_ENDS_GREEN = regex(r"(?i)skip|xfail|exit|return|continue|break")
+_CALLED_UNSEEN = regex(r"(?i)test|set_?up|tear_?down|__(?!call)")
+_LOADS_CODE = ("importlib.", "ctypes.", "runpy.", "__import__")
 _EVERYTHING = "*"
-_DEPTH = 3
 
 
-def is_worth_playing(project: Project, path: str) -> bool:
+def is_at_risk(project: Project, path: str) -> bool:
+    return telling_names(project, path, None) is not None
+
+
+def telling_names(project: Project, path: str, among: frozenset[str] | None) -> frozenset[str] | None:
+    """Of these top-level names, those that may lead to a risk, and one test for the risks that all share.
+
+    None where there is no risk.
+    """
+    found, names = project.derived(_at_risk, path, DEPTH)
+    telling = {name for part in found if not _is_import(part) for name in part.binds if among is None or name in among}
+    is_shared = _EVERYTHING in names or (among is None and any(_runs_on_import(part) for part in found))
+    if not is_shared:
+        return frozenset(telling) or None
+    defined = (name for part in parts_of(project, path) if part.is_definition for name in sorted(part.binds))
+    tests = [name for name in defined if "test" in name.lower() and (among is None or name in among)]
+    return frozenset([*telling, *tests[:1]])
+
+
+def _is_import(part: Part) -> bool:
+    return isinstance(part.node, ast.Import | ast.ImportFrom)
+
+
+def _runs_on_import(part: Part) -> bool:
+    return not (part.is_definition or _is_import(part))
+
+
+def _at_risk(project: Project, path: str, depth: int) -> tuple[list[Part], set[str]]:
+    """The parts that may lead to a risk, and what a file would write to come to one through them or their helpers."""
+    others = sources_of(project, path) if depth else ()
+    names = {name for other in others for name in project.derived(_at_risk, other, depth - 1)[1]}
     text = project.text(path, needed=False) or ""
-    if _RISK.search(text):
-        return True
-    names = _risks_around(project, path)
-    return _EVERYTHING in names or not names.isdisjoint(re.findall(r"\w+", text))
+    is_near = _MENTION.search(text) or (names and not names.isdisjoint(re.findall(r"\w+", text)))
+    if not is_near or (source := project.parsed(path, Source, needed=False)) is None:
+        return [], names
+    return _reaching(source, parts_of(project, path), project.derived(_risks_in, path), names), names
 
 
-def _risks_around(project: Project, path: str) -> set[str]:
-    conftests = (posixpath.join(folder, "conftest.py") for folder in folders_above(path))
-    sources = [*helpers_of(project, path), *(conftest for conftest in conftests if conftest in project)]
-    return {name for source in sources for name in project.derived(_risky_names, source, _DEPTH)}
+def _reaching(source: Source, parts: list[Part], risky: set[ast.AST], names: set[str]) -> list[Part]:
+    first = (part for part in parts if part.node in risky)
+    return reached(parts, first, names, partial(_offered_by, source, risky, names))
 
 
-def telling_names(project: Project, path: str, among: frozenset[str] | None) -> frozenset[str]:
-    """Of a test file's top level: what may lead to a risk of its own, and one test for those that all share."""
-    text = project.text(path, needed=False) or ""
-    blocks, names, found = _blocks_of(text), _risks_around(project, path), set[str]()
-    for block in _reaching(blocks, names, text):
-        found |= {"".join(groups) for groups in _BOUND.findall(block)}
-    tests = [name for name in _TESTS.findall(text) if among is None or name in among]
-    return frozenset(name for name in (*found, *tests[:1]) if among is None or name in among)
-
-
-def _blocks_of(text: str) -> list[str]:
-    return [block for block in _BLOCK.findall(f"{text}\n") if not re.match("import |from |#", block)]
-
-
-def _reaching(blocks: list[str], names: set[str], text: str) -> list[str]:
-    """The blocks with a risk or one of these names. What they offer is added to the names."""
-    left, found = {block: set(re.findall(r"\w+", block)) for block in blocks}, []
-    while risky := [block for block, words in left.items() if words & names or _RISK.search(block)]:
-        for block in risky:
-            names |= _offered_by(block, names, text)
-            del left[block]
-        found += risky
-    return found
-
-
-def _risky_names(project: Project, path: str, depth: int) -> frozenset[str]:
-    """What another file would write to come to a risk through this one."""
-    text = project.text(path, needed=False) or ""
-    plugins = (name for listed in _PLUGINS.findall(text) for name in re.findall(r"[\w.]+", listed))
-    others = [*helpers_of(project, path), *filter(None, (find_module(project, name, path) for name in plugins))]
-    names = {name for other in (others if depth else ()) for name in project.derived(_risky_names, other, depth - 1)}
-    _reaching(_blocks_of(text), names, text)
-    return frozenset(names)
-
-
-def _offered_by(block: str, names: set[str], text: str) -> set[str]:
-    defined = {"".join(groups) for groups in _BOUND.findall(block)}
-    if ("autouse" in block and not _CLASS.search(block)) or "pytest_runtest_makereport" in defined:
-        return {_EVERYTHING}
-    if any(name.startswith("pytest_") for name in defined):  # hooks know tests by their marks and parameters
-        return set(re.findall(r"[\"'](\w+)[\"']", text)) | ({_EVERYTHING} if "skip" in block else set())
-    if header := _CLASS.search(block):
+def _offered_by(source: Source, risky: set[ast.AST], names: set[str], part: Part) -> Iterable[str]:
+    node = part.node
+    if isinstance(node, ast.ClassDef):
         inside = set(names)
-        members = _reaching(_blocks_of(textwrap.dedent(block[header.end() :])), inside, "")
-        is_implicit = bool(names & set(re.findall(r"\w+", header[0]))) or any(map(_CALLED_UNSEEN.search, members))
-        return (inside - {_EVERYTHING}) | (defined if is_implicit else set())
-    return defined or {"".join(groups) for groups in _ASSIGNED.findall(block)}
+        members = _reaching(source, parts_in(source, node.body), risky, inside)
+        header = re.findall(r"\w+", " ".join(map(ast.unparse, (*node.bases, *node.decorator_list))))
+        is_whole = not names.isdisjoint(header) or any(map(_is_called_unseen, members))
+        by_name = {name for name in inside if not name.startswith(("__", _EVERYTHING))}
+        return by_name | part.binds if is_whole else by_name
+    if not isinstance(node, FUNCTIONS):
+        return [_EVERYTHING] if "collect_ignore" in part.text else part.binds
+    if not part.acts_unasked:
+        return part.binds
+    if node.name.startswith("pytest_") and "makereport" not in node.name and "skip" not in part.text:
+        return re.findall(r"[\"'](\w+)[\"']", source.text)  # such a hook knows tests by their marks and parameters
+    return [_EVERYTHING, *part.binds]
 
 
-def affected_names(project: Project, base: Project, path: str) -> frozenset[str] | None:
-    """The file's top-level names whose code the change edits, or that use such a one. None where that may be any."""
-    now, then = (_BLOCK.findall(f"{tree.text(path, needed=False) or ''}\n") for tree in (project, base))
-    edited = {block.strip() for block in now} ^ {block.strip() for block in then}
-    pending = [block for block in edited if not block.startswith("#")]
-    left = {block.strip(): set(re.findall(r"\w+", block)) for block in now if block.strip() not in edited}
-    names: set[str] = set()
-    for block in pending:
-        defined = {"".join(groups) for groups in _BOUND.findall(block)}
-        bound = defined or {"".join(groups) for groups in _ASSIGNED.findall(block)}
-        if re.match("import |from ", block):
-            bound = set(re.findall(r"\w+", block.partition("import")[2])) - _imported_in(now, then)
-        elif not bound or _ACTS_ON_ALL.search(block):
-            return None
-        names |= bound
-        users = [other for other, words in left.items() if words & bound]
-        pending += users
-        left = {other: words for other, words in left.items() if other not in users}
-    return frozenset(names)
+def _is_called_unseen(member: Part) -> bool:
+    return not member.is_definition or "autouse" in member.uses or any(map(_CALLED_UNSEEN.match, member.binds))
 
 
-def _imported_in(now: list[str], then: list[str]) -> set[str]:
-    """The names that both versions import."""
-    first, second = (
-        {word for block in blocks if re.match("import |from ", block) for word in re.findall(r"\w+", block)}
-        for blocks in (now, then)
+def _risks_in(project: Project, path: str) -> set[ast.AST]:
+    """The nodes that launch or may swallow, with all around them."""
+    source = project.parsed(path, Source, needed=False)
+    if source is None or not _MENTION.search(source.text):
+        return set()
+    found = {*launch_calls(source), *_guards(project, source)}
+    return found.union(*map(source.ancestors, found))
+
+
+def _guards(project: Project, source: Source) -> Iterator[ast.AST]:
+    for block in source.nodes(ast.Try):
+        handlers = [each for each in block.handlers if _may_swallow(source, each)]
+        if handlers and any(_may_fail(project, source, statement) for statement in block.body):
+            yield block
+    for call in source.nodes(ast.Call):
+        if last_name(call) == "suppress":
+            yield call
+        elif last_name(call) == "importorskip" and call.args:
+            name = call.args[0]
+            if not isinstance(name, ast.Constant) or is_own(project, str(name.value), source.path):
+                yield call
+    for function in source.functions:
+        gives = (ending.value for ending in source.within(function, ast.Return) if ending.value)
+        judges = any(getattr(value, "value", True) for value in gives) or "skip" in source.segment(function).lower()
+        if function.name == "pytest_runtest_makereport" or (function.name == "__exit__" and judges):
+            yield function
+
+
+def _may_swallow(source: Source, handler: ast.ExceptHandler) -> bool:
+    """Whether it may catch a fault's own error and go on. Other errors come of a launch, which is a risk anyway."""
+    kinds = getattr(handler.type, "elts", [handler.type])
+    classes = [getattr(builtins, last_name(kind), None) for kind in kinds if last_name(kind) not in ERRORS]
+    faults = (RuntimeError, ModuleNotFoundError)
+    is_narrow = len(classes) == len(kinds) and all(
+        isinstance(cls, type) and not any(issubclass(fault, cls) for fault in faults) for cls in classes
     )
-    return first & second
+    last = handler.body[-1]
+    raises_again = isinstance(last, ast.Raise) and last.exc is None
+    return not is_narrow and not (raises_again and not any(_ENDS_GREEN.search(ast.unparse(s)) for s in handler.body))
+
+
+def _may_fail(project: Project, source: Source, statement: ast.stmt) -> bool:
+    for node in source.within(statement, ast.Import, ast.ImportFrom):
+        modules = [alias.name for alias in node.names] if isinstance(node, ast.Import) else [_module_of(node)]
+        if any(is_own(project, module, source.path) for module in modules):
+            return True
+    calls = source.within(statement, ast.Call)
+    return bool(source.within(statement, ast.Yield)) or any(_is_fallible(project, source, call) for call in calls)
+
+
+def _module_of(node: ast.stmt) -> str:
+    return "." * getattr(node, "level", 0) + (getattr(node, "module", None) or "")
+
+
+def _is_fallible(project: Project, source: Source, call: ast.Call) -> bool:
+    """Anything is, but a call of a built-in or of a library that neither probes, builds nor runs what it is given."""
+    name = dotted(source, call)
+    top = name.partition(".")[0]
+    if name.startswith(_LOADS_CODE) or effects.wraps(name) or act_of_library(project, name):
+        return True
+    is_library = top in project.derived(_libraries_in, source.path) or (name == top and hasattr(builtins, top))
+    return not is_library or is_own_operator(project, name, source.path)
+
+
+def _libraries_in(project: Project, path: str) -> frozenset[str]:
+    source = project.parsed(path, Source, needed=False)
+    nodes = source.nodes(ast.Import, ast.ImportFrom) if source else []
+    modules = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    modules += [_module_of(node) for node in nodes if isinstance(node, ast.ImportFrom)]
+    return frozenset(name.partition(".")[0] for name in modules if not is_own(project, name, path))

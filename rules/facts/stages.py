@@ -14,8 +14,9 @@ from rules.core.place import Place
 from rules.core.regex import regex
 from rules.core.values import HOLE
 from rules.facts.lanes import TEST_RUNNERS, Lane, all_lanes, lanes_in
+from rules.facts.parts import affected_names
 from rules.facts.plays import Played, play_lane, play_launches
-from rules.facts.risks import affected_names, is_worth_playing, telling_names
+from rules.facts.risks import is_at_risk, telling_names
 from rules.facts.scenes import STEPS_FOR_EVERY_ROW, may_steer_a_launch
 from rules.facts.view import View
 from rules.model.machine import new_context
@@ -35,6 +36,7 @@ _MAX_LANES = 3
 _GATES_IN_A_ROW = 2
 _DEFINED = regex(r"(?m)^(?:(?:def|class) )?([A-Za-z]\w{3,})(?= ?[(=:])")
 _RUNS_AS_SCRIPT = regex(r"__main__|\bexit\(|SystemExit")
+_EXITS_GREEN = regex(r"\bexit\(0?\)")
 _HAS_TESTS = regex(r"(?m)^\s*(async )?def test|^class Test|pytest|unittest")
 
 
@@ -97,17 +99,20 @@ def _stages(
     project: Project, focus: frozenset[str] | None, base: Project | None, whole: tuple[str, ...]
 ) -> list[Stage]:
     view = View(project, focus, base=base)
-    paths = [path for path in view.harness_files(".py") if is_worth_playing(project, path)]
-    paths = [path for path in paths if project.parsed(path, Source)]
-    helpers = [path for path in view.harness_files(".py") if focus is not None and not roles.is_test_module(path)]
-    used = ((path, user) for path in helpers for user in project.derived(users_of, path))
-    users = [user for path, user in used if path in paths or is_worth_playing(project, user)]
+    paths = list(view.harness_files(".py"))
+
+    def affected(path: str) -> frozenset[str] | None:
+        is_old = base is not None and path in base and path not in whole
+        return affected_names(project, base, path) if base and is_old else None
+
+    helpers = [path for path in paths if focus is not None and not roles.is_test_module(path)]
+    users = [user for path in helpers if affected(path) != frozenset() for user in project.derived(users_of, path)]
     stages: list[Stage] = []
     for path in dict.fromkeys((*paths, *users)):
-        is_edited = base is not None and path in base and roles.is_test_module(path) and path not in (*users, *whole)
-        only = affected_names(project, base, path) if base and is_edited else None
-        if only is None or only:
-            stages += python_stages(project, path, only)
+        if is_at_risk(project, path) and project.parsed(path, Source, needed=path in paths):
+            among = affected(path)
+            if among != frozenset() and telling_names(project, path, among) is not None:
+                stages += python_stages(project, path, among if roles.is_test_module(path) else None)
     for stage in (stage for stage in stages if stage.path in paths):
         for exhausted in stage.healthy.all_seen(Exhausted):
             if view.concerns([exhausted.gap.place.path]):
@@ -137,7 +142,7 @@ def _lane_stage(project: Project, lane: Lane) -> Stage:
 def python_stages(project: Project, path: str, only: frozenset[str] | None = None) -> list[Stage]:
     text = project.text(path, needed=False) or ""
     has_tests = bool(_HAS_TESTS.search(text))
-    is_script = not roles.is_benchmark(path) or "exit(" in text
+    is_script = not roles.is_benchmark(path) or bool(_EXITS_GREEN.search(text))
     is_script = (
         is_script and bool(_RUNS_AS_SCRIPT.search(text)) and "pytest.main" not in text and "unittest.main" not in text
     )
@@ -145,7 +150,7 @@ def python_stages(project: Project, path: str, only: frozenset[str] | None = Non
         is_script or (roles.is_test_module(path) and not has_tests)
     )
     is_suite = roles.is_test_module(path) and "def test" in text
-    telling = telling_names(project, path, only) if is_suite else only
+    telling = (telling_names(project, path, only) or frozenset()) if is_suite else only
     return [project.derived(_opened, way, path, telling if way is Way.TESTS else only, only) for way in ways]
 
 

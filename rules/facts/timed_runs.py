@@ -136,7 +136,9 @@ def _give_up_on_long_drivers(view: View, played: Played) -> None:
 
 def _spends_time(played: Played) -> bool:
     """Whether the file by itself has a cap or may have one. If not, no lane's sum depends on it."""
-    return bool(played.all_seen(Entrusted) or played.all_seen(Exhausted) or played.root.children) or any(
+    below = (node for child in played.root.children for node, _ in child.walk())
+    has_cap = any(node.limit or node.pause or node.opaque for node in below)
+    return bool(has_cap or played.all_seen(Entrusted) or played.all_seen(Exhausted)) or any(
         not trial.may(Result.PASSED) for trial in played.all_seen(Trial)
     )
 

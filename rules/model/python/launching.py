@@ -53,7 +53,7 @@ def _launching_names(project: Project, path: str, depth: int, answering: bool) -
         users.setdefault(node.arg if isinstance(node, ast.arg) else last_name(node), []).append(node)
     users = {name: [node for node in nodes if not _is_of_library(node)] for name, nodes in users.items()}
     pending = [user for name in names for user in users.get(name, ())]
-    pending += (call for call in source.nodes(ast.Call) if _launches(source, call))
+    pending += launch_calls(source)
     found: set[str] = set()
     while pending:
         functions = [outer.name for outer in source.ancestors(pending.pop()) if isinstance(outer, FUNCTIONS)]
@@ -69,10 +69,24 @@ def _is_of_library(node: ast.AST) -> bool:
     return isinstance(holder, ast.Name) and holder.id in sys.stdlib_module_names
 
 
-def _launches(source: Source, call: ast.Call) -> bool:
-    is_aliased = isinstance(call.func, ast.Name) and f" as {call.func.id}" in source.text
-    name = dotted(source, call) if last_name(call) in _CALLED or is_aliased else ""
-    return bool(LAUNCHER.fullmatch(name)) and (name != "unittest.main" or any(k.arg == "exit" for k in call.keywords))
+def launch_calls(source: Source) -> list[ast.AST]:
+    """Also where a launcher is handed on, as to `functools.partial`."""
+    nodes = source.nodes(ast.Attribute, ast.Name) if _MENTION.search(source.text) else []
+    return [node for node in nodes if _launches(source, node)]
+
+
+def _launches(source: Source, node: ast.AST) -> bool:
+    is_aliased = isinstance(node, ast.Name) and node.id in source.aliases
+    name = dotted(source, node) if last_name(node) in _CALLED or is_aliased else ""
+    if not LAUNCHER.fullmatch(name):
+        return False
+    call = source.parent(node)
+    if not isinstance(call, ast.Call) or call.func is not node:
+        return isinstance(call, ast.Call | ast.Assign | ast.keyword | ast.Dict | ast.arguments) and "main" not in name
+    keywords = {keyword.arg for keyword in call.keywords}
+    words = getattr(call.args[0], "elts", None) if call.args else None
+    is_git = bool(words) and getattr(words and words[0], "value", None) == "git"  # it runs no test, and probes nothing
+    return "exit" in keywords if name == "unittest.main" else not is_git or "timeout" in keywords
 
 
 def _offered(project: Project, path: str, depth: int, answering: bool) -> frozenset[str]:

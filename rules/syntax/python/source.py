@@ -130,6 +130,16 @@ class Source:
     def functions(self) -> list[Function]:
         return cast(list[Function], self.nodes(*FUNCTIONS))
 
+    @cached_property
+    def aliases(self) -> dict[str, str]:
+        """What each imported name stands for, by its first import."""
+        found: dict[str, str] = {}
+        for alias in self.nodes(ast.alias):
+            statement = self.parent(alias)
+            meant = f"{statement.module}.{alias.name}" if isinstance(statement, ast.ImportFrom) else alias.name
+            found.setdefault(alias.asname or alias.name, meant)
+        return found
+
     def symbol(self, node: ast.AST) -> str:
         """Such as `TestReduce.test_sum`: the definitions around the node, and the node if it is one."""
         chain = (node, *self.ancestors(node))

@@ -18,15 +18,7 @@ def dotted(source: Source, node: ast.AST) -> str:
     while isinstance(node, ast.Call | ast.Attribute):
         names += [node.attr] if isinstance(node, ast.Attribute) else []
         node = node.func if isinstance(node, ast.Call) else node.value
-    return ".".join([_imported_as(source, node.id), *reversed(names)]) if isinstance(node, ast.Name) else ""
-
-
-def _imported_as(source: Source, name: str) -> str:
-    for alias in source.nodes(ast.alias):
-        if (alias.asname or alias.name) == name:
-            statement = source.parent(alias)
-            return f"{statement.module}.{alias.name}" if isinstance(statement, ast.ImportFrom) else alias.name
-    return name
+    return ".".join([source.aliases.get(node.id, node.id), *reversed(names)]) if isinstance(node, ast.Name) else ""
 
 
 def argument(call: ast.Call, position: int | None, name: str | None = None) -> ast.expr | None:
