@@ -47,7 +47,7 @@ class Strike(Struct, frozen=True):
 def test_verdicts(stage: Stage) -> Iterator[Verdict]:
     started = list(_started(stage.healthy))
     if any(HOLE in node.name for node, _ in started):  # the lane may say which program that is
-        stage = next(iter(lanes_running(stage)), stage)
+        stage = next(lanes_running(stage, stage.only), stage)
         started = list(_started(stage.healthy))
     tried: set[object] = set()
     read: Counter[tuple[str, ...]] = Counter()

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from enum import Enum, auto
+from functools import partial
 from typing import TypeVar
 
 from msgspec import Struct
@@ -9,9 +10,9 @@ from msgspec.structs import replace
 
 from rules.core.marks import Gap, Happening, gaps_in, trace_in
 from rules.core.place import Place
+from rules.facts.risks import timed_names
 from rules.model.ci.blocks import BlockRun, Blocks
 from rules.model.ci.lane import Lane
-from rules.model.ci.scripts import script_lane
 from rules.model.machine import new_context
 from rules.model.python.record import Result, Trial
 from rules.model.world.context import FUEL, Context, Play
@@ -97,18 +98,6 @@ def play_lane(
     return _played(project, lane, healthy, fault, wanted, is_open)
 
 
-def play_script(
-    project: Project,
-    path: str,
-    *,
-    healthy: bool = False,
-    fault: Fault | None = None,
-    wanted: frozenset[str] | None = None,
-) -> Played:
-    """A shell or Python script that no lane launches."""
-    return play_lane(project, project.derived(script_lane, path), healthy=healthy, fault=fault, wanted=wanted)
-
-
 def play_command(
     project: Project,
     argv: Sequence[str],
@@ -149,7 +138,7 @@ def play_clocked(
 
 
 def _clocked(project: Project, lane: Lane, wanted: frozenset[str], healthy: bool, lean: bool) -> Played:
-    context = new_context(project, healthy=healthy, wanted=wanted, timed=True)
+    context = _clocked_context(project, healthy, wanted)
     if lean:
         context.play.python_steps = _LEAN_PYTHON_STEPS
     return _run_lane(lane, context)
@@ -157,10 +146,25 @@ def _clocked(project: Project, lane: Lane, wanted: frozenset[str], healthy: bool
 
 def play_clocked_test(project: Project, path: str, healthy: bool) -> Played:
     """Likewise for a test file that is given to pytest alone."""
-    context = new_context(project, healthy=healthy, wanted=frozenset([path]), timed=True)
+    context = _clocked_context(project, healthy, frozenset([path]))
     context.play.python_steps = _PYTHON_STEPS_OF_FILE
     outcome = context.play.spawn([Text("pytest"), Text(path)], Place.at(path, 1), context)
     return Played(outcome.node, outcome.status, context.play, FUEL - context.play.fuel, outcome.written)
+
+
+def _clocked_context(project: Project, healthy: bool, wanted: frozenset[str]) -> Context:
+    context = new_context(project, healthy=healthy, wanted=wanted, timed=True)
+    context.play.entered = partial(timed_names, project)
+    return context
+
+
+def play_tests_in(
+    project: Project, lane: Lane, path: str, names: frozenset[str] | None, fault: Fault | None, usual: Played | None
+) -> Played:
+    """A healthy lane that enters one test file, and of it these top-level names. `usual` is the same with no fault."""
+    context = new_context(project, healthy=True, fault=fault, wanted=frozenset([path]))
+    context.play.collected, context.play.usual_failures = {path: names}.get, usual.failures if usual else frozenset()
+    return _run_lane(lane, context)
 
 
 def _played(

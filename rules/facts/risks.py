@@ -3,7 +3,7 @@
 import ast
 import builtins
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 from rules.core.regex import regex
@@ -17,10 +17,14 @@ from rules.syntax.python.source import FUNCTIONS, Source
 from rules.syntax.python.spelling import dotted, last_name
 
 _MENTION = regex(r"\bexcept\b|suppress|importorskip|__exit__|subprocess|os\.(system|popen)|makereport")
+_MENTION_OF_TIME = regex(r"subprocess|os\.(system|popen)|sleep|timeout|Process\(")
 _ENDS_GREEN = regex(r"(?i)skip|xfail|exit|return|continue|break")
 _CALLED_UNSEEN = regex(r"(?i)test|set_?up|tear_?down|__(?!call)")
 _LOADS_CODE = ("importlib.", "ctypes.", "runpy.", "__import__")
 _EVERYTHING = "*"
+
+
+Seeds = Callable[[Project, str], set[ast.AST]]
 
 
 def is_at_risk(project: Project, path: str) -> bool:
@@ -32,7 +36,7 @@ def telling_names(project: Project, path: str, among: frozenset[str] | None) -> 
 
     None where there is no risk.
     """
-    found, names = project.derived(_at_risk, path, DEPTH)
+    found, names = project.derived(_leading_to, _risks_in, path, DEPTH)
     telling = {name for part in found if not _is_import(part) for name in part.binds if among is None or name in among}
     is_shared = _EVERYTHING in names or (among is None and any(_runs_on_import(part) for part in found))
     if not is_shared:
@@ -40,6 +44,17 @@ def telling_names(project: Project, path: str, among: frozenset[str] | None) -> 
     defined = (name for part in parts_of(project, path) if part.is_definition for name in sorted(part.binds))
     tests = [name for name in defined if "test" in name.lower() and (among is None or name in among)]
     return frozenset([*telling, *tests[:1]])
+
+
+def shares_a_risk(project: Project, path: str) -> bool:
+    """Whether a fixture or a hook that no test names leads to one."""
+    return _EVERYTHING in project.derived(_leading_to, _risks_in, path, DEPTH)[1]
+
+
+def timed_names(project: Project, path: str) -> frozenset[str] | None:
+    """The top-level names that may lead to a launch or a wait. None where that may be any."""
+    found, names = project.derived(_leading_to, _waits_in, path, DEPTH)
+    return None if _EVERYTHING in names else frozenset(name for part in found for name in part.binds)
 
 
 def _is_import(part: Part) -> bool:
@@ -50,15 +65,16 @@ def _runs_on_import(part: Part) -> bool:
     return not (part.is_definition or _is_import(part))
 
 
-def _at_risk(project: Project, path: str, depth: int) -> tuple[list[Part], set[str]]:
-    """The parts that may lead to a risk, and what a file would write to come to one through them or their helpers."""
+def _leading_to(project: Project, seeds: Seeds, path: str, depth: int) -> tuple[list[Part], set[str]]:
+    """The parts that may lead to a seed, and what a file would write to come to one through them or their helpers."""
     others = sources_of(project, path) if depth else ()
-    names = {name for other in others for name in project.derived(_at_risk, other, depth - 1)[1]}
+    names = {name for other in others for name in project.derived(_leading_to, seeds, other, depth - 1)[1]}
     text = project.text(path, needed=False) or ""
-    is_near = _MENTION.search(text) or (names and not names.isdisjoint(re.findall(r"\w+", text)))
+    own = project.derived(seeds, path)
+    is_near = own or (names and not names.isdisjoint(re.findall(r"\w+", text)))
     if not is_near or (source := project.parsed(path, Source, needed=False)) is None:
         return [], names
-    return _reaching(source, parts_of(project, path), project.derived(_risks_in, path), names), names
+    return _reaching(source, parts_of(project, path), own, names), names
 
 
 def _reaching(source: Source, parts: list[Part], risky: set[ast.AST], names: set[str]) -> list[Part]:
@@ -90,11 +106,28 @@ def _is_called_unseen(member: Part) -> bool:
 
 def _risks_in(project: Project, path: str) -> set[ast.AST]:
     """The nodes that launch or may swallow, with all around them."""
-    source = project.parsed(path, Source, needed=False)
-    if source is None or not _MENTION.search(source.text):
+    source = _source_with(project, path, _MENTION)
+    return _with_ancestors(source, {*launch_calls(source), *_guards(project, source)}) if source else set()
+
+
+def _waits_in(project: Project, path: str) -> set[ast.AST]:
+    """Likewise those that launch or sleep, or hand a command to code that is unknown."""
+    if (source := _source_with(project, path, _MENTION_OF_TIME)) is None:
         return set()
-    found = {*launch_calls(source), *_guards(project, source)}
-    return found.union(*map(source.ancestors, found))
+    calls = (call for call in source.nodes(ast.Call) if last_name(call) == "sleep" or _is_given_a_command(call))
+    return _with_ancestors(source, {*launch_calls(source), *calls})
+
+
+def _is_given_a_command(call: ast.Call) -> bool:
+    return any("timeout" in (keyword.arg or "") for keyword in call.keywords) and bool(call.args)
+
+
+def _source_with(project: Project, path: str, words: re.Pattern[str]) -> Source | None:
+    return project.parsed(path, Source, needed=False) if words.search(project.text(path, needed=False) or "") else None
+
+
+def _with_ancestors(source: Source, nodes: set[ast.AST]) -> set[ast.AST]:
+    return nodes.union(*map(source.ancestors, nodes))
 
 
 def _guards(project: Project, source: Source) -> Iterator[ast.AST]:

@@ -25,6 +25,7 @@ from rules.model.world.faults import Fault
 from rules.model.world.kinds import is_test, is_workload, short_form
 from rules.model.world.tree import Node
 
+_TESTS_TRIED = 3
 _READS_A_SETTING = regex(r"environ|getenv|getoption")
 _COUNTS = regex(r"(?i)wc -l|grep -\w*c|count|echo \"?0|=0\b|:-0|mapfile|readarray|len\(")
 
@@ -69,8 +70,13 @@ def losses(stage: Stage, attempt: Attempt) -> list[Loss]:
     if _is_red(stage.healthy, faulty, attempt.fault):
         return []
     found = _merged([*_of_trials(stage, attempt, faulty), *_of_gates(stage, attempt, faulty)])
-    is_sure = any(not loss.rests_on for loss in found)
-    return [] if is_sure and _lanes_notice(stage, attempt) else found
+    sure = [loss for loss in found if not loss.rests_on]
+    return [] if sure and (_sibling_notices(stage, attempt) or _lanes_notice(stage, attempt, sure)) else found
+
+
+def _sibling_notices(stage: Stage, attempt: Attempt) -> bool:
+    wider = stage if attempt.test else stage.with_siblings()
+    return wider is not stage and _is_red(wider.healthy, wider.play(attempt.fault), attempt.fault)
 
 
 def _is_red(healthy: Played, faulty: Played, fault: Fault) -> bool:
@@ -86,14 +92,18 @@ def _is_red(healthy: Played, faulty: Played, fault: Fault) -> bool:
     return False
 
 
-def _lanes_notice(stage: Stage, attempt: Attempt) -> bool:
+def _lanes_notice(stage: Stage, attempt: Attempt, found: list[Loss]) -> bool:
     """Whether every lane that runs the file turns red on the fault or runs the tests anyway, by a step or setting."""
     if attempt.test and not any(
         _READS_A_SETTING.search(stage.project.text(path) or "") for path in (stage.path, attempt.place.path)
     ):
         return False  # one test's own fault is the same in every lane
-    lanes = [lane for lane in lanes_running(stage) if lane.healthy.colour is Colour.GREEN]
-    return bool(lanes) and all(_notices(lane, attempt) for lane in lanes)
+    lost = frozenset(name.split("::")[1] for loss in found for name in loss.names[:_TESTS_TRIED] if "::" in name)
+    if _READS_A_SETTING.search(stage.project.text(stage.path) or ""):  # by which another test may fail there
+        lost |= stage.with_siblings().only or frozenset()
+    lanes = (lane for lane in lanes_running(stage, lost or stage.only) if lane.healthy.colour is Colour.GREEN)
+    verdicts = (_notices(lane, attempt) for lane in lanes)
+    return next(verdicts, False) and all(verdicts)
 
 
 def _notices(lane: Stage, attempt: Attempt) -> bool:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from enum import Enum, auto
 from functools import cached_property
+from itertools import islice
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -15,8 +16,8 @@ from rules.core.regex import regex
 from rules.core.values import HOLE
 from rules.facts.lanes import TEST_RUNNERS, Lane, all_lanes, lanes_in
 from rules.facts.parts import affected_names
-from rules.facts.plays import Played, play_lane, play_launches
-from rules.facts.risks import is_at_risk, telling_names
+from rules.facts.plays import Played, play_launches, play_tests_in
+from rules.facts.risks import is_at_risk, shares_a_risk, telling_names
 from rules.facts.scenes import STEPS_FOR_EVERY_ROW, may_steer_a_launch
 from rules.facts.view import View
 from rules.model.machine import new_context
@@ -39,6 +40,9 @@ _RUNS_AS_SCRIPT = regex(r"__main__|\bexit\(|SystemExit")
 _EXITS_GREEN = regex(r"\bexit\(0?\)")
 _HAS_TESTS = regex(r"(?m)^\s*(async )?def test|^class Test|pytest|unittest")
 
+Names = frozenset[str] | None
+"""Of a file's top level. None stands for all."""
+
 
 class Way(Enum):
     LANE = auto()
@@ -52,28 +56,31 @@ class Stage(Struct, frozen=True, dict=True):
     way: Way
     path: str
     lane: Lane | None = None
-    wanted: frozenset[str] = frozenset()
-    """For a lane: the test files that it enters."""
+    test_file: str = ""
+    """For a lane: the one that it enters."""
     switches: frozenset[str] = frozenset()
-    only: frozenset[str] | None = None
-    """For a test file: the top-level names that are run."""
-    affected: frozenset[str] | None = None
+    only: Names = None
+    """The top-level names of the test file that are collected."""
+    entered: Names = None
+    """Those whose code is run."""
+    affected: Names = None
     """Those that the change bears on. `only` may leave out the ones that would show nothing new."""
     any_caller: bool = False
     """For a script that is started by hand: any of its switches may be set."""
 
     def play(self, fault: Fault | None = None, test: str = "") -> Played:
-        if self.lane and not self.wanted:
+        if self.lane and not self.test_file:
             return play_launches(self.project, self.lane, fault, any_caller=self.any_caller)
         if self.lane:
-            return play_lane(
-                self.project, self.lane, healthy=True, fault=fault, wanted=self.wanted, any_caller=self.any_caller
-            )
+            usual = self.healthy if fault else None
+            return play_tests_in(self.project, self.lane, self.test_file, self.only, fault, usual)
         context = new_context(self.project, healthy=True, fault=fault, wanted=frozenset())
+        only = frozenset([test.partition("::")[0]]) if test else self.only
+        context.play.collected, context.play.entered = {self.path: only}.get, {self.path: self.entered}.get
         context.play.switches = self.switches
         context.play.usual_failures = self.healthy.failures if fault else frozenset()
         if self.way is Way.TESTS:
-            outcome = run_alone(context, self.path, test, self.only)
+            outcome = run_alone(context, self.path, test)
         else:
             argv = [Text("python"), Text(self.path), Text(HOLE, marks=frozenset([MANY]))]
             outcome = context.play.spawn(argv, Place.at(self.path, 1), context)
@@ -83,7 +90,15 @@ class Stage(Struct, frozen=True, dict=True):
         """With all affected tests, for a fault that is not one test's own."""
         if self.only == self.affected:
             return self
-        return self.project.derived(_opened, self.way, self.path, self.affected, self.affected)
+        entered = None if shares_a_risk(self.project, self.path) else self.only
+        return self.project.derived(_opened, self.way, self.path, self.affected, self.affected, entered)
+
+    def with_siblings(self) -> "Stage":
+        """With the tests at risk that the change leaves alone."""
+        if self.affected is None or self.way is not Way.TESTS:
+            return self
+        at_risk = telling_names(self.project, self.path, None)
+        return self.project.derived(_opened, self.way, self.path, at_risk, None, None)
 
     @cached_property
     def healthy(self) -> Played:
@@ -101,7 +116,7 @@ def _stages(
     view = View(project, focus, base=base)
     paths = list(view.harness_files(".py"))
 
-    def affected(path: str) -> frozenset[str] | None:
+    def affected(path: str) -> Names:
         is_old = base is not None and path in base and path not in whole
         return affected_names(project, base, path) if base and is_old else None
 
@@ -109,7 +124,7 @@ def _stages(
     users = [user for path in helpers if affected(path) != frozenset() for user in project.derived(users_of, path)]
     stages: list[Stage] = []
     for path in dict.fromkeys((*paths, *users)):
-        if is_at_risk(project, path) and project.parsed(path, Source, needed=path in paths):
+        if is_at_risk(project, path) and project.parsed(path, Source, needed=path in paths) is not None:
             among = affected(path)
             if among != frozenset() and telling_names(project, path, among) is not None:
                 stages += python_stages(project, path, among if roles.is_test_module(path) else None)
@@ -139,7 +154,7 @@ def _lane_stage(project: Project, lane: Lane) -> Stage:
     return replace(stage, any_caller=True) if is_shut else stage
 
 
-def python_stages(project: Project, path: str, only: frozenset[str] | None = None) -> list[Stage]:
+def python_stages(project: Project, path: str, only: Names = None) -> list[Stage]:
     text = project.text(path, needed=False) or ""
     has_tests = bool(_HAS_TESTS.search(text))
     is_script = not roles.is_benchmark(path) or bool(_EXITS_GREEN.search(text))
@@ -151,14 +166,12 @@ def python_stages(project: Project, path: str, only: frozenset[str] | None = Non
     )
     is_suite = roles.is_test_module(path) and "def test" in text
     telling = (telling_names(project, path, only) or frozenset()) if is_suite else only
-    return [project.derived(_opened, way, path, telling if way is Way.TESTS else only, only) for way in ways]
+    return [project.derived(_opened, way, path, telling if way is Way.TESTS else only, only, None) for way in ways]
 
 
-def _opened(
-    project: Project, way: Way, path: str, only: frozenset[str] | None, affected: frozenset[str] | None
-) -> Stage:
+def _opened(project: Project, way: Way, path: str, only: Names, affected: Names, entered: Names) -> Stage:
     """Whoever means to run an opt-in suite sets its switches."""
-    stage = Stage(project, way, path, only=only, affected=affected)
+    stage = Stage(project, way, path, only=only, affected=affected, entered=entered)
     for _ in range(_GATES_IN_A_ROW):
         shut = (trial for trial in stage.healthy.all_seen(Trial) if not trial.may(Result.PASSED))
         marks = (mark for trial in shut for ending in trial.endings for mark in ending.marks)
@@ -200,27 +213,23 @@ def _importers(project: Project, path: str) -> list[str]:
     ]
 
 
-def lanes_running(stage: Stage) -> list[Stage]:
-    """The lanes that run the stage's file, each entering that file alone."""
-    return stage.project.derived(_lanes_running, stage.path)
+def lanes_running(stage: Stage, only: Names) -> Iterator[Stage]:
+    """The lanes that run the stage's file, each entering just these top-level names of it."""
+    project, path = stage.project, stage.path
+    lanes = _distinct([lane for lane in all_lanes(project) if path in lane.reach or lane.mentions(*TEST_RUNNERS)])
+    stages = (project.derived(_entering, lane, path, only) for lane in lanes if _offers(project, lane, path))
+    return islice(filter(_runs_its_file, stages), _MAX_LANES)
 
 
-def _lanes_running(project: Project, path: str) -> list[Stage]:
-    lanes = [lane for lane in all_lanes(project) if path in lane.reach or lane.mentions(*TEST_RUNNERS)]
-    stages = (
-        Stage(project, Way.LANE, lane.path, lane, frozenset([path]))
-        for lane in _distinct(lanes)
-        if _offers(project, lane, path)
+def _entering(project: Project, lane: Lane, path: str, only: Names) -> Stage:
+    return Stage(project, Way.LANE, lane.path, lane, path, only=only)
+
+
+def _runs_its_file(stage: Stage) -> bool:
+    played, path = stage.healthy, stage.test_file
+    return any(path in (imported.path, imported.place.path) for imported in played.all_seen(Import)) or any(
+        trial.name.partition("::")[0] == path for trial in played.all_seen(Trial)
     )
-    found: list[Stage] = []
-    for stage in stages:
-        if any(path in (imported.path, imported.place.path) for imported in stage.healthy.all_seen(Import)) or any(
-            trial.name.partition("::")[0] == path for trial in stage.healthy.all_seen(Trial)
-        ):
-            found.append(stage)
-        if len(found) == _MAX_LANES:
-            break
-    return found
 
 
 def _offers(project: Project, lane: Lane, path: str) -> bool:

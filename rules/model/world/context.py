@@ -25,11 +25,17 @@ Spawn = Callable[[Sequence[Text], Place, "Context"], Outcome]
 """Starts a command. The context holds its environment, folder and input."""
 Program = Callable[[Node, "Context"], Outcome]
 """Plays one kind of command: reads its node's `argv`, and completes the node with its limit and with what it runs."""
+Choosing = Callable[[str], frozenset[str] | None]
+"""Gives top-level names of a file, or None for all."""
 Seen = TypeVar("Seen")
 
 
 def _no_machine(argv: Sequence[Text], place: Place, context: "Context") -> Outcome:
     raise RuntimeError("this context only resolves paths")
+
+
+def _all_names(path: str) -> None:
+    return None
 
 
 class Play(Struct):
@@ -57,6 +63,10 @@ class Play(Struct):
     """The variables and options that Python code takes as unknown where nothing sets them, such as a suite's gate."""
     wanted: frozenset[str] | None = None
     """The test files that a runner enters; None for all, if they are few. The others are unknown programs to it."""
+    collected: Choosing = _all_names
+    """What a runner collects of a test file."""
+    entered: Choosing = _all_names
+    """The tests whose code is run. Of the others only the marks count."""
     files: set[str] = field(default_factory=set)
     fuel: int = FUEL
     spent: Counter[str] = field(default_factory=Counter)

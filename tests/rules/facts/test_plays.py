@@ -6,8 +6,9 @@ from rules.core.place import Place
 from rules.core.prose import printable
 from rules.core.traces import trace_text
 from rules.facts.lanes import ci_lanes
-from rules.facts.plays import Colour, play_command, play_lane, play_script
+from rules.facts.plays import Colour, play_command, play_lane
 from rules.model.ci.github.progress import SkippedStep
+from rules.model.ci.scripts import script_lane
 from rules.model.runners.ctest_verdicts import CTestResult
 from rules.model.world.faults import ProgramFault
 from rules.model.world.tree import Node
@@ -86,7 +87,7 @@ def test_a_missing_program_is_not_found():
 def test_the_trace_leads_from_the_fault_to_the_green_exit():
     script = "set -e\nn=$(probe | wc -l)\nif [ $n -lt 2 ]; then\n  exit 0\nfi\njob\n"
     with project_of({"ci/a.sh": script}) as project:
-        played = play_script(project, "ci/a.sh", healthy=True, fault=failing("probe"))
+        played = play_lane(project, script_lane(project, "ci/a.sh"), healthy=True, fault=failing("probe"))
     assert (played.colour, ran(played)) == (GREEN, [])
     assert trace_text(played.trace).split("\n") == [
         "probe fails                  ci/a.sh:2",

@@ -27,13 +27,12 @@ WRAPPED = "the code that it wraps"
 _MAY_END_GREEN = regex(r"(?i)skip|xfail")
 
 
-def run_alone(context: Context, path: str, test: str = "", only: frozenset[str] | None = None) -> Outcome:
-    """With `test`, such as `TestA::test_b`, only that one runs. `only` names what is wanted of the top level."""
+def run_alone(context: Context, path: str, test: str = "") -> Outcome:
+    """With `test`, such as `TestA::test_b`, only that one runs."""
     words = (Text(f"{path}::{test}" if test else path),)
     node = Node(kind=Kind.COMMAND, name="pytest", place=Place.at(path, 1), argv=(Text("pytest"), *words))
     session = _Alone(context.within(stack=("pytest alone",)), Selection(context, words))
     session.tries_helpers = not test
-    session.suite.only = frozenset([test.partition("::")[0]]) if test else only
     return session.play(node, [path]) or not_followed(node, context, "the file is too long to follow")
 
 
@@ -46,9 +45,9 @@ class _Alone(Session):
         status = super().run(paths if is_test else [])
         if not is_test and self.plugins_for(path) is not None:
             self.load(path)
-        module = it.modules.get(path)
+        module, only = it.modules.get(path), it.play.collected(path)
         for function, receiver in _helpers(it, module.data) if module and self.tries_helpers else ():
-            is_wanted = self.suite.only is None or function.data.symbol.partition(".")[0] in self.suite.only
+            is_wanted = only is None or function.data.symbol.partition(".")[0] in only
             if is_wanted and function.data.node not in it.entered:
                 name, place = f"{path}::{function.data.symbol}", place_of(function.data.module, function.data.node)
                 self.suite.attempt(name, place, "helper", partial(_try_out, it, function, receiver))

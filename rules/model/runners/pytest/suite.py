@@ -55,8 +55,6 @@ class Suite:
         """For each test that sets none of its own."""
         self.reruns = Value(0)
         """Likewise."""
-        self.only: frozenset[str] | None = None
-        """The top-level names to collect."""
         self._kept = it.new_dict({})
 
     def session(self, name: str, *arguments: Val) -> Val:
@@ -64,11 +62,11 @@ class Suite:
 
     def collect(self, module: Module, plugins: Sequence[Val] = ()) -> None:
         """`plugins` are the modules of hooks and fixtures that apply, nearest first."""
-        it, holder = self.it, Val(module)
+        it, holder, only = self.it, Val(module), self.it.play.collected(module.path)
         layers = [self.session("fixtures_of", one) for one in (holder, *plugins)] if self.of_pytest else []
         path = it.call(it.library("pathlib", "Path"), Val(f"{ROOT}/{module.path}"))
         for found in tests_of(module, self.configuration, of_pytest=self.of_pytest):
-            if self.only is not None and found.names[0] not in self.only:
+            if only is not None and found.names[0] not in only:
                 continue
             name = "::".join((module.path, *found.names))
             node_id = name.removeprefix(f"{self.configuration.root}/")
@@ -159,9 +157,9 @@ class Suite:
     def _run(self, item: Item) -> Trial:
         it, place = self.it, item.found.place
         launched = it.timeline.content
-        trial = self.attempt(
-            item.name, place, "test", lambda: self.session("run", item.value, self._kept, Val(self.of_pytest))
-        )
+        entered = it.play.entered(item.name.partition("::")[0])
+        settings = Val(self.of_pytest), Val(entered is None or item.found.names[0] in entered)
+        trial = self.attempt(item.name, place, "test", lambda: self.session("run", item.value, self._kept, *settings))
         assert trial
         trial.cases, trial.case = item.count, texts.piece(it.attribute(item.value, "name")).partition("[")[2][:-1]
         children = it.timeline.take_since(it.heap, launched)

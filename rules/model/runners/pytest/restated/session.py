@@ -283,7 +283,7 @@ def _built_in(request: Request, name: str) -> Any:
     return request.config if name == "pytestconfig" else _unknown(f"the fixture `{name}` is not in the repository")
 
 
-def run(item: Item, kept: Any, has_marks: bool) -> None:
+def run(item: Item, kept: Any, has_marks: bool, is_entered: bool) -> None:
     """`kept` holds what outlives a test. Without `has_marks` only unittest's own decorators count."""
     expected = [mark for mark in item.iter_markers("xfail") if has_marks or mark.kwargs.get("of_unittest")]
     for mark in item.iter_markers():
@@ -291,6 +291,8 @@ def run(item: Item, kept: Any, has_marks: bool) -> None:
             _raise_at(mark.at, _pytest.Skipped(mark.kwargs.get("reason", "")))
     for hook in hooks(item.plugins, "pytest_runtest_setup"):
         call_hook(hook, {"item": item})
+    if not is_entered:
+        return
     if not expected:
         _reported(item, lambda: _set_up_and_call(item, kept))
         return
