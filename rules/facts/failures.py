@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from itertools import dropwhile
+from itertools import accumulate, dropwhile, takewhile
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -24,6 +24,7 @@ from rules.model.world.tree import Kind, Loss, Node
 
 _STEPS_TO_TRY_ALL = 4_000
 _STEPS_OF_SCENE = 50_000
+_STEPS_OF_TEST_FILE = 12_000
 _FIGURE = regex(r"[\d.]+[smh]?")
 _PYTHON = ("python", "pytest")
 
@@ -82,10 +83,16 @@ def launches_to_try(view: View) -> Iterator[JudgedLaunch | Gap]:
         cost = scene.play().steps + 1
         if len(launches) * cost > _STEPS_TO_TRY_ALL and not scene.is_test_file:
             launches = _likeliest(view, scene, launches)
-        allowed = len(launches) if scene.is_test_file else max(1, _STEPS_OF_SCENE // cost)
+        allowed = _affordable_in_tests(scene, launches) if scene.is_test_file else max(1, _STEPS_OF_SCENE // cost)
         yield from launches[:allowed]
         for launch in launches[allowed:][:1]:
             yield Gap(launch.node.place, "there are too many launches here to try the failure of each")
+
+
+def _affordable_in_tests(scene: Scene, launches: list[JudgedLaunch]) -> int:
+    """Each is tried in its own test, with that test's fixtures."""
+    costs = (scene.play(test=launch.test.name if launch.test else None).steps for launch in launches)
+    return max(1, sum(1 for _ in takewhile(lambda spent: spent <= _STEPS_OF_TEST_FILE, accumulate(costs))))
 
 
 def _concerned(view: View, scene: Scene) -> list[JudgedLaunch]:

@@ -47,9 +47,10 @@ class Scene(Struct, frozen=True):
         """Healthy but for the fault. Of a test file, only this test need run."""
         if not self.is_test_file:
             return play_launches(self.project, self._as_lane, fault)
+        tests = (test,) if test else self.tests
         if fault is None:
-            return self.project.derived(_tests_played, self.path, self.tests, None)
-        return _tests_played(self.project, self.path, (test,) if test else self.tests, fault)
+            return self.project.derived(_tests_played, self.path, tests, None)
+        return _tests_played(self.project, self.path, tests, fault)
 
     def play_open(self) -> Played:
         """With every program free to pass or fail. Not for a test file."""

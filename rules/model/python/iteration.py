@@ -52,7 +52,7 @@ class Progress:
     def is_idle(self) -> bool:
         it = self._it
         it.spend()
-        if it.launches != self._launches:
+        if it.launches != self._launches and not it.is_hasty:
             self._restart()
             self._rounds = 0
         self._rounds += 1

@@ -20,6 +20,7 @@ from rules.model.python.timeline import Timeline
 from rules.model.python.values import NONE, Unknown, Val, marks_of, union
 from rules.model.world.context import Context
 from rules.model.world.faults import Fault
+from rules.model.world.texts import Lines
 
 MAX_TEXT = 1_000_000
 MAX_ITEMS = 20_000
@@ -71,6 +72,8 @@ class Walker(Paths, ABC):
         """The working folder, and whatever else the modelled libraries keep."""
         self.files = Namespace(self.heap, {})
         """The texts that it has written, by `Context.file_key`."""
+        self.lines_made: dict[object, Lines] = {}
+        """By the pieces of a file."""
         self.files_asked: dict[str, tuple[int, Val]] = {}
         """Whether each unknown file exists, which holds until the next launch."""
         self.reasons: tuple[Place, ...] = ()

@@ -98,6 +98,8 @@ class Context(Struct, frozen=True):
     symbol: str = ""
     stack: tuple[str, ...] = ()
     """The scripts and targets that are running, outermost first."""
+    tested: frozenset[str] = frozenset()
+    """The test files that are running. One that starts pytest on itself is not entered again."""
     mounts: tuple[tuple[str, str], ...] = ()
     """Folders of a container, each with the repository's folder that it shows."""
     shallow: bool = False

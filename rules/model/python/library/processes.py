@@ -44,7 +44,16 @@ def _words(it: Walker, command: Val, *, shell: bool) -> list[Text]:
 
 def written_files(it: Walker) -> dict[str, Lines]:
     held = it.files.content.items()
-    return {key: lines_of(it, it.items(present(pieces))) for key, pieces in held if key not in files.STREAMS}
+    return {key: _lines_in(it, present(pieces)) for key, pieces in held if key not in files.STREAMS}
+
+
+def _lines_in(it: Walker, file: Val) -> Lines:
+    """Every launch is handed every file, and most have not changed since the last."""
+    if type(file.data) is not Items or any(type(piece.data) is not str for piece in file.data.content):
+        return lines_of(it, it.items(file))
+    if (key := (*file.data.content, file.marks)) not in it.lines_made:
+        it.lines_made[key] = lines_of(it, it.items(file))
+    return it.lines_made[key]
 
 
 def _context(it: Walker, environment: Val, folder: Val, fed: Val) -> Context:

@@ -41,7 +41,8 @@ def run_pytest(node: Node, context: Context) -> Outcome:
     wanted = context.play.wanted
     context.play.seen += [] if only_lists(node) else [Offer(node, selection.files)]
     paths = [] if only_lists(node) or wanted == frozenset() else selection.files(wanted)
-    inner = context.entering(f"pytest {len(context.stack)}")
+    paths = [path for path in paths if path not in context.tested]
+    inner = replace(context, tested=context.tested.union(paths)).entering(f"pytest {len(context.stack)}")
     if not paths or inner is None or (wanted is None and len(paths) > FEW_FILES):
         return unknown_program(node, context)
     is_whole = not selection.is_open and (wanted is None or paths == selection.files(None))

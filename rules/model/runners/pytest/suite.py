@@ -217,7 +217,7 @@ class Suite:
             ends, it.is_hasty = ends_within(it, STEPS_OF_TEST, action), False
         if ends is None:
             gap = Gap(place, f"`{name.rpartition('::')[2]}` is {TOO_LONG}")
-            it.play.seen.append(Exhausted(gap))
+            it.play.seen += [Exhausted(gap)] if kind != "helper" else []  # a test that uses it is played too
             endings: tuple[Ending, ...] = (Ending(Result.UNKNOWN, marks=frozenset([gap])),)
         else:
             endings = tuple(dict.fromkeys(self._ending(end) for end in ends))
