@@ -53,7 +53,9 @@ def _in_python(source: Source) -> Iterator[Remark]:
             for line in range(node.lineno, (node.end_lineno or node.lineno) + 1):
                 text = "".join(source.lines[line - 1 : line])[:_MAX_LINE].strip().strip("\"'")
                 yield Remark(Place.at(path, line), text, is_comment=False)
-        elif len(node.value) <= _MAX_LINE and not COMMENT.search(node.value):  # with a comment, it is code as data
+        elif isinstance(source.parent(node), ast.Tuple | ast.List | ast.Set) or COMMENT.search(node.value):
+            continue  # a row of a table, or code that is held as data
+        elif len(node.value) <= _MAX_LINE:
             yield Remark(Place.at(path, node.lineno), node.value, trailing=True, is_comment=False)
 
 

@@ -202,6 +202,8 @@ def _hollow(attempt: Attempt, faulty: Played, usual: list[Trial], now: list[Tria
         *(ending.marks for ending in passes), (row for t in now for row in t.seen if isinstance(row, Happening))
     )
     had, has = (_work(trials) for trials in (usual, now))
+    if attempt.act is Act.BUILD:  # which is itself no check
+        had.discard((attempt.place, attempt.name))
     is_caught = any(isinstance(row, Caught) for row in rows)
     if attempt.act is Act.LAUNCH and not is_caught:
         return  # its status is lost, which is another matter

@@ -56,3 +56,8 @@ def test_keeps_its_identity_when_the_file_moves():
     (before,) = review({PY: changed}, {PY: text}, RULE).findings
     (after,) = review({PY: None, "tests/slow/test_b.py": changed}, {PY: text}, RULE).findings
     assert before.fingerprint == after.fingerprint
+
+
+def test_a_sentence_in_a_table_of_cases_is_data():
+    rows = '["The sweep has 3 launches, each capped at 2 min.", "b", "c"]'
+    assert edited(PY, f'@pytest.mark.parametrize("text", {rows})\ndef test_a(text): ...\n', '"c"', '"c", "d"') == []
