@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rules.core.values import merged
-from rules.model.python import texts
+from rules.model.python import deadlines, texts
 from rules.model.python.containers import Items, Table
 from rules.model.python.objects import Class, Instance, unwrapped
 from rules.model.python.plain import bounded, rethrow, too_large
@@ -88,7 +88,10 @@ def _unknown_result(it: Walker, op: type, left: Val, right: Val) -> Val:
         for zero, other in ((left, right), (right, left)):
             if type(zero.data) is int and zero.data == 0:
                 return other.marked(zero.marks)
-    return it.unknown("an operand is not known", left, right, kind=kind)
+    result = it.unknown("an operand is not known", left, right, kind=kind)
+    if it.play.timed:
+        deadlines.note_sum(op, left, right, result)
+    return result
 
 
 def _computed(it: Walker, op: type, left: Val, right: Val) -> Val:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from rules.core.values import HOLE
-from rules.model.python import effects
+from rules.model.python import deadlines, effects
 from rules.model.python.containers import Items, Table
 from rules.model.python.heap import Choice
 from rules.model.python.notices import sought
@@ -144,6 +144,8 @@ def compare(it: Walker, op: ast.cmpop, left: Val, right: Val) -> Val:
         return _over(it, left, lambda a: _over(it, right, lambda b: truth(it, compare(it, op, a, b))))
     kind = type(op)
     if kind in _ORDERS:
+        if it.play.timed:
+            deadlines.note_comparison(it, left, right)
         result = _ordered(it, kind, left, right)
     elif kind in (ast.Eq, ast.NotEq):
         result = equal(it, left, right)

@@ -3,6 +3,7 @@
 import ast
 
 from rules.core.values import merged
+from rules.model.python import deadlines
 from rules.model.python.containers import Items, Namespace, Slot, Table
 from rules.model.python.figures import note_listing
 from rules.model.python.heap import Version
@@ -61,7 +62,8 @@ def _rounds(it: Walker, node: ast.While) -> None:
         holds = it.truth(it.evaluate(node.test))
         it.decide(holds, lambda: it.catch(lambda: it.run(node.body), How.CONTINUE), lambda: it.leave(How.DONE))
 
-    start, earlier = it.end(How.ON), len(it.ends)
+    is_open = it.play.timed and not deadlines.add_stated_wait(it, node)
+    start, earlier, first = it.end(How.ON), len(it.ends), len(it.play.seen)
     it.heap.seal()
     progress, unsure = Progress(it), 0
     while unsure <= (_UNSURE_ROUNDS_WHEN_HEALTHY if it.play.healthy else _MAX_UNSURE_ROUNDS) and not progress.is_idle():
@@ -72,6 +74,8 @@ def _rounds(it: Walker, node: ast.While) -> None:
             break
     del it.ends[earlier:]
     it.resume(start)
+    if is_open:
+        deadlines.add_wait(it, node, first)
     repeat(it, one_round, it.gap("how often the loop runs is not known"))
     it.frame.node = node
     it.decide(it.truth(it.evaluate(node.test)), lambda: it.meet([]), lambda: None)
