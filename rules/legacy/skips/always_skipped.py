@@ -17,7 +17,7 @@ from rules.legacy.python.module import Module, load
 from rules.legacy.skips.novelty import files_with_tests, new_in, touched_tests
 from rules.legacy.skips.skipping.constants import complementary_skips, constant_skip
 from rules.legacy.skips.skipping.decorators import misapplied
-from rules.legacy.skips.skipping.lanes import HABIT, skipped_on_every_lane
+from rules.legacy.skips.skipping.lanes import HABIT, short_of_devices, skipped_on_every_lane
 from rules.legacy.skips.skipping.parameters import skipped_parameters
 from rules.legacy.skips.skipping.verdict import Verdict
 from rules.legacy.skips.skipping.versions import misread_version
@@ -131,12 +131,15 @@ def _judged(project: Project, test: Test) -> Verdict | set[str] | None:
     if slip := misapplied(test):
         return slip
     guards = guards_of(test)
-    if not guards or any(guard.is_plain for guard in guards):
+    if any(guard.is_plain for guard in guards):
         return None
     alone = next(filter(None, (project.derived(_verdict_on, guard) for guard in guards)), None)
     if alone or any(project.derived(_is_constant, guard) for guard in guards):
         return alone
-    return complementary_skips(guards) or skipped_parameters(test, guards) or skipped_on_every_lane(test, guards)
+    found = guards and (
+        complementary_skips(guards) or skipped_parameters(test, guards) or skipped_on_every_lane(test, guards)
+    )
+    return found or short_of_devices(test)
 
 
 def _is_constant(project: Project, guard: Guard) -> bool:
@@ -211,7 +214,8 @@ fixtures, and reports those that break the promise:
 - a guard in the test, or in a helper that it calls, that holds for every one of its parameters;
 - versions compared as text, or major and minor numbers compared apart, which turns newer versions away;
 - a package that none of the lanes which select the test installs;
-- a GPU that none of those lanes has, judged by their runners' labels and by `CUDA_VISIBLE_DEVICES`.
+- a GPU that none of those lanes has, judged by their runners' labels, by `CUDA_VISIBLE_DEVICES`, and by the number
+  that a step, pod, container or `srun` asks for. A test with the project's own decorators is played on that many.
 
 A condition that holds on any machine is high. Missing hardware is low, as is a text comparison that only a later
 version will get wrong.

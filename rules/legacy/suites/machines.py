@@ -14,6 +14,7 @@ from rules.legacy.suites.conditions import CAPABILITY, GPU_COUNT, GPU_PRESENT, M
 from rules.legacy.suites.coverage import Run
 from rules.legacy.suites.formulas import CUDA, HIP
 from rules.legacy.suites.leads import lane_texts
+from rules.model.ci.devices import declared_devices
 from rules.model.world.kinds import installs
 from rules.repo.project import Project
 
@@ -72,12 +73,12 @@ def _labelled(labels: str, pattern: str) -> bool:
 
 def hardware_of(run: Run) -> dict[Hashable, Any]:
     """The values of torch's device queries, as far as the runner's labels give them."""
-    labels = " ".join(run.lane.runner).lower()
+    labels, declared = " ".join(run.lane.runner).lower(), declared_devices(run.lane, run.above)
+    known: dict[Hashable, Any] = {GPU_PRESENT: True, GPU_COUNT: declared} if declared else {}
     if HOLE in labels or any(node.name in _ELSEWHERE for node in run.above):
-        return {}
+        return known
     if run.lane.system == "github" and _HOSTED.fullmatch(labels):
         return {GPU_PRESENT: False, GPU_COUNT: 0}
-    known: dict[Hashable, Any] = {}
     is_amd, is_nvidia = _labelled(labels, _AMD), _labelled(labels, _NVIDIA)
     if is_amd != is_nvidia:
         known |= {GPU_PRESENT: True, "torch.version": True, CUDA if is_amd else HIP: None}
@@ -87,7 +88,7 @@ def hardware_of(run: Run) -> dict[Hashable, Any]:
         major, minor = models[0]
         known |= {CAPABILITY: (major, minor), MAJOR: major, MINOR: minor, SM: major * 10 + minor}
     if count := _COUNT.search(labels):
-        known[GPU_COUNT] = int(count[1] or count[2])
+        known.setdefault(GPU_COUNT, int(count[1] or count[2]))
     if (visible := visible_gpus(run)) == 1 or (visible and GPU_COUNT in known):
         known[GPU_COUNT] = min(visible, known.get(GPU_COUNT, visible))
     return known

@@ -106,6 +106,8 @@ def call_unknown(it: Walker, callee: Val, arguments: Arguments) -> Val:
     data: Unknown = callee.data
     if it.has_devices and effects.asks_for_a_device(data.name) and not it.guards:
         return TRUE
+    if it.play.devices is not None and data.name in effects.COUNTS_DEVICES:
+        return Val(it.play.devices)
     it.unknown_calls += not data.name.startswith(("logging.", "warnings.", "str."))
     gaps = gaps_in(callee.marks)
     if data.name and not data.name.startswith("str.") and "()" not in data.name:

@@ -12,9 +12,13 @@ _ONLY_READ = frozenset(_READERS.split())
 _ACT_ALL_THE_SAME = ("torch.testing", "numpy.testing", "torch.distributed", "numpy.random.shuffle")
 
 # From each library's reference.
+COUNTS_DEVICES = (
+    *("torch.cuda.device_count", "torch.xpu.device_count", "torch.accelerator.device_count"),
+    "cupy.cuda.runtime.getDeviceCount",
+)
+"""Those that the process may use on its own machine."""
 _RESULT_KINDS: dict[str, type] = {
-    **dict.fromkeys(("torch.cuda.device_count", "torch.xpu.device_count", "torch.accelerator.device_count"), int),
-    **dict.fromkeys(("pynvml.nvmlDeviceGetCount", "cupy.cuda.runtime.getDeviceCount", "jax.device_count"), int),
+    **dict.fromkeys((*COUNTS_DEVICES, "pynvml.nvmlDeviceGetCount", "jax.device_count"), int),
     **dict.fromkeys(("str.count", "str.find", "str.index"), int),
     **{f"str.{name}": str for name in ("strip", "lstrip", "rstrip", "lower", "upper", "replace", "format", "join")},
     **dict.fromkeys(("time.time", "time.monotonic", "time.perf_counter"), float),

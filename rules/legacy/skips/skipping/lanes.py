@@ -5,6 +5,8 @@ from typing import Any
 
 from rules.core.finding import Severity
 from rules.core.prose import code, counted, listed
+from rules.core.regex import regex
+from rules.facts.device_needs import skip_for_want_of_devices
 from rules.legacy.skips.skipping.verdict import Verdict
 from rules.legacy.suites.conditions import CAPABILITY, GPU_COUNT, GPU_PRESENT, MAJOR, MINOR, SM
 from rules.legacy.suites.coverage import Run, coverage_of
@@ -13,9 +15,13 @@ from rules.legacy.suites.guards import Guard
 from rules.legacy.suites.machines import hardware_of, lacks_package, visible_gpus
 from rules.legacy.suites.model import Test
 from rules.legacy.suites.reach import mentions_of
+from rules.model.ci.devices import declared_devices
 from rules.repo.project import Project
 
 _HARDWARE = (GPU_PRESENT, GPU_COUNT, CAPABILITY, MAJOR, MINOR, SM, HIP, CUDA)
+_SAY_NO_NEED = ("parametrize", "timeout", "skipif", "skipunless", "xfail")
+_ASKS_FOR_SEVERAL = regex(r"(?i)multi|\(.*\b([2-9]|[1-9]\d)\b|[2-9]_?(gpu|card|device)")
+"""Whether a decorator is worth a play."""
 HABIT = 3
 """With more files than this behind one skip, the project knows about it."""
 
@@ -47,14 +53,58 @@ def skipped_on_every_lane(test: Test, guards: list[Guard]) -> Verdict | set[str]
         packages = (subject for guard in holding for subject in _subjects(guard) if isinstance(subject, Package))
         missing |= dict.fromkeys(package.name for package in packages if package in world)
         runs.append(run)
-    if not runs or next(coverage.blind_spots(test.path), None):
-        return _doubts(guards)
-    read = {node.place.path for run, _ in coverage.reaching(test.path) for node in (run.node, *run.above)}
-    if any(place.path not in read and not place.path.endswith(".py") for place in mentions_of(project, test.path)):
+    if not runs or _may_run_elsewhere(test):
         return _doubts(guards)
     if missing:
         return _for_package(list(missing), list(culprits), runs)
     return _for_hardware(project, list(culprits), runs)
+
+
+def _may_run_elsewhere(test: Test) -> bool:
+    project = test.module.project
+    coverage = coverage_of(project)
+    if next(coverage.blind_spots(test.path), None):
+        return True
+    read = {node.place.path for run, _ in coverage.reaching(test.path) for node in (run.node, *run.above)}
+    return any(place.path not in read and not place.path.endswith(".py") for place in mentions_of(project, test.path))
+
+
+def short_of_devices(test: Test) -> Verdict | set[str] | None:
+    """Plays a test whose own marks or decorators ask for several GPUs, on the most that its lanes have."""
+    project = test.module.project
+    plain = {mark.place for mark in test.marks if mark.name in _SAY_NO_NEED}
+    decorators = map(test.module.source.place, test.function.decorator_list)
+    own = [p for p in (*decorators, *test.unknown_decorators, *(mark.place for mark in test.marks)) if p not in plain]
+    lines = {place: project.lines(place.path, needed=False)[place.line - 1 : place.end_line] for place in own}
+    asking = next((place for place, text in lines.items() if _ASKS_FOR_SEVERAL.search(" ".join(text))), None)
+    runs, most = list[Run](), 0
+    for run, _ in coverage_of(project).reaching(test.path) if asking else ():
+        if run.selection.of_test(test).selected is not False:
+            if not (count := hardware_of(run).get(GPU_COUNT)):
+                return None
+            runs, most = [*runs, run], max(most, count)
+    if not (
+        asking
+        and runs
+        and (skip := skip_for_want_of_devices(project, test.path, test.node_id.partition("::")[2], most))
+    ):
+        return None
+    written = " ".join(lines[asking]).strip()
+    if _may_run_elsewhere(test):
+        return {"hardware"}
+    if len(project.search([written], "*.py")) > HABIT:
+        return None
+    return Verdict(
+        subject="hardware",
+        place=asking,
+        outcome="skipped in every CI run",
+        cause=f"{code(written)} needs more than the {counted(most, 'GPU')} of {_lanes(runs)}",
+        advice="Is there a lane with enough of them?",
+        related=(skip.noted("the skip"), *dict.fromkeys(run.lane.place.noted("selects the tests") for run in runs[:3])),
+        severity=Severity.LOW,
+        convention=written,
+        is_file_wide=True,
+    )
 
 
 def _subjects(guard: Guard) -> list[Hashable]:
@@ -100,6 +150,8 @@ def _for_package(names: list[str], guards: list[Guard], runs: list[Run]) -> Verd
 
 def _machine(run: Run) -> str:
     visible = visible_gpus(run)
+    if not visible and (declared := declared_devices(run.lane, run.above)):
+        return f"{code(run.lane.title)}, which asks for {counted(declared, 'GPU')}"
     return code(", ".join(run.lane.runner)) + (f" with {counted(visible, 'GPU')} made visible" if visible else "")
 
 
