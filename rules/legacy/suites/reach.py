@@ -10,6 +10,9 @@ from rules.core.place import Place
 from rules.core.prose import code
 from rules.core.regex import regex
 from rules.core.roles import is_test_module
+from rules.core.values import Value
+from rules.facts.boundaries import dropped_by, scripts_started
+from rules.facts.lanes import Lane
 from rules.legacy.launch.trees import files_of
 from rules.legacy.suites.coverage import Run, coverage_of
 from rules.legacy.suites.gates import OF_LAUNCHERS, Gate, gates_of
@@ -40,9 +43,19 @@ def answer_of(run: Run, test: Test) -> Answer:
     """Whether the command selects the test and turns on the switches that it needs."""
     if (answer := run.of_file(test.path)).selected is not False:
         answer = run.selection.of_test(test)
+    if answer.selected is None and isinstance(run.selection, ScriptSelection):
+        answer = _even_if_started(run.lane, run.node.place, test) or answer
     if answer.selected is False:
         return answer
     return strictest([answer, *(_passes(run, gate) for gate in run.lane.project.derived(_gates, test))])
+
+
+def _even_if_started(lane: Lane, place: Place, test: Test) -> Answer | None:
+    """Which files a driver picks may be unknown, and yet beside the point for one that runs nothing as a script."""
+    answer = ScriptSelection(lane.project, Value(test.path), "", place).of_test(test)
+    started = scripts_started(lane, place) if answer.selected is False and place.path.endswith(".py") else set()
+    others = [lane.project.text(path, needed=False) or "" for path in started - {test.path} if is_test_module(path)]
+    return answer if test.path in started and 2 * sum("__main__" in text for text in others) > len(others) else None
 
 
 def _gates(project: Project, test: Test) -> list[Gate]:
@@ -63,6 +76,9 @@ def _passes(run: Run, gate: Gate) -> Answer:
     if shut is None or is_hidden:
         return Answer(None, f"it is not known whether {code(switch)} is turned on", gate.place)
     marks = (gate.place.noted(switch),)
+    if wrapper := dropped_by(switch, (*run.above, run.node)):
+        reason = f"it skips without {code(switch)}, which {code(wrapper.name)} is not told to pass on"
+        return Answer(False, reason, wrapper.place, Obstacle.GATE, marks)
     return Answer(False, f"it skips without {code(switch)}, which is not turned on", None, Obstacle.GATE, marks)
 
 
@@ -84,14 +100,18 @@ def _may_be_set(run: Run, variable: str) -> bool:
     assignment = re.compile(
         rf"""{re.escape(variable)}(["']\]? *(=[^=]|:)|=)|(setdefault|setenv|putenv)\(.{re.escape(variable)}"""
     )
+    chain = (*run.above, run.node)
+    images = {node.dockerfile for node in chain}  # their variables are in the environment already
     for path in project.search([variable]):
         name = posixpath.basename(path)
-        if "dockerfile" in name.lower() or name in CONFIG_NAMES or name.endswith(".env"):
+        if name in CONFIG_NAMES or name.endswith(".env") or ("dockerfile" in name.lower() and path not in images):
             return True
         if name in ("conftest.py", "__init__.py") and assignment.search(project.text(path, needed=False) or ""):
             return True
-    scripts = (path for path in run.lane.reach - {run.lane.path} if not path.endswith(".py"))
-    return any(variable in (project.text(path, needed=False) or "") for path in scripts) or _is_exported(run, variable)
+    scripts = (path for path in run.lane.reach - {run.lane.path} - images if not path.endswith(".py"))
+    if any(variable in (project.text(path, needed=False) or "") for path in scripts):
+        return True
+    return _is_exported(run, variable) and not dropped_by(variable, chain)
 
 
 def _is_exported(run: Run, variable: str) -> bool:
@@ -121,7 +141,8 @@ def reach_of(test: Test, *, past_doubt: bool = True) -> Reach:
             nearest = Reach(answer, run)
     if nearest.answer.selected is None:
         return nearest
-    if spot := next(coverage.blind_spots(test.path), None):
+    spots = (each for each in coverage.blind_spots(test.path) if not _even_if_started(each[0], each[1].place, test))
+    if spot := next(spots, None):
         return Reach(Answer(None, f"a part of {code(spot[0].title)} cannot be read", spot[1].place))
     if next(coverage.runs(), None) is None:
         return NO_CI

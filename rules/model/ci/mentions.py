@@ -36,6 +36,7 @@ _TOOL_FILES |= {"pixi": ("pixi.toml",), "bazel": (bazel.SETTINGS,), "bazelisk": 
 _NAME = regex(r"([\w.+/-]+)([$*]?)")
 _COMMENT_LINE = regex(r"^[ \t]*#.*", re.MULTILINE)
 _IMPORT = regex(r"^[ \t]*(?:import +([\w.]+)|from +([\w.]+) +import +(\([^)]{0,2000}|.*))", re.MULTILINE)
+_BUILDS_HERE = regex(r"docker (?:buildx )?build(?: (?!-f |--file)[^\s&;]{1,200}){0,30} \.(?![\w./])")
 _MODULE_RUN = regex(r"-m +([\w.]+)")
 _TEST_MODULE = regex(r"(^|/)(test_[^/]*|[^/]*_test|setup)\.py$")
 _WORKFLOWS = ".github/workflows/"
@@ -129,6 +130,7 @@ def files_named(project: Project, text: str, folder: str = "") -> Iterator[str]:
     stems = (name.replace(".", "/") for name in _MODULE_RUN.findall(text))
     run = (path for stem in stems for path in (f"{stem}.py", f"{stem}/__main__.py") if path in project)
     named = (*_files_in_words(project, text, folder), *run, *bazel.wrappers_named(project, text))
+    named += ("Dockerfile",) * ("Dockerfile" in project and bool(_BUILDS_HERE.search(text)))
     return (path for path in named if not path.startswith(_WORKFLOWS))
 
 

@@ -87,6 +87,8 @@ class Node(Struct, eq=False, kw_only=True):
     """Why not everything that it runs is known, such as a script that is not in the repository."""
     pause: Value[float] | None = None
     """The seconds that it takes for certain, as `sleep` does."""
+    dockerfile: str = ""
+    """For a container: the file that its image was built from, where that is known."""
     queue_limit: Limit | None = None
     """How long it may wait for a device or an allocation, before `limit` starts to count."""
     output_read: bool = False

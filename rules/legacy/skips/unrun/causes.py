@@ -143,12 +143,15 @@ def _defect(orphans: list[Orphan], causes: list[Place], subject: str, view: View
     advice = _ADVICE.get(answer.obstacle or Obstacle.NOT_NAMED, "Should a lane select {them}?").format(them=them)
     if any(mark.note in OF_LAUNCHERS for mark in marks):
         advice = f"Run {them} under `torchrun` in a lane?"
+    if answer.obstacle is Obstacle.GATE and answer.place:
+        advice = "Pass it on there?"
     if first.former:
         is_one_lane = len({orphan.former and orphan.former.lane.id for orphan in orphans}) == 1
         lane = code(first.former.lane.title) if is_one_lane else "their lanes"
         opening = f"This change takes {what} out of {lane}, and no other lane runs {them}."
         why = "" if answer.obstacle is Obstacle.NOT_NAMED else f" {_why(first, cause)}."
-        advice = f"Restore {them}, or skip {them} with a reason so that reports show the gap?"
+        if not (answer.obstacle is Obstacle.GATE and answer.place):
+            advice = f"Restore {them}, or skip {them} with a reason so that reports show the gap?"
         message = f"{opening}{why} {advice}"
     else:
         message = f"No lane runs {what}. {_why(first, cause)}. {advice}"
