@@ -14,8 +14,7 @@ from rules.facts.plays import play_launches
 from rules.model.native.cmake.configuring import Configured, Defines, configure
 from rules.model.native.cmake.reader import LIST_FILE
 from rules.model.world.context import Context
-from rules.model.world.flags import Flags, split_flags
-from rules.model.world.texts import Text
+from rules.model.world.flags import flags_anywhere
 from rules.model.world.tree import Kind, Node
 from rules.repo.project import Project
 
@@ -63,11 +62,7 @@ def _configuration(lane: Lane, node: Node) -> Configuration:
             settings |= {define[1]: define[2]} if define else {}
         else:
             words.append(word)
-    flags, operands = Flags(), list[Text]()
-    while words:
-        more = split_flags(words, valued=_VALUED)
-        flags.given, words = flags.given + more.given, list(more.rest[1:])
-        operands += more.rest[:1]
+    flags, operands = flags_anywhere(words, valued=_VALUED)
     source = flags.get("-S") or next(reversed(operands), None)
     root = Context(lane.project, node.cwd).folder(source.data if source else ".")
     if root is None or posixpath.join(root, LIST_FILE) not in lane.project or flags.has("-C"):

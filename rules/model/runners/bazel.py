@@ -6,7 +6,7 @@ Source: the command-line reference on `--run_under` and `--test_env`, and "Write
 import ast
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
@@ -14,7 +14,7 @@ from rules.core.place import Place
 from rules.core.regex import regex
 from rules.model.runners.launching import through
 from rules.model.world.context import Context
-from rules.model.world.flags import Flags, assignments, split_flags
+from rules.model.world.flags import Flags, assignments, flags_anywhere, split_flags
 from rules.model.world.kinds import is_named_as_test
 from rules.model.world.outcome import Outcome
 from rules.model.world.programs import Series, unknown_program
@@ -38,7 +38,7 @@ def run_bazel(node: Node, context: Context) -> Outcome:
     words = split_flags(node.argv[1:]).rest
     if not words or words[0].data != "test":
         return unknown_program(node, context)
-    given, patterns = _arguments(words[1:])
+    given, patterns = flags_anywhere(words[1:], valued=_VALUED)
     flags = _with_settings(given, context)
     prefix, inner = flags.get("--run-under"), context.entering("bazel")
     if prefix is None or inner is None or not prefix.known or not prefix.data.split():
@@ -66,16 +66,6 @@ def wrappers_named(project: Project, text: str) -> list[str]:
     return [script for label in labels if (script := _script_of(project, label))]
 
 
-def _arguments(words: Sequence[Text]) -> tuple[Flags, list[str]]:
-    flags, patterns = Flags(), []
-    while words:
-        more = split_flags(words, valued=_VALUED)
-        flags.given += more.given
-        patterns += [word.data for word in more.rest[:1]]
-        words = more.rest[1:]
-    return flags, patterns
-
-
 def _with_settings(given: Flags, context: Context) -> Flags:
     """The file's own lines come first. A `--config` stands for its lines where it is written."""
     context.note(SETTINGS)
@@ -83,7 +73,7 @@ def _with_settings(given: Flags, context: Context) -> Flags:
     for number, line in enumerate(context.project.lines(SETTINGS, needed=False), 1):
         if setting := _SETTING.match(line.partition(" #")[0]):
             words = [Text(re.sub("[\"']", "", w), (Place.at(SETTINGS, number),)) for w in _WORD.findall(setting[3])]
-            groups.setdefault(setting[2] or "", []).extend(_arguments(words)[0].given)
+            groups.setdefault(setting[2] or "", []).extend(flags_anywhere(words, valued=_VALUED)[0].given)
 
     def expanded(flags: list[tuple[str, Text]]) -> Iterator[tuple[str, Text]]:
         for name, value in flags:
@@ -112,8 +102,8 @@ def _script_of(project: Project, label: str) -> str | None:
     return path if path in project else None
 
 
-def _a_test(project: Project, patterns: list[str]) -> str:
-    for pattern in (each for each in patterns if each.startswith(("//", "..."))):
+def _a_test(project: Project, patterns: list[Text]) -> str:
+    for pattern in (each.data for each in patterns if each.data.startswith(("//", "..."))):
         package, _, wanted = pattern.removeprefix("//").partition(":")
         packages = [package]
         if package.endswith("..."):

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from rules.model.runners.launching import run_below
 from rules.model.world.context import Context
 from rules.model.world.durations import limit_from
-from rules.model.world.flags import assignments, split_flags
+from rules.model.world.flags import assignments, flags_anywhere
 from rules.model.world.outcome import Outcome
 from rules.model.world.programs import unknown_program
 from rules.model.world.tree import Node
@@ -19,10 +19,7 @@ def gantry(node: Node, context: Context) -> Outcome:
     if "--" not in words[:-1] or "run" not in words[: words.index("--")] or "--dry-run" in words:
         return unknown_program(node, context)
     own, command = node.argv[1 : words.index("--")], node.argv[words.index("--") + 1 :]
-    flags = split_flags(())
-    while own:
-        more = split_flags(own, valued=_GANTRY_VALUED)
-        flags.given, own = flags.given + more.given, more.rest[1:]
+    flags = flags_anywhere(own, valued=_GANTRY_VALUED)[0]
     wait, cap = flags.get("--timeout"), flags.get("--task-timeout")
     node.detached = wait.data == "0" if wait else not flags.has("--show-logs")
     if cap:
