@@ -179,7 +179,12 @@ def _is_fallible(project: Project, source: Source, call: ast.Call) -> bool:
     """Anything is, but a call of a built-in or of a library that neither probes, builds nor runs what it is given."""
     name = dotted(source, call)
     top = name.partition(".")[0]
-    if name.startswith(_LOADS_CODE) or effects.wraps(name) or act_of_library(project, name):
+    if (
+        isinstance(call.func, ast.Call)
+        or name.startswith(_LOADS_CODE)
+        or effects.wraps(name)
+        or act_of_library(project, name)
+    ):
         return True
     is_library = top in project.derived(_libraries_in, source.path) or (name == top and hasattr(builtins, top))
     return not is_library or is_own_operator(project, name, source.path)

@@ -31,6 +31,7 @@ def guarded(call, caught="Exception", answer="pass"):
         (guarded("torch.ops.kernels.gemm()"), True),
         (guarded("import kernels._C", "ImportError"), True),
         (guarded("importlib.import_module(name)", "ImportError"), True),
+        (guarded("getattr(torch, name)()"), True),
         (guarded("engine.step()", "kernels.Error"), True),
         (guarded("kernels.gemm()", answer="if odd(): pytest.skip()\n        raise"), True),
         ("with contextlib.suppress(Exception): kernels.gemm()", True),
@@ -113,7 +114,7 @@ COUNTING = """
 NEEDS_TWO = "\n@pytest.mark.skipif(gpus() < 2, reason='two')\ndef test_pair(): assert pair()\n"
 
 
-@pytest.mark.parametrize(("old_test", "found"), [("assert gpus() > 0", []), ("assert gpus() >= 0", [f"{TEST}:5"])])
+@pytest.mark.parametrize(("old_test", "found"), [("assert gpus() > 0", []), ("assert gpus() >= 0", [f"{TEST}:9"])])
 def test_a_test_that_the_change_leaves_alone_may_show_the_fault(old_test, found):
     before = f"{dedent(COUNTING).lstrip()}def test_machine(): {old_test}\n"
     assert places(review({TEST: before + NEEDS_TWO}, {TEST: before}, "silent-skip")) == found
