@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
-from rules.core.regex import regex
+from rules.core.regex import Sign, regex
 from rules.facts.fallible import ERRORS, act_of_library, is_own_operator
 from rules.facts.parts import DEPTH, Part, parts_in, parts_of, reached, sources_of
 from rules.model.python import effects
@@ -16,8 +16,8 @@ from rules.repo.project import Project
 from rules.syntax.python.source import FUNCTIONS, Source
 from rules.syntax.python.spelling import dotted, last_name
 
-_MENTION = regex(r"\bexcept\b|suppress|importorskip|__exit__|subprocess|os\.(system|popen)|makereport")
-_MENTION_OF_TIME = regex(r"subprocess|os\.(system|popen)|sleep|timeout|Process\(")
+_MENTION = Sign(r"\bexcept\b|suppress|importorskip|__exit__|subprocess|os\.(system|popen)|makereport")
+_MENTION_OF_TIME = Sign(r"subprocess|os\.(system|popen)|sleep|timeout|Process\(")
 _ENDS_GREEN = regex(r"(?i)skip|xfail|exit|return|continue|break")
 _CALLED_UNSEEN = regex(r"(?i)test|set_?up|tear_?down|__(?!call)")
 _LOADS_CODE = ("importlib.", "ctypes.", "runpy.", "__import__")
@@ -122,8 +122,8 @@ def _is_given_a_command(call: ast.Call) -> bool:
     return any("timeout" in (keyword.arg or "") for keyword in call.keywords) and bool(call.args)
 
 
-def _source_with(project: Project, path: str, words: re.Pattern[str]) -> Source | None:
-    return project.parsed(path, Source, needed=False) if words.search(project.text(path, needed=False) or "") else None
+def _source_with(project: Project, path: str, words: Sign) -> Source | None:
+    return project.parsed(path, Source, needed=False) if words.is_in(project.text(path, needed=False) or "") else None
 
 
 def _with_ancestors(source: Source, nodes: set[ast.AST]) -> set[ast.AST]:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from rules.core import roles
 from rules.core.place import Place
-from rules.core.regex import regex
+from rules.core.regex import Sign, regex
 from rules.core.values import HOLE
 from rules.facts.lanes import TEST_RUNNERS, Lane, all_lanes, lanes_in
 from rules.facts.parts import affected_names
@@ -36,9 +36,9 @@ _MAX_CANDIDATES = 200
 _MAX_LANES = 3
 _GATES_IN_A_ROW = 2
 _DEFINED = regex(r"(?m)^(?:(?:def|class) )?([A-Za-z]\w{3,})(?= ?[(=:])")
-_RUNS_AS_SCRIPT = regex(r"__main__|\bexit\(|SystemExit")
+_RUNS_AS_SCRIPT = Sign(r"__main__|\bexit\(|SystemExit")
 _EXITS_GREEN = regex(r"\bexit\(0?\)")
-_HAS_TESTS = regex(r"(?m)^\s*(async )?def test|^class Test|pytest|unittest")
+_HAS_TESTS = Sign(r"(?m)^\s*(async )?def test|^class Test|pytest|unittest")
 
 Names = frozenset[str] | None
 """Of a file's top level. None stands for all."""
@@ -156,11 +156,9 @@ def _lane_stage(project: Project, lane: Lane) -> Stage:
 
 def python_stages(project: Project, path: str, only: Names = None) -> list[Stage]:
     text = project.text(path, needed=False) or ""
-    has_tests = bool(_HAS_TESTS.search(text))
+    has_tests = _HAS_TESTS.is_in(text)
     is_script = not roles.is_benchmark(path) or bool(_EXITS_GREEN.search(text))
-    is_script = (
-        is_script and bool(_RUNS_AS_SCRIPT.search(text)) and "pytest.main" not in text and "unittest.main" not in text
-    )
+    is_script = is_script and _RUNS_AS_SCRIPT.is_in(text) and "pytest.main" not in text and "unittest.main" not in text
     ways = [Way.TESTS] * (has_tests or "__main__" not in text) + [Way.SCRIPT] * (
         is_script or (roles.is_test_module(path) and not has_tests)
     )

@@ -11,7 +11,7 @@ from msgspec import Struct
 from rules.core.finding import Undecided
 from rules.core.marks import Gap
 from rules.core.place import Place
-from rules.core.regex import regex
+from rules.core.regex import Sign, regex
 from rules.facts.false_passes import script_of
 from rules.facts.lanes import TEST_RUNNERS, Lane, all_lanes, lanes_in
 from rules.facts.leanings import helpers_of, is_test_file, tests_leaning_on
@@ -28,8 +28,8 @@ from rules.repo.project import Project
 
 _TIME_WORDS = ("timeout", "TIMEOUT", "Timeout", "--time", "#SBATCH", "--max-", "--deadline", "srun", "salloc")
 _FIXTURE = regex(r"(?s)@[\w.]*fixture\b.{0,200}?def \w+\(")
-_SETS_CAP = regex(r"(?i)timeout")
-_LAUNCHES = regex(r"subprocess|os\.system|mark\.timeout")
+_SETS_CAP = Sign(r"(?i)timeout")
+_LAUNCHES = Sign(r"subprocess|os\.system|mark\.timeout")
 _CONFIGURATIONS = ("pytest.ini", "pyproject.toml", "setup.cfg", "tox.ini", "CMakeLists.txt", ".cmake")
 _CONFIGURES_CAP = regex(r"(?m)^ *timeout *=|--timeout|\bTIMEOUT ")
 _LOOPS_OVER_TESTS = regex(r"\bfor \w+ in .*\*.*\.py")
@@ -128,7 +128,7 @@ def _give_up_on_long_drivers(view: View, played: Played) -> None:
         if (
             path
             and view.concerns([path])
-            and _SETS_CAP.search(project.text(path) or "")
+            and _SETS_CAP.is_in(project.text(path) or "")
             and launching_names(project, path)
         ):
             project.give_up_on(path, TOO_LONG)
@@ -210,10 +210,10 @@ def _timed_among(project: Project, tests: list[str]) -> list[str]:
 
 def _is_timed(project: Project, test: str) -> bool:
     texts = [project.text(path, needed=False) or "" for path in helpers_of(project, test)]
-    if not (any(map(_LAUNCHES.search, texts)) and any(map(_SETS_CAP.search, texts))):
+    if not (any(map(_LAUNCHES.is_in, texts)) and any(map(_SETS_CAP.is_in, texts))):
         return False
     own = project.text(test, needed=False) or ""
-    return bool(_SETS_CAP.search(own) or launching_names(project, test)) or any(
+    return bool(_SETS_CAP.is_in(own) or launching_names(project, test)) or any(
         _serves(project, helper, own) for helper in helpers_of(project, test) if helper != test
     )
 

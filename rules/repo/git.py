@@ -2,7 +2,7 @@
 
 import os
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import TracebackType
 from typing import IO, Self
@@ -10,6 +10,7 @@ from typing import IO, Self
 from rules.core.errors import InputError, UnreadableError
 
 MAX_FILE_BYTES = 1_000_000
+_QUESTIONS_IN_A_PIPE = 60  # the smallest pipe holds 4096 bytes, so writing these never waits for git
 _SAFE_CONFIG = ("core.fsmonitor=false", f"core.hooksPath={os.devnull}", "protocol.allow=never")
 _SAFE_ENV = {"GIT_NO_LAZY_FETCH": "1", "GIT_NO_REPLACE_OBJECTS": "1", "GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C"}
 # A git hook exports these, and they would override the folder that the user named.
@@ -95,9 +96,27 @@ class Repository:
 
     def blob(self, name: str) -> bytes:
         """A file's bytes, by blob id or as `commit:path`."""
-        questions, answers = self._pipes()
-        questions.write(os.fsencode(name) + b"\n")
+        self._ask([name])
+        return self._answer()
+
+    def blobs(self, ids: Sequence[str]) -> list[bytes]:
+        """Many at less cost each. It stops short at one that cannot be read."""
+        found: list[bytes] = []
+        try:
+            for start in range(0, len(ids), _QUESTIONS_IN_A_PIPE):
+                self._ask(batch := ids[start : start + _QUESTIONS_IN_A_PIPE])
+                found.extend(self._answer() for _ in batch)
+        except UnreadableError:
+            self.close()  # other answers are still on their way
+        return found
+
+    def _ask(self, names: Sequence[str]) -> None:
+        questions = self._pipes()[0]
+        questions.write(b"".join(os.fsencode(name) + b"\n" for name in names))
         questions.flush()
+
+    def _answer(self) -> bytes:
+        answers = self._pipes()[1]
         header = answers.readline().split()
         if not header:
             self.close()  # git gives up when a partial clone may not fetch

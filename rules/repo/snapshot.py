@@ -52,8 +52,12 @@ class Snapshot:
                 folder = folder.rpartition("/")[0]
         return frozenset(found)
 
+    @cached_property
+    def _files(self) -> frozenset[str]:
+        return frozenset(self.paths)
+
     def __contains__(self, path: object) -> bool:
-        return isinstance(path, str) and not self._entries.get(path, _SUBMODULE).startswith(_SUBMODULE)
+        return path in self._files
 
     def is_link(self, path: str) -> bool:
         return self._entries.get(path, "").startswith(_SYMLINK)
@@ -61,7 +65,7 @@ class Snapshot:
     def with_files(self, replaced: Mapping[str, bytes]) -> "Snapshot":
         other = Snapshot(self.repo, self.tree, {**self._replaced, **replaced})
         other._entries = self._entries
-        other.paths = self.paths
+        other.paths, other._files = self.paths, self._files
         other._matches = self._matches
         return other
 
@@ -101,8 +105,9 @@ class Snapshot:
         needles = [os.fsencode(word) for word in words if word and "\n" not in word]
         paths = {path for glob in globs or ["*"] for path in self._matching(glob)} if needles else set()
         if globs and len(paths) <= _MANY_FILES:
-            unseen = sum(self.content_id(path) not in _BLOBS for path in paths)
-            if unseen <= _FEW_FILES or self._searches_by_git >= _SEARCHES_BY_GIT:
+            unseen = [blob for path in paths - self._replaced.keys() if (blob := self.content_id(path)) not in _BLOBS]
+            if len(unseen) <= _FEW_FILES or self._searches_by_git >= _SEARCHES_BY_GIT:
+                self._load(unseen[:_FEW_FILES])
                 return sorted(path for path in paths if self._holds(path, needles))
         self._searches_by_git += 1
         flags = ("--no-textconv", "--no-color", "--no-recurse-submodules", "-a", "-l", "-z", "-F", "-f", "-")
@@ -112,6 +117,11 @@ class Snapshot:
         )
         found = {hit.partition(":")[2] for hit in os.fsdecode(hits or b"").split("\0")} - set(self._replaced)
         return sorted(paths & (found | {path for path in self._replaced if self._holds(path, needles)}))
+
+    def _load(self, blobs: Sequence[str]) -> None:
+        distinct = list(dict.fromkeys(blobs))
+        for blob, data in zip(distinct, self.repo.blobs(distinct), strict=False):
+            _BLOBS.add(blob, data, 200 + len(data))
 
     def _matching(self, glob: str) -> list[str]:
         if glob not in self._matches:

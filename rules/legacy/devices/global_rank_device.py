@@ -9,7 +9,7 @@ from rules.checks.rule import Example, Rule
 from rules.core import prose
 from rules.core.finding import Defect, Edit, Severity
 from rules.core.place import Place
-from rules.core.regex import regex
+from rules.core.regex import Sign, regex
 from rules.facts.view import View
 from rules.legacy.devices.ranks import Rank, bare, global_rank
 from rules.legacy.devices.ranks_in_text import NATIVE_SUFFIXES, SCRIPT_SUFFIXES, ranks_as_devices
@@ -22,7 +22,7 @@ from rules.repo.project import Project
 
 _JOINS = regex(r"\b(init_process_group|init_distributed|init_device_mesh|distributed\.initialize|hvd\.init)\(")
 _SETS_UP = regex(r"init|setup|set_up")
-_DEVICE_FROM_RANK = regex(r"\bdevice *= *[\w.]*rank\b")
+_DEVICE_FROM_RANK = Sign(r"\bdevice *= *[\w.]*rank\b")
 _SPAWNS = regex(r"\bspawn\w*\(|\bProcess\(|\bPool\(|start_processes|MultiProc|DistributedTest|ray\.remote")
 _ONE_NODE = regex(
     r"--standalone|--nnodes[= ]1\b|tcp://(localhost|127\.0\.0\.1)|file://|FileStore"
@@ -137,7 +137,7 @@ def _defects(module: Module) -> Iterator[Defect]:
     uses = defaultdict(list)
     for index in sorted(_indices(module), key=lambda index: index.lineno):
         # Most devices are plain `device` arguments, which are not worth following.
-        if last_name(index) == "device" and not _DEVICE_FROM_RANK.search(module.source.text):
+        if last_name(index) == "device" and not _DEVICE_FROM_RANK.is_in(module.source.text):
             continue
         if (rank := global_rank(module, index)) and not _inherits_a_spawner(module, index):
             uses[rank].append(bare(index))

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from itertools import islice, takewhile
 
-from rules.core.regex import regex
+from rules.core.regex import Sign, regex
 from rules.model.python.finder import find_module
 from rules.model.runners import bazel
 from rules.repo.project import Project
@@ -42,7 +42,7 @@ _TEST_MODULE = regex(r"(^|/)(test_[^/]*|[^/]*_test|setup)\.py$")
 _WORKFLOWS = ".github/workflows/"
 _CALLED_WORKFLOW = regex(r"uses: *[\"']?[.$]/(\.github/workflows/[\w.-]+)")
 _DOCSTRING = regex(r'^ *""".*?"""', re.MULTILINE | re.DOTALL)
-_LAUNCHES = regex(r"subprocess|os\.system|pytest\.main|timeout|TestLoader")
+_LAUNCHES = Sign(r"subprocess|os\.system|pytest\.main|timeout|TestLoader")
 _MAX_ALIKE = 200
 _MAX_FOLLOWED = 2000
 
@@ -104,7 +104,7 @@ def _named_in_python(project: Project, script: str) -> Iterator[str]:
     """A module that neither launches anything nor holds a table of limits leads only to the data that it reads."""
     text, folder = project.text(script, needed=False) or "", posixpath.dirname(script)
     named = list(files_named(project, _DOCSTRING.sub("", text), folder))
-    if not _LAUNCHES.search(text):
+    if not _LAUNCHES.is_in(text):
         named = [path for path in named if not path.endswith((".py", *SHELL_SUFFIXES))]
     for path in (*imported_by(project, script), *named):
         if project.is_harness(path) or path.startswith(f"{folder}/"):

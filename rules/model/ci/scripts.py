@@ -22,9 +22,13 @@ _SAMPLES = regex(r"(^|/)(examples?|samples?|docs?|tutorials?|recipes?|demos?|tem
 
 def script_files(project: Project) -> list[str]:
     """The scripts that may be such a lane."""
-    named = [path for path in project.paths if path.lower().endswith(SHELL_SUFFIXES) or _PYTHON_RUNNER.search(path)]
+    named = [path for path in project.paths if path.lower().endswith(SHELL_SUFFIXES) or _is_python_runner(path)]
     own = [path for path in named if not (roles.is_vendored(path) or project.snapshot.is_link(path))]
     return [path for path in own if _may_be_root(project, path)]
+
+
+def _is_python_runner(path: str) -> bool:
+    return "run" in path and bool(_PYTHON_RUNNER.search(path))
 
 
 def _may_be_root(project: Project, path: str) -> bool:

@@ -3,7 +3,7 @@
 import ast
 import sys
 
-from rules.core.regex import regex
+from rules.core.regex import Sign, regex
 from rules.model.python.finder import find_module
 from rules.repo.project import Project
 from rules.syntax.python.source import FUNCTIONS, Source
@@ -14,7 +14,7 @@ LAUNCHER = regex(
     r"|.*multiprocessing\.(get_context\.)?Process"
 )
 TOP_LEVEL = ""
-_MENTION = regex(r"subprocess|\bProcess\(|os\.(system|popen)|pytest\.main|TestRunner|exit=False")
+_MENTION = Sign(r"subprocess|\bProcess\(|os\.(system|popen)|pytest\.main|TestRunner|exit=False")
 _CALLED = (
     "run",
     "call",
@@ -44,7 +44,7 @@ def _launching_names(project: Project, path: str, depth: int, answering: bool) -
     text = project.text(path, needed=False) or ""
     helpers = helpers_of(project, path) if depth else []
     names = {name for other in helpers for name in _offered(project, other, depth - 1, answering) if name in text}
-    source = project.parsed(path, Source, needed=False) if names or _MENTION.search(text) else None
+    source = project.parsed(path, Source, needed=False) if names or _MENTION.is_in(text) else None
     if source is None:
         return frozenset()
     names |= {alias.asname for alias in source.nodes(ast.alias) if alias.asname and alias.name in names}
@@ -71,7 +71,7 @@ def _is_of_library(node: ast.AST) -> bool:
 
 def launch_calls(source: Source) -> list[ast.AST]:
     """Also where a launcher is handed on, as to `functools.partial`."""
-    nodes = source.nodes(ast.Attribute, ast.Name) if _MENTION.search(source.text) else []
+    nodes = source.nodes(ast.Attribute, ast.Name) if _MENTION.is_in(source.text) else []
     return [node for node in nodes if _launches(source, node)]
 
 

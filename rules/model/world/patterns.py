@@ -5,6 +5,8 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import cast
 
+import re2  # type: ignore[import-untyped]
+
 from rules.core.values import HOLE
 from rules.repo.project import Project, repository_path
 
@@ -39,8 +41,6 @@ def _is_utf8(text: str) -> bool:
 
 @lru_cache(maxsize=128)
 def _built(pattern: str, ignore_case: bool, longest: bool, one_line: bool) -> tuple[re.Pattern[str], int] | None:
-    import re2  # type: ignore[import-untyped]  # most reviews match no pattern
-
     options = re2.Options()
     options.log_errors, options.max_mem = False, _MAX_MEMORY
     options.case_sensitive, options.longest_match, options.dot_nl = not ignore_case, longest, one_line

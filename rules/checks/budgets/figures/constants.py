@@ -20,7 +20,7 @@ from rules.checks.budgets.figures.counts import (
 from rules.checks.budgets.figures.sheets import Sheet
 from rules.core.finding import Defect, Undecided
 from rules.core.place import Place
-from rules.core.regex import regex
+from rules.core.regex import Sign
 from rules.facts.coverage import Factor, Work, fed_by
 from rules.facts.inventory import cases_in, python_times_seem_worked_out, symbol_at
 from rules.facts.leanings import tests_leaning_on
@@ -28,11 +28,9 @@ from rules.facts.tallies import Of, Tally
 from rules.facts.timed_runs import TimedRun, timed_runs
 from rules.facts.view import View
 
-_PYTHON_PRODUCT = regex(
-    r"[*/] *(\w+\.)?[A-Z_]{3,}\b|\b[A-Z_]{3,} *[*/]|(?i:timeout|seconds|deadline|budget).{0,80}[*/]"
-)
-_SHELL_PRODUCT = regex(r"(\(\(|\blet\b).{0,200}[*/]")
-_SETS_TIME = regex(r"(?i)timeout|deadline|--time|(_s|secs?|seconds|minutes|cap|budget) ?=")
+_PYTHON_PRODUCT = Sign(r"[*/] *(\w+\.)?[A-Z_]{3,}\b|\b[A-Z_]{3,} *[*/]|(?i:timeout|seconds|deadline|budget).{0,80}[*/]")
+_SHELL_PRODUCT = Sign(r"(\(\(|\blet\b).{0,200}[*/]")
+_SETS_TIME = Sign(r"(?i)timeout|deadline|--time|(_s|secs?|seconds|minutes|cap|budget) ?=")
 _SMALLEST_UNNAMED = 3
 """A 2 is as likely a margin as a count."""
 
@@ -46,7 +44,7 @@ class Kept(Struct):
 
 
 def may_compute_time(text: str) -> bool:
-    return bool(_SETS_TIME.search(text) and _SHELL_PRODUCT.search(text))
+    return _SETS_TIME.is_in(text) and _SHELL_PRODUCT.is_in(text)
 
 
 def stale_constants(view: View, sheets: Sequence[Sheet]) -> Iterator[Defect | Undecided]:
@@ -82,8 +80,8 @@ def _kept_in(view: View, sheets: Sequence[Sheet]) -> dict[Place, Kept]:
 def _may_keep_count(sheet: Sheet) -> bool:
     if not sheet.path.endswith(".py"):
         return may_compute_time(sheet.text)
-    is_likely = _SETS_TIME.search(sheet.text) and _PYTHON_PRODUCT.search(sheet.text)
-    return bool(is_likely) and python_times_seem_worked_out(sheet.view.project, sheet.path)
+    is_likely = _SETS_TIME.is_in(sheet.text) and _PYTHON_PRODUCT.is_in(sheet.text)
+    return is_likely and python_times_seem_worked_out(sheet.view.project, sheet.path)
 
 
 def _fed_in(view: View, runs: Iterable[TimedRun]) -> dict[Place, Kept]:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from rules.checks.budgets.figures.claims import DURATION, in_digits
 from rules.core.place import Place
-from rules.core.regex import regex
+from rules.core.regex import Sign, regex
 from rules.facts.coverage import Work, loop_at, under_limits, whole_of
 from rules.facts.inventory import Inventory, inventory_of
 from rules.facts.remarks import Remark, comments_at, remarks_in
@@ -18,7 +18,7 @@ from rules.facts.timed_runs import TimedRun, own_run, runs_like, timed_runs
 from rules.facts.view import View
 
 Passage = list[Remark]
-_MAY_STATE_TIME = regex(r"\d[ -]?(?:m?s|m|h)\b|[\d -](?:sec|min|hour|hr|day)(?:ond|ute)?s?\b(?![(_])")
+_MAY_STATE_TIME = Sign(r"\d[ -]?(?:m?s|m|h)\b|[\d -](?:sec|min|hour|hr|day)(?:ond|ute)?s?\b(?:[^(_]|$)")
 _BUDGETS = regex(r"(?i)\beach\b|\d.{0,24} ?[x×*] ?\d|\b(total|worst|sum|adds? up)\b")
 _COUNTABLE = (".py", ".sh", ".sbatch", ".bash")
 _MAX_NAMED = 4
@@ -50,7 +50,7 @@ class Sheet(Struct, frozen=True, eq=False, dict=True):
     def passages(self) -> list[Passage]:
         """Each run of neighbouring remarks in which one gives a duration."""
         passages: list[Passage] = []
-        for remark in read(remarks_in(self.view.project, self.path)) if _MAY_STATE_TIME.search(self.text) else ():
+        for remark in read(remarks_in(self.view.project, self.path)) if _MAY_STATE_TIME.is_in(self.text) else ():
             last = passages[-1][-1] if passages else None
             if last and remark.place.line - last.place.line <= 1 and not (remark.trailing or last.trailing):
                 passages[-1].append(remark)
