@@ -1,7 +1,7 @@
 """All of a project's lanes, or just those that a change concerns."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from msgspec import Struct
 
@@ -17,7 +17,7 @@ from rules.model.ci.github import workflows
 from rules.model.ci.gitlab import pipeline as gitlab
 from rules.model.ci.jenkins import jenkinsfile, matrix
 from rules.model.ci.lane import Lane, Trigger, unreadable_lane
-from rules.model.ci.mentions import reached_from
+from rules.model.ci.mentions import reached_from, text_of
 from rules.model.world.tree import Kind
 from rules.repo.project import Project
 
@@ -71,6 +71,14 @@ def all_lanes(project: Project) -> list[Lane]:
 def ci_lanes(project: Project) -> list[Lane]:
     """The lanes that a CI system runs, without the scripts that nothing launches."""
     return [lane for lane in _declared_lanes(project) if lane.system != "script"]
+
+
+def lanes_spelling(project: Project, word: str) -> Iterator[Lane]:
+    """The CI lanes whose own text holds the word. A file is read only when its turn comes."""
+    for system, path in project.derived(_entry_files):
+        if word in (project.text(path, needed=False) or ""):
+            lanes = project.derived(system.read, path)
+            yield from (lane for lane in lanes if lane.system != "script" and word in text_of(project, lane.spec))
 
 
 def _declared_lanes(project: Project) -> list[Lane]:

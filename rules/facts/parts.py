@@ -98,7 +98,7 @@ def reached(
     for part in parts:
         for word in part.uses:
             users[word].append(part)
-    pending = [*first, *(part for name in names for part in users.get(name, ()))]
+    pending = [*first, *(part for name in users.keys() & names for part in users[name])]
     found: dict[Part, None] = {}
     while pending:
         found[part := pending.pop()] = None

@@ -8,7 +8,7 @@ from msgspec import Struct, field
 
 from rules.core import roles
 from rules.core.roles import is_test_module
-from rules.facts.lanes import Lane, all_lanes, ci_lanes
+from rules.facts.lanes import Lane, all_lanes, ci_lanes, lanes_spelling
 from rules.legacy.launch.trees import files_of, root_of
 from rules.legacy.suites.leads import is_unread, may_lead_to, points_at
 from rules.legacy.suites.pytest_selection import PytestSelection
@@ -99,7 +99,9 @@ class Coverage:
 
     @cached_property
     def _declared(self) -> list[Lane]:
-        return sorted(ci_lanes(self.project), key=_remoteness)
+        """Those that do not spell out `pytest` themselves."""
+        plain = set(lanes_spelling(self.project, "pytest"))
+        return sorted((lane for lane in ci_lanes(self.project) if lane not in plain), key=_remoteness)
 
     @cached_property
     def _scripts(self) -> list[Lane]:
@@ -108,11 +110,14 @@ class Coverage:
 
     @cached_property
     def _unseen(self) -> list[Lane]:
-        return unseen_scripts(self.project, [*self._declared, *self._scripts], self.project.derived(script_files))
+        return unseen_scripts(
+            self.project, [*ci_lanes(self.project), *self._scripts], self.project.derived(script_files)
+        )
 
     @property
     def lanes(self) -> Iterator[Lane]:
         """Those likeliest to run tests come first."""
+        yield from lanes_spelling(self.project, "pytest")
         yield from self._declared
         yield from self._scripts
         yield from self._unseen
