@@ -63,6 +63,7 @@ class JudgedLaunch(Struct, frozen=True, dict=True):
                 or outer.children != [head]
                 or outer.place != head.place
                 or outer.detached
+                or head.loss
             ):
                 break
             head = outer

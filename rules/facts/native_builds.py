@@ -4,6 +4,7 @@ import json
 import posixpath
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 
 from msgspec import Struct
 
@@ -15,8 +16,9 @@ from rules.model.native.cmake.configuring import Configured, Defines, configure
 from rules.model.native.cmake.reader import LIST_FILE
 from rules.model.world.context import Context
 from rules.model.world.flags import flags_anywhere
+from rules.model.world.texts import Text
 from rules.model.world.tree import Kind, Node
-from rules.repo.project import Project
+from rules.repo.project import Project, repository_path
 
 _OTHER_MODES = ("--build", "--install", "-E", "-P", "--version", "--help", "--workflow")
 _VALUED = ("-S", "-B", "-G", "-C", "--preset", "--toolchain", "--install-prefix")
@@ -32,6 +34,8 @@ class Configuration(Struct, frozen=True):
     root: str | None
     """None where the project or the settings are unknown."""
     defines: Defines = ()
+    folder: str | None = None
+    """Where it builds, if that is known to lie in the repository."""
 
     def result(self, *, has_toolkit: bool = True) -> Configured | None:
         found = (
@@ -56,7 +60,7 @@ def configurations_of(lane: Lane) -> Iterator[Configuration]:
 
 def _configuration(lane: Lane, node: Node) -> Configuration:
     settings, words = dict[str, str](), []
-    for before, word in zip(node.argv, node.argv[1:], strict=False):
+    for before, word in pairwise(node.argv):
         if word.data.startswith("-D") or before.data == "-D":
             define = _DEFINE.fullmatch(word.data.removeprefix("-D"))
             settings |= {define[1]: define[2]} if define else {}
@@ -69,17 +73,13 @@ def _configuration(lane: Lane, node: Node) -> Configuration:
         return Configuration(lane, node, None)
     preset = flags.get("--preset")
     inherited = _preset(lane.project, root, preset.data) if preset else {}
-    if (
-        inherited is None
-        or any(word.data.startswith(HOLE) and word is not source for word in operands)
-        or any(
-            word.data == HOLE and before.data not in _VALUED
-            for before, word in zip(node.argv, node.argv[1:], strict=False)
-        )
+    if inherited is None or any(
+        word.data == HOLE and before.data not in _VALUED for before, word in pairwise(node.argv)
     ):
         return Configuration(lane, node, None)
     from_environment = {name: node.env[name].data for name in ("CMAKE_BUILD_TYPE",) if name in node.env}
-    return Configuration(lane, node, root, tuple((from_environment | inherited | settings).items()))
+    folder = None if preset else repository_path((flags.get("-B") or Text(".")).data, node.cwd)
+    return Configuration(lane, node, root, tuple((from_environment | inherited | settings).items()), folder)
 
 
 def _preset(project: Project, root: str, name: str) -> dict[str, str] | None:

@@ -17,7 +17,7 @@ from rules.facts.view import View
 from rules.model.native.c.distances import blind_to_nan
 from rules.model.native.c.early_returns import early_return
 from rules.model.native.c.expressions import weakest_operator
-from rules.model.native.c.frameworks import GOOGLE_TEST, Case
+from rules.model.native.c.frameworks import GOOGLE_TEST, MAY_CHECK, Case
 from rules.model.native.c.playing import NEAR, play
 from rules.model.native.c.program import MAY_COMPARE, CProgram
 from rules.model.native.cmake.reader import build_around
@@ -29,6 +29,7 @@ from rules.syntax.c_tokens import SOURCE_SUFFIXES, Tokens
 
 _MAY_LEAVE = regex(r"\breturn;|^\s*(?!GTEST_|SKIP\()[A-Z_]*(SKIP|REQUIRE_(GPU|CUDA|HIP|DEVICE))\w*\(", re.M)
 _ASSERTS = regex(r"^[^/\n]*(?<![\w.])assert *\(", re.M)
+_CALLS_PREDICATE = regex(r"(?i)\bbool\s+\w*(check|verif|valid|compar|test)\w*\(")
 _HAS_MAIN = regex(r"\bmain\s*\(")
 _GPU_SOURCES = (".cu", ".hip", ".cuh")
 _GPU_HEADER = regex(r"cuda|hip[/_]|cublas|cutlass|thrust/|rocblas|[nr]ccl|sycl")
@@ -114,6 +115,16 @@ def _has_gpu_code(project: Project, program: CProgram, path: str) -> bool:
     build = build_around(project, path)
     linked = (source for name in binaries_of(project, path) for source in build.sources_of(name)) if build else ()
     return any(source.endswith(_GPU_SOURCES) for source in linked)
+
+
+def dropped_verdicts(view: View) -> Iterator[Spot]:
+    """In a test that has no other way to fail on its results."""
+    for path, program in _tests_with(view, _CALLS_PREDICATE):
+        for entry in (*program.definitions("main")[:1], *(case.definition for case in program.cases_in(path))):
+            run = play(program, entry, NEAR)
+            for call in run.dropped[-1:] if not (run.verdicts or run.cut_short) else ():
+                if MAY_CHECK.search(call[0].text) or call[0].text.lower().startswith("test"):
+                    yield Spot(place_of(call), program.function_at(place_of(call)), call[0].text)
 
 
 def compiled_out_checks(view: View) -> Iterator[CompiledOut]:

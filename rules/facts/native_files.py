@@ -1,6 +1,11 @@
 """Cheap signs that a change bears on native tests or their build. Most do not, and then none of that is loaded."""
 
+import re
+from collections.abc import Iterable
+
 from rules.core import roles
+from rules.core.regex import regex
+from rules.facts.lanes import lanes_in
 from rules.facts.view import View
 from rules.model.native.toolkits import MAY_GO_WITHOUT
 from rules.repo.project import Project
@@ -8,6 +13,9 @@ from rules.syntax.c_tokens import SOURCE_SUFFIXES
 
 _CMAKE_FILES = ("CMakeLists.txt", ".cmake")
 _BUILD_FILES = (*_CMAKE_FILES, "Makefile", "makefile", ".mk")
+_BUILD_TYPE = regex(r"(?:BUILD_TYPE|-DNDEBUG).*")
+_TEST_SWITCH = regex(r"(?i)enable_testing|include *\( *CTest|(?:option|if) *\(.{0,80}test.*")
+_MAY_HIDE_STATUS = regex(r"(PASS|SKIP)_REGULAR_EXPRESSION|SKIP_RETURN_CODE +1\b|sh -c ")
 _AT_THE_ROOT = ("CMakeLists.txt", "Makefile", "GNUmakefile")
 
 
@@ -15,22 +23,31 @@ def has_native_tests(view: View) -> bool:
     return any(view.harness_files(*SOURCE_SUFFIXES))
 
 
+def _edits_lines(view: View, paths: Iterable[str], kind: re.Pattern[str]) -> bool:
+    """Without a base, whether there are any lines of the kind."""
+
+    def lines(project: Project | None, path: str) -> list[str]:
+        return kind.findall(project.text(path, needed=False) or "") if project else []
+
+    return any(lines(view.project, path) != lines(view.base, path) for path in paths)
+
+
 def changes_build_type(view: View) -> bool:
-    """Without a base, whether a file in focus sets one."""
-
-    def settings(project: Project, path: str) -> list[str]:
-        text = project.text(path, needed=False) or ""
-        lines = text.split("\n") if "BUILD_TYPE" in text or "-DNDEBUG" in text else []
-        return [line.strip() for line in lines if "BUILD_TYPE" in line or "-DNDEBUG" in line]
-
     paths = (path for path in view.files if roles.is_ci(path) or path.endswith((*_BUILD_FILES, ".sh")))
-    found = ((path, now) for path in paths if (now := settings(view.project, path)))
-    return any(view.base is None or settings(view.base, path) != now for path, now in found)
+    return _edits_lines(view, paths, _BUILD_TYPE)
 
 
-def with_pass_patterns(view: View) -> list[str]:
+def switches_tests(view: View) -> bool:
+    return _edits_lines(view, (path for path in view.files if path.endswith(_CMAKE_FILES)), _TEST_SWITCH)
+
+
+def may_run_nothing(view: View) -> bool:
+    return switches_tests(view) or any(lane.mentions("ctest", "make ") for lane in lanes_in(view))
+
+
+def lists_with_verdicts(view: View) -> list[str]:
     lists = (path for path in view.files if path.endswith(_CMAKE_FILES) and view.project.options.covers(path))
-    return [path for path in lists if "PASS_REGULAR_EXPRESSION" in (view.project.text(path, needed=False) or "")]
+    return [path for path in lists if _MAY_HIDE_STATUS.search(view.project.text(path, needed=False) or "")]
 
 
 def may_go_without_toolkit(project: Project, path: str) -> bool:

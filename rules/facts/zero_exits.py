@@ -20,7 +20,8 @@ _EXITS = ("pytest.exit", "sys.exit", "os._exit", "exit")
 _TROUBLE = regex(r"\bhang|\bhung|timed? ?out|fail|error|crash|deadlock|abort", re.I)
 _FAILURES = regex(r"Timeout|AssertionError|CalledProcessError|ProcessRaisedException|ProcessExitedException")
 _LAST_HOOKS = ("pytest_sessionfinish", "pytest_unconfigure")
-_RUNS_GOOGLE_TESTS = regex(r"^[ \t]*(?:\(void\) *|(?:(?:const )?(?:int|auto) +)?(\w+) *= *)?RUN_ALL_TESTS\(\);", re.M)
+_UNUSED = r"^[ \t]*(?:\(void\) *|(?:(?:const )?(?:int|auto) +)?(\w+) *= *)?"
+_SESSION = regex(r"\b(Catch::Session|doctest::Context)\b(?: +(\w+))?")
 
 
 class ZeroExit(Struct, frozen=True):
@@ -78,14 +79,16 @@ def _overrides_failures(source: Source, node: ast.AST) -> bool:
     return all(re.search(r"(exitstatus|testsfailed) *(== *1\b|!= *0)|TESTS_FAILED", test) for test in tests)
 
 
-def dropped_google_results(view: View) -> Iterator[tuple[Place, Place]]:
-    """Each `RUN_ALL_TESTS()` whose result nothing uses, with the rest of its function."""
+def dropped_suite_results(view: View) -> Iterator[tuple[str, Place, Place]]:
+    """Each call that runs a C++ framework's tests and whose result nothing uses, with the rest of its function."""
     for path in view.harness_files(*SOURCE_SUFFIXES):
         text = view.project.text(path, needed=False) or ""
-        for run in _RUNS_GOOGLE_TESTS.finditer(text) if "RUN_ALL_TESTS" in text else ():
+        session = _SESSION.search(text) if "Catch::" in text or "doctest::" in text else None
+        name = f"{session[2] or f'{session[1]}()'}.run" if session else "RUN_ALL_TESTS"
+        for run in re.finditer(rf"{_UNUSED}{re.escape(name)}\([^;\n]*\);", text, re.M) if name in text else ():
             is_result = text[: run.start()].rstrip().endswith(("=", "return", "(", "?", ":"))
             rest = text[run.end() :].partition("\n}")[0]
             asks_again = re.search(r"Failed\(|Passed\(|failed_test", rest)
             if not (is_result or asks_again or (run[1] and re.search(rf"(?<!\(void\))\b{run[1]}\b", rest))):
                 line = text.count("\n", 0, run.end()) + 1
-                yield Place.at(path, line), Place(path, line, line + rest.count("\n"))
+                yield name, Place.at(path, line), Place(path, line, line + rest.count("\n"))

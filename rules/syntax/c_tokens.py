@@ -49,6 +49,8 @@ class Definition(Struct, frozen=True):
     name: Token
     parameters: list[Tokens]
     body: Tokens
+    result: str = ""
+    """The last word of its type."""
 
 
 class Unit(Struct):
@@ -166,7 +168,8 @@ def _braced(head: Tokens, body: Tokens, unit: Unit) -> None:
         _enumerators(body, unit.constants)
     elif lists:
         at = lists[0]
-        unit.functions.append(Definition(head[at - 1], split(head[at + 1 : closing(head, at)]), body))
+        parameters = split(head[at + 1 : closing(head, at)])
+        unit.functions.append(Definition(head[at - 1], parameters, body, words[at - 2] if at > 1 else ""))
     elif "=" not in words or "template" in words:
         _declarations(body, unit)
 

@@ -241,7 +241,7 @@ limit over them. Past it, a slow run is killed as a whole: no cap names the test
 no result, and a report that is written at the end is lost.
 
 The rule plays each lane with every launch running to its cap: through scripts, Python drivers, list entries, retries
-and test cases. A Python loop that polls until a deadline has that deadline as its cap.
+and test cases. A Python or shell loop that polls until a deadline has that deadline as its cap.
 It reports a change that takes the sum past the limit or further past it, by raising the sum or by
 lowering the limit. Where a compile with no cap shares the limit, it reports from 80% (`compile_share`).
 

@@ -11,6 +11,7 @@ from rules.core.prose import code, counted, listed
 from rules.core.traces import trace_text
 from rules.facts.false_verdict import Judge, Topic, Verdict
 from rules.facts.false_verdicts import false_verdicts
+from rules.facts.native_files import may_run_nothing
 from rules.facts.view import View
 
 _JUDGES = {
@@ -30,6 +31,14 @@ _ADVICE = {
     Topic.NO_CASE: "Should an empty run fail?",
     Topic.MISMATCH: "Have it exit non-zero then, or check its output.",
 }
+
+
+def check(view: View) -> Iterator[Defect | Undecided]:
+    yield from at_each(sites, judge)(view)
+    if may_run_nothing(view):
+        from rules.checks.verdicts.empty_runs import runs_of_nothing
+
+        yield from runs_of_nothing(view)
 
 
 def sites(view: View) -> Iterator[list[Verdict]]:
@@ -147,7 +156,10 @@ RULE = Rule(
         "module whose tests can all skip, `ctest` or Google Benchmark with a filter that matches nothing, "
         "`compute-sanitizer` or "
         "`valgrind` without `--error-exitcode`, and nccl-tests or rccl-tests under `-c 0` or `-D`, or in "
-        "`hypercube_perf`.\n\n"
+        "`hypercube_perf`;\n"
+        "- a runner that finds nothing to do (high): `ctest` in the source folder, with the tests configured out, or "
+        "without `enable_testing()` at the top; `make` with a test target that a folder of its name makes "
+        "up to date.\n\n"
         "Check the output as well, set `SKIP_REGULAR_EXPRESSION`, or make the program exit with a skip code that its "
         "runner knows. `skip_patterns` in the configuration adds the project's own skip messages."
     ),
@@ -172,5 +184,5 @@ RULE = Rule(
             )
         }
     ),
-    check=at_each(sites, judge),
+    check=check,
 )

@@ -8,12 +8,13 @@ from rules.checks.verdicts.lost_statuses.in_gates import judge_gate
 from rules.checks.verdicts.lost_statuses.in_python import dropped_in_python
 from rules.core.finding import Defect, Severity, Undecided
 from rules.core.marks import Gap
+from rules.core.prose import code
 from rules.facts.failures import LostFailure, early_ends, launches_to_try, lost_failure, unfollowed
 from rules.facts.gates import gates_in
-from rules.facts.native_files import with_pass_patterns
+from rules.facts.native_files import lists_with_verdicts
 from rules.facts.scenes import left_unplayed
 from rules.facts.view import View
-from rules.facts.zero_exits import dropped_google_results, zero_exits
+from rules.facts.zero_exits import dropped_suite_results, zero_exits
 
 
 def check(view: View) -> Iterator[Defect | Undecided]:
@@ -35,10 +36,10 @@ def check(view: View) -> Iterator[Defect | Undecided]:
         yield Undecided(reason=gap.reason, gaps=(gap,), places=(gap.place,))
     yield from at_each(gates_in, judge_gate)(view)
     yield from _by_their_own_hand(view)
-    if lists := with_pass_patterns(view):
-        from rules.checks.verdicts.lost_statuses.in_ctest import hidden_by_patterns
+    if lists := lists_with_verdicts(view):
+        from rules.checks.verdicts.lost_statuses.in_ctest import lost_in_ctest
 
-        yield from hidden_by_patterns(view, lists)
+        yield from lost_in_ctest(view, lists)
 
 
 def judge(failure: LostFailure, view: View) -> in_shell.Lost | Defect | Undecided | None:
@@ -65,13 +66,13 @@ def _by_their_own_hand(view: View) -> Iterator[Defect]:
             gist="the harness exits 0 after a failure",
             fix=ending.fix,
         )
-    for place, rest in dropped_google_results(view):
+    for name, place, rest in dropped_suite_results(view):
         yield Defect(
             place=place,
             symbol="main",
-            subject="RUN_ALL_TESTS",
-            message="The result of `RUN_ALL_TESTS()` never reaches the exit status, so the program exits 0 when tests "
-            "fail. Return it from `main`.",
+            subject=name,
+            message=f"The result of {code(f'{name}()')} never reaches the exit status, so the program exits 0 when "
+            "tests fail. Return it from `main`.",
             gist="failed tests do not change the exit status",
             blame=(rest,),
         )
@@ -106,9 +107,11 @@ RULE = Rule(
         - a GitHub gate job that passes when its test jobs failed, were cancelled or were not allowed to run;
         - an unchecked `subprocess.run`, `Process.exitcode` or `pytest.main`, or a result that a Python driver keeps
           and leaves out of its exit status;
-        - a harness that exits 0 after a hang, and a dropped `RUN_ALL_TESTS()`;
+        - a harness that exits 0 after a hang, and a dropped result of `RUN_ALL_TESTS()`, Catch2 or doctest;
+        - `docker compose up` without `--exit-code-from`;
         - CTest's `PASS_REGULAR_EXPRESSION`, where the program can fail after it has printed the line: by a later
-          check, by another GoogleTest case, or by a sanitizer that a lane builds with.
+          check, by another GoogleTest case, or by a sanitizer that a lane builds with. Likewise a skip pattern that a
+          failing GoogleTest program also prints, and `SKIP_RETURN_CODE 1`.
 
         A test is a test runner, a program named as a test, a script among the tests that asserts, or one of the
         repository's compiled programs that a step named for tests starts.

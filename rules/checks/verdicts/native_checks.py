@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from rules.core.finding import Defect, Severity, Undecided
 from rules.core.prose import code, counted
 from rules.core.traces import trace_text
-from rules.facts.native_checks import compiled_out_checks, nan_blind_checks
+from rules.facts.native_checks import compiled_out_checks, dropped_verdicts, nan_blind_checks
 from rules.facts.view import View
 
 
@@ -22,6 +22,16 @@ def vacuous_native_checks(view: View) -> Iterator[Defect | Undecided]:
             message=f"{code(spot.text)} {slip}, so a result that is NaN passes the test. "
             "Fail on `std::isnan` of the difference too, or test that it is within the bound.",
             gist="a NaN result passes the comparison",
+        )
+    for spot in dropped_verdicts(view):
+        yield Defect(
+            place=spot.place,
+            symbol=spot.symbol,
+            subject=f"result of {spot.text}",
+            kind="dropped verdict",
+            message=f"{code(spot.text)} returns whether the result is right, and nothing takes the answer, so the test "
+            "passes either way. Fail on it?",
+            gist=f"the verdict of {code(spot.text)} is dropped",
         )
     for found in compiled_out_checks(view):
         first, subject = found.asserts[0], "assert under NDEBUG"

@@ -10,7 +10,7 @@ from rules.core.finding import Defect, Severity
 from rules.core.regex import regex
 from rules.facts.view import View
 from rules.legacy.devices.residence import harness_and_examples
-from rules.legacy.devices.startup import Search, Trail, steps_of
+from rules.legacy.devices.startup import Search, Step, Trail, steps_of
 from rules.legacy.libraries import VISIBILITY_VARIABLE, Trait, last_names
 from rules.legacy.python.flow import (
     callers,
@@ -24,6 +24,7 @@ from rules.legacy.python.flow import (
     spelling,
 )
 from rules.legacy.python.module import Module, argument, dotted, last_name, load
+from rules.legacy.suites.fixtures import requested
 from rules.syntax.python.source import FUNCTIONS, Function
 
 _WORD = "_VISIBLE_DEVICES"
@@ -130,7 +131,18 @@ def _start_before(module: Module, node: ast.AST, search: Search, depth: int = 0)
     if (calls := callers(module, frame)[:4]) and not _is_a_worker(module, frame):
         trails = (_start_before(module, call, search, depth + 1) for call in calls if depth < _MAX_CALLERS)
         return next(filter(None, trails), ())
-    return search.in_frame(module, module.source.tree)
+    fixtures = (each for name in _requested(module, frame) if (each := module.fixture(name, frame)) and each.function)
+    trails = (search.among(each.module, _set_up_of(each.module, each.node)) for each in fixtures)
+    return next(filter(None, trails), ()) or search.in_frame(module, module.source.tree)
+
+
+def _requested(module: Module, function: Function) -> list[str]:
+    return requested(function) if function.name.startswith("test") or module.fixture_decorator(function) else []
+
+
+def _set_up_of(module: Module, fixture: ast.AST) -> list[Step]:
+    pauses = run_by(module.source, fixture, ast.Yield)
+    return [step for step in steps_of(module, fixture) if not pauses or end_of(step) <= end_of(pauses[0])]
 
 
 def _is_a_worker(module: Module, function: Function) -> bool:
@@ -194,7 +206,8 @@ RULE = Rule(
     severity=Severity.MEDIUM,
     summary="`*_VISIBLE_DEVICES` is set after the GPU runtime has started.",
     explanation="CUDA and ROCm read these variables once, when they start. `is_available`, `current_device`, a "
-    "device's properties and a tensor on a device all start them, also in a module that is imported on the way or "
+    "device's properties and a tensor on a device all start them, also in a fixture that the test asks for, "
+    "in a module that is imported on the way or "
     "in a `conftest.py` above. A later setting is ignored, so workers that should each have a card all land on the "
     "first.\n\nSet the variable before those calls and imports, at the top of the outermost `conftest.py`.",
     stays_quiet="A setting for a child process; a bare `import torch` and `device_count()`, which start nothing; "

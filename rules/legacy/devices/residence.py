@@ -43,7 +43,7 @@ def _given_from_afar(module: Module, node: ast.AST) -> list[tuple[Module, ast.ex
         options = [c for c in calls_with(module, ["add_argument"]) if flag in (getattr(a, "value", "") for a in c.args)]
         return [(module, default) for option in options if (default := argument(option, None, "default"))]
     if isinstance(node, ast.Name) and (bindings := module.scopes.reaching(node)):
-        user = module.source.function_of(node)
+        user = module.source.function_of(bindings[0].node)
         if bindings[0].how is How.PARAMETER and user and (user.name.startswith("test") or user.decorator_list):
             found = module.fixture(node.id, user)
         elif bindings[0].how is How.DEFINED or (bindings[0].imported and not bindings[0].imported.startswith(_OUTSIDE)):
@@ -56,7 +56,7 @@ def _given_from_afar(module: Module, node: ast.AST) -> list[tuple[Module, ast.ex
     return [(found.module, result.value) for result in results if result.value]
 
 
-def _parts(module: Module, node: ast.expr, hops: int = 0) -> Iterator[tuple[Module, ast.AST]]:
+def parts_of(module: Module, node: ast.expr, hops: int = 0) -> Iterator[tuple[Module, ast.AST]]:
     """All that a value was computed from, nearest first."""
     near = []
     for part in ingredients(module, node):
@@ -64,14 +64,14 @@ def _parts(module: Module, node: ast.expr, hops: int = 0) -> Iterator[tuple[Modu
         yield module, part
     afar = (given for part in near[:_MAX_PARTS] for given in _given_from_afar(module, part))
     for holder, value in islice(afar, _MAX_GIVEN if hops < _MAX_HOPS else 0):
-        yield from _parts(holder, value, hops + 1)
+        yield from parts_of(holder, value, hops + 1)
 
 
 def names_gpu(module: Module, device: ast.expr) -> bool:
     """Whether an expression that stands for a device means a GPU, on a machine that has one."""
     return last_name(device).lower() in _INDICES or any(
         is_gpu_name(part) or (isinstance(part, ast.Call) and last_name(part) in _CURRENT_DEVICE)
-        for _, part in _parts(module, device)
+        for _, part in parts_of(module, device)
     )
 
 
@@ -101,7 +101,7 @@ def brings_back(module: Module, call: ast.Call) -> bool:
 
 def on_gpu(module: Module, node: ast.expr) -> bool:
     """Whether the value was computed from something on a GPU, and not brought back."""
-    calls = ((holder, part) for holder, part in _parts(module, node) if isinstance(part, ast.Call))
+    calls = ((holder, part) for holder, part in parts_of(module, node) if isinstance(part, ast.Call))
     for position, (holder, part) in enumerate(calls):
         if brings_back(holder, part):
             return False

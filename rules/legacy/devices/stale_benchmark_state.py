@@ -12,7 +12,7 @@ from rules.core.finding import Defect, Severity
 from rules.core.place import Place
 from rules.core.regex import regex
 from rules.facts.view import View
-from rules.legacy.devices.residence import puts_on_gpu
+from rules.legacy.devices.residence import parts_of, puts_on_gpu
 from rules.legacy.devices.timers import (
     TIMER_WORDS,
     body_of,
@@ -162,6 +162,12 @@ def _makers(module: Module, target: ast.expr) -> list[ast.Call]:
     return [call for call in made if module.qualified(call).startswith(("torch.", "cupy."))]
 
 
+def _made_afar(module: Module, target: ast.expr) -> list[ast.Call]:
+    """By a fixture or a helper of the harness."""
+    calls = ((holder, part) for holder, part in parts_of(module, target) if isinstance(part, ast.Call))
+    return [call for holder, call in calls if holder.qualified(call).startswith(("torch.", "cupy."))]
+
+
 def _holds_values(module: Module, target: ast.expr) -> bool:
     """Zeros stay zeros, and nobody expects anything of an empty buffer."""
     fills = [
@@ -173,7 +179,7 @@ def _holds_values(module: Module, target: ast.expr) -> bool:
     ]
     if fills:
         return not re.search(r"zero_\(|fill_?\(0\.?0?\)", module.source.segment(fills[-1]))
-    if not (makers := _makers(module, target)):
+    if not (makers := _makers(module, target) or _made_afar(module, target)):
         return False
     filler = argument(makers[0], 1, "fill_value") if last_name(makers[0]) in ("full", "full_like") else None
     return last_name(makers[0]) not in _NO_VALUES and getattr(filler, "value", None) != 0

@@ -8,6 +8,7 @@ from rules.checks.rule import Example, Rule
 from rules.core import prose
 from rules.core.finding import Defect, Edit, Severity, Undecided
 from rules.core.regex import regex
+from rules.facts.native_files import has_native_tests
 from rules.facts.view import View
 from rules.legacy.devices.queueing import Work, steps_of, work_handed_to, work_of
 from rules.legacy.devices.timers import (
@@ -75,10 +76,16 @@ def _measures_the_host(module: Module, interval: Interval, steps: list[ast.expr]
 
 
 def check(view: View) -> Iterator[Defect | Undecided]:
+    if has_native_tests(view):
+        from rules.checks.devices.native_timings import native_timings
+
+        yield from native_timings(view)
     project, paths = view.project, list(view.harness_files(".py"))
     users = modules_with(project, paths, "import") if view.base is not None else ()
     paths += [helper.module.path for user in users for helper, _, _ in handed_to_helpers(user)]
-    return each_judged(modules_with(project, filter(project.is_harness, dict.fromkeys(paths)), *TIMER_WORDS), _timings)
+    yield from each_judged(
+        modules_with(project, filter(project.is_harness, dict.fromkeys(paths)), *TIMER_WORDS), _timings
+    )
 
 
 def _timings(module: Module) -> Iterator[Defect | Undecided]:
@@ -183,7 +190,8 @@ RULE = Rule(
     summary="A host clock around asynchronous GPU work, with nothing that waits.",
     explanation="torch, Triton, CuPy and JAX return as soon as a kernel is queued. A host clock or `timeit` around "
     "such calls measures the queueing, so the result looks fast and hardly grows with the work. The rule follows "
-    "helpers, lambdas and models on a GPU, and the function that pytest-benchmark is given.\n\n"
+    "helpers, lambdas and models on a GPU, and the function that pytest-benchmark is given. In CUDA and HIP it reads "
+    "the launches between two readings of a clock in one function.\n\n"
     "Wait for the device before reading the clock, or time with events.",
     stays_quiet="`synchronize`, `.item()`, `.cpu()`, `block_until_ready`, a barrier, events and `do_bench`; calls "
     "that are not known to be asynchronous, or that may wait, as `torch.linalg.inv`, a copy from the host and any "

@@ -133,7 +133,8 @@ RULE = Rule(
     "- a commented-out assertion on a result that nothing else checks, or one that the change comments out;\n"
     "- `diff > tol` as the test for a mismatch, which NaN passes (medium). In C, CUDA and HIP the test is "
     "played with each distance between two results too large, and then NaN, which `std::max` and `fmax` drop too;\n"
-    "- a C, CUDA or HIP program that checks with `assert` alone, where every build in CI defines `NDEBUG`.\n\n"
+    "- a C, CUDA or HIP program that checks with `assert` alone, where every build in CI defines `NDEBUG`, or "
+    "that drops the answer of its only check.\n\n"
     "Assert the comparison, or use one that raises, such as `torch.testing.assert_close`.",
     stays_quiet="Functions that raise; statements inside `pytest.raises`; diagnostics printed beside a real check; "
     "a PASS or FAIL line that whatever launches the script looks for; "

@@ -12,7 +12,7 @@ from itertools import islice, takewhile
 
 from rules.core.regex import Sign, regex
 from rules.model.python.finder import find_module
-from rules.model.runners import bazel
+from rules.model.runners import bazel, compose
 from rules.repo.project import Project
 from rules.syntax.yaml_nodes import Yaml
 
@@ -33,6 +33,7 @@ _FOLLOWED: tuple[str, ...] = (
 _FOLLOWED += ("pixi.toml", bazel.SETTINGS)
 _TOOL_FILES = {"make": ("Makefile", "GNUmakefile", "makefile"), "tox": ("tox.ini",), "nox": ("noxfile.py",)}
 _TOOL_FILES |= {"pixi": ("pixi.toml",), "bazel": (bazel.SETTINGS,), "bazelisk": (bazel.SETTINGS,)}
+_TOOL_FILES |= dict.fromkeys(("compose", "docker-compose"), compose.FILES)
 _NAME = regex(r"([\w.+/-]+)([$*]?)")
 _COMMENT_LINE = regex(r"^[ \t]*#.*", re.MULTILINE)
 _IMPORT = regex(r"^[ \t]*(?:import +([\w.]+)|from +([\w.]+) +import +(\([^)]{0,2000}|.*))", re.MULTILINE)

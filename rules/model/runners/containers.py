@@ -9,14 +9,15 @@ from msgspec.structs import replace
 
 from rules.core.place import Place
 from rules.core.values import HOLE
+from rules.model.runners import compose
 from rules.model.runners.images import Image, image_of
 from rules.model.runners.launching import run_below
 from rules.model.world.context import Context
 from rules.model.world.flags import Flags, assignments, flag_set, flags_anywhere, split_flags
 from rules.model.world.outcome import Outcome
 from rules.model.world.programs import unknown_program
-from rules.model.world.texts import UNKNOWN, Text
-from rules.model.world.tree import Node
+from rules.model.world.texts import PASSED, UNKNOWN, Text
+from rules.model.world.tree import Loss, Node
 
 _SWITCHES = flag_set("""
     --rm --init --privileged --interactive --tty --detach --read-only --no-healthcheck --oom-kill-disable --quiet
@@ -39,8 +40,8 @@ class _Build(Context, frozen=True, kw_only=True):
 def docker(node: Node, context: Context) -> Outcome:
     words = node.argv[2:] if len(node.argv) > 1 and node.argv[1].data in ("container", "buildx") else node.argv[1:]
     verb = words[0].data if words else ""
-    if verb == "compose" and any(word.data in ("run", "up", "exec") for word in words):
-        node.opaque = "what the services run is not read"
+    if verb == "compose" or node.name == "docker-compose":
+        return _compose(node, words[verb == "compose" :], context)
     if verb == "build":
         _note_build(words[1:], context)
     if verb not in ("run", "exec", "create"):
@@ -70,6 +71,19 @@ def docker(node: Node, context: Context) -> Outcome:
         node.opaque = "the image's own command is unknown"
     outcome = run_below(node, command, inner)
     return unknown_program(node, context) if node.detached else outcome
+
+
+def _compose(node: Node, words: Sequence[Text], context: Context) -> Outcome:
+    if (found := compose.as_docker_run(words, context)) is None:
+        if any(word.data in ("run", "up", "exec") for word in words):
+            node.opaque = "what the services run is not read"
+        return unknown_program(node, context)
+    outcome = run_below(node, [Text("docker"), *found[0]], context)
+    if found[1]:
+        return outcome
+    for child in node.children:
+        child.loss = Loss("compose-up", node.place)
+    return replace(outcome, status=PASSED)
 
 
 def may_pass_more(node: Node) -> bool:

@@ -35,7 +35,7 @@ def _located(flags: Flags, context: Context) -> tuple[str | None, Context]:
     return context.locate(named.data) if named else makefile_in(context.project, context.cwd or ""), context
 
 
-def makefile_of(node: Node, context: Context, has_toolkit: bool) -> tuple[Makefile, list[str]] | None:
+def makefile_of(node: Node, context: Context, has_toolkit: bool | None) -> tuple[Makefile, list[str]] | None:
     """What the command reads on a machine with or without a GPU toolkit, and its goals."""
     flags, operands = _arguments(node.argv)
     path, context = _located(flags, context)

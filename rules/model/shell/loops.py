@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from rules.core.place import Place
 from rules.core.regex import regex
 from rules.core.values import HOLE, Value, merged
-from rules.model.shell import expansion
+from rules.model.shell import deadlines, expansion
 from rules.model.shell.record import Loop
 from rules.model.shell.state import Jumps, meet
 from rules.model.shell.text_tools import sequence
@@ -158,7 +158,7 @@ def _assigned(loop: sh.Statement) -> frozenset[str]:
 def while_(shell: "Shell", node: sh.While) -> None:
     first_run, jumps = len(shell.record.runs), Jumps(shell.context.play.fuel)
     reads = any(isinstance(part, sh.Simple) and part.program == "read" for part in sh.walk(node.condition))
-    lines = shell.state.stdin if reads else None
+    lines, around = shell.state.stdin if reads else None, shell.state.sink[-1]
     shell.state.status = PASSED
 
     def one_round() -> None:
@@ -169,6 +169,8 @@ def while_(shell: "Shell", node: sh.While) -> None:
     ):
         lines = None
         _repeat(shell, node, one_round, _rounds_counted(shell, node), jumps)
+        if shell.play.timed and not (reads or shell.rehearsing) and (wait := deadlines.wait_of(shell, node)):
+            around.children.append(wait)
     shell.state = meet([*jumps.breaks, shell.state])
     _note(shell, node.place, None if lines is None else tuple(line.word for line in lines), (), first_run)
 

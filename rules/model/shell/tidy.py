@@ -10,8 +10,8 @@ def tidy(group: Node) -> None:
             children.append(child)
             continue
         tidy(child)
-        is_plain = child.times is not None and child.times.data == 1 and not child.detached
-        if not child.children:
+        is_plain = child.times is not None and child.times.data == 1 and not (child.detached or child.limit)
+        if not child.children and not child.limit:
             continue
         if group.order is Order.SEQUENCE and children and _excludes(children[-1], child):
             children[-1].children += child.children

@@ -49,6 +49,7 @@ _WORDING = {
     "continue-on-error": ("{setting} lets it fail", "Should the failure count?"),
     "find-exec": ("`find` ignores the status of what `-exec ... \\;` runs", "Pipe the names to `xargs` instead?"),
     "ignored-by-make": ("the `-` before the recipe line tells make to ignore it", "Should the failure count?"),
+    "compose-up": ("`docker compose up` exits 0 however its containers end", "Add `--exit-code-from`."),
     "after-script": ("GitLab ignores the status of `after_script`", "Move it to `script`?"),
     "ignored-by-tox": ("tox is told to ignore it", "Should the failure count?"),
 }
@@ -96,7 +97,11 @@ class Lost(Struct, frozen=True):
 def as_lost(failure: LostFailure, loser: Loser, view: View) -> Lost | None:
     """None where the failure is not meant to count, or is judged in another way."""
     launch, cause = failure.launch, loser.loss.cause
-    if cause not in _WORDING or not _is_meant_to_count(failure, loser) or (failure.is_retried and cause != "bare-wait"):
+    if (
+        not has_wording(loser)
+        or not _is_meant_to_count(failure, loser)
+        or (failure.is_retried and cause != "bare-wait")
+    ):
         return None
     is_copied = cause == "pipe" and "tee" in tolerance.text_at(view.project, loser.loss.place)
     if failure.log_decides and not (is_copied or (failure.silence_passes and cause != "pipe")):
@@ -110,6 +115,10 @@ def as_lost(failure: LostFailure, loser: Loser, view: View) -> Lost | None:
         return None
     gaps = () if is_copied and failure.log_decides else failure.gaps
     return Lost(loser, failure.name, launch.node.place, lane, failure.log_decides, failure.silence_passes, gaps)
+
+
+def has_wording(loser: Loser) -> bool:
+    return loser.loss.cause in _WORDING
 
 
 def _is_meant_to_count(failure: LostFailure, loser: Loser) -> bool:

@@ -64,6 +64,8 @@ class Run(Struct):
     """The first expression that makes something else of a NaN."""
     verdicts: list[Verdict] = field(default_factory=list)
     printed: list[Printed] = field(default_factory=list)
+    dropped: list[Tokens] = field(default_factory=list)
+    """The calls of the harness's predicates whose answer nothing takes."""
 
     @property
     def judges_otherwise(self) -> bool:
@@ -402,6 +404,8 @@ class _Player:
             return known
         if function := self._program.own_function(name) if len(self._frames) < _MAX_DEPTH else None:
             result = self.enter(function, given)
+            if not is_used and function.result == "bool" and (result.roots or result.struck):
+                self.run.dropped.append(tokens)
             for parameter, argument in zip(function.parameters, arguments, strict=False):
                 if any(token.text in ("*", "&") for token in parameter) and parameter[0].text != "const":
                     self._forget(argument[-1:], Value())

@@ -89,9 +89,12 @@ class CProgram:
         """The files that define those of them that are macros."""
         return [token.path for name in names if name in self._macros for token in self._macros[name].body[:1]]
 
-    def cases_in(self, path: str) -> list[Case]:
+    def functions_in(self, path: str) -> list[Definition]:
         found = (each for group in self._definitions.values() for each in group if each.name.path == path)
-        return sorted(filter(None, map(case_of, found)), key=lambda case: case.definition.name.line)
+        return sorted(found, key=lambda each: each.name.line)
+
+    def cases_in(self, path: str) -> list[Case]:
+        return list(filter(None, map(case_of, self.functions_in(path))))
 
     def constant(self, name: str) -> int | None:
         for _ in range(8):

@@ -34,6 +34,8 @@ class Configured(Struct, frozen=True):
     searches: tuple[Place, ...]
     """Where it looks for a toolkit and goes on without one."""
     may_stop: frozenset[Place]
+    tests_on: bool
+    """The top folder may call `enable_testing`. CTest looks no further if it does not."""
 
 
 def configure(project: Project, root: str, defines: Defines, has_toolkit: bool) -> Configured:
@@ -42,7 +44,9 @@ def configure(project: Project, root: str, defines: Defines, has_toolkit: bool) 
     reader.enter(root)
     reader.build.cut_short = reader.fuel <= 0
     build_type = Value(reader.variables.get("CMAKE_BUILD_TYPE", HOLE), reader.build_type_set_at)
-    return Configured(reader.build, build_type, tuple(reader.flags), tuple(reader.searches), frozenset(reader.stops))
+    return Configured(
+        reader.build, build_type, tuple(reader.flags), tuple(reader.searches), frozenset(reader.stops), reader.tests_on
+    )
 
 
 class _Configurer(Reader):
@@ -54,12 +58,17 @@ class _Configurer(Reader):
         self.searches: list[Place] = []
         self.stops: set[Place] = set()
         self.build_type_set_at: tuple[Place, ...] = ()
-        self._has_toolkit = has_toolkit
+        self.tests_on = False
+        self._root, self._has_toolkit = root, has_toolkit
 
     def step(self, command: Command) -> Flow:
         name, first = command.name, [argument.text for argument in command.arguments[:2]]
         if name == "message" and first[:1] in (["FATAL_ERROR"], ["SEND_ERROR"]):
             self.stops.add(command.place)
+        if name == "include" and first[:1] == ["CTest"]:
+            self._on_option(command, ["BUILD_TESTING", "", "ON"])
+        is_switch = name == "enable_testing" or (name == "include" and first[:1] == ["CTest"])
+        self.tests_on |= is_switch and self._folder == self._root
         sets_flags = name in ("set", "string") and any(map(_FLAGS_VARIABLE.fullmatch, first))
         if not self.guesses and (sets_flags or _ADDS_FLAGS.fullmatch(name)):
             words = " ".join(expand(command.arguments, self.variables)).split()

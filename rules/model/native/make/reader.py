@@ -32,6 +32,8 @@ class MakeRule(Struct):
     prerequisites: list[str] = field(default_factory=list)
     recipe: list[RecipeLine] = field(default_factory=list)
     stem: str = ""
+    always_runs: bool = False
+    """It is written with two colons."""
 
 
 class Makefile:
@@ -57,6 +59,8 @@ class Makefile:
         self._patterns: list[MakeRule] = []
         self._open: list[MakeRule] = []
         self.files: list[str] = []
+        self.is_whole = True
+        """Every file that it includes was read."""
 
     @property
     def default_goal(self) -> str | None:
@@ -100,6 +104,7 @@ class Makefile:
                 self.variables[text.split()[1].rstrip(":=")] = body
             elif text and False not in states:
                 self._statement(text, line.place, certain=None not in states)
+            self.is_whole &= "$(eval" not in text
             self.searches += [line.place] if self._expander.searches > searches else []
             if "$(error " in text and False not in states:
                 self.may_stop.add(line.place)
@@ -139,10 +144,14 @@ class Makefile:
                 path = repository_path(name, self.folder)
                 if path and path in self._project and len(self.files) < _MAX_INCLUDES:
                     self.read(path)
+                else:
+                    self.is_whole = False
         elif word == "export":
             self.exported.update(rest.split())
         elif (colon := next((at for at, char in outside_references(text) if char == ":"), None)) is not None:
             self._rule(self.expand(text[:colon]).split(), text[colon:].lstrip(":").strip(), place)
+            for rule in self._open if text[colon:].startswith("::") else ():
+                rule.always_runs = True
 
     def _assign(self, name: str, operator: str, value: str, certain: bool) -> None:
         known = self.variables.get(name)

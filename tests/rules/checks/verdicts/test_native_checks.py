@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -268,3 +269,73 @@ def test_a_benchmark_filter_that_matches_nothing(pattern, more, count):
     base = job("build/copy_bench") | {"bench/copy_bench.cc": BENCHMARKS + more}
     report = review(job(f"build/copy_bench --benchmark_filter='{pattern}'"), base, "exit-code-only")
     assert len(report.findings) == count
+
+
+CHECKS = f"bool verify(const float *got) {{ {EACH} if (got[i] != 1) return false; return true; }}"
+
+
+@pytest.mark.parametrize(
+    ("body", "count"),
+    [("verify(got);\nreturn 0;", 1), ("return verify(got) ? 0 : 1;", 0), ("verify(got);\nreturn got[0] != 1;", 0)],
+    ids=range(3),
+)
+def test_the_answer_of_the_only_check(body, count):
+    assert len(review({PATH: program(body, CHECKS)}, None, "vacuous-check").findings) == count
+
+
+@pytest.mark.parametrize(
+    ("body", "count"),
+    [
+        ("Catch::Session session;\nint failed = session.run(argc, argv);\nreturn 0;", 1),
+        ("doctest::Context context(argc, argv);\ncontext.run();\nreturn 0;", 1),
+        ("int failed = Catch::Session().run(argc, argv);\nMPI_Finalize();\nreturn failed;", 0),
+    ],
+    ids=range(3),
+)
+def test_the_result_of_a_framework_s_session(body, count):
+    text = f"int main(int argc, char **argv) {{\n{body}\n}}\n"
+    assert len(review({PATH: text}, None, "lost-exit-status").findings) == count
+
+
+MIXED = """\
+#include <gtest/gtest.h>
+TEST(Scale, OnPeers) { GTEST_SKIP(); }
+TEST(Scale, Alone) { EXPECT_EQ(atoi(getenv("VALUE")), 1); }
+"""
+LINKS = "target_link_libraries(scale_test gtest_main gtest pthread)\n"
+
+
+@pytest.mark.parametrize(
+    ("setting", "is_lost"),
+    [("SKIP_REGULAR_EXPRESSION SKIPPED", True), ("SKIP_RETURN_CODE 1", True), ("SKIP_RETURN_CODE 77", False)],
+)
+def test_a_skip_property_is_reported_where_ctest_really_hides_a_failure(setting, is_lost, tmp_path):
+    need(Path("/usr/include/gtest").is_dir(), "GoogleTest")
+    source = {"tests/scale_test.cc": MIXED}
+    files = project("-B build", properties=f"{LINKS}set_tests_properties(scale PROPERTIES {setting})")
+    assert ctest_passes(tmp_path, files | source, "-B build", "9") == is_lost
+    assert len(review(files, project("-B build") | source, "lost-exit-status").findings) == is_lost
+
+
+@pytest.mark.parametrize(("rest", "count"), [("| tee log", 1), ("|| true", 1), ("| grep -q PASS", 0), ("> log", 0)])
+def test_a_shell_line_in_add_test(rest, count):
+    files = project("-B build", properties=f'add_test(NAME logged COMMAND sh -c "./scale_test {rest}")')
+    base = project("-B build") | {"tests/scale_test.cc": ENDS_DONE}
+    assert len(review(files, base, "lost-exit-status").findings) == count
+
+
+@pytest.mark.parametrize(
+    ("work", "count"),
+    [
+        ("for (int i = 0; i < 9; ++i) scale<<<grid, 256>>>(x);", 1),
+        ("hipLaunchKernelGGL(scale, dim3(1), dim3(1), 0, 0, x);\nHIP_CHECK(hipGetLastError());", 1),
+        ("scale<<<grid, 256>>>(x);\nCUDA_CHECK(cudaDeviceSynchronize());", 0),
+        ("scale<<<grid, 256>>>(x);\nfetch(x);", 0),
+        ("prepare(x);", 0),
+    ],
+    ids=range(5),
+)
+def test_a_host_clock_around_a_launch(work, count):
+    text = f"void run() {{\nauto a = Clock::now();\n{work}\nauto b = Clock::now();\nshow(b - a);\n}}\n"
+    assert len(review({"bench/scale.cu": text}, None, "unsynced-timing").findings) == count
+    assert not review({"bench/scale.cu": text.replace("auto b", "auto launched")}, None, "unsynced-timing").findings

@@ -60,3 +60,13 @@ def test_a_start_on_the_other_platform(variable, count):
     text = "import os, torch\nif IS_CUDA:\n    torch.cuda.current_device()\n"
     text += f"os.environ['{variable}_VISIBLE_DEVICES'] = '0'\n"
     assert len(review({"tests/conftest.py": text}, None, RULE).findings) == count
+
+
+@pytest.mark.parametrize(
+    ("set_up", "count"), [("yield torch.ones(1).cuda()", 1), ("yield 1\n    torch.ones(1).cuda()", 0)]
+)
+def test_a_fixture_starts_the_runtime_before_its_test(set_up, count):
+    base = {"tests/conftest.py": f"import pytest, torch\n@pytest.fixture\ndef warm():\n    {set_up}\n"}
+    test = "import torch\ndef test_a(warm, monkeypatch):\n    monkeypatch.setenv('CUDA_VISIBLE_DEVICES', '1')\n"
+    files = {"tests/test_a.py": f"{test}    assert torch.ones(1, device='cuda').item()\n"}
+    assert len(review(files, base, "late-device-env").findings) == count

@@ -2,6 +2,7 @@ from textwrap import indent
 
 import pytest
 
+from tests.repos import review
 from tests.snippets import judged, module
 
 RULE = "stale-benchmark-state"
@@ -71,3 +72,12 @@ def test_a_preamble_that_the_library_runs_for_each_call():
     library = "def clear_flags(x): ...\ndef gemm(x): ...\ndef linear(x):\n    clear_flags(x)\n    return gemm(x)\n"
     code = "from ops import gemm\n" + benchmark("gemm(x)  #!")
     assert judged(RULE, {"benchmarks/a.py": code}, {"ops.py": library})
+
+
+@pytest.mark.parametrize(("maker", "count"), [("randn", 1), ("zeros", 0)])
+def test_an_operand_that_a_fixture_makes(maker, count):
+    base = {
+        "tests/conftest.py": f"import pytest, torch\n@pytest.fixture\ndef x():\n    return torch.{maker}(8).cuda()\n"
+    }
+    files = {"tests/test_a.py": "def test_a(benchmark, x):\n    benchmark(lambda: x.mul_(2))\n"}
+    assert len(review(files, base, "stale-benchmark-state").findings) == count

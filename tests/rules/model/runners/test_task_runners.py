@@ -94,3 +94,52 @@ def test_a_status_that_a_pixi_task_loses():
 def test_a_remote_task_s_cap_counts_where_the_job_waits_for_it(options, found):
     report = review(job(f"gantry run {options} -- python train.py"), job("echo"), "timeout-inversion")
     assert places(report) == [f"{WORKFLOW}:7"] * found
+
+
+@pytest.mark.parametrize(
+    ("command", "found"),
+    [
+        ("kubectl -n ci wait --for=condition=Complete --timeout=1h30m job/tests", True),
+        ("gcloud run jobs execute tests --wait --task-timeout 45m", True),
+        ("gcloud builds submit --timeout=3600", True),
+        ("gcloud run jobs execute tests --task-timeout 45m", False),
+        ("kubectl wait --for=condition=ready --timeout=1h pod/a", False),
+    ],
+)
+def test_a_client_that_waits_for_the_work(command, found):
+    assert len(review(job(command), job("echo"), "timeout-inversion").findings) == found
+
+
+COMPOSE = """
+    services:
+      store:
+        image: redis
+      tests:
+        image: suite
+        volumes: [".:/src"]
+        working_dir: /src
+        environment: {DEPTH: "${LEVEL}", OUTER: null}
+        command: pytest -m "not slow" tests
+"""
+
+
+def test_compose_starts_a_service_as_its_file_says():
+    tree = tree_of("LEVEL=2 OUTER=a HIDDEN=b docker compose run --rm -e MORE=c tests", {"compose.yaml": COMPOSE})
+    (node,) = named(tree, "pytest")
+    assert [word.data for word in node.argv] == ["pytest", "-m", "not slow", "tests"]
+    assert {name: word.data for name, word in node.env.items()} == {"DEPTH": "2", "OUTER": "a", "MORE": "c"}
+
+
+@pytest.mark.parametrize(
+    ("command", "found"),
+    [
+        ("docker compose up --build tests", True),
+        ("docker-compose -f compose.yaml up tests", True),
+        ("docker compose up --exit-code-from tests", False),
+        ("docker compose up --abort-on-container-exit tests", False),
+        ("docker compose up -d store", False),
+        ("docker compose run tests", False),
+    ],
+)
+def test_compose_up_keeps_no_status_unless_told_to(command, found):
+    assert len(review(job(command), job("echo") | {"compose.yaml": COMPOSE}, "lost-exit-status").findings) == found
