@@ -10,8 +10,8 @@ from rules.core.place import Place
 from rules.core.prose import code
 from rules.core.values import HOLE
 from rules.facts.lanes import Lane, lanes_in
-from rules.facts.native_builds import Configuration, building_lanes, commands_of, configurations_of
-from rules.facts.native_files import switches_tests
+from rules.facts.native_builds import Configuration, building_lanes, commands_of, configurations_of, first_rows
+from rules.facts.native_files import bears_on_ctest, bears_on_make, switches_tests
 from rules.facts.view import View
 from rules.model.native.cmake.reader import build_around
 from rules.model.runners.ctest import ctest_flags
@@ -36,14 +36,13 @@ class EmptyRun(Struct, frozen=True):
 
 def empty_runs(view: View) -> Iterator[EmptyRun]:
     lanes = building_lanes(view.project, "ctest") if switches_tests(view) else lanes_in(view)
-    for lane in (lane for lane in lanes if lane.system != "script" and lane.mentions("ctest")):
+    for lane in first_rows(lanes, "ctest") if bears_on_ctest(view) else ():
         for run in _of_ctest(view, lane):
             # A row of a matrix that builds no tests may well share the step with those that do.
             sharing = (other for other in building_lanes(view.project, "ctest") if _runs_at(other, run.node.place))
             yield from [run] if all(any(_of_ctest(view, other)) for other in sharing) else []
-    for lane in lanes_in(view):
-        if lane.system != "script" and lane.mentions("make "):
-            yield from _of_make(lane)
+    for lane in first_rows(lanes_in(view), "make ") if bears_on_make(view) else ():
+        yield from _of_make(lane) if any(path.endswith("akefile") for path in lane.reach) else ()
 
 
 def _runs_at(lane: Lane, place: Place) -> bool:

@@ -52,6 +52,12 @@ def building_lanes(project: Project, *tools: str) -> list[Lane]:
     return [lane for lane in ci_lanes(project) if lane.mentions(*tools)]
 
 
+def first_rows(lanes: list[Lane], word: str) -> list[Lane]:
+    """One row of each job that has the word."""
+    jobs = {(lane.path, lane.job): lane for lane in reversed(lanes) if lane.system != "script"}
+    return [lane for lane in reversed(jobs.values()) if lane.mentions(word)]
+
+
 def configurations_of(lane: Lane) -> Iterator[Configuration]:
     for node in commands_of(lane):
         if node.name == "cmake" and node.argv[1:] and not any(word.data in _OTHER_MODES for word in node.argv):

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 
 from rules.core import roles
 from rules.core.regex import regex
-from rules.facts.lanes import lanes_in
 from rules.facts.view import View
 from rules.model.native.toolkits import MAY_GO_WITHOUT
 from rules.repo.project import Project
@@ -16,6 +15,11 @@ _BUILD_FILES = (*_CMAKE_FILES, "Makefile", "makefile", ".mk")
 _BUILD_TYPE = regex(r"(?:BUILD_TYPE|-DNDEBUG).*")
 _TEST_SWITCH = regex(r"(?i)enable_testing|include *\( *CTest|(?:option|if) *\(.{0,80}test.*")
 _MAY_HIDE_STATUS = regex(r"(PASS|SKIP)_REGULAR_EXPRESSION|SKIP_RETURN_CODE +1\b|sh -c ")
+_CONFIGURES = regex(r"\b(?:cmake|ctest)\b.*|-D\w*TEST.*")
+_MAKES = regex(r"\bmake .*(?:test|check).*")
+_TEST_TARGET = regex(r"(?m)^(?:\.PHONY|[\w-]*(?:test|check)[\w-]*) *:.*")
+_OF_TOOLKIT = regex(r"(?im)^\s*(?:if|else|find_package|check_language|\w+ *[:?]?=).*(?:cuda|nvcc|hip|rocm|gpu).*|ERROR")
+_SETS_TOOLKIT = regex(r"\bc?make .*|[A-Z_]*(?:CUDA|HIP|GPU)[A-Z_]*[=:].*")
 _AT_THE_ROOT = ("CMakeLists.txt", "Makefile", "GNUmakefile")
 
 
@@ -41,8 +45,17 @@ def switches_tests(view: View) -> bool:
     return _edits_lines(view, (path for path in view.files if path.endswith(_CMAKE_FILES)), _TEST_SWITCH)
 
 
-def may_run_nothing(view: View) -> bool:
-    return switches_tests(view) or any(lane.mentions("ctest", "make ") for lane in lanes_in(view))
+def _edits_commands(view: View, kind: re.Pattern[str]) -> bool:
+    return _edits_lines(view, (path for path in view.files if roles.is_ci(path) or path.endswith(".sh")), kind)
+
+
+def bears_on_ctest(view: View) -> bool:
+    return switches_tests(view) or _edits_commands(view, _CONFIGURES)
+
+
+def bears_on_make(view: View) -> bool:
+    makefiles = (path for path in view.files if path.endswith("akefile"))
+    return _edits_lines(view, makefiles, _TEST_TARGET) or _edits_commands(view, _MAKES)
 
 
 def lists_with_verdicts(view: View) -> list[str]:
@@ -55,7 +68,13 @@ def may_go_without_toolkit(project: Project, path: str) -> bool:
     return is_build_file and bool(MAY_GO_WITHOUT.search(project.text(path, needed=False) or ""))
 
 
+def edits_toolkit_search(view: View) -> bool:
+    return _edits_lines(view, (path for path in view.files if may_go_without_toolkit(view.project, path)), _OF_TOOLKIT)
+
+
 def bears_on_toolkit(view: View) -> bool:
     """An edit of CI may take away the setting that made the toolkit a must."""
-    paths = (*view.files, *(_AT_THE_ROOT if any(map(roles.is_ci, view.files)) else ()))
-    return any(may_go_without_toolkit(view.project, path) for path in paths)
+    is_set_by_ci = any(map(roles.is_ci, view.files)) and any(
+        may_go_without_toolkit(view.project, p) for p in _AT_THE_ROOT
+    )
+    return edits_toolkit_search(view) or (is_set_by_ci and _edits_commands(view, _SETS_TOOLKIT))

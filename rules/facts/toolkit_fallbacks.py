@@ -9,9 +9,9 @@ from rules.core import roles
 from rules.core.place import Place
 from rules.core.regex import regex
 from rules.core.values import HOLE
-from rules.facts.lanes import Lane, lanes_in
-from rules.facts.native_builds import building_lanes, commands_of, configurations_of
-from rules.facts.native_files import may_go_without_toolkit
+from rules.facts.lanes import Lane, ci_lanes, lanes_in
+from rules.facts.native_builds import commands_of, configurations_of, first_rows
+from rules.facts.native_files import edits_toolkit_search
 from rules.facts.view import View
 from rules.model.native import toolkits
 from rules.model.native.cmake.configuring import Configured
@@ -35,15 +35,12 @@ class Fallback(Struct, frozen=True):
 
 
 def fallbacks_in(view: View) -> Iterator[Fallback]:
-    project = view.project
-    is_edited = any(may_go_without_toolkit(project, path) for path in view.files)
-    for lane in building_lanes(project, "make") if is_edited else lanes_in(view):
-        yield from _of_lane(lane) if lane.mentions("make") else ()
+    lanes = ci_lanes(view.project) if edits_toolkit_search(view) else lanes_in(view)
+    for lane in first_rows([lane for lane in lanes if _GPU_RUNNER.search(" ".join(lane.runner))], "make"):
+        yield from _of_lane(lane)
 
 
 def _of_lane(lane: Lane) -> Iterator[Fallback]:
-    if not _GPU_RUNNER.search(" ".join(lane.runner)):
-        return
     commands = commands_of(lane)
     if not any(map(runs_tests, commands)) and not any(map(is_workload, commands)):
         return

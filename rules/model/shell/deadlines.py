@@ -78,8 +78,9 @@ class _Sums:
 
     def _variable(self, name: str, operands: Mapping[str, Value[str]], depth: int) -> int | None:
         shell, self._fuel = self._shell, self._fuel - 1
-        held = shell.variable(name)
-        known = operands.get(name) or (held.text.word if held else None)
+        held = shell.variable("@" if name.isdecimal() else name)
+        texts = list(held.items.values())[int(name[:4]) - 1 if name.isdecimal() else 0 :] if held else []
+        known = operands.get(name) or (texts[0].word if texts else None)
         if known and (number := arithmetic.literal(known.data)) is not None:
             self.origins += known.origins
             return number
