@@ -63,6 +63,7 @@ _WRAPPER_NAMES: Mapping[Program, str] = {
     wrappers.remote: "ssh",
     wrappers.git: "git",
     containers.docker: "docker podman nvidia-docker docker-compose",
+    wrappers.buildkite_agent: "buildkite-agent",
     containers.apptainer: "apptainer singularity",
     slurm.sbatch: "sbatch",
     slurm.srun: "srun salloc",

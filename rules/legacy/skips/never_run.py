@@ -82,9 +82,11 @@ adds it beside tests that a CI file, a script or a build file lists one by one.
 """,
     stays_quiet="""
 - Any lane selects the test, be it nightly or manual.
-- A lane that might select it cannot be read: its work is defined outside the repository and something in its names
-  speaks of tests or GPUs, or it has an unknown command and names the test's folder or a pattern for test files.
-- A `conftest.py` hook changes the selection, or a file that Skipjack does not follow names the test's file.
+- A lane that might select it cannot be read: its work is defined outside the repository, whatever it is called; it is a
+  template that may start tests; or it has an unknown command and names the test's folder or a pattern for test files.
+  The report then says what was not checked.
+- A `conftest.py` hook changes the selection, or a script or a list that Skipjack does not follow names the test's
+  file. That is said too. A linter's settings and a workflow's path filters do not count.
 - The repository has no CI that runs Python tests, unless the change switches the last such command off.
 - A new test file lies among files of which fewer than two thirds are run: that is the project's habit.
 - A new test's mark is one that five older files carry, or whose registration says that CI leaves it out.

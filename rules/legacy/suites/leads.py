@@ -11,6 +11,7 @@ from rules.core import roles
 from rules.core.regex import regex
 from rules.core.values import HOLE
 from rules.facts.lanes import Lane
+from rules.facts.unread_work import may_run
 from rules.model.ci.mentions import reached_from, text_of
 from rules.model.runners.pytest.configuration import folders_above
 from rules.model.world.tree import Kind, Node
@@ -23,16 +24,6 @@ _NAMES_PYTHON_TESTS = regex(r"pytest|unittest|test_[\w*{}]*\.py|[\"']test_[\"'*]
 _LISTS_FILES = regex(r"\bfind |glob\(|listdir\(|walk\(|iterdir\(|\bdiscover\b|\bls ")
 _RUNS_A_SUITE = regex(r"test|\bci\b|\bqa\b|\be2e\b", re.IGNORECASE)
 _UNREAD_RUNNERS = ("nox", "nosetests", "nose2", "bazel", "bazelisk", "just", "invoke", "spin", "stestr")
-_CHORE = regex(
-    r"lint|format|(?<![a-z])docs?(?![a-z])|label|stale|release|publish|deploy|upload|report|result|summary|comment|secret|scan|codeql"
-    r"|setup|install|notify|licen[sc]e|copyright|pre.?flight|wheel|container|docker|approv|review|(?<![a-z])bot(?![a-z])",
-    re.IGNORECASE,
-)
-_ABOUT_TESTS = regex(
-    r"(?<!la)test|nightly|weekly|suite|regress|smoke|integration|unit(?!y)|gpu|cuda|rocm|self-hosted"
-    r"|(?<![a-z])(ci|qa|e2e|run|main|common|shared|reusable|[ahb]\d00|mi\d{3})(?![a-z0-9])",
-    re.IGNORECASE,
-)
 
 
 def is_unread(node: Node) -> bool:
@@ -44,7 +35,9 @@ def may_lead_to(lane: Lane, node: Node, path: str) -> bool:
     if node.name == "ctest":
         return bool(lane.project.search(["pytest", "unittest"], "*CMakeLists.txt", "*.cmake"))
     if node.kind in (Kind.LANE, Kind.STEP) and "too " not in (node.opaque or ""):
-        return _may_be_tests(lane, node)
+        return may_run(lane, node, path)
+    if node.name == "buildkite-agent":
+        return lane.mentions("pytest", "unittest") or points_at(lane, path)
     copies = _originals(lane.project, node)
     if copies and not any(_STARTS_TESTS.search(lane.project.text(copy, needed=False) or "") for copy in copies):
         return path in copies
@@ -83,36 +76,12 @@ def _is_decided_elsewhere(lane: Lane, node: Node) -> bool:
         return lane.mentions("pytest", "unittest")
     if lane.system == "script":
         return False
-    if words == [HOLE] and node.place.path == lane.place.path:
-        return any(_RUNS_A_SUITE.search(name) for name in (lane.title, lane.workflow)) and "${{" in _own_lines(
-            lane, node
-        )
+    if words == [HOLE] and node.place.path == lane.place.path:  # the CI system fills in the whole command
+        written = lane.project.lines(node.place.path, needed=False)[node.place.line - 1 : node.place.end_line]
+        return "${{" in "".join(written) or (lane.system == "jenkins" and "|" not in "".join(written))
     names = " ".join(posixpath.basename(word) for word in words[:2] or [node.name])
     names_a_test = any(re.search(r"(^|/)test_[^/]*\.py", word) for word in words)
-    return bool(_RUNS_A_SUITE.search(names)) and not _CHORE.search(names) and not names_a_test
-
-
-def _may_be_tests(lane: Lane, node: Node) -> bool:
-    """For a job or a step whose work is defined outside the repository."""
-    if node.kind is Kind.LANE and node.children and lane.spec["with"]["script"]:
-        return False  # it runs the script that it is given
-    target = (node.opaque or "").partition("@")[0].rpartition("/")[2]
-    if (
-        _CHORE.search(target)
-        or (re.search("build|matrix", target) and "test" not in target)
-        or (lane.spec and _CHORE.search(lane.job) and not _ABOUT_TESTS.search(lane.job))
-    ):
-        return False
-    if not lane.spec or lane.system != "github":
-        return True
-    names = [target, node.name, *lane.runner]
-    if node.kind is Kind.LANE:
-        names += [lane.job, lane.title, text_of(lane.project, lane.spec["with"])]
-    return any(map(_ABOUT_TESTS.search, names))
-
-
-def _own_lines(lane: Lane, node: Node) -> str:
-    return "\n".join(lane.project.lines(node.place.path, needed=False)[node.place.line - 1 : node.place.end_line])
+    return bool(_RUNS_A_SUITE.search(names)) and not names_a_test
 
 
 def points_at(lane: Lane, path: str) -> bool:

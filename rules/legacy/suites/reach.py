@@ -5,7 +5,9 @@ import re
 from collections.abc import Iterator
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from rules.core.marks import Gap
 from rules.core.place import Place
 from rules.core.prose import code
 from rules.core.regex import regex
@@ -13,6 +15,7 @@ from rules.core.roles import is_test_module
 from rules.core.values import Value
 from rules.facts.boundaries import dropped_by, scripts_started
 from rules.facts.lanes import Lane
+from rules.facts.rosters import may_select
 from rules.legacy.launch.trees import files_of
 from rules.legacy.suites.coverage import Run, coverage_of
 from rules.legacy.suites.gates import OF_LAUNCHERS, Gate, gates_of
@@ -24,7 +27,7 @@ from rules.model.runners.pytest.configuration import CONFIG_NAMES
 from rules.model.world.tree import Kind
 from rules.repo.project import Project
 
-_PROSE = (".md", ".rst", ".html", ".ipynb", ".log", ".mdc", ".svg", "CODEOWNERS", "ignore", "durations", "config.yaml")
+_PROSE = (".md", ".rst", ".html", ".ipynb", ".log", ".mdc", ".svg", "CODEOWNERS", "ignore", "durations")
 _STARTS_RANKS = regex(r"subprocess|spawn|__file__|launch|Process|environ\[.{1,12}\] *=[^=]")
 _LEAVES_OUT = regex(r"ignore|exclude|deselect", re.IGNORECASE)
 
@@ -33,6 +36,8 @@ class Reach(Struct, frozen=True):
     answer: Answer
     run: Run | None = None
     """The command that the answer is about."""
+    gap: Gap | None = None
+    """Why the answer is unknown, where every lane was asked."""
 
 
 UNNAMED = Reach(Answer(False, "no command names it", obstacle=Obstacle.NOT_NAMED))
@@ -139,14 +144,20 @@ def reach_of(test: Test, *, past_doubt: bool = True) -> Reach:
             return Reach(answer, run)
         if answer.nearness > nearest.answer.nearness:
             nearest = Reach(answer, run)
-    if nearest.answer.selected is None:
-        return nearest
-    spots = (each for each in coverage.blind_spots(test.path) if not _even_if_started(each[0], each[1].place, test))
-    if spot := next(spots, None):
-        return Reach(Answer(None, f"a part of {code(spot[0].title)} cannot be read", spot[1].place))
+    if nearest.answer.selected is None and nearest.run:
+        place = nearest.answer.place or nearest.run.node.place
+        return replace(nearest, gap=_gap(place, nearest.run.lane, nearest.answer.reason))
+    for lane, node in coverage.blind_spots(test.path):
+        if not _even_if_started(lane, node.place, test):
+            gap = _gap(node.place, lane, node.opaque or f"{code(node.name)} is not read")
+            return Reach(Answer(None, f"a part of {code(lane.title)} cannot be read", node.place), gap=gap)
     if next(coverage.runs(), None) is None:
         return NO_CI
     return nearest
+
+
+def _gap(place: Place, lane: Lane, reason: str) -> Gap:
+    return Gap(place, f"{code(lane.title)} may run tests that no other lane does: {reason}")
 
 
 def _doubts_any_test(run: Run, path: str) -> bool:
@@ -159,7 +170,8 @@ def _doubts_any_test(run: Run, path: str) -> bool:
 
 def mentions_of(project: Project, path: str) -> list[Place]:
     """Lines elsewhere that name a test file, and so may run it in a way that the launch trees do not show."""
-    return [place for place, is_comment in project.derived(_mentions, path) if not is_comment]
+    places = (place for place, is_comment in project.derived(_mentions, path) if not is_comment)
+    return [place for place in places if project.derived(may_select, place)]
 
 
 def commented_out(project: Project, path: str) -> list[Place]:

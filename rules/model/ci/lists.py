@@ -32,14 +32,14 @@ def list_files(project: Project) -> list[str]:
 
 def read_list(project: Project, path: str) -> list[Lane]:
     table = project.parsed(path, parse_yaml, needed=False)
-    if not table or is_pipeline(table):
+    if not table or table["steps"] or table["runs"] or is_workflow(table):
         return []
     return [_lane(project, name, entry) for name, entry in islice(_entries(path, table), MAX_PARTS)]
 
 
-def is_pipeline(table: Yaml) -> bool:
-    """A CI system's file is run by that system, or, where the system does not look, by nothing."""
-    return bool(table["steps"] or table["runs"] or (table["jobs"] and "on" in table))
+def is_workflow(table: Yaml) -> bool:
+    """Such a file is run by GitHub, or, where GitHub does not look, by nothing."""
+    return bool(table["jobs"]) and "on" in table
 
 
 def _entries(name: str, node: Yaml) -> Iterator[tuple[str, Yaml]]:

@@ -165,6 +165,14 @@ def git(node: Node, context: Context) -> Outcome:
     return unknown_program(node, context)
 
 
+def buildkite_agent(node: Node, context: Context) -> Outcome:
+    words = [word.data for word in node.argv[1:] if not word.data.startswith("-")]
+    is_generated = not all(map(context.locate, words[2:])) if words[2:] else context.stdin is not None
+    if words[:2] == ["pipeline", "upload"] and is_generated:
+        node.opaque = "the steps that it uploads are made when the job runs"
+    return unknown_program(node, context)
+
+
 def shell(node: Node, context: Context) -> Outcome:
     options, letters, used = shell_flags([word.data for word in node.argv[1:]])
     rest = node.argv[1 + used :]

@@ -74,3 +74,9 @@ def test_file_gives_each_test_and_what_is_not_collected(why):
 def test_unknown_test_is_one_clear_line(why, name):
     status, text = why(name)
     assert (status, text.count("\n")) == (2, 1)
+
+
+def test_a_jenkins_step_from_a_library_is_not_claimed_to_be_known(why, tmp_path):
+    commit(tmp_path, {"Jenkinsfile": "node {\n  sh 'pytest tests -k sum'\n  gpuSuite()\n}\n"})
+    (test,) = json.loads(why("test_large", "--format", "json")[1])["tests"]
+    assert (test["selected"], test["lanes"][0]["reason"]["line"]) == (None, 3)

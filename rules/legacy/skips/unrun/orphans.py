@@ -9,7 +9,9 @@ from msgspec import Struct
 
 from rules.core import roles
 from rules.core.finding import Undecided
+from rules.core.marks import Gap
 from rules.core.place import Place
+from rules.core.prose import code
 from rules.core.regex import regex
 from rules.core.roles import is_run_by_hand, is_test_module
 from rules.facts.view import Change, View
@@ -68,8 +70,15 @@ def orphans_in(view: View) -> Iterator[Orphan | Undecided]:
                 reach = UNNAMED
             if reach.answer.selected is None:
                 yield Undecided(symbol="", reason=reach.answer.reason)
+                yield from [_said(reach.gap, test, change)] if reach.gap and change else ()
             elif not reach.answer.selected and (before or len(tests) > len(old) or _was_all_run(old)):
                 yield from _judged(test, reach, before, change)
+
+
+def _said(gap: Gap, test: Test, change: Change | None) -> Undecided:
+    """The test is asked about because of the change, be that in its own file or in what selects it."""
+    edited = test.path if not change or test.path in change.diff.touched else min(change.diff.touched)
+    return Undecided(path=edited, symbol="", reason=gap.reason, gaps=(gap,))
 
 
 def _is_switched_off(former: Run | None, change: Change) -> bool:
@@ -135,10 +144,23 @@ def _judged(test: Test, reach: Reach, before: Test | None, change: Change | None
         for run, _ in coverage_of(test.module.project).reaching(test.path)
         for node in (run.node, *run.above)
     }
-    if unexplained := [place for place in mentions if place.path not in understood | read]:
-        yield Undecided(symbol="", reason=f"{unexplained[0]} names {test.path} and may run it")
+    unexplained = [place for place in mentions if place.path not in understood | read]
+    if place := next((place for place in unexplained if not _imports_something_else(place, test)), None):
+        gap = Gap(place, f"this names {code(test.path)}, and may be how tests are run that no lane is seen to select")
+        yield Undecided(symbol="", reason=gap.reason)
+        yield _said(gap, test, change)
     else:
         yield Orphan(test, reach, former)
+
+
+def _imports_something_else(place: Place, test: Test) -> bool:
+    """`from test_ring import make_ring` runs no test of that file."""
+    project, stem = test.module.project, posixpath.basename(test.path).removesuffix(".py")
+    line, own = project.lines(place.path, needed=False)[place.line - 1], (*test.classes, test.name)[0]
+    if not re.match(rf"\s*from +[\w.]*\b{re.escape(stem)} +import +[^*]", line):
+        return False
+    others = (test.module.source.text.replace(f" {own}", "", 1), project.text(place.path, needed=False) or "")
+    return not any(re.search(rf"\b{re.escape(own)}\b|__main__|globals\(", text) for text in others)
 
 
 def _serves_another_test(test: Test) -> bool:

@@ -13,6 +13,7 @@ from rules.core.regex import regex
 from rules.core.values import HOLE, ROOT, Value
 from rules.model.ci.azure.templates import CONDITIONAL, Expander, declared_parameters
 from rules.model.ci.blocks import BARE, Blocks, snippet
+from rules.model.ci.handed import may_start_tests
 from rules.model.ci.lane import MAX_PARTS, MAX_ROWS, Fuel, Lane, Trigger, unreadable_lane
 from rules.model.ci.limits import HOUR, MINUTE, attempts, limit_from, platform_default
 from rules.model.ci.variables import expanded, texts, with_variables
@@ -159,7 +160,8 @@ class _Job(Struct, frozen=True):
             command = f"bash {inputs['filePath'].text} {inputs['arguments'].text or ''}"
             script = replace(inputs["filePath"], text=command)
         if not script:
-            if spec["template"] or any(name in inputs for name in _COMMAND_INPUTS):
+            handed = "\n".join(self._word(inputs[name]).data for name in _COMMAND_INPUTS)
+            if spec["template"] or may_start_tests(self.project, handed, spec.place.path):
                 step.opaque = f"the task {task} is not read" if task else "the template is not in this repository"
             return step
         word = expanded(script, self.variables, _MACRO, keep=True)

@@ -14,7 +14,9 @@ from msgspec.structs import replace
 from rules.core.regex import regex
 from rules.core.values import ROOT, Value
 from rules.model.ci.blocks import ERREXIT, Blocks, snippet
+from rules.model.ci.buildkite.templates import commands_in, has_expressions
 from rules.model.ci.buildkite.uploading import uploaded
+from rules.model.ci.handed import may_start_tests
 from rules.model.ci.lane import MAX_ROWS, Lane, Trigger, unreadable_lane
 from rules.model.ci.limits import MINUTE, limit_from
 from rules.model.ci.variables import expanded, texts, with_variables
@@ -37,9 +39,14 @@ def read_pipeline(project: Project, path: str) -> list[Lane]:
     if not re.search("command|plugins", text):
         return []
     is_template = "{%" in text or not path.endswith(("yml", "yaml", "json"))
-    pipeline = project.parsed(path, parse_yaml, needed=not is_template)
-    if pipeline is None:
+    pipeline = (
+        None if is_template and has_expressions(text) else project.parsed(path, parse_yaml, needed=not is_template)
+    )
+    if pipeline is None and not is_template:
         return [unreadable_lane(project, "buildkite", path)]
+    if pipeline is None:
+        lane = unreadable_lane(project, "buildkite", path, "it is a template, which is not rendered")
+        return [lane] if may_start_tests(project, commands_in(text), path) else []
     steps = _command_steps(pipeline if pipeline.items else pipeline["steps"])
     return [_lane(project, pipeline, step, row) for step in steps for row in _rows(step["matrix"])]
 

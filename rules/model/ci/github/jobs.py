@@ -8,6 +8,7 @@ from rules.core.values import HOLE, ROOT, Value
 from rules.model.ci.blocks import STRICT, Blocks, snippet
 from rules.model.ci.data import as_list, as_text, leaves
 from rules.model.ci.github.expressions import Contexts
+from rules.model.ci.github.references import runs_no_tests
 from rules.model.ci.github.steps import Steps, perhaps_tolerated, tolerated, variables
 from rules.model.ci.lane import Fuel
 from rules.model.ci.limits import HOUR, MINUTE, limit_from, platform_default
@@ -62,8 +63,19 @@ def lay_out(job: Job, blocks: Blocks) -> Node:
         checkout=_checkout_folder(job),
     )
     root.children = steps.lay_out(spec["steps"], contexts, env)
+    if not all(map(_HOSTED.fullmatch, job.runner)):
+        _doubt_sole_action(job, root)
     blocks.settle(root, perhaps_tolerated(blocks.own_status(root), contexts, spec))
     return root
+
+
+def _doubt_sole_action(job: Job, root: Node) -> None:
+    """A job that takes one of the project's own machines, checks out and runs nothing itself has an action do it."""
+    uses = [step["uses"].text or "" for step in job.spec["steps"]]
+    foreign = [each for each in uses if not each.startswith("actions/")]
+    is_sole = len(foreign) == 1 and "@" in foreign[0] and not any(step.children for step in root.children)
+    if is_sole and not runs_no_tests(foreign[0]) and any(each.startswith("actions/checkout") for each in uses):
+        root.opaque = f"all its work is that of {foreign[0]}, which is not read"
 
 
 def _checkout_folder(job: Job) -> str:

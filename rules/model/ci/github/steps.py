@@ -17,7 +17,8 @@ from rules.model.ci.github.expressions import Contexts, condition_of
 from rules.model.ci.github.guards import Guard, guard_of, in_branches
 from rules.model.ci.github.overlaps import Overlaps
 from rules.model.ci.github.progress import ASKS_FOR_STATUS, Progress, SkippedStep
-from rules.model.ci.github.references import own_path
+from rules.model.ci.github.references import own_path, runs_no_tests
+from rules.model.ci.handed import may_start_tests, names_test_folder
 from rules.model.ci.lane import Fuel
 from rules.model.ci.limits import MINUTE, attempts, limit_from
 from rules.model.ci.mentions import text_of
@@ -30,6 +31,7 @@ _RETRY_ACTION = regex(r"[\w-]+/(retry|retry-action|action-retry|wretry\.action)\
 _COMMAND_INPUTS = ("run", "command", "commands", "cmd", "script", "args", "entrypoint")
 _OUTPUT_SET = regex(r"""echo +["']?([\w-]+)=.*GITHUB_OUTPUT""")
 _MAX_NESTING = 10
+_MAX_FILES = 20
 
 
 def variables(contexts: Contexts, *tables: Yaml) -> dict[str, Word]:
@@ -135,9 +137,17 @@ class Steps(Struct, frozen=True, kw_only=True):
             self._enter_action(step, uses, spec["with"], contexts)
         elif _RETRY_ACTION.match(uses) and spec["with"]["command"]:
             step.children = [self._retried(step, spec["with"], contexts)]
-        elif "github-script" not in uses and (uses.startswith("docker:") or _takes_commands(spec["with"])):
+        elif not runs_no_tests(uses) and self._is_handed_tests(uses, spec["with"], contexts):
             step.opaque = f"the action {uses} is not in this repository"
         return step
+
+    def _is_handed_tests(self, uses: str, given: Yaml, contexts: Contexts) -> bool:
+        values = {name: as_text(contexts.read(value)) for name, value in given.fields.items()}
+        commands = "\n".join(text for name, text in values.items() if name in _COMMAND_INPUTS)
+        if not commands:
+            paths = " ".join(text for text in values.values() if len(text.split()) == 1)
+            return uses.startswith("docker:") or names_test_folder(self.project, paths)
+        return may_start_tests(self.project, commands, given.place.path)
 
     def _folder(self, word: str) -> str | None:
         folder = repository_path(word)
@@ -162,7 +172,10 @@ class Steps(Struct, frozen=True, kw_only=True):
         may_enter = path not in self.actions and len(self.actions) < _MAX_NESTING
         action = self.project.parsed(path, parse_yaml) if may_enter else None
         if not action or action["runs"]["using"].text != "composite":
-            step.opaque = f"the action {uses} cannot be read as steps"
+            own = (self.project.text(each, needed=False) or "" for each in self.project.below(folder)[:_MAX_FILES])
+            is_blind = bool(path) and (not action or not may_enter or any("test" in text.lower() for text in own))
+            if is_blind or self._is_handed_tests(uses, given, contexts):
+                step.opaque = f"the action {uses} cannot be read as steps"
             return
         values = {name: spec["default"] for name, spec in action["inputs"].fields.items()} | given.fields
         inputs = {name: contexts.read(value) and as_word(contexts.read(value)) for name, value in values.items()}
@@ -192,7 +205,3 @@ class Steps(Struct, frozen=True, kw_only=True):
             loss=tolerated(contexts, given, "continue_on_error"),
             children=[self.blocks.run([command], step.env, self._folder(""), shell)],
         )
-
-
-def _takes_commands(given: Yaml) -> bool:
-    return any(name in given for name in _COMMAND_INPUTS)

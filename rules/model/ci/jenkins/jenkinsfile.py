@@ -1,4 +1,7 @@
-"""A Jenkinsfile as one lane: its stages, `timeout`, `retry`, `parallel` and `sh`."""
+"""A Jenkinsfile as one lane: its stages, `timeout`, `retry`, `parallel` and `sh`.
+
+Sources: Pipeline Syntax, and the references of the basic steps and of the durable task steps.
+"""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -9,10 +12,12 @@ from msgspec.structs import replace
 
 from rules.core import roles
 from rules.core.place import Place
+from rules.core.prose import code
 from rules.core.regex import regex
 from rules.core.values import HOLE, ROOT, Value, merged
 from rules.model.ci.blocks import ERREXIT, Blocks
 from rules.model.ci.jenkins.groovy import Statement, Token, parse_groovy
+from rules.model.ci.jenkins.steps import is_from_elsewhere, names_defined
 from rules.model.ci.lane import Fuel, Lane, unreadable_lane
 from rules.model.ci.limits import attempts, limit_from
 from rules.model.ci.variables import expanded
@@ -26,6 +31,7 @@ _FILE = regex(r"(^|/)(Jenkinsfile[^/]*|[^/]*\.jenkinsfile)$", re.IGNORECASE)
 _UNITS = {"MILLISECONDS": 0.001, "SECONDS": 1, "MINUTES": 60, "HOURS": 3600, "DAYS": 86400}
 _INTERPOLATION = regex(r"(?<!\\)\$(?:\{(?:env\.)?([^}$\n]*)\}|(?:env\.)?([A-Za-z_]\w*))")
 _DECLARATIONS = ("agent", "options", "environment", "parameters", "triggers", "when", "tools", "axes", "excludes")
+_BLOCKS = ("script", "node", "stage", "steps", "timeout", "retry", "dir", "always", "success", "failure", "cleanup")
 _BRANCHING = ("if", "switch", "post")
 _LOOPS = ("for", "while")
 _MAX_CALLS = 8
@@ -63,7 +69,7 @@ def _lay_out(project: Project, program: list[Statement], place: Place, blocks: B
     blocks.job = "pipeline"
     functions = {each.tokens[1].text: each for each in program if _defines_function(each)}
     env = {"CI": Value("true"), "WORKSPACE": Value(ROOT)}
-    reader = _Reader(blocks, Fuel(project, place.path), functions, env, {})
+    reader = _Reader(blocks, Fuel(project, place.path), functions, names_defined(program), env, {})
     nodes = reader.nodes([statement for statement in program if not _defines_function(statement)])
     root = Node(kind=Kind.LANE, name="pipeline", place=place, symbol="pipeline", children=nodes)
     if len(nodes) == 1 and nodes[0].name == "pipeline" and nodes[0].times == Value(1):
@@ -82,6 +88,7 @@ class _Reader(Struct, frozen=True):
     blocks: Blocks
     fuel: Fuel
     functions: Mapping[str, Statement]
+    defined: set[str]
     env: Environment
     variables: Environment
     """Groovy's own, which no shell sees."""
@@ -89,13 +96,14 @@ class _Reader(Struct, frozen=True):
     calls: int = 0
 
     def nodes(self, statements: Sequence[Statement]) -> list[Node]:
-        reader, found = self, []
+        reader, found = self, list[Node]()
         for statement in statements:
             if not self.fuel.spend():
                 break
             if statement.name == "environment":
                 reader = replace(reader, env={**reader.env, **reader._assigned(statement.body)})
             elif not statement.blocks and not _shell_call(statement) and (assigned := reader._assigned([statement])):
+                found += filter(None, [reader._node(_after(statement, "="))])
                 exported = {name.removeprefix("env."): word for name, word in assigned.items() if "env." in name}
                 reader = replace(reader, env={**reader.env, **exported}, variables={**reader.variables, **assigned})
             elif node := reader._node(statement):
@@ -133,6 +141,9 @@ class _Reader(Struct, frozen=True):
         return Value(re.sub(r"""\\([\\$'"])""", r"\1", word.data), word.origins)
 
     def _node(self, statement: Statement) -> Node | None:
+        statement = _after(statement, "return") if statement.name == "return" else statement
+        if not statement.tokens:
+            return None
         name, place = statement.name, statement.tokens[0].place
         if call := _shell_call(statement):
             step = self._shell(call)
@@ -143,8 +154,10 @@ class _Reader(Struct, frozen=True):
             inner = replace(self, calls=self.calls + 1, variables=self._parameters(statement))
             children = inner.nodes(self.functions[name].body)
             return Node(kind=Kind.GROUP, name=name, place=place, reasons=(place,), children=children)
-        if name in _DECLARATIONS or not statement.blocks:
+        if name in _DECLARATIONS:
             return None
+        if not statement.blocks:
+            return self._unread(statement) if is_from_elsewhere(name, self.defined - self.functions.keys()) else None
         node = Node(kind=Kind.GROUP, name=name, place=place, symbol="pipeline")
         if name == "stage":
             node.kind, node.name = Kind.STEP, self._word(statement.argument("name", positional=True)).data
@@ -152,7 +165,15 @@ class _Reader(Struct, frozen=True):
         options = (option for inner in statement.body if inner.name == "options" for option in inner.body)
         for setting in (statement, *options):
             self._apply(node, setting)
+        only_configures = statement.body and all(self._assigned([inner]) for inner in statement.body)
+        is_library_call = only_configures and not node.children and name not in _BLOCKS
+        if (is_library_call and is_from_elsewhere(name, self.defined)) or _runs_in_header(statement):
+            node.children.insert(0, self._unread(statement))
         return node
+
+    def _unread(self, statement: Statement) -> Node:
+        name, place = statement.name, statement.tokens[0].place
+        return Node(kind=Kind.STEP, name=name, place=place, opaque=f"what {code(name)} runs there is not read")
 
     def _parameters(self, call: Statement) -> Environment:
         names = [
@@ -185,7 +206,7 @@ class _Reader(Struct, frozen=True):
 
     def _apply(self, node: Node, setting: Statement) -> None:
         """Options nest in the order in which they are written: a `timeout` after a `retry` holds for each attempt."""
-        if setting.name == "timeout" and not setting.argument("activity"):
+        if setting.name == "timeout" and "true" not in [each.text for each in setting.argument("activity")]:
             node.limit = self._limit(setting)
         elif setting.name == "retry":
             times = attempts(self._word(setting.argument("count", positional=True)))
@@ -209,6 +230,16 @@ class _Reader(Struct, frozen=True):
         piece = Snippet(word.data, place, tuple(origin for origin in word.origins if not origin.overlaps(place)))
         options = shebang_options(word.data) if word.data.startswith("#!") else ERREXIT
         return self.blocks.run([piece], self.env, self.cwd, options)
+
+
+def _after(statement: Statement, word: str) -> Statement:
+    return Statement(statement.tokens[[token.text for token in statement.tokens].index(word) + 1 :], statement.blocks)
+
+
+def _runs_in_header(statement: Statement) -> bool:
+    """As in `if (sh(script: 'pytest', returnStatus: true))`."""
+    texts = [token.text for token in statement.tokens]
+    return "sh" in texts and any("test" in text for text in texts)
 
 
 def _shell_call(statement: Statement) -> Statement | None:

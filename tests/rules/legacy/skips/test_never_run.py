@@ -85,7 +85,8 @@ def test_unknown_command_counts_only_where_it_can_lead_to_the_test(command, coun
 
 def test_unreadable_lane_leaves_the_finding_undecided():
     report = check({"tests/test_new.py": SLOW}, OLD | ci('pytest -m "${{ vars.MARKS }}"'))
-    assert [doubt.rule for doubt in report.undecided] == ["never-run"]
+    assert {doubt.rule for doubt in report.undecided} == {"never-run"}
+    assert [str(gap.place) for gap in report.gaps] == [f"{WORKFLOW}:6"]
 
 
 @pytest.mark.parametrize("setup", [ci("RUN_LONG=1 pytest"), ci("pytest") | {"Dockerfile": "ENV RUN_LONG=1\n"}])
@@ -237,23 +238,99 @@ def test_a_mark_on_the_class_retires_tests_whose_own_lines_stay():
     ]
 
 
-def calling(job, target, given=""):
-    return {".github/workflows/other.yml": f"on: push\njobs:\n  {job}:\n    uses: org/ci/{target}@main\n{given}"}
+def calling(target, given="{}", on="push"):
+    return {".github/workflows/other.yml": f"on: {on}\njobs:\n  lint:\n    uses: {target}@main\n    with: {given}\n"}
 
 
-@pytest.mark.parametrize(
-    ("other", "count"),
-    [
-        (calling("backport", ".github/workflows/_cherry_pick.yml"), 1),
-        (calling("site", ".github/workflows/_build_docs.yml"), 1),
-        (calling("gpu", ".github/workflows/job.yml", "    with:\n      script: pytest tests/test_a.py\n"), 1),
-        (calling("gpu", ".github/workflows/job.yml"), 0),
-        (calling("all", ".github/workflows/python-tests.yml"), 0),
-        (calling("all", ".github/workflows/job.yml", "    with:\n      runner: linux-h100\n"), 0),
-    ],
-)
-def test_a_foreign_workflow_casts_doubt_only_if_it_may_run_tests(other, count):
-    assert len(check(NEW, OLD | LIST | other).findings) == count
+def using(step, runner="ubuntu-latest"):
+    job = f"{{runs-on: {runner}, steps: [uses: actions/checkout@v4, {step}]}}"
+    return {".github/workflows/other.yml": f"on: push\njobs:\n  docs: {job}\n"}
+
+
+def template(line):
+    step = "  - label: test {{ x }}\n    " + line
+    return {".buildkite/more.yml.j2": "steps:\n{% for x in xs %}\n" + step + "\n{% endfor %}\n"}
+
+
+def jenkins(statement):
+    return {"Jenkinsfile": f"def own() {{ echo 'a' }}\nnode {{\n  checkout scm\n  {statement}\n}}\n"}
+
+
+FOREIGN, KNOWN = "org/ci/.github/workflows/release-docs.yml", "pytorch/test-infra/.github/workflows/tests.yml"
+NAME = "tests/test_new.py"
+MAY_RUN_IT = [
+    calling(FOREIGN),
+    calling(KNOWN, "{post-script: ci/more.sh}"),
+    using("{uses: org/in-docker@v1, with: {run: pytest}}"),
+    using("{uses: org/format@v1, with: {folder: tests}}"),
+    using("{uses: org/setup@v1}", "big"),
+    using("{run: '${{ vars.COMMAND }}'}"),
+    using("{run: bash /opt/docker_tests.sh}"),
+    template("command: pytest {{ x }}"),
+    template("command: {{ x }}"),
+    template("commands:\n      - bash {{ x }}"),
+    template("command: ./run tests/{{ x }}"),
+    template("command: make wheel\n  {% include 'other.j2' %}"),
+    {
+        ".buildkite/a.yml": "steps: [command: python ci/a.py | buildkite-agent pipeline upload]",
+        "ci/a.py": "print('pytest')",
+    },
+    jenkins("gpuSuite('all')"),
+    jenkins("def result = common.runAll()"),
+    jenkins("standardBuild { cards = 2 }"),
+    jenkins("build job: 'gpu'"),
+    jenkins('sh "${params.COMMAND}"'),
+    jenkins("if (sh(script: 'pytest', returnStatus: true)) { error 'failed' }"),
+    {"gpu.txt": f"{NAME}\n"},
+    {"tests/config.yaml": f"gpu: [{NAME}]\n"},
+    {"suites.json": f'["{NAME}"]', "tools/submit.py": "open('suites.json')\n"},
+    {"pyproject.toml": f'[tool.poe.tasks.gpu]\ncmd = """pytest -x\n  {NAME}"""\n'},
+    {"pyproject.toml": f'[tool.ring]\ngpu = ["{NAME}"]\n', "tools/submit.py": "load('pyproject.toml')['ring']\n"},
+    {"tools/all.py": "from tests.test_new import *\n"},
+]
+CANNOT_RUN_IT = [
+    calling(FOREIGN, on="issues"),
+    calling(FOREIGN, on="{push: {paths: [docs/**]}}"),
+    calling(FOREIGN, "{script: pytest tests/test_a.py}"),
+    calling(KNOWN, "{package: ring}"),
+    using("{uses: org/gpu-tests@v1, with: {args: --version}}"),
+    using("{uses: org/post@v1, with: {title: Results of the tests}}"),
+    using("{uses: docker/build-push-action@v6}", "big"),
+    using("{run: curl https://example.invalid/install | sh}"),
+    template("command: python{{ x }} -m build --config {{ x }}"),
+    {".buildkite/a.yml": "steps: [command: buildkite-agent pipeline upload .buildkite/a.yml]"},
+    jenkins("own()\n  def names = []\n  names.add(env.NAME)\n  junit 'report.xml'\n  script { x = 1 }"),
+    {"ci/lint.sh": f"ruff check {NAME}\n"},
+    {".flake8": f"[flake8]\nexclude =\n  {NAME}\nper-file-ignores =\n  {NAME}:E501\n"},
+    {"setup.cfg": f"[mypy]\npython_version = 3.11\nfiles = {NAME}\n"},
+    {".pre-commit-config.yaml": f"repos:\n  - files: {NAME}\n"},
+    {".github/labeler.yml": f"gpu:\n  - {NAME}\n"},
+    {"codecov.yml": f"paths:\n  - {NAME}\n"},
+    {".github/workflows/other.yml": f"on:\n  push:\n    paths: [{NAME}]\njobs:\n  a: {{steps: [run: make docs]}}\n"},
+    ci(f"pytest {NAME}", path="lib/.github/workflows/ci.yml"),
+    {"tools/plot.py": "from tests.test_new import make_ring\n"},
+]
+
+
+@pytest.mark.parametrize("other", MAY_RUN_IT, ids=lambda files: next(iter(files.values()))[-40:])
+def test_what_may_run_a_test_unseen_is_said(other):
+    report = check(NEW, OLD | LIST | other)
+    assert (report.findings, [gap.place.path for gap in report.gaps]) == ([], [next(iter(other))])
+
+
+@pytest.mark.parametrize("other", CANNOT_RUN_IT, ids=lambda files: next(iter(files.values()))[-40:])
+def test_what_cannot_run_a_test_casts_no_doubt(other):
+    report = check(NEW, OLD | LIST | other)
+    assert (len(report.findings), report.gaps) == (1, [])
+
+
+def test_the_doubt_about_a_retired_test_is_said():
+    report = check({"ci/run.sh": "pytest tests/test_a.py\n"}, OLD | LIST | calling(FOREIGN))
+    assert (report.findings, len(report.gaps)) == ([], 1)
+
+
+def test_nothing_is_said_of_a_test_that_a_lane_surely_runs():
+    assert check(NEW, OLD | ci("pytest tests") | calling(FOREIGN)).gaps == []
 
 
 def test_a_copy_of_a_known_script_is_judged_by_its_original():
