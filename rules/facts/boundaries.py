@@ -15,7 +15,8 @@ def dropped_by(variable: str, chain: Sequence[Node]) -> Node | None:
     """The command on the way to the last node that has the variable, and for certain does not hand it on."""
     commands = [node for node in chain if node.kind is Kind.COMMAND]
     for outer, inner in pairwise(commands):
-        if variable in outer.env and variable not in inner.env and inner in outer.children:
+        is_wrapper = inner in outer.children or outer.name == "tox"  # a script may unset it on purpose
+        if variable in outer.env and variable not in inner.env and is_wrapper:
             return None if may_pass_more(outer) else outer
     return None
 

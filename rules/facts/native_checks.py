@@ -1,5 +1,6 @@
 """What the checks of a C, CUDA or HIP test are worth: whether they are reached, compiled, and able to see NaN."""
 
+import posixpath
 import re
 from collections.abc import Iterator
 
@@ -19,15 +20,19 @@ from rules.model.native.c.early_returns import early_return
 from rules.model.native.c.expressions import weakest_operator
 from rules.model.native.c.frameworks import GOOGLE_TEST, MAY_CHECK, Case
 from rules.model.native.c.playing import NEAR, play
-from rules.model.native.c.program import MAY_COMPARE, CProgram
+from rules.model.native.c.program import MAY_COMPARE, CProgram, readable_program
 from rules.model.native.cmake.reader import build_around
 from rules.model.native.sources import binaries_of
 from rules.model.world.kinds import is_compile
 from rules.repo.project import Project
 from rules.syntax.c_statements import place_of
-from rules.syntax.c_tokens import SOURCE_SUFFIXES, Tokens
+from rules.syntax.c_tokens import HEADER_SUFFIXES, SOURCE_SUFFIXES, Definition, Tokens
 
-_MAY_LEAVE = regex(r"\breturn;|^\s*(?!GTEST_|SKIP\()[A-Z_]*(SKIP|REQUIRE_(GPU|CUDA|HIP|DEVICE))\w*\(", re.M)
+_MAY_LEAVE = regex(
+    r"\breturn;|GetDeviceCount|if \(.*[Hh]as_?(?i:gpu|device)"
+    r"|^\s*(?!GTEST_|SKIP\()[A-Z_]*(SKIP|REQUIRE_(GPU|CUDA|HIP|DEVICE))\w*\(",
+    re.M,
+)
 _ASSERTS = regex(r"^[^/\n]*(?<![\w.])assert *\(", re.M)
 _CALLS_PREDICATE = regex(r"(?i)\bbool\s+\w*(check|verif|valid|compar|test)\w*\(")
 _HAS_MAIN = regex(r"\bmain\s*\(")
@@ -37,7 +42,9 @@ _WITHOUT_ASSERTS = ("release", "relwithdebinfo", "minsizerel")
 """CMake's default flags for these hold `-DNDEBUG`, in C, C++, CUDA and HIP."""
 _OWN_FLAGS = regex(r"(?<!-D)NDEBUG|FLAGS_(REL|MINSIZE)|REPLACE[^)]*NDEBUG|REMOVE_ITEM[^)]*NDEBUG")
 _JUDGES_OUTPUT = ("PASS_REGULAR_EXPRESSION", "FAIL_REGULAR_EXPRESSION")
+_SOURCES = tuple(f"*{suffix}" for suffix in SOURCE_SUFFIXES)
 _MAX_TESTS = 20
+_MAX_USERS = 4
 
 
 class Spot(Struct, frozen=True):
@@ -53,6 +60,8 @@ class Unreached(Struct, frozen=True):
     condition: Spot
     skip: str
     """The framework's macro."""
+    returns: bool
+    """Otherwise its checks stand under the condition."""
 
 
 class CompiledOut(Struct, frozen=True):
@@ -67,7 +76,7 @@ def _tests_with(view: View, *patterns: re.Pattern[str]) -> Iterator[tuple[str, C
     for path in view.harness_files(*SOURCE_SUFFIXES):
         text = view.project.text(path, needed=False) or ""
         if roles.is_test(path) and all(pattern.search(text) for pattern in patterns):
-            yield path, view.project.derived(CProgram, (path,))
+            yield from [(path, program)] if (program := readable_program(view.project, path)) else []
 
 
 def _written(project: Project, tokens: Tokens) -> str:
@@ -84,7 +93,11 @@ def unreached_checks(view: View) -> Iterator[Unreached]:
             found = early_return(program, case)
             if found and _can_skip(project, program, case) and _is_its_own(view, program, found.leave.line, path):
                 place = Place(path, found.branch.opener.line, found.leave.line)
-                yield Unreached(Spot(place, case.name, _written(project, found.branch.test)), case.framework.skip)
+                yield Unreached(
+                    Spot(place, case.name, _written(project, found.branch.test)),
+                    case.framework.skip,
+                    found.leave.text == "return",
+                )
 
 
 def _is_its_own(view: View, program: CProgram, line: int, path: str) -> bool:
@@ -102,11 +115,29 @@ def _can_skip(project: Project, program: CProgram, case: Case) -> bool:
 def nan_blind_checks(view: View) -> Iterator[Spot]:
     """Only for a program with GPU code, where reading memory that was never written makes NaN likely."""
     project = view.project
-    for path, program in _tests_with(view, MAY_COMPARE):
-        entries = [*program.definitions("main")[:1], *(case.definition for case in program.cases_in(path))]
-        found = {place_of(tokens): tokens for entry in entries if (tokens := blind_to_nan(program, entry))}
+    headers = [
+        path
+        for path in view.harness_files(*HEADER_SUFFIXES)
+        if MAY_COMPARE.search(project.text(path, needed=False) or "")
+    ]
+    names = [f'{posixpath.basename(path)}"' for path in headers if view.focus is not None]
+    users = project.search(names, *_SOURCES)[:_MAX_USERS] if names else []
+    tests = dict(_tests_with(view, MAY_COMPARE)) | dict(_tests_with(View(project, frozenset(users))))
+    spots: dict[Place, Spot] = {}
+    for path, program in tests.items():
+        found = {
+            place_of(tokens): tokens for entry in _entries(program, path) if (tokens := blind_to_nan(program, entry))
+        }
         for place, tokens in found.items() if found and _has_gpu_code(project, program, path) else ():
-            yield Spot(place, program.function_at(place), _written(project, tokens), not weakest_operator(tokens))
+            spots[place] = Spot(
+                place, program.function_at(place), _written(project, tokens), not weakest_operator(tokens)
+            )
+    # An older helper in a header is no decision of a test that uses it.
+    yield from (spot for place, spot in spots.items() if view.concerns([place.path]))
+
+
+def _entries(program: CProgram, path: str) -> list[Definition]:
+    return [*program.definitions("main")[:1], *(case.definition for case in program.cases_in(path))]
 
 
 def _has_gpu_code(project: Project, program: CProgram, path: str) -> bool:
@@ -120,7 +151,7 @@ def _has_gpu_code(project: Project, program: CProgram, path: str) -> bool:
 def dropped_verdicts(view: View) -> Iterator[Spot]:
     """In a test that has no other way to fail on its results."""
     for path, program in _tests_with(view, _CALLS_PREDICATE):
-        for entry in (*program.definitions("main")[:1], *(case.definition for case in program.cases_in(path))):
+        for entry in _entries(program, path):
             run = play(program, entry, NEAR)
             for call in run.dropped[-1:] if not (run.verdicts or run.cut_short) else ():
                 if MAY_CHECK.search(call[0].text) or call[0].text.lower().startswith("test"):
@@ -130,13 +161,15 @@ def dropped_verdicts(view: View) -> Iterator[Spot]:
 def compiled_out_checks(view: View) -> Iterator[CompiledOut]:
     """The programs that check with `assert` alone, where every build in CI defines `NDEBUG`."""
     project = view.project
-    for path, program in _tests_with(_with_tests_of_builds(view), _ASSERTS, _HAS_MAIN):
-        if not program.has_main or any("NDEBUG" in (project.text(each, needed=False) or "") for each in program.files):
+    for path, program in _tests_with(_with_tests_of_builds(view), _ASSERTS):
+        if any("NDEBUG" in (project.text(each, needed=False) or "") for each in program.files):
             continue
-        run = play(program, program.definitions("main")[0], NEAR)
-        asserts = tuple(sorted({verdict.place for verdict in run.verdicts if verdict.place.path == path}))
-        kinds = {verdict.name for verdict in run.verdicts if verdict.roots or verdict.struck}
-        if asserts and not run.cut_short and kinds == {"assert"}:
+        entries = [case.definition for case in program.cases_in(path)] or program.definitions("main")[:1]
+        runs = [play(program, entry, NEAR) for entry in entries]
+        verdicts = [verdict for run in runs for verdict in run.verdicts]
+        asserts = tuple(sorted({verdict.place for verdict in verdicts if verdict.place.path == path}))
+        kinds = {verdict.name for verdict in verdicts if verdict.roots or verdict.struck}
+        if asserts and kinds == {"assert"} and not any(run.cut_short for run in runs):
             yield from _in_builds(project, path, asserts)
 
 
@@ -145,7 +178,7 @@ def _with_tests_of_builds(view: View) -> View:
     project, base = view.project, view.base
     if view.focus is None or not changes_build_type(view):
         return view
-    tests = filter(roles.is_test, project.search(["assert("], *(f"*{suffix}" for suffix in SOURCE_SUFFIXES)))
+    tests = filter(roles.is_test, project.search(["assert("], *_SOURCES))
     programs = [path for path in tests if _HAS_MAIN.search(project.text(path, needed=False) or "")]
     return View(project, view.focus.union(programs[:_MAX_TESTS]), base=base)
 

@@ -8,7 +8,7 @@ from rules.core.regex import regex
 from rules.facts.view import View
 from rules.model.native.toolkits import MAY_GO_WITHOUT
 from rules.repo.project import Project
-from rules.syntax.c_tokens import SOURCE_SUFFIXES
+from rules.syntax.c_tokens import HEADER_SUFFIXES, SOURCE_SUFFIXES
 
 _CMAKE_FILES = ("CMakeLists.txt", ".cmake")
 _BUILD_FILES = (*_CMAKE_FILES, "Makefile", "makefile", ".mk")
@@ -24,7 +24,7 @@ _AT_THE_ROOT = ("CMakeLists.txt", "Makefile", "GNUmakefile")
 
 
 def has_native_tests(view: View) -> bool:
-    return any(view.harness_files(*SOURCE_SUFFIXES))
+    return any(view.harness_files(*SOURCE_SUFFIXES, *HEADER_SUFFIXES))
 
 
 def _edits_lines(view: View, paths: Iterable[str], kind: re.Pattern[str]) -> bool:

@@ -7,7 +7,7 @@ from msgspec import Struct
 from rules.core.place import Place
 from rules.core.regex import regex
 from rules.facts.view import View
-from rules.model.native.c.program import CProgram
+from rules.model.native.c.program import readable_program
 from rules.model.native.c.timing import unwaited_launches
 from rules.syntax.c_tokens import SOURCE_SUFFIXES
 
@@ -28,7 +28,8 @@ def unwaited_timings(view: View) -> Iterator[Timing]:
         text = view.project.text(path, needed=False) or ""
         if not (_LAUNCHES.search(text) and _TIMES.search(text)) or "LAUNCH_BLOCKING" in text:
             continue
-        program = view.project.derived(CProgram, (path,))
+        if (program := readable_program(view.project, path)) is None:
+            continue
         for function in program.functions_in(path):
             for found in unwaited_launches(program.body_of(function)):
                 start, launch, stop = (Place.at(path, token.line) for token in (found.start, found.launch, found.stop))

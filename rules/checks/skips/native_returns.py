@@ -10,13 +10,15 @@ from rules.facts.view import View
 
 def native_returns(view: View) -> Iterator[Defect]:
     for found in unreached_checks(view):
-        spot = found.condition
+        spot, name = found.condition, code(found.condition.symbol)
+        when = f"When {code(spot.text)}, {name} returns before any check"
+        when = when if found.returns else f"Unless {code(spot.text)}, {name} checks nothing"
         yield Defect(
             place=spot.place,
             symbol=spot.symbol,
             subject="return",
             kind="return",
-            message=f"When {code(spot.text)}, {code(spot.symbol)} returns before any check and is counted as passed. "
+            message=f"{when} and is counted as passed. "
             f"Use {code(f'{found.skip}()')}, so that the report shows what did not run.",
-            gist=f"{code(spot.symbol)} passes without running",
+            gist=f"{name} passes without running",
         )

@@ -70,7 +70,7 @@ leave out:
 - by `-m`, `-k`, `testpaths`, `--ignore`, `--deselect`, `collect_ignore` or node ids;
 - by a hand-kept list of files that lacks it, or a command that was removed or commented out;
 - by an environment variable or a pytest option that no lane turns on, such as `RANK` without `torchrun`, or
-  that the job sets and `docker run` or `env -i` does not pass on;
+  that the job sets and `docker run`, tox or `env -i` does not pass on;
 - because its file is run as a script that never calls it, also by a driver that finds its files by a glob.
 
 It also reports a test that a second definition replaces, a file, class or function whose name pytest does not

@@ -5,8 +5,10 @@ import posixpath
 import re
 import shlex
 from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from rules.core.place import Place
 from rules.core.regex import regex
@@ -19,6 +21,10 @@ from rules.model.world.texts import Text
 from rules.model.world.tree import Kind, Loss, Node, Order
 
 _MAX_COMMAND = 50_000  # shlex takes quadratic time
+_ALWAYS_PASSED = flag_set("""
+    PATH HOME TMPDIR TERM LANG LANGUAGE *_PROXY PIP_* VIRTUALENV_* PKG_CONFIG* CC CXX CFLAGS CPPFLAGS LDFLAGS
+    LD_LIBRARY_PATH
+""")
 _MAX_ENVIRONMENTS = 40
 _VALUED = ("-e", "-c", "--conf", "-x", "--override", "--workdir", "--root", "--installpkg", "--result-json", "-m", "-f")
 _RUNS_NO_COMMANDS = flag_set("list l config c depends de devenv d -n --notest -l -a --showconfig --version --help")
@@ -100,12 +106,20 @@ class _Environment:
         self._name = name
         self._given = given
         self._context = context.within(symbol=name)
+        self._set: set[str] = set()
+
+    def _is_passed(self, name: str) -> bool:
+        """tox's configuration reference, on `pass_env`."""
+        listed = (word for line in self._setting("passenv") for word in re.split(r"[\s,]+", self._filled(line.text)))
+        patterns = (word.upper().replace(HOLE, "*") for word in (*listed, *_ALWAYS_PASSED))
+        return name in self._set or any(fnmatchcase(name.upper(), pattern) for pattern in patterns)
 
     def commands(self, runs: Series) -> Iterator[Node]:
         for line in self._setting("setenv"):
             name, _, value = self._filled(line.text).partition("=")
             self._context = self._context.within(env={name.strip(): Value(value.strip(), (line.place,))})
-        context = self._context
+            self._set.add(name.strip())
+        context = replace(self._context, env={k: v for k, v in self._context.env.items() if self._is_passed(k)})
         for line in self._setting("changedir"):
             context = context.within(cwd=context.folder(self._filled(line.text)))
         ignoring = [line.place for line in self._setting("ignoreoutcome") if line.text.lower() == "true"]

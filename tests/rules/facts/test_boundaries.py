@@ -39,6 +39,12 @@ def test_a_switch_that_stays_outside(wrapper, is_lost):
     assert ["is not told to pass on" in finding.message for finding in report.findings] == [True] * is_lost
 
 
+@pytest.mark.parametrize(("setting", "count"), [("", 1), ("pass_env = CI, long_*", 0), ("passenv = *", 0)])
+def test_tox_passes_on_only_what_it_is_told_to(setting, count):
+    files = lane("tox -e py") | {"tox.ini": f"[testenv]\n{setting}\ncommands = pytest tests\n"}
+    assert len(review(files, GATED | lane("pytest tests"), "never-run").findings) == count
+
+
 DOCKERFILE = """\
 FROM cuda AS base
 ARG LEVEL=1

@@ -23,7 +23,8 @@ def blind_to_nan(program: CProgram, entry: Definition) -> Tokens:
 def only_printed(program: CProgram) -> list[FalsePass]:
     """The program says how wrong its result is, and nothing else comes of that."""
     far = play(program, program.definitions("main")[0], FAR)
-    if far.failed or far.unsure or far.cut_short or far.judges_otherwise or any(one.struck for one in far.verdicts):
+    may_count = far.failed or far.unsure or far.lingers or any(verdict.struck for verdict in far.verdicts)
+    if may_count or far.cut_short or far.judges_otherwise:
         return []
     for line in far.printed:
         if line.struck and line.always and (word := _OF_AN_ERROR.search(line.text)):

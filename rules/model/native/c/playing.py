@@ -56,6 +56,8 @@ class Run(Struct):
     """The fault makes it fail."""
     unsure: bool = False
     """What follows from the fault goes where it cannot be followed."""
+    lingers: bool = False
+    """It is left in a global or a member, where code that is not followed may find it."""
     cut_short: bool = False
     compared: Roots = NO_ROOTS
     """The data between which distances are taken."""
@@ -84,8 +86,7 @@ class _EndError(Exception):
 
 class _Frame(Struct):
     variables: dict[str, Value]
-    borrowed: frozenset[str] = frozenset()
-    """The parameters that are pointers or references."""
+    pointers: set[str] = field(default_factory=set)
     control: Value = Value()
     """What the way here depends on."""
     passed: Roots = NO_ROOTS
@@ -107,12 +108,14 @@ def _is_real(tokens: Tokens) -> bool:
     return any(token.text in _REALS for token in tokens)
 
 
-def _assigned(body: Body) -> Iterator[str]:
+def _assigned(body: Body) -> Iterator[tuple[str, bool]]:
+    """Each name, and whether it counts up, and so has started at 0."""
     for tokens in simples_in(body):
-        if position_of(tokens, *ASSIGNMENTS, "++", "--") and declared_at(plain(tokens)) is None:
-            yield next((token.text for token in tokens if token.text.isidentifier()), "")
-        elif tokens[0].text in ("++", "--"):
-            yield tokens[-1].text
+        if (at := position_of(tokens, *ASSIGNMENTS, "++", "--")) is not None and declared_at(plain(tokens)) is None:
+            yield (
+                next((token.text for token in tokens if token.text.isidentifier()), ""),
+                tokens[at].text in ("++", "+="),
+            )
 
 
 def _may_end(body: Body) -> bool:
@@ -127,6 +130,7 @@ class _Player:
         self.run = Run()
         self._program, self._distance = program, distance
         self._frames: list[_Frame] = []
+        self._globals: dict[str, Value] = {}
         self._guesses = 0
         self._fuel = _FUEL
 
@@ -134,23 +138,22 @@ class _Player:
     def _frame(self) -> _Frame:
         return self._frames[-1]
 
-    def enter(self, function: Definition, given: list[Value]) -> Value:
+    def enter(self, function: Definition, given: list[Value]) -> tuple[Value, _Frame]:
         frame = _Frame({}, control=self._frame.control if self._frames else Value())
         for parameter, value in zip(function.parameters, given, strict=False):
             if (at := declared_at(words := plain(parameter))) is not None:
                 frame.variables[words[at].text] = replace(value, real=value.real or _is_real(parameter))
-                if any(token.text in ("*", "&", "[") for token in words):
-                    frame.borrowed |= {words[at].text}
+                frame.pointers.update(words[at].text for token in words if token.text in ("*", "["))
         self._frames.append(frame)
         try:
             self._body(self._program.body_of(function))
         except _Leaves as leaving:
             if leaving.how == "exit":
                 raise
-            return replace(leaving.value, roots=leaving.value.roots | frame.passed)
+            return replace(leaving.value, roots=leaving.value.roots | frame.passed), frame
         finally:
             self._frames.pop()
-        return Value()
+        return Value(), frame
 
     def _body(self, body: Body) -> None:
         for item in body:
@@ -163,7 +166,9 @@ class _Player:
                     self._loop(item)
 
     def _branch(self, branch: Branch) -> None:
-        test, frame = self._value(plain(branch.test)), self._frame
+        frame, words = self._frame, [token.text for token in branch.test if token.text != "!"]
+        is_null_check = len(words) == 1 and words[0] in frame.pointers
+        test = Value() if is_null_check else self._value(plain(branch.test))
         if not test.struck and (test.number is None or test.roots):
             self._guess(branch, test)
             return
@@ -174,8 +179,8 @@ class _Player:
             self._note("if", branch.test, test)
         frame.control = mixed((outer, test))
         self._body(branch.then if test.number else branch.otherwise)
-        for name in _assigned(arms) if test.struck else ():
-            self._store(name, frame.variables.get(name, Value()))
+        for name, is_counter in _assigned(arms) if test.struck else ():
+            self._store(name, frame.variables.get(name) or self._globals.get(name, Value(0 if is_counter else None)))
         frame.control = replace(outer, struck=outer.struck or ends)
 
     def _guess(self, branch: Branch, test: Value) -> None:
@@ -238,6 +243,7 @@ class _Player:
         elif _PRINTS.fullmatch(first):
             self._print(tokens)
         elif (at := declared_at(tokens)) is not None:
+            self._frame.pointers.update(tokens[at].text for token in tokens[:at] if token.text == "*")
             for declarator in filter(None, split(tokens[at:])):
                 self._declare(declarator, _is_real(written[: written.index(tokens[at]) + 1]))
         elif tokens:
@@ -267,6 +273,8 @@ class _Player:
             return
         symbol, target = tokens[cut].text, tokens[:cut] or tokens[1:]
         value = Value(1) if symbol in ("++", "--") else self._value(tokens[cut + 1 :])
+        if symbol in ("++", "+=") and len(target) == 1:
+            self._globals.setdefault(target[0].text, Value(0))
         if symbol != "=":
             value = combined(symbol[0], self._value(target), value)
         if len(target) == 1:
@@ -277,7 +285,11 @@ class _Player:
 
     def _store(self, name: str, value: Value) -> None:
         frame, value = self._frame, self._controlled(value)
-        self.run.unsure |= value.struck and (name not in frame.variables or name in frame.borrowed)
+        if name not in frame.variables:
+            held = self._globals.get(name, Value())
+            self.run.lingers |= value.struck
+            self._globals[name] = value if value.struck else replace(held, roots=held.roots | value.roots | {name})
+            return
         frame.variables[name] = replace(value, real=value.real or frame.variables.get(name, value).real)
 
     def _forget(self, tokens: Tokens, source: Value) -> None:
@@ -349,8 +361,8 @@ class _Player:
     def _atom(self, word: str) -> Value:
         if not word.isidentifier():
             return Value(number_in(word), real=word[0] in ".0123456789" and "." in word)
-        if word in self._frame.variables:
-            return self._frame.variables[word]
+        if held := self._frame.variables.get(word) or self._globals.get(word):
+            return held
         if (constant := self._program.constant(word)) is not None or word.isupper() or RUNTIME.match(word):
             return Value(constant)
         return Value(own=word, roots=frozenset([word]))
@@ -403,12 +415,11 @@ class _Player:
         if given and (known := self._library(name, tokens, given)):
             return known
         if function := self._program.own_function(name) if len(self._frames) < _MAX_DEPTH else None:
-            result = self.enter(function, given)
+            result, callee = self.enter(function, given)
             if not is_used and function.result == "bool" and (result.roots or result.struck):
                 self.run.dropped.append(tokens)
             for parameter, argument in zip(function.parameters, arguments, strict=False):
-                if any(token.text in ("*", "&") for token in parameter) and parameter[0].text != "const":
-                    self._forget(argument[-1:], Value())
+                self._write_back(plain(parameter), argument, callee)
             return result
         everything = mixed(given)
         self.run.unsure |= everything.struck
@@ -422,6 +433,17 @@ class _Player:
         if not is_used and frameworks.MAY_CHECK.search(name) and not (is_status or (given and not everything.roots)):
             self._note(name, tokens, result)
         return result
+
+    def _write_back(self, parameter: Tokens, argument: Tokens, callee: _Frame) -> None:
+        words, at = [token.text for token in parameter], declared_at(parameter)
+        if at is None or "const" in words or not {"*", "&"} & set(words):
+            return
+        left = callee.variables.get(words[at], Value())
+        if left.struck and len(argument) == 1:
+            self._store(argument[0].text, left)
+        else:
+            self.run.unsure |= left.struck
+            self._forget(argument[-1:], Value())
 
     def _library(self, name: str, tokens: Tokens, given: list[Value]) -> Value | None:
         first = given[0]

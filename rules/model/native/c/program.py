@@ -139,3 +139,15 @@ def _header(project: Project, includer: str, name: str) -> str | None:
         if "." in name and (project.is_harness(path) or not project.is_harness(includer) or len(fits) == 1)
     ]
     return max(fits, key=lambda path: len(posixpath.commonpath([path, includer])), default=None)
+
+
+def readable_program(project: Project, path: str) -> CProgram | None:
+    """One source with its headers. None where its statements nest too deeply, which makes the review incomplete."""
+    program = project.derived(CProgram, (path,))
+    try:
+        for function in program.functions_in(path):
+            program.body_of(function)
+    except RecursionError:
+        project.give_up_on(path, "nested too deeply")
+        return None
+    return program

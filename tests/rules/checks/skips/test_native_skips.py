@@ -29,6 +29,12 @@ CASES = {
     ),
     "a helper": (google("if (!usable()) return;", "bool usable() { int n; return !hipGetDeviceCount(&n); }"), "GTEST"),
     "a macro": (google("SKIP_ALONE();", "#define SKIP_ALONE() if (device_count() < 2) { return; }"), "GTEST"),
+    "the fixture": (google("if (!ok_) return;", "void Copy::SetUp() { ok_ = !cudaGetDeviceCount(&n_); }"), "GTEST"),
+    "all inside": (
+        f"{GOOGLE}TEST(A, B) {{ int n; cudaGetDeviceCount(&n); if (n > 1) {{ ASSERT_TRUE(f()); }} }}",
+        "GTEST",
+    ),
+    "quiet: one part inside": (google("if (has_gpu()) { EXPECT_TRUE(more()); }"), None),
     "quiet: skips": (catch('if (!has_gpu()) SKIP("no GPU");'), None),
     "quiet: fails": (catch('if (!has_gpu()) { FAIL("no GPU"); return; }'), None),
     "quiet: checked": (catch("CHECK(on_host());\nif (!has_gpu()) return;"), None),
@@ -131,3 +137,8 @@ def test_the_job_that_stops_insisting_is_to_blame():
 def test_a_lane_with_no_gpu_is_meant_to_do_without():
     base = {path: text.replace("runs-on: gpu", "runs-on: ubuntu-latest") for path, text in building().items()}
     assert not review({"CMakeLists.txt": LISTS.format(FINDS, "")}, base, "silent-skip").findings
+
+
+def test_a_case_that_nests_too_deeply_is_unread():
+    report = review({"tests/copy.cu": google("if (a) return; else " * 3000 + ";")}, None, "skip-as-pass")
+    assert [each.path for each in report.unread] == ["tests/copy.cu"]

@@ -59,6 +59,15 @@ COMPARISONS = {
         f"bool ok = true;\n{EACH} {{\n if (pow(got[i] - want[i], 2) >= .01) {{ ok = 0; break; }} //!\n}}\nMUST(ok);",
         "#define MUST(x) do { if (!(x)) exit(1); } while (0)",
     ),
+    "by reference": program(
+        "float *all = got, worst = 0;\nif (!all) return 2;\nworst_of(all, want, worst);\nreturn worst > 1e-3;",
+        "void worst_of(const float *a, const float *b, float &most) {\n"
+        f"{EACH} most = fmax(most, fabs(a[i] - b[i])); //!\n}}",
+    ),
+    "global count": program(
+        "NEAR(got[0], 1.f); //!\nreturn failures ? 1 : 0;",
+        "static int failures;\n#define NEAR(a, b) do { if (std::fabs((a) - (b)) > 1e-5) ++failures; } while (0)",
+    ),
     "within the bound": program(f"{EACH} if (!(fabs(got[i] - want[i]) <= 1e-5)) return 1;"),
     "sum": program(f"double sum = 0;\n{EACH} sum += fabs(got[i] - want[i]);\nif (sum < 1e-5) return 0;\nreturn 1;"),
     "asks": program(f"{EACH} if (std::isnan(got[i]) || fabs(got[i] - want[i]) > 1e-5) return 1;"),
@@ -91,6 +100,14 @@ def test_a_comparison_is_reported_where_nan_really_passes(text, tmp_path):
 def test_a_comparison_in_a_framework_s_case(body):
     text = f"TEST(Scale, Matches) {{\n  double got = run(), want = 2;\n{body}\n}}\n"
     assert places(review({PATH: text}, None, "vacuous-check")) == marked(text)
+
+
+def test_a_helper_in_a_header_is_reported_when_it_changes():
+    header = "inline bool close(float a, float b) {{ return {}; }}\n"
+    sound, blind = ({"tests/close.h": header.format(each)} for each in ("fabs(a - b) < .1", "!(fabs(a - b) > .1)"))
+    user = {PATH: program("return !close(got[0], sqrt(1.f));", '#include "close.h"')}
+    assert places(review(blind, sound | user, "vacuous-check")) == ["tests/close.h:1"]
+    assert not review(user, blind, "vacuous-check").findings
 
 
 def test_a_program_with_no_gpu_code_is_left_alone():
@@ -160,6 +177,12 @@ RELEASE = "-B build -DCMAKE_BUILD_TYPE=Release"
 )
 def test_asserts_that_are_not_all_a_test_has(text):
     assert not review({"tests/scale_test.cc": text}, project(RELEASE), "vacuous-check").findings
+
+
+@pytest.mark.parametrize(("more", "count"), [("", 1), ("EXPECT_EQ(run(), 1);", 0)])
+def test_asserts_in_a_framework_s_cases(more, count):
+    text = f"TEST(Scale, Matches) {{\n  assert(run() == 1);\n  {more}\n}}\n"
+    assert len(review({"tests/scale_test.cc": text}, project(RELEASE), "vacuous-check").findings) == count
 
 
 def test_one_debug_lane_keeps_the_asserts():
