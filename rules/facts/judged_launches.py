@@ -116,6 +116,9 @@ def _role(scene: Scene, chain: tuple[Node, ...], written: Written | None) -> Rol
         return Role.CHECKING
     if scene.lane and (role := _by_what_it_does(scene, chain)):
         return role
+    is_driven = written and scene.lane and any(outer.name == "python" and is_test(outer) for outer in chain[:-1])
+    if is_driven and node.multi_rank:
+        return Role.WORKLOAD
     if written and node.place.path.endswith(".py"):
         in_test = scene.is_test_file and (is_workload(node) or (written.is_last and _is_own_program(node)))
         return Role.WORKLOAD if in_test else None

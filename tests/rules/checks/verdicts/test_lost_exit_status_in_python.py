@@ -5,7 +5,8 @@ import pytest
 from rules.checks.verdicts.lost_exit_status import RULE
 from rules.core.finding import Defect
 from rules.facts.view import View
-from tests.repos import project_of
+from tests.lanes import job
+from tests.repos import project_of, review
 
 RANKS = '["torchrun", "--nproc-per-node=2", "worker.py"]'
 HEAD = "import multiprocessing as mp, os, subprocess, sys, pytest, unittest\n"
@@ -136,3 +137,10 @@ def test_a_driver_that_leaves_results_out_of_its_status(counted, lines):
     lane = {path: text.replace("tests/test_a.py", "ci/drive.py") for path, text in WORKFLOW.items()}
     found = defects(lane | {"ci/drive.py": DRIVER.replace("COUNTED", counted)})
     assert sorted({each.place.line for each in found}) == lines
+
+
+@pytest.mark.parametrize(("check", "count"), [("", 1), (", check=True", 0)])
+def test_the_ranks_that_a_lane_s_test_driver_starts_through_a_script(check, count):
+    base = job("python tests/test_flavours.py") | {"train.sh": "#!/bin/bash\ntorchrun --nproc-per-node 4 train.py\n"}
+    driver = f'import subprocess\nfor flag in ("--a", "--b"):\n    subprocess.run(["./train.sh", flag]{check})\n'
+    assert len(review({"tests/test_flavours.py": driver}, base, "lost-exit-status").findings) == count
