@@ -22,7 +22,7 @@ from rules.model.native.known import is_diagnostic
 from rules.model.native.outcomes.notices import FalsePass, Notice, Topic
 from rules.model.native.programs import Program, native_program
 from rules.model.python.record import Launch, Weighed
-from rules.model.runners.ctest import LABEL_FILTERS, NAME_FILTERS, build_of, ctest_flags, is_selected
+from rules.model.runners.ctest import EXCLUDES, LABEL_FILTERS, NAME_FILTERS, build_of, ctest_flags, is_selected
 from rules.model.shell.record import Record
 from rules.model.world.context import Context
 from rules.model.world.faults import ProgramFault
@@ -174,7 +174,8 @@ def is_wanted(project: Project, program: Program, false_pass: FalsePass, place: 
 
 def _empty_ctest(project: Project, node: Node) -> Iterator[Program]:
     flags = ctest_flags(node.argv)
-    chosen = flags.all(*NAME_FILTERS, *LABEL_FILTERS)
+    wanted = flags.all(*NAME_FILTERS, *LABEL_FILTERS)
+    chosen = wanted or flags.all(*EXCLUDES)
     if (
         not chosen
         or flags.has("--no-tests", "--preset", "-N")
@@ -184,6 +185,7 @@ def _empty_ctest(project: Project, node: Node) -> Iterator[Program]:
         return
     build = build_of(project, flags, Context(project, node.cwd))
     if build and build.complete and build.tests and all(is_selected(test, flags) is False for test in build.tests):
-        clause = f"has no test that fits {code(chosen[0].data)}, and without `--no-tests=error` it then exits 0"
+        which = f"that fits {code(chosen[0].data)}" if wanted else f"left once {code(chosen[0].data)} is excluded"
+        clause = f"has no test {which}, and without `--no-tests=error` it then exits 0"
         notice = Notice(Topic.NO_CASE, "No tests were found", "No tests were found", build.tests[0].place)
         yield Program("ctest", tuple(sorted(build.files)), (FalsePass(notice, known_as=clause),))

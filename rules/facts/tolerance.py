@@ -2,58 +2,23 @@
 
 import re
 from collections.abc import Iterator
-from itertools import dropwhile
 
 from rules.core.finding import Edit
 from rules.core.place import Place
-from rules.core.regex import regex
 from rules.facts.failures import Loser
-from rules.facts.judged_launches import JudgedLaunch, script_of
 from rules.facts.lanes import Lane, lanes_in
 from rules.facts.scenes import Scene, scenes_in
 from rules.facts.view import View
 from rules.model.shell.files import is_bash
-from rules.model.world.kinds import is_test, runs_tests
+from rules.model.world.kinds import runs_tests
 from rules.model.world.tree import Kind, Node
 from rules.repo.project import Project
 
 _TOLERANCE_KEYS = ("continue-on-error", "allow_failure", "soft_fail", "continueOnError")
-_REPORT_FILE = regex(r"(?:junit-?xml|json-report-file|output-junit|report-log|gtest_output)[= ]+\"?(?:xml:)?([^\s\"]+)")
-_PARSES_JUNIT = regex(r"ElementTree|junitparser|lxml|minidom")
-_EXITS_WITH_VERDICT = regex(r"\b(exit|SystemExit)\((?!0?\))")
-_REPORT_ACTIONS = regex(
-    r"test-reporter|publish-unit-test-result|fail_on_failure|failTaskOnFailedTests|^\s*junit\b", re.M
-)
-_READERS = ("grep", "egrep", "python", "jq", "awk", "bash", "diff", "xmllint")
 
 
 def text_at(project: Project, place: Place) -> str:
     return "\n".join(project.lines(place.path, needed=False)[place.line - 1 : place.end_line])
-
-
-def is_report_judged(launch: JudgedLaunch, *, on_purpose: bool) -> bool:
-    """Whether the test writes a report, and a later script that can fail reads such reports.
-
-    Where its failure is let go on purpose, any later command that is given the report counts, and so does an action.
-    """
-    scene, project = launch.scene, launch.scene.project
-    reports = _REPORT_FILE.findall(" ".join(word.data for word in launch.node.argv))
-    later = [
-        node
-        for node in dropwhile(lambda node: node is not launch.node, scene.play().all_seen(Node))
-        if not is_test(node)
-    ]
-    paths = (script_of(scene, node) for node in later if node.name == "python") if reports else ()
-    scripts = [project.text(path, needed=False) or "" for path in paths if path]
-    if any(map(_PARSES_JUNIT.search, scripts)) and any(map(_EXITS_WITH_VERDICT.search, scripts)):
-        return True
-    if not (reports and on_purpose):
-        return False
-    names = [report.rpartition("/")[2] for report in reports]
-    readers = (node for node in later if node.name in _READERS or node.name.endswith(".sh"))
-    if any(name in word.data for node in readers for word in node.argv for name in names):
-        return True
-    return bool(scene.lane and _REPORT_ACTIONS.search(text_at(project, scene.lane.spec.place)))
 
 
 def is_outcome_asked_for(project: Project, step: Node) -> bool:

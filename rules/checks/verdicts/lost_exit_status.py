@@ -122,7 +122,8 @@ RULE = Rule(
     stays_quiet="""
         - Clean-up, diagnostics, and whatever runs only after another test has failed.
         - A status that is saved and returned later, written to a file, or judged by a later step.
-        - A run whose JUnit report a later script reads, and can fail on.
+        - A run whose JUnit report a later script reads and can fail on, unless that script exits 0 when
+          the report is missing.
         - A process that the script kills before it waits for it.
         - A test that is retried, or that is expected to fail.
         - A failure that is tolerated on purpose where the log or report decides instead, where an expression chooses

@@ -14,7 +14,7 @@ from rules.legacy.suites.conditions import CAPABILITY, GPU_COUNT, GPU_PRESENT, M
 from rules.legacy.suites.coverage import Run
 from rules.legacy.suites.formulas import CUDA, HIP
 from rules.legacy.suites.leads import lane_texts
-from rules.model.ci.devices import declared_devices
+from rules.model.ci.devices import ELSEWHERE, declared_devices
 from rules.model.world.kinds import installs
 from rules.repo.project import Project
 
@@ -35,7 +35,6 @@ _NVIDIA = "|".join(("nvidia", "cuda", *_CAPABILITIES))
 _CARD = "|".join((r"mi\d{3}x?", *_CAPABILITIES))
 _COUNT = regex(rf"(?<![a-z0-9.])(?:(\d\d?)(?:[-_x]?gpus?|x[-_]?(?:{_CARD}))|(?:{_CARD})[-_]x(\d\d?))(?![a-z0-9])")
 _HOSTED = regex(r"(ubuntu|windows|macos)-(latest|[\d.]+)")
-_ELSEWHERE = ("ssh", "srun", "sbatch", "salloc")
 _CONTAINERS = ("docker", "podman", "nvidia-docker", "apptainer", "singularity")
 _PLAIN_IMAGE = regex(
     r"(?<![\w/.-])(docker\.io/|nvcr\.io/)?(python|ubuntu|debian|nvidia/cuda|pytorch/pytorch|rocm/pytorch|rocm/dev-[\w.-]+)[:@]"
@@ -75,7 +74,7 @@ def hardware_of(run: Run) -> dict[Hashable, Any]:
     """The values of torch's device queries, as far as the runner's labels give them."""
     labels, declared = " ".join(run.lane.runner).lower(), declared_devices(run.lane, run.above)
     known: dict[Hashable, Any] = {GPU_PRESENT: True, GPU_COUNT: declared} if declared else {}
-    if HOLE in labels or any(node.name in _ELSEWHERE for node in run.above):
+    if HOLE in labels or any(node.name in ELSEWHERE for node in run.above):
         return known
     if run.lane.system == "github" and _HOSTED.fullmatch(labels):
         return {GPU_PRESENT: False, GPU_COUNT: 0}
@@ -118,6 +117,8 @@ def lacks_package(run: Run, name: str) -> bool:
     project = run.lane.project
     if name.lower() in _COMES_ALONG.split() or name in sys.stdlib_module_names or name.startswith("_"):
         return False
+    if any(node.name == "gantry" for node in run.above):
+        return False  # the task has an image of its own
     if not project.derived(_builds_its_environment, run.lane, any(node.name in _CONTAINERS for node in run.above)):
         return False
     if project.derived(_is_built_here, name):

@@ -17,7 +17,7 @@ _OF_A_POD = ("nvidia.com/gpu", "amd.com/gpu")
 _OF_A_CONTAINER = regex(r"""--gpus[= ]["']*(?:(?:count=)?(\d{1,3})|device=(\d(?:,\d)*))["']*(?:\s|$)""")
 _OF_A_JOB = regex(r"--(?:gres[= ]gpu(?::[a-z]\w*)?:|gpus-per-node[= ](?:[a-z]\w*:)?)(\d{1,3})(?:\s|$)")
 _CONTAINERS = ("docker", "podman")
-_ELSEWHERE = ("ssh", "srun", "sbatch", "salloc", "gantry")
+ELSEWHERE = ("ssh", "srun", "sbatch", "salloc", "gantry")
 
 
 def declared_devices(lane: Lane, above: Sequence[Node]) -> int | None:
@@ -28,7 +28,7 @@ def declared_devices(lane: Lane, above: Sequence[Node]) -> int | None:
         words = " ".join(word.data for word in own)
         if node.name in _CONTAINERS:
             counts += _of_container(words)
-        elif own and node.name in _ELSEWHERE and not (is_allocated and node.name == "srun"):
+        elif own and node.name in ELSEWHERE and not (is_allocated and node.name == "srun"):
             counts = _of_job(words)
         elif node.kind is Kind.ALLOCATION:
             lines = lane.project.lines(node.name, needed=False)

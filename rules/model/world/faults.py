@@ -40,3 +40,9 @@ class ImportFault(Fault, eq=False, kw_only=True):
     """Importing this Python module raises `ImportError`."""
 
     module: str
+
+
+class FileFault(Fault, eq=False, kw_only=True):
+    """Python code that asks finds no file of these names, since what should have written them has crashed."""
+
+    names: tuple[str, ...]

@@ -12,7 +12,7 @@ from rules.core.place import MAX_LINES, Place
 from rules.core.prose import code, counted
 from rules.core.regex import regex
 from rules.core.traces import trace_text
-from rules.facts import tolerance
+from rules.facts import reports, tolerance
 from rules.facts.failures import Loser, LostFailure
 from rules.facts.judged_launches import Role
 from rules.facts.lanes import Lane
@@ -92,6 +92,8 @@ class Lost(Struct, frozen=True):
     log_decides: bool = False
     silence_passes: bool = True
     gaps: tuple[Gap, ...] = ()
+    report_missed: Place | None = None
+    """Where the script that judges its report does without one."""
 
 
 def as_lost(failure: LostFailure, loser: Loser, view: View) -> Lost | None:
@@ -109,10 +111,11 @@ def as_lost(failure: LostFailure, loser: Loser, view: View) -> Lost | None:
     if launch.written and launch.test and launch.written.is_judged_otherwise:
         return None
     lane = launch.scene.lane
-    if lane and (
-        _is_tolerated(view, lane, loser) or tolerance.is_report_judged(launch, on_purpose=cause in _DELIBERATE)
-    ):
+    if lane and _is_tolerated(view, lane, loser):
         return None
+    if lane and reports.is_report_judged(launch, on_purpose=cause in _DELIBERATE):
+        missed = reports.pass_without_report(launch)
+        return Lost(loser, failure.name, launch.node.place, lane, True, report_missed=missed) if missed else None
     gaps = () if is_copied and failure.log_decides else failure.gaps
     return Lost(loser, failure.name, launch.node.place, lane, failure.log_decides, failure.silence_passes, gaps)
 
@@ -186,12 +189,16 @@ def _defect(view: View, group: list[Lost]) -> Defect:
     cause, whole = loser.loss.cause, "job" if lane else "script"
     setting = _SETTINGS.get(lane.system if lane else "", "`continue-on-error`")
     why, advice = (text.replace("{setting}", setting) for text in _WORDING[cause])
-    if cause == "pipe" and loser.loss.place.path.endswith(".py"):
+    if cause == "pipe" and loser.loss.place.path.endswith((".py", "CMakeLists.txt", ".cmake")):
         advice, whole = "Drop the pipe, or run it under `bash -o pipefail`.", "run"
     harm = f"A failure of {name} cannot fail the {whole}"
     if first.log_decides:
         how = "a silent crash" if first.silence_passes else "a crash after the expected lines"
         harm = f"Only the log of {name} is checked, so {how} cannot fail the {whole}"
+    if missed := first.report_missed:
+        checked = f"Only the report of {name} is checked, and {code(missed)} passes where there is none"
+        harm = f"{checked}. So a crash cannot fail the job"
+        advice = "Fail on a missing report?"
     others = f" The same goes for {counted(len(group) - 1, 'other command')} here." if len(group) > 1 else ""
     places = [_place(lost.loser) for lost in group]
     notes = ((loser.loss.place, "where the status is lost"), (first.test, "the test"))
@@ -215,6 +222,7 @@ def _defect(view: View, group: list[Lost]) -> Defect:
             *(lost.loser.loss.place for lost in group),
             *tolerance.lines_that_steer(view.project, loser),
             first.test,
+            *filter(None, [first.report_missed]),
         ),
         magnitude=len(shells if cause in _OF_THE_SHELL else group) / (2 if first.log_decides else 1),
         fix=tolerance.with_pipefail(view.project, loser, lane) if cause == "pipe" else (),

@@ -19,6 +19,7 @@ from rules.model.python.subscripts import limit_size
 from rules.model.python.values import ABSENT, NONE, Many, Val, is_counted, is_partial, present, union, unknown_from
 from rules.model.python.walker import Walker
 from rules.model.world.context import Context
+from rules.model.world.faults import FileFault
 
 STREAMS = ("<stdout>", "<stderr>")
 STDIN = "<stdin>"
@@ -114,6 +115,8 @@ def _lines(it: Walker, given: Arguments) -> Val:
 
 def _exists(it: Walker, given: Arguments, *, file: bool, folder: bool) -> Val:
     name = text_of(it, given.get(0))
+    if type(fault := it.play.fault) is FileFault and posixpath.basename(name.data) in fault.names:
+        return Val(False, (), it.strike(fault))
     context = here(it)
     path = context.path(name.data)
     if path is not None:

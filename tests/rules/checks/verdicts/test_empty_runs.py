@@ -38,10 +38,11 @@ def passes(folder, files, command):
         (SOUND, "cmake -B build && ctest", True),
         (OPTIONAL, CONFIGURES.replace("-B", "-DWITH_TESTS=ON -B"), False),
         (OPTIONAL, f"{CONFIGURES} --no-tests=error", False),
+        (SOUND, f"{CONFIGURES} -E fail", True),
         (SOUND, "cmake . && ctest", False),
         ("include(CTest)\nadd_subdirectory(tests)", CONFIGURES, False),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_ctest(body, command, is_empty, tmp_path):
     assert passes(tmp_path, FAILING | lists(body), command) == is_empty

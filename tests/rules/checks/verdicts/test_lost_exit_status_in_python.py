@@ -144,3 +144,24 @@ def test_the_ranks_that_a_lane_s_test_driver_starts_through_a_script(check, coun
     base = job("python tests/test_flavours.py") | {"train.sh": "#!/bin/bash\ntorchrun --nproc-per-node 4 train.py\n"}
     driver = f'import subprocess\nfor flag in ("--a", "--b"):\n    subprocess.run(["./train.sh", flag]{check})\n'
     assert len(review({"tests/test_flavours.py": driver}, base, "lost-exit-status").findings) == count
+
+
+JUDGE = """
+import pathlib, sys
+from xml.etree import ElementTree
+
+report = pathlib.Path(sys.argv[1])
+if not report.exists():
+    {}
+sys.exit(int(ElementTree.parse(report).getroot()[0].get("failures")))
+"""
+
+
+@pytest.mark.parametrize(
+    ("missing", "count"),
+    [("sys.exit(0)", 1), ("raise SystemExit", 1), ("sys.exit('no report')", 0), ("print('odd')", 0)],
+)
+def test_a_judge_that_does_without_the_report(missing, count):
+    files = job("pytest tests --junitxml=out/gpu.xml || true", "python ci/judge.py out/gpu.xml")
+    findings = review(files, job("pytest tests") | {"ci/judge.py": JUDGE.format(missing)}, "lost-exit-status").findings
+    assert ["`ci/judge.py:5` passes where there is none" in finding.message for finding in findings] == [True] * count

@@ -143,3 +143,10 @@ def test_compose_starts_a_service_as_its_file_says():
 )
 def test_compose_up_keeps_no_status_unless_told_to(command, found):
     assert len(review(job(command), job("echo") | {"compose.yaml": COMPOSE}, "lost-exit-status").findings) == found
+
+
+def test_a_remote_task_does_not_have_the_job_s_hardware():
+    files = {WORKFLOW: job("gantry run --show-logs -- pytest tests")[WORKFLOW].replace("on: gpu", "on: ubuntu-latest")}
+    files[".github/workflows/other.yml"] = job("pytest other")[WORKFLOW]
+    test = "import pytest, torch\n@pytest.mark.skipif(not torch.cuda.is_available(), reason='GPU')\ndef test_a(): ...\n"
+    assert not review({"tests/test_a.py": test}, files, "always-skipped").findings
