@@ -57,6 +57,8 @@ def _of_make(lane: Lane) -> Iterator[EmptyRun]:
         if found is None or any(word.data in ("-B", "--always-make") or HOLE in word.data for word in node.argv):
             continue
         makefile, goals = found
+        if "MAKEFLAGS" in makefile.variables or "MAKEFLAGS" in node.env:
+            continue
         phony = makefile.rules[".PHONY"].prerequisites if ".PHONY" in makefile.rules else []
         for goal in goals if makefile.is_whole and not any(HOLE in word for word in phony) else ():
             rule, path = makefile.rules.get(goal), repository_path(goal, makefile.folder)

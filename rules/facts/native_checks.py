@@ -196,6 +196,8 @@ def _in_builds(project: Project, path: str, asserts: tuple[Place, ...]) -> Itera
 
 def _in_lane(lane: Lane, path: str, asserts: tuple[Place, ...]) -> Iterator[CompiledOut | None]:
     """For each of its builds; None for one that may keep the asserts."""
+    if not lane.readable:
+        yield CompiledOut(asserts, gap=Gap(lane.place, "how this job builds the tests is not known"))
     yield from (_under_cmake(each, path, asserts) for each in configurations_of(lane))
     for node in filter(is_compile, commands_of(lane)):
         words = [word.data for word in node.argv[1:]]

@@ -32,5 +32,7 @@ def unwaited_timings(view: View) -> Iterator[Timing]:
             continue
         for function in program.functions_in(path):
             for found in unwaited_launches(program.body_of(function)):
-                start, launch, stop = (Place.at(path, token.line) for token in (found.start, found.launch, found.stop))
+                start, launch, stop = (
+                    Place.at(path, token.line) for token in (found.start[0], found.launch, found.stop[0])
+                )
                 yield Timing(program.function_at(stop), found.launch.text, start, launch, stop)

@@ -5,6 +5,8 @@ from rules.core.regex import regex
 COMPILERS = ("nvcc", "hipcc", "amdclang++")
 PACKAGES = ("cuda", "cudatoolkit", "hip")
 """For `find_package`, in lower case."""
+TARGETS = ("CUDA::", "hip::")
+"""How the names of those packages' imported targets start."""
 LANGUAGES = ("CUDA", "HIP")
 IN_TOOLKIT = regex(r"^/.*(cuda|rocm|nvcc|hipcc)")
 """A path outside the repository."""

@@ -142,6 +142,8 @@ def _is_tolerated(view: View, lane: Lane, loser: Loser) -> bool:
     loss, steps = loser.loss, loser.steps
     if "failure()" in (lane.condition or ""):
         return True
+    if loss.cause == "compose-up":
+        return lane.mentions(" inspect", "docker wait", "compose ps", "compose wait")  # these can ask for the status
     if loss.cause not in _DELIBERATE:
         return False
     if _ADVISORY.search(" ".join([lane.job, lane.title, *(step.name for step in steps)])):

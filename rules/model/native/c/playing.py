@@ -25,6 +25,7 @@ NEAR, FAR, NAN = 0.0, 1e30, math.nan
 _FUEL = 200_000
 _MAX_DEPTH = 5
 _REALS = ("float", "double", "half", "__half", "__nv_bfloat16")
+_WHOLE = regex(r"u?int(\d+_t)?|unsigned|long|short|char|size_t")
 _CASTS = regex(r"\w+_cast|float|double|__\w+2float|l?l?round|sqrtf?")
 _MAGNITUDES = ("abs", "fabs", "fabsf", "fabsl")
 _MINDS_NAN = regex(r"(?i)nan|finite|isinf|isnormal|fpclassify")
@@ -108,6 +109,12 @@ def _is_real(tokens: Tokens) -> bool:
     return any(token.text in _REALS for token in tokens)
 
 
+def _typed(value: Value, declaration: Tokens) -> Value:
+    is_real = _is_real(declaration)
+    is_whole = not is_real and any(_WHOLE.fullmatch(token.text) for token in declaration)
+    return replace(value, real=not is_whole and (is_real or value.real), whole=is_whole or value.whole)
+
+
 def _assigned(body: Body) -> Iterator[tuple[str, bool]]:
     """Each name, and whether it counts up, and so has started at 0."""
     for tokens in simples_in(body):
@@ -142,7 +149,7 @@ class _Player:
         frame = _Frame({}, control=self._frame.control if self._frames else Value())
         for parameter, value in zip(function.parameters, given, strict=False):
             if (at := declared_at(words := plain(parameter))) is not None:
-                frame.variables[words[at].text] = replace(value, real=value.real or _is_real(parameter))
+                frame.variables[words[at].text] = _typed(value, parameter)
                 frame.pointers.update(words[at].text for token in words if token.text in ("*", "["))
         self._frames.append(frame)
         try:
@@ -245,20 +252,20 @@ class _Player:
         elif (at := declared_at(tokens)) is not None:
             self._frame.pointers.update(tokens[at].text for token in tokens[:at] if token.text == "*")
             for declarator in filter(None, split(tokens[at:])):
-                self._declare(declarator, _is_real(written[: written.index(tokens[at]) + 1]))
+                self._declare(declarator, written[: written.index(tokens[at]) + 1])
         elif tokens:
             self._effect(tokens)
 
-    def _declare(self, declarator: Tokens, is_real: bool) -> None:
+    def _declare(self, declarator: Tokens, kind: Tokens) -> None:
         name, cut = next((t.text for t in declarator if t.text.isidentifier()), ""), position_of(declarator, "=")
         value = self._value(declarator[cut + 1 :]) if cut else self._unknown(declarator[1:], name)
         if not (value.struck or value.between) and value.number is None and value.roots:
             value = self._data(name, value)
-        self._frame.variables[name] = replace(value, real=value.real or is_real)
+        self._frame.variables[name] = _typed(value, kind)
 
     def _data(self, name: str, value: Value) -> Value:
         label = f"{name} {len(self._frames)}"
-        return Value(struck=value.struck, own=value.own or label, roots=value.roots | {label}, real=value.real)
+        return replace(value, number=None, own=value.own or label, roots=value.roots | {label}, between=NO_ROOTS)
 
     def _effect(self, tokens: Tokens) -> None:
         cut = position_of(tokens, *ASSIGNMENTS, "++", "--")

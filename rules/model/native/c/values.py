@@ -27,6 +27,8 @@ class Value(Struct, frozen=True):
     """All data that it depends on, other than through the fault."""
     real: bool = False
     """It is known to be of a floating type."""
+    whole: bool = False
+    """It is known to be of an integer type, and so is never NaN."""
     between: Roots = NO_ROOTS
     """For a difference: the data on its sides."""
 
@@ -51,7 +53,9 @@ def combined(symbol: str, left: Value, right: Value) -> Value:
         return _struck(symbol, left, right)
     if left.number is not None and right.number is not None:
         return Value(_computed(symbol, left.number, right.number), roots=both.roots)
-    between = frozenset(filter(None, (left.own, right.own))) if symbol == "-" else NO_ROOTS
+    between = (
+        frozenset(side.own for side in (left, right) if side.own and not side.whole) if symbol == "-" else NO_ROOTS
+    )
     is_real = symbol in _SUMS and (left.real or right.real)
     return Value(roots=both.roots, real=is_real, between=left.between if symbol == "/" else between)
 

@@ -43,7 +43,9 @@ def configure(project: Project, root: str, defines: Defines, has_toolkit: bool) 
     reader = _Configurer(project, root, defines, has_toolkit)
     reader.enter(root)
     reader.build.cut_short = reader.fuel <= 0
-    build_type = Value(reader.variables.get("CMAKE_BUILD_TYPE", HOLE), reader.build_type_set_at)
+    build_type = Value(
+        HOLE if reader.build_type_varies else reader.variables.get("CMAKE_BUILD_TYPE", HOLE), reader.build_type_set_at
+    )
     return Configured(
         reader.build, build_type, tuple(reader.flags), tuple(reader.searches), frozenset(reader.stops), reader.tests_on
     )
@@ -58,7 +60,7 @@ class _Configurer(Reader):
         self.searches: list[Place] = []
         self.stops: set[Place] = set()
         self.build_type_set_at: tuple[Place, ...] = ()
-        self.tests_on = False
+        self.tests_on = self.build_type_varies = False
         self._root, self._has_toolkit = root, has_toolkit
 
     def step(self, command: Command) -> Flow:
@@ -67,8 +69,11 @@ class _Configurer(Reader):
             self.stops.add(command.place)
         if name == "include" and first[:1] == ["CTest"]:
             self._on_option(command, ["BUILD_TESTING", "", "ON"])
-        is_switch = name == "enable_testing" or (name == "include" and first[:1] == ["CTest"])
+        is_switch = name == "enable_testing" or (name == "include" and "test" in "".join(first).lower())
         self.tests_on |= is_switch and self._folder == self._root
+        links = command.arguments if name == "target_link_libraries" and not (self._has_toolkit or self.guesses) else ()
+        if any(argument.text.startswith(toolkits.TARGETS) for argument in links):
+            self.stops.add(command.place)
         sets_flags = name in ("set", "string") and any(map(_FLAGS_VARIABLE.fullmatch, first))
         if not self.guesses and (sets_flags or _ADDS_FLAGS.fullmatch(name)):
             words = " ".join(expand(command.arguments, self.variables)).split()
@@ -84,6 +89,7 @@ class _Configurer(Reader):
             super()._on_set(command, words)
         if words[0] == "CMAKE_BUILD_TYPE":
             self.build_type_set_at = (command.place,)
+            self.build_type_varies |= self._folder != self._root
 
     def _on_option(self, command: Command, words: list[str]) -> None:
         self.variables.setdefault(words[0], words[2] if len(words) > 2 else "OFF")

@@ -116,8 +116,9 @@ def building(options=""):
         (f'option(NEED_GPU "" OFF)\n{FINDS}', INSISTS, "-DNEED_GPU=ON", False),
         (FINDS.replace("QUIET", "REQUIRED"), "", "", False),
         (FINDS, "", "-DCMAKE_REQUIRE_FIND_PACKAGE_CUDAToolkit=ON", False),
+        (FINDS.replace("\n", "\ntarget_link_libraries(host_test CUDA::cudart)\n"), "", "", False),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_project_is_reported_where_cmake_really_goes_on(search, otherwise, options, goes_on, tmp_path):
     lists = {"CMakeLists.txt": LISTS.format(search, otherwise)}

@@ -94,6 +94,7 @@ def test_a_comparison_is_reported_where_nan_really_passes(text, tmp_path):
         "if (fabs(got - want) > 1e-5) report(got);",
         "if (fabs(got - want) > 1e-5) FAIL();\nEXPECT_NEAR(got, want, 1);",
         "int a = count(), b = other();\nif (abs(a - b) > 1) FAIL();",
+        "std::vector<int32_t> a = counts(), b = others();\nif (fabs(a[0] - b[0]) > 0.5) FAIL();",
         "double elapsed = measure();\nif (fabs(elapsed - 2.0) > 0.5) FAIL();",
     ],
 )
@@ -183,6 +184,14 @@ def test_asserts_that_are_not_all_a_test_has(text):
 def test_asserts_in_a_framework_s_cases(more, count):
     text = f"TEST(Scale, Matches) {{\n  assert(run() == 1);\n  {more}\n}}\n"
     assert len(review({"tests/scale_test.cc": text}, project(RELEASE), "vacuous-check").findings) == count
+
+
+def test_a_folder_may_have_a_build_type_of_its_own():
+    lists = {"CMakeLists.txt": "enable_testing()\nadd_subdirectory(tests)\n"}
+    own = "{}add_executable(scale_test scale_test.cc)\nadd_test(NAME scale COMMAND scale_test)\n"
+    for setting, count in (("", 1), ("set(CMAKE_BUILD_TYPE Debug)\n", 0)):
+        base = project(RELEASE) | lists | {"tests/CMakeLists.txt": own.format(setting)}
+        assert len(review({"tests/scale_test.cc": ASSERTS}, base, "vacuous-check").findings) == count
 
 
 def test_one_debug_lane_keeps_the_asserts():
@@ -355,10 +364,16 @@ def test_a_shell_line_in_add_test(rest, count):
         ("scale<<<grid, 256>>>(x);\nCUDA_CHECK(cudaDeviceSynchronize());", 0),
         ("scale<<<grid, 256>>>(x);\nfetch(x);", 0),
         ("prepare(x);", 0),
+        ("serve<<<1, 1>>>(done);\nwhile (!*done) {}", 0),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_a_host_clock_around_a_launch(work, count):
     text = f"void run() {{\nauto a = Clock::now();\n{work}\nauto b = Clock::now();\nshow(b - a);\n}}\n"
     assert len(review({"bench/scale.cu": text}, None, "unsynced-timing").findings) == count
-    assert not review({"bench/scale.cu": text.replace("auto b", "auto launched")}, None, "unsynced-timing").findings
+    assert not review({"bench/scale.cu": text.replace("b - a", "b")}, None, "unsynced-timing").findings
+    assert not review(
+        {"bench/scale.cu": text.replace("b - a", "launched - a").replace("auto b", "auto launched")},
+        None,
+        "unsynced-timing",
+    ).findings

@@ -139,6 +139,7 @@ def test_compose_starts_a_service_as_its_file_says():
         ("docker compose up --abort-on-container-exit tests", False),
         ("docker compose up -d store", False),
         ("docker compose run tests", False),
+        ("docker compose up tests && test $(docker wait tests) = 0", False),
     ],
 )
 def test_compose_up_keeps_no_status_unless_told_to(command, found):
