@@ -20,7 +20,7 @@ def steps_for(context: Context, path: str) -> int:
     """0 where it is not worth entering."""
     project = context.project
     text = project.text(path, needed=False) or ""
-    if any(key.startswith(("pytest ", "unittest ")) for key in context.stack) and "timeout" not in text:
+    if context.is_under_test and "timeout" not in text:
         return 0
     if roles.is_test_module(path) and "timeout" not in text and not launching_names(project, path):
         return 0

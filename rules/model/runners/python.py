@@ -1,10 +1,9 @@
 """The `python` command: a script, a module, or code that is given in an argument or on standard input."""
 
 import posixpath
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from rules.core import roles
@@ -17,15 +16,14 @@ from rules.model.python.imports import is_in_large_package, new_module
 from rules.model.python.interpreter import Interpreter
 from rules.model.python.launching import TOP_LEVEL, helpers_of, launching_names
 from rules.model.python.library.crossing import item_of
-from rules.model.python.process import STEPS_OF_PROCESS, TOO_LONG, run_main
+from rules.model.python.process import STEPS_OF_PROCESS, run_main
 from rules.model.python.record import Trial
 from rules.model.python.values import Val
-from rules.model.python.walker import STEPS_PER_FUEL
 from rules.model.runners.clocking import is_driver, steps_for
 from rules.model.runners.pytest.libraries import LIBRARIES
 from rules.model.runners.pytest.unittest_command import run_unittest
+from rules.model.runners.reruns import once
 from rules.model.world.context import Context
-from rules.model.world.faults import ProgramFault
 from rules.model.world.kinds import is_named_as_test
 from rules.model.world.outcome import Outcome
 from rules.model.world.programs import not_followed, unknown_program
@@ -39,6 +37,7 @@ _FUEL_OF_PROGRAM_UNDER_TEST = 300
 _LONGEST_PROBE = 2_000
 _MAX_NESTED_SCRIPTS = 3
 _CONCERNS_TESTS = regex(r"(?i)test|suite|mpirun|torchrun|srun|timeout|GITHUB_(ENV|OUTPUT)")
+_STEPS_OF_PROBE = 8_000
 _STEPS_OF_TOOL = 60_000
 _STEPS_OF_DRIVER = 400_000
 _UNKNOWN_NAME = "_unknown_text_"
@@ -101,8 +100,8 @@ def _run_file(
     context.note(path)
     if context.play.timed:
         steps, heard = steps_for(context, path), replace(context, unheard=False)
-        enter = partial(_enter, node, heard, path, argv, folder, package, steps)
-        outcome = _on_the_way(node, heard, enter) if steps else unknown_program(node, context)
+        enter = partial(_enter, node, heard, path, argv, folder, package)
+        outcome = once(node, heard, steps, enter) if steps else unknown_program(node, context)
         node.opaque = node.opaque if is_driver(context.project, path) else None  # no cap hides in any other
         return outcome
     if context.play.seen[0] is not node and path not in (context.play.wanted or ()) and _is_work(context, path):
@@ -113,48 +112,9 @@ def _run_file(
     enter = partial(_enter, node, context, path, argv, folder, package)
     if play.seen[0] is node or path in (play.wanted or ()):
         return enter(STEPS_OF_PROCESS)
-    return _on_the_way(
-        node, context, partial(enter, _STEPS_OF_DRIVER if launching_names(context.project, path) else _STEPS_OF_TOOL)
-    )
-
-
-class _Attempt(Struct, frozen=True):
-    """A run that has used up its steps."""
-
-    fuel: int
-    commands: list[Node]
-
-
-def _on_the_way(node: Node, context: Context, enter: Callable[[], Outcome]) -> Outcome:
-    """A script that is not itself asked about gets fewer steps. A run that has used them up is not repeated."""
-    play, fault, first = context.play, context.play.fault, len(context.play.seen)
-    texts = (node.argv, context.env.values(), context.stdin or (), *context.written.values())
-    inputs = (*(tuple(text.data for text in group) for group in texts), *context.env, *context.written, context.cwd)
-    key = (
-        inputs,
-        play.healthy,
-        play.python_steps,
-        play.launches_only,
-        play.wanted,
-        None if isinstance(fault, ProgramFault) else fault,
-    )
-    attempts = context.project.derived(_attempts)
-    attempt = attempts.get(key)
-    if attempt is None or (isinstance(fault, ProgramFault) and any(map(fault.hits, attempt.commands))):
-        fuel, files, strikes, steps = play.fuel, set(play.files), play.strikes, play.python_steps
-        outcome = enter()
-        if node.opaque != TOO_LONG or play.fuel <= 0 or play.strikes > strikes:
-            return outcome
-        attempt = attempts[key] = _Attempt(fuel - play.fuel, [each for each in play.seen[first:] if type(each) is Node])
-        del play.seen[first:]
-        play.fuel, play.files, play.python_steps = fuel, files, steps
-    context.spend(attempt.fuel)
-    play.spend_python(attempt.fuel * STEPS_PER_FUEL)
-    return not_followed(node, context, TOO_LONG)
-
-
-def _attempts(project: Project) -> dict[object, _Attempt]:
-    return {}
+    if context.is_under_test and is_in_large_package(context.project, path):
+        return once(node, context, _STEPS_OF_PROBE, enter)
+    return once(node, context, _STEPS_OF_DRIVER if launching_names(context.project, path) else _STEPS_OF_TOOL, enter)
 
 
 def _enter(
@@ -180,10 +140,6 @@ def _enter(
     return replace(outcome, node=node)
 
 
-def _is_under_test(context: Context) -> bool:
-    return any(key.startswith(("pytest ", "unittest ")) for key in context.stack)
-
-
 def _is_work(context: Context, path: str) -> bool:
     """It is itself the test, or it computes on a device for one: what it prints and returns is unknown anyway."""
     text = context.project.text(path, needed=False) or ""
@@ -196,7 +152,7 @@ def _is_work(context: Context, path: str) -> bool:
         _FRAMEWORK.search(text) or is_in_large_package(context.project, path)
     )
     is_heavy = is_heavy or context.play.spent[path] > _FUEL_OF_PROGRAM_UNDER_TEST
-    return is_heavy and _is_under_test(context)
+    return is_heavy and context.is_under_test
 
 
 def _is_beside_the_point(context: Context, path: str) -> bool:

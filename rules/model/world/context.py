@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from rules.core import roles
 from rules.core.marks import NO_MARKS, Happening, Marks
 from rules.core.place import Place
 from rules.core.values import HOLE, ROOT
@@ -73,6 +74,8 @@ class Play(Struct):
     fuel: int = FUEL
     spent: Counter[str] = field(default_factory=Counter)
     """The steps that each costly script has taken, so that one with dozens of callers is followed for the first few."""
+    reused: set[object] = field(default_factory=set)
+    """The runs of scripts that it shares with other plays."""
     containers: dict[str, "Context"] = field(default_factory=dict)
     """How each named container was started, for a later `docker exec`."""
     seen: list[object] = field(default_factory=list)
@@ -120,6 +123,11 @@ class Context(Struct, frozen=True):
     def files(self) -> set[str]:
         """Every file that was read or looked for. A folder whose listing mattered ends with a slash."""
         return self.play.files
+
+    @property
+    def is_under_test(self) -> bool:
+        """A Python test has started it."""
+        return any(key.startswith(("pytest ", "unittest ")) or roles.is_test_module(key) for key in self.stack)
 
     def note(self, path: str) -> None:
         self.play.files.add(path)
