@@ -13,7 +13,7 @@ from rules.core.regex import regex
 from rules.core.values import HOLE
 from rules.facts.lanes import Lane
 from rules.facts.native_builds import Configuration, building_lanes, commands_of, configurations_of
-from rules.facts.native_files import changes_build_type
+from rules.facts.native_files import ASSERTS, CALLS_PREDICATE, MAY_LEAVE, changes_build_type
 from rules.facts.view import View
 from rules.model.native.c.distances import blind_to_nan
 from rules.model.native.c.early_returns import early_return
@@ -28,19 +28,12 @@ from rules.repo.project import Project
 from rules.syntax.c_statements import place_of
 from rules.syntax.c_tokens import HEADER_SUFFIXES, SOURCE_SUFFIXES, Definition, Tokens
 
-_MAY_LEAVE = regex(
-    r"\breturn;|GetDeviceCount|if \(.*[Hh]as_?(?i:gpu|device)"
-    r"|^\s*(?!GTEST_|SKIP\()[A-Z_]*(SKIP|REQUIRE_(GPU|CUDA|HIP|DEVICE))\w*\(",
-    re.M,
-)
-_ASSERTS = regex(r"^[^/\n]*(?<![\w.])assert *\(", re.M)
-_CALLS_PREDICATE = regex(r"(?i)\bbool\s+\w*(check|verif|valid|compar|test)\w*\(")
 _HAS_MAIN = regex(r"\bmain\s*\(")
 _GPU_SOURCES = (".cu", ".hip", ".cuh")
 _GPU_HEADER = regex(r"cuda|hip[/_]|cublas|cutlass|thrust/|rocblas|[nr]ccl|sycl")
-_WITHOUT_ASSERTS = ("release", "relwithdebinfo", "minsizerel")
+_WITHOUTASSERTS = ("release", "relwithdebinfo", "minsizerel")
 """CMake's default flags for these hold `-DNDEBUG`, in C, C++, CUDA and HIP."""
-_OWN_FLAGS = regex(r"(?<!-D)NDEBUG|FLAGS_(REL|MINSIZE)|REPLACE[^)]*NDEBUG|REMOVE_ITEM[^)]*NDEBUG")
+_OWN_FLAGS = regex(r"(?<!-D)NDEBUG|FLAGS_(REL|MINSIZE)|(REPLACE|REMOVE_ITEM|(?i:remove_definitions))[^)]{0,200}NDEBUG")
 _JUDGES_OUTPUT = ("PASS_REGULAR_EXPRESSION", "FAIL_REGULAR_EXPRESSION")
 _SOURCES = tuple(f"*{suffix}" for suffix in SOURCE_SUFFIXES)
 _MAX_TESTS = 20
@@ -88,7 +81,7 @@ def _written(project: Project, tokens: Tokens) -> str:
 
 def unreached_checks(view: View) -> Iterator[Unreached]:
     project = view.project
-    for path, program in _tests_with(view, _MAY_LEAVE):
+    for path, program in _tests_with(view, MAY_LEAVE):
         for case in program.cases_in(path):
             found = early_return(program, case)
             if found and _can_skip(project, program, case) and _is_its_own(view, program, found.leave.line, path):
@@ -150,7 +143,7 @@ def _has_gpu_code(project: Project, program: CProgram, path: str) -> bool:
 
 def dropped_verdicts(view: View) -> Iterator[Spot]:
     """In a test that has no other way to fail on its results."""
-    for path, program in _tests_with(view, _CALLS_PREDICATE):
+    for path, program in _tests_with(view, CALLS_PREDICATE):
         for entry in _entries(program, path):
             run = play(program, entry, NEAR)
             for call in run.dropped[-1:] if not (run.verdicts or run.cut_short) else ():
@@ -161,7 +154,7 @@ def dropped_verdicts(view: View) -> Iterator[Spot]:
 def compiled_out_checks(view: View) -> Iterator[CompiledOut]:
     """The programs that check with `assert` alone, where every build in CI defines `NDEBUG`."""
     project = view.project
-    for path, program in _tests_with(_with_tests_of_builds(view), _ASSERTS):
+    for path, program in _tests_with(_with_tests_of_builds(view), ASSERTS):
         if any("NDEBUG" in (project.text(each, needed=False) or "") for each in program.files):
             continue
         entries = [case.definition for case in program.cases_in(path)] or program.definitions("main")[:1]
@@ -217,7 +210,7 @@ def _under_cmake(configuration: Configuration, path: str, asserts: tuple[Place, 
         *(f"{n}={v}" for n, v in configuration.defines),
         *(project.text(file, needed=False) or "" for file in result.build.files),
     )
-    if result.build_type.data.lower() not in _WITHOUT_ASSERTS or any(map(_OWN_FLAGS.search, texts)):
+    if result.build_type.data.lower() not in _WITHOUTASSERTS or any(map(_OWN_FLAGS.search, texts)):
         return None
     tests = [test for test in result.build.tests if path in result.build.sources_of("".join(test.command[:1]))]
     if any(name.endswith(_JUDGES_OUTPUT) for test in tests for name in test.properties):

@@ -6,12 +6,12 @@ from msgspec import Struct
 
 from rules.core.place import Place
 from rules.core.regex import regex
+from rules.facts.native_files import LAUNCHES
 from rules.facts.view import View
 from rules.model.native.c.program import readable_program
 from rules.model.native.c.timing import unwaited_launches
 from rules.syntax.c_tokens import SOURCE_SUFFIXES
 
-_LAUNCHES = regex(r"<<<|Launch(Cooperative)?Kernel|GraphLaunch")
 _TIMES = regex(r"now\(|gettime|[Ww]time\(")
 
 
@@ -26,7 +26,7 @@ class Timing(Struct, frozen=True):
 def unwaited_timings(view: View) -> Iterator[Timing]:
     for path in view.harness_files(*SOURCE_SUFFIXES):
         text = view.project.text(path, needed=False) or ""
-        if not (_LAUNCHES.search(text) and _TIMES.search(text)) or "LAUNCH_BLOCKING" in text:
+        if not (LAUNCHES.search(text) and _TIMES.search(text)) or "LAUNCH_BLOCKING" in text:
             continue
         if (program := readable_program(view.project, path)) is None:
             continue

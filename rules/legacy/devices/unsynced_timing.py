@@ -8,7 +8,7 @@ from rules.checks.rule import Example, Rule
 from rules.core import prose
 from rules.core.finding import Defect, Edit, Severity, Undecided
 from rules.core.regex import regex
-from rules.facts.native_files import has_native_tests
+from rules.facts.native_files import bears_on_timings
 from rules.facts.view import View
 from rules.legacy.devices.queueing import Work, steps_of, work_handed_to, work_of
 from rules.legacy.devices.timers import (
@@ -76,7 +76,7 @@ def _measures_the_host(module: Module, interval: Interval, steps: list[ast.expr]
 
 
 def check(view: View) -> Iterator[Defect | Undecided]:
-    if has_native_tests(view):
+    if bears_on_timings(view):
         from rules.checks.devices.native_timings import native_timings
 
         yield from native_timings(view)

@@ -11,7 +11,7 @@ from rules.core.finding import Defect, Edit, Severity
 from rules.core.place import Place
 from rules.core.prose import code
 from rules.core.regex import regex
-from rules.facts.native_files import has_native_tests
+from rules.facts.native_files import bears_on_returns
 from rules.facts.view import View
 from rules.legacy.python import rewrite
 from rules.legacy.python.flow import calls_by_name, sole_value
@@ -37,7 +37,7 @@ _CHECK = regex(r"assert|check|verify|compare|expect|allclose|raises|validate|^_*
 
 
 def check(view: View) -> Iterator[Defect]:
-    if has_native_tests(view):
+    if bears_on_returns(view):
         from rules.checks.skips.native_returns import native_returns
 
         yield from native_returns(view)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from rules.checks.rule import Example, Rule
 from rules.core.finding import Defect, Severity, Undecided
-from rules.facts.native_files import changes_build_type, has_native_tests
+from rules.facts.native_files import bears_on_checks
 from rules.facts.view import View
 from rules.legacy.python.flow import each_judged
 from rules.legacy.python.module import Module, load
@@ -34,7 +34,7 @@ _OF_PRINTED_VERDICTS = (dropped.unused_verdicts, printed.failures)
 
 
 def check(view: View) -> Iterator[Defect | Undecided]:
-    if has_native_tests(view) or changes_build_type(view):
+    if bears_on_checks(view):
         from rules.checks.verdicts.native_checks import vacuous_native_checks
 
         yield from vacuous_native_checks(view)

@@ -12,8 +12,8 @@ from rules.model.world.patterns import found
 from rules.repo.project import Project
 
 NO_MATCH = "Failed to match any benchmarks against regex"
-_REGISTRATION = regex(r"^[ \t]*(BENCHMARK\w*)\(([^;{]*?)\)\s*(->[^;]*)?;", re.M)
-_HIDDEN = regex(r"RegisterBenchmark|#\s*define(?:.*\\\n)*.*BENCHMARK")
+_REGISTRATION = regex(r"^[ \t]*(BENCHMARK\w*)\(([^;{]{0,400}?)\)\s{0,80}(->[^;]{0,4000})?;", re.M)
+_HIDDEN = regex(r"RegisterBenchmark|# *define(?:.{0,400}\\\n){0,60}.{0,400}BENCHMARK")
 _ARGUMENT = regex(r"->\s*Arg\((\d+)\)")
 _NO_PART_OF_NAME = regex(r"->\s*Unit\([\w:]+\)|\s")
 _LEADING_NAME = regex(r"\^?[A-Z]\w+(?=/|\$?$|\.\*)")
