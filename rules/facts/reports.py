@@ -19,7 +19,7 @@ _REPORT_FILE = regex(r"(?:junit-?xml|json-report-file|output-junit|report-log|gt
 _PARSES_JUNIT = regex(r"ElementTree|junitparser|lxml|minidom")
 _EXITS_WITH_VERDICT = regex(r"\b(exit|SystemExit)\((?!0?\))")
 _REPORT_ACTIONS = regex(
-    r"test-reporter|publish-unit-test-result|fail_on_failure|failTaskOnFailedTests|^\s*junit\b", re.M
+    r"test-reporter|publish-unit-test-result|fail_on_failure|failTaskOnFailedTests|(^|\{)\s*junit\b", re.M
 )
 _READERS = ("grep", "egrep", "python", "jq", "awk", "bash", "diff", "xmllint")
 
@@ -52,8 +52,10 @@ def pass_without_report(launch: JudgedLaunch) -> Place | None:
 
 
 def _has_report_action(launch: JudgedLaunch) -> bool:
-    lane = launch.scene.lane
-    return bool(lane and _REPORT_ACTIONS.search(text_at(lane.project, lane.spec.place)))
+    if (lane := launch.scene.lane) is None:
+        return False
+    text = lane.project.text(lane.path) if lane.system == "jenkins" else text_at(lane.project, lane.spec.place)
+    return bool(_REPORT_ACTIONS.search(text or ""))
 
 
 def is_report_judged(launch: JudgedLaunch, *, on_purpose: bool) -> bool:

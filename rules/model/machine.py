@@ -6,6 +6,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from rules.core.place import Place
+from rules.core.regex import regex
 from rules.core.values import HOLE
 from rules.model.runners import (
     bazel,
@@ -80,6 +81,9 @@ _MODULE_PROGRAMS = {name: name for name in ("pytest", "pip", "tox", "coverage", 
 }
 _PYTHON_STEPS_OF_TIMED_PLAY = 600_000
 _MAX_ARGUMENTS = 5000
+_SWITCH = regex(r"-[BEIOSbqsu]+")
+_BUNDLED_MODULE = regex(r"-[BEIOSbqsu]*m[\w.]*")
+"""As in `python -um pytest` and `python -mpytest`."""
 
 
 class Machine(Struct, frozen=True):
@@ -111,7 +115,8 @@ class Machine(Struct, frozen=True):
         if path and is_shell_script(context.project, path):
             return through(node, run_script(path, node.argv[1:], node.place, context))
         if wrapper := _WRAPPERS.get(node.name):
-            return wrapper(node, context)
+            outcome = wrapper(node, context)
+            return home_made.passed_over(node, context) or outcome
         if text_tools.is_tool(word):
             return run_tool_alone(node, context)
         if wrapped := home_made.evident(node, context):
@@ -162,6 +167,10 @@ def _canonical(argv: tuple[Text, ...]) -> tuple[Text, ...]:
         argv = (Text("python", argv[0].origins), *argv[1:])
     if program_name(argv[0].data) != "python":
         return argv
+    bundled = next((at for at, word in enumerate(argv) if at and not _SWITCH.fullmatch(word.data)), 0)
+    if _BUNDLED_MODULE.fullmatch(argv[bundled].data):
+        rest = argv[bundled].data.partition("m")[2]
+        argv = (*argv[:bundled], Text("-m"), *([argv[bundled].reading(rest)] if rest else []), *argv[bundled + 1 :])
     for index, word in enumerate(argv[1:-1], start=1):
         if word.data == "-m" and (program := _MODULE_PROGRAMS.get(argv[index + 1].data)):
             return (argv[index + 1].reading(program), *argv[index + 2 :])

@@ -70,8 +70,8 @@ def _may_be_any_command(node: Node) -> bool:
 
 def _is_decided_elsewhere(lane: Lane, node: Node) -> bool:
     words = [word.data for word in node.argv]
-    if node.name in _UNREAD_RUNNERS:
-        return node.name == "nox" or any("test" in word for word in words)
+    if node.name in (*_UNREAD_RUNNERS, "tox"):
+        return node.name in ("nox", "tox") or any("test" in word for word in words)
     if "too " in (node.opaque or ""):
         return lane.mentions("pytest", "unittest")
     if lane.system == "script":

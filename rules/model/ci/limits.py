@@ -21,6 +21,12 @@ def platform_default(seconds: float | None, job: Place, name: str) -> Limit:
     return Limit(None if seconds is None else Value(seconds, (job,)), job, name, platform_default=True)
 
 
+def held_to(limit: Limit, ceiling: float, machine: Place, name: str) -> Limit:
+    """A hosted machine ends a job at its own ceiling, whatever the job asks for."""
+    is_over = limit.seconds is not None and limit.seconds.data > ceiling
+    return Limit(Value(ceiling, (machine,)), machine, name) if is_over else limit
+
+
 def attempts(datum: Datum, default: int = 1, extra: int = 0) -> Value[int] | None:
     """`extra` is 1 where the figure counts retries, which come after the first attempt."""
     if as_text(datum) == "":

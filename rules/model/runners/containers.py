@@ -19,9 +19,15 @@ from rules.model.world.programs import unknown_program
 from rules.model.world.texts import PASSED, UNKNOWN, Text
 from rules.model.world.tree import Loss, Node
 
+# From `docker run --help`; the last line is podman's.
 _SWITCHES = flag_set("""
     --rm --init --privileged --interactive --tty --detach --read-only --no-healthcheck --oom-kill-disable --quiet
-    --publish-all --sig-proxy --replace -P -q -i -t -d -it -ti -dt -td -di -id -itd -dit -tid -idt -dti
+    --publish-all --sig-proxy --disable-content-trust --use-api-socket -P -q -i -t -d
+    --replace --rmi --no-hosts --env-host --http-proxy --read-only-tmpfs --tls-verify
+""")
+_BEFORE_THE_VERB = ("-c", "--context", "-H", "--host", "--config", "-l", "--log-level")
+_APPTAINER_VALUED = flag_set("""
+    -B --bind --mount --env --env-file --pwd --cwd -H --home -o --overlay -W --workdir -S --scratch --app --network
 """)
 _ENV = ("-e", "--env")
 _BUILD_VALUED = flag_set("""
@@ -38,7 +44,8 @@ class _Build(Context, frozen=True, kw_only=True):
 
 
 def docker(node: Node, context: Context) -> Outcome:
-    words = node.argv[2:] if len(node.argv) > 1 and node.argv[1].data in ("container", "buildx") else node.argv[1:]
+    words = node.argv[1:] if node.name == "docker-compose" else split_flags(node.argv[1:], valued=_BEFORE_THE_VERB).rest
+    words = words[1:] if words and words[0].data in ("container", "buildx") else words
     verb = words[0].data if words else ""
     if verb == "compose" or node.name == "docker-compose":
         return _compose(node, words[verb == "compose" :], context)
@@ -46,7 +53,7 @@ def docker(node: Node, context: Context) -> Outcome:
         _note_build(words[1:], context)
     if verb not in ("run", "exec", "create"):
         return unknown_program(node, context)
-    flags = split_flags(words[1:], switches=_SWITCHES)
+    flags = split_flags(words[1:], switches=_SWITCHES, optional=())
     operands = flags.rest
     if flags.incomplete and operands and _is_program(operands[0].data):
         operands = (UNKNOWN, *operands)  # the unknown word was the image
@@ -60,7 +67,7 @@ def docker(node: Node, context: Context) -> Outcome:
     inner = replace(context, cwd=inner.cwd, env=inner.env, mounts=inner.mounts)
     if name := flags.get("--name"):
         context.play.containers[name.data] = inner
-    node.detached = any(flag == "--detach" or re.fullmatch(r"-[it]*d[it]*", flag) for flag, _ in flags.given)
+    node.detached = flags.has("-d", "--detach")
     if entrypoint := flags.get("--entrypoint"):
         command = (*([entrypoint] if entrypoint.data else []), *operands[1:])
     else:
@@ -154,8 +161,9 @@ def _mounts(volumes: list[Text], host: Context) -> list[tuple[str, str]]:
 
 
 def apptainer(node: Node, context: Context) -> Outcome:
-    if len(node.argv) > 2 and node.argv[1].data in ("exec", "run"):
-        flags = split_flags(node.argv[2:], valued=("-B", "--bind", "--env", "--pwd", "-H", "--home", "--overlay"))
+    words = split_flags(node.argv[1:]).rest
+    if len(words) > 1 and words[0].data in ("exec", "run"):
+        flags = split_flags(words[1:], valued=_APPTAINER_VALUED, optional=())
         inner = context.within(
             env=assignments(flags.all("--env")), mounts=tuple(_mounts(flags.all("-B", "--bind"), context))
         )

@@ -15,7 +15,7 @@ from rules.model.runners.ctest_verdicts import is_set, judged
 from rules.model.runners.launching import through
 from rules.model.world.context import Context
 from rules.model.world.durations import limit_from
-from rules.model.world.flags import Flags, assignments, flags_anywhere
+from rules.model.world.flags import Flags, assignments, flag_set, flags_anywhere
 from rules.model.world.outcome import Outcome
 from rules.model.world.patterns import found
 from rules.model.world.programs import Series, unknown_program
@@ -31,7 +31,9 @@ EXCLUDES = (*_NAME_EXCLUDES, *_LABEL_EXCLUDES)
 _VALUED: tuple[str, ...] = (*NAME_FILTERS, *LABEL_FILTERS, *EXCLUDES)
 _VALUED += ("--timeout", "--test-dir", "--repeat", "--preset", "-j", "--parallel", "-C", "-I", "-T", "--output-junit")
 _VALUED += ("--repeat-until-fail",)
-_PICKS_SOME = ("--preset", "-I", "--tests-information", "--rerun-failed", "--tests-from-file", "--exclude-from-file")
+_PICKS_SOME = flag_set("""
+    --preset -I --tests-information --rerun-failed --tests-from-file --exclude-from-file --stop-time
+""")
 """With these it runs an unknown part of the tests, so their times are not added."""
 _INSTALLED = regex(r"/(bin|share|libexec)/")
 """An installed package brings its own list of tests."""

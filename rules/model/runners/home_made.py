@@ -20,6 +20,7 @@ _QUEUE_LIMITS = ("--queue-timeout", "--wait-timeout", "--lock-timeout")
 _COMMAND_FLAGS = ("--run", "--cmd", "--command", "--exec")
 _COMMANDS = ("python", "pytest", "bash", "sh", "mpirun", "mpiexec", "torchrun", "ctest", "srun", "env")
 _NOT_WRAPPERS = ("pytest", "ctest", "make", "tox", "cmake", "pip", "curl", "wget", "kubectl", "helm", "git")
+_TAKE_WORDS_AS_DATA = ("bash", "sh", "zsh", "dash", "ksh", "xargs", "sbatch")
 _ONLY_NAME_IT = frozenset({"echo", "printf", "grep", "pgrep", "pkill", "which", "install", "add"})
 
 
@@ -58,7 +59,7 @@ def evident(node: Node, context: Context) -> Outcome | None:
 def given_tests(node: Node, context: Context) -> Outcome | None:
     """Plays a program or a Python script whose arguments end in a whole command that runs tests."""
     words = [word.data for word in node.argv]
-    start = next((at for at in range(1 + (node.name == "python"), len(words)) if _runs_tests(words[at : at + 3])), 0)
+    start = next((at for at in range(1 + (node.name == "python"), len(words)) if _runs_tests(words[at : at + 5])), 0)
     if not start or node.name in _NOT_WRAPPERS or not _ONLY_NAME_IT.isdisjoint(words[:start]):
         return None
     if any(below.argv[1:] and below.argv[-1] == node.argv[-1] for below, above in node.walk() if above):
@@ -66,11 +67,19 @@ def given_tests(node: Node, context: Context) -> Outcome | None:
     return run_below(node, node.argv[start:], context)
 
 
+def passed_over(node: Node, context: Context) -> Outcome | None:
+    """Plays the tests in a known wrapper's words, where an option that its table lacks has hidden them."""
+    if node.name in _TAKE_WORDS_AS_DATA or any(below.name in ("pytest", "python") for below, _ in node.walk()):
+        return None
+    return given_tests(node, context)
+
+
 def _runs_tests(words: list[str]) -> bool:
     match program_name(words[0]), words[1:]:
-        case "python", ["-m", "pytest" | "unittest"]:
+        case "python", ["-m", "pytest" | "unittest", *_]:
             return True
-        case "python" | "pytest", [target, *_]:
+        case "python" | "pytest", rest:
+            target = next((word for word in rest if not re.fullmatch("-[qsuvx]+", word)), "-")
             return not target.startswith("-") and roles.is_test(f"{target}/" if "." not in target else target)
     return False
 

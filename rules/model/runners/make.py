@@ -25,6 +25,9 @@ _MAX_COMPILES = 2  # enough to show that a compile shares the job
 
 def _arguments(argv: Sequence[Text]) -> tuple[Flags, list[Text]]:
     flags, operands = flags_anywhere(argv[1:], valued=_VALUED, optional=("-j", "-l", "-O"))
+    flags.given += (
+        ("-j", word) for before, word in itertools.pairwise(argv) if (before.data, word.data) == ("-j", "1")
+    )
     return flags, [word for word in operands if not word.data.isdecimal()]
 
 
@@ -61,6 +64,8 @@ def run_make(node: Node, context: Context) -> Outcome:
         return unknown_program(node, context)
     makefile = _read(path, settings, context)
     context.files.update(makefile.files)
+    preset = (context.env.get("MAKEFLAGS", Text("")).data, makefile.expand(makefile.variables.get("MAKEFLAGS", "")))
+    flags.given[:0] = _arguments([Text(word) for word in " ".join(("make", *preset)).split()])[0].given
     run = _Run(makefile, inner.within(env=settings), flags)
     for goal in goals or filter(None, [makefile.default_goal]):
         if HOLE in goal or makefile.rule_for(goal) is None:

@@ -137,8 +137,10 @@ class _Environment:
             yield node
 
     def _setting(self, key: str) -> Iterator[_Line]:
-        own, shared = (self._sections.get(name, {}) for name in (f"testenv:{self._name}", "testenv"))
-        for line in own.get(key, shared.get(key, [])):
+        own = self._sections.get(f"testenv:{self._name}", {})
+        bases = [name for line in own.get("base", []) for name in _names(line.text)] or ["testenv"]
+        holders = (own, *(self._sections.get(name) or self._sections.get(f"testenv:{name}", {}) for name in bases))
+        for line in next((holder[key] for holder in holders if key in holder), []):
             reference = re.fullmatch(r"\{\[(.+)\](\w+)\}", line.text)
             lines = self._sections.get(reference[1], {}).get(reference[2].replace("_", ""), []) if reference else [line]
             for each in lines:

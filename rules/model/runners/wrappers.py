@@ -58,13 +58,14 @@ def timeout(node: Node, context: Context) -> Outcome:
 
 
 def env(node: Node, context: Context) -> Outcome:
-    flags = split_flags(node.argv[1:], valued=("-u", "--unset", "-C", "--chdir"), optional=())
+    flags = split_flags(node.argv[1:], valued=("-u", "--unset", "-C", "--chdir", "-S"), optional=())
     removed = {word.data for word in flags.all("-u", "--unset")}
     cleared = flags.has("-i", "--ignore-environment")
     context = replace(context, env={k: v for k, v in context.env.items() if not cleared and k not in removed})
     if folder := flags.get("-C", "--chdir"):
         context = context.within(cwd=context.folder(folder.data))
-    return _run_with_variables(node, flags.rest, context)
+    split = [text.reading(word) for text in flags.all("-S") for word in text.data.split()]
+    return _run_with_variables(node, (*split, *flags.rest), context)
 
 
 def _run_with_variables(node: Node, words: Sequence[Text], context: Context) -> Outcome:
@@ -91,10 +92,11 @@ def prefix(node: Node, context: Context) -> Outcome:
 
 def runner(node: Node, context: Context) -> Outcome:
     """`uv run`, `conda run` and their like."""
-    rest = split_flags(node.argv[1:]).rest
-    if not rest or rest[0].data != "run":
+    leading = split_flags(node.argv[1:], valued=_RUNNER_VALUED.split())
+    if not leading.rest or leading.rest[0].data != "run":
         return unknown_program(node, context)
-    flags = split_flags(rest[1:], valued=_RUNNER_VALUED.split())
+    flags = split_flags(leading.rest[1:], valued=_RUNNER_VALUED.split())
+    flags.given[:0] = leading.given
     if folder := flags.get("--directory", "--cwd"):
         context = context.within(cwd=context.folder(folder.data))
     if node.name in ("hatch", "pixi", "pdm"):

@@ -68,6 +68,8 @@ class Shell:
         functions = {mark.name: mark.body for mark in exported}
         variables |= {FILE + key: file_of(lines) for key, lines in context.written.items()}
         stdout = None if context.unheard else ()
+        if inherited := context.env.get("SHELLOPTS"):  # bash turns these on as it starts
+            options |= {"errexit", "pipefail"}.intersection(inherited.data.split(":"))
         self.state = State((root,), variables, options, context.cwd, PASSED, context.control, context.stdin, stdout)
         self.place = root.place
         """Of the statement that is running."""

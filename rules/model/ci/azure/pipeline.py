@@ -8,6 +8,7 @@ from itertools import groupby, islice
 from msgspec import Struct
 from msgspec.structs import replace
 
+from rules.core.marks import Gap
 from rules.core.place import Place
 from rules.core.regex import regex
 from rules.core.values import HOLE, ROOT, Value
@@ -15,8 +16,10 @@ from rules.model.ci.azure.templates import CONDITIONAL, Expander, declared_param
 from rules.model.ci.blocks import BARE, Blocks, snippet
 from rules.model.ci.handed import may_start_tests
 from rules.model.ci.lane import MAX_PARTS, MAX_ROWS, Fuel, Lane, Trigger, unreadable_lane
-from rules.model.ci.limits import HOUR, MINUTE, attempts, limit_from, platform_default
+from rules.model.ci.limits import HOUR, MINUTE, attempts, held_to, limit_from, platform_default
+from rules.model.ci.mentions import text_of
 from rules.model.ci.variables import expanded, texts, with_variables
+from rules.model.world.texts import Status
 from rules.model.world.tree import Environment, Kind, Limit, Loss, Node, Order, Word
 from rules.repo.project import Project, repository_path
 from rules.syntax.yaml_nodes import Yaml, parse_yaml
@@ -26,6 +29,9 @@ _MACRO = regex(r"\$\(([\w.]+)\)")
 _PREDEFINED = regex(r"\$\((?:Build|System|Agent|Pipeline)\.[\w.]+\)")
 _COMMAND_INPUTS = ("scriptPath", "inlineScript", "containerCommand", "dockerComposeCommand", "filename")
 """By which PythonScript, ShellScript, AzureCLI, Docker, DockerCompose and BatchScript are told what to run."""
+_SET_VARIABLE = regex(r"##vso\[task\.setvariable [^]]*?variable=([\w.]+)")
+_FAILS_THE_TASK = "##vso[task.complete result=Failed"
+"""This and the above are from "Logging commands"."""
 _ROOTS = ("Build.SourcesDirectory", "System.DefaultWorkingDirectory", "Build.Repository.LocalPath")
 
 
@@ -74,6 +80,8 @@ def _jobs(project: Project, pipeline: Yaml) -> Iterator["_Job"]:
             for label, row in islice(rows.items(), MAX_ROWS):
                 tables = (*map(_variables, dict.fromkeys((pipeline, stage, spec))), row)
                 variables = with_variables(dict.fromkeys(_ROOTS, Value(ROOT)), *tables, syntax=_MACRO)
+                set_later = _SET_VARIABLE.findall(text_of(project, spec["steps"]))
+                variables |= dict.fromkeys(set_later, Value(HOLE, (spec["steps"].place,)))
                 yield _Job(project, pipeline, stage, spec, name, label, variables)
 
 
@@ -90,11 +98,15 @@ class _Job(Struct, frozen=True):
     def place(self) -> Place:
         return replace(self.spec.place, end_line=self.spec.place.line)
 
+    @property
+    def _pool(self) -> Yaml:
+        return self.spec["pool"] or self.stage["pool"] or self.pipeline["pool"]
+
     def _word(self, node: Yaml) -> Word:
         return expanded(node, self.variables, _MACRO)
 
     def lane(self, entry: str, files: frozenset[str]) -> Lane:
-        pool = self.spec["pool"] or self.stage["pool"] or self.pipeline["pool"]
+        pool = self._pool
         filters = {event: self.pipeline[event]["paths"] for event in ("trigger", "pr")}
         return Lane(
             project=self.project,
@@ -126,6 +138,8 @@ class _Job(Struct, frozen=True):
             root.limit = self._limit(self.spec)
         else:
             root.limit = platform_default(HOUR, self.place, "timeoutInMinutes")
+        if root.limit and (image := self._pool["vmImage"]):
+            root.limit = held_to(root.limit, 6 * HOUR, image.place, "vmImage")
         if not self.spec["steps"]:
             root.opaque = "its steps are not in this repository"
         blocks.job = self.name
@@ -169,13 +183,20 @@ class _Job(Struct, frozen=True):
         is_bash = (
             spec["bash"] or task.startswith("Bash") or (self._is_posix() and (spec["script"] or "CmdLine" in task))
         )
+        strikes, fault = blocks.play.strikes, blocks.play.fault
         block = blocks.run([piece], step.env, step.cwd, BARE if is_bash else None)
+        goes_by_output = (
+            _FAILS_THE_TASK in piece.text or (spec["failOnStderr"] or inputs["failOnStderr"]).text == "true"
+        )
+        if goes_by_output and fault and blocks.play.strikes > strikes and blocks.own_status(block).may_pass:
+            gap = Gap(spec.place, "what this step prints may fail it, whatever its exit status")
+            blocks.settle(block, Status(fails_with=frozenset([fault, gap])))
         times = attempts(self._word(spec["retryCountOnTaskFailure"]), extra=1)
         step.children = [Node(kind=Kind.GROUP, name="retry", place=spec.place, times=times, children=[block])]
         return step
 
     def _is_posix(self) -> bool:
-        pool = self.spec["pool"] or self.stage["pool"] or self.pipeline["pool"]
+        pool = self._pool
         return not re.search("(?<!dar)win", self._word(pool["vmImage"] or pool["name"] or pool).data.lower())
 
 

@@ -11,14 +11,14 @@ from rules.model.ci.github.expressions import Contexts
 from rules.model.ci.github.references import runs_no_tests
 from rules.model.ci.github.steps import Steps, perhaps_tolerated, tolerated, variables
 from rules.model.ci.lane import Fuel
-from rules.model.ci.limits import HOUR, MINUTE, limit_from, platform_default
+from rules.model.ci.limits import HOUR, MINUTE, held_to, limit_from, platform_default
 from rules.model.world.tree import Kind, Limit, Node
 from rules.repo.project import Project
 from rules.syntax.yaml_nodes import Yaml
 
 _BUILT_IN = {"CI": Value("true"), "GITHUB_ACTIONS": Value("true"), "GITHUB_WORKSPACE": Value(ROOT)}
-_HOSTED = regex(r"(ubuntu|windows|macos)-(latest|[\d.]+)(-arm|-intel|-x?large)?")
-"""GitHub's own runners, which end a job after 6 hours whatever it asks for (Actions limits)."""
+_HOSTED = regex(r"(ubuntu|windows|macos)-(latest|slim|[\d.]+)(-arm|-intel|-x?large)?")
+"""GitHub's own runners. Their ceilings are in "Actions limits" and the "GitHub-hosted runners reference"."""
 _TIMEOUT_IN_MINUTES = ("pytorch/test-infra/",)
 """Shared workflows whose `timeout` input is known to be minutes."""
 
@@ -50,9 +50,10 @@ def lay_out(job: Job, blocks: Blocks) -> Node:
         return _foreign_call(job, root, blocks)
     minutes = spec["timeout-minutes"]
     stated = limit_from(contexts.read(minutes), minutes.place, "timeout-minutes", MINUTE)
-    if stated and stated.seconds and stated.seconds.data > 6 * HOUR and all(map(_HOSTED.fullmatch, job.runner)):
-        stated = Limit(Value(6 * HOUR, (spec["runs-on"].place,)), spec["runs-on"].place, "runs-on")
     root.limit = stated or platform_default(6 * HOUR, job.place, "timeout-minutes")
+    if all(map(_HOSTED.fullmatch, job.runner)):
+        ceiling = 15 * MINUTE if "ubuntu-slim" in job.runner else 6 * HOUR
+        root.limit = held_to(root.limit, ceiling, spec["runs-on"].place, "runs-on")
     steps = Steps(
         project=job.project,
         job=job.key,

@@ -26,6 +26,8 @@ from rules.syntax.yaml_nodes import Yaml
 _GLOBAL_DEFAULTS = ("image", "before_script", "after_script")
 _NOT_JOBS = ("default", "include", "stages", "variables", "workflow", "services", "cache", *_GLOBAL_DEFAULTS)
 _BUILT_IN = {"CI": Value("true"), "GITLAB_CI": Value("true"), "CI_PROJECT_DIR": Value(ROOT)}
+_CHECK_OF_STATUS = "[ $? -eq 0 ] || exit 1"
+"""With that feature flag the runner checks each entry, and does not leave it to `set -e`."""
 _DURATION_PART = regex(
     r"(\d{1,9}(?:\.\d{1,9})?) *(s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?)?(?![a-z])"
 )
@@ -163,13 +165,15 @@ class _Job(Struct, frozen=True):
     def _lay_out(self, blocks: Blocks) -> Node:
         env, tolerance = self._environment(), self._setting("allow_failure")
         root = Node(kind=Kind.LANE, name=self.name, place=self.place, symbol=self.name, env=env, limit=self._limit(env))
-        if tolerance.text == "true" and self.spec["when"].text != "manual":
+        if (tolerance.text == "true" or "1" in texts(tolerance["exit_codes"])) and self.spec["when"].text != "manual":
             root.loss = Loss("continue-on-error", tolerance.place)
         if self.spec["extends"] or not self.spec["script"]:
             root.opaque = "part of the job is not in this repository"
         blocks.job = self.name
         for name, keys in (("script", ("before_script", "script")), ("after_script", ("after_script",))):
             if pieces := [Snippet(line.text or "", line.place) for line in self._lines(*keys)]:
+                if env.get("FF_ENABLE_BASH_EXIT_CODE_CHECK", Value("")).data in ("true", "1"):
+                    pieces = [each for piece in pieces for each in (piece, Snippet(_CHECK_OF_STATUS, piece.place))]
                 step = Node(kind=Kind.STEP, name=name, place=self.spec[name].place, symbol=self.name, env=env)
                 step.children = [blocks.run(pieces, env, "", STRICT)]
                 step.limit = _limit_of_section(name, env, step.place)

@@ -345,3 +345,22 @@ def test_jobs_beyond_a_reviews_steps_are_named_as_not_checked():
     script = "for a in " + "x " * 300 + "; do\n" + "  n=$a\n" * 20 + "done\npytest\n"
     report = review({"ci/long.sh": script}, {WORKFLOW: f"on: push\njobs:\n{jobs}"}, RULE)
     assert (report.findings, ["too much to follow" in gap.reason for gap in report.gaps]) == ([], [True])
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "cure"),
+    [
+        ("Jenkinsfile", "node {\n  sh 'pytest --junitxml=r.xml || true'\n  @\n}\n", "junit 'r.xml'"),
+        ("azure-pipelines.yml", "steps:\n- bash: pytest || echo '@'\n", "##vso[task.complete result=Failed;]"),
+        ("azure-pipelines.yml", "steps:\n- bash: pytest || echo no >&2\n  @\n", "failOnStderr: true"),
+        (WORKFLOW, "on: push\njobs:\n  a: {steps: [run: pytest | tee log], env: {@}}\n", "SHELLOPTS: pipefail"),
+        (
+            ".gitlab-ci.yml",
+            "a:\n  script: [pytest && echo ok, echo done]\n  variables: {@}\n",
+            "FF_ENABLE_BASH_EXIT_CODE_CHECK: 'true'",
+        ),
+        (".gitlab-ci.yml", "a:\n  script: pytest\n  allow_failure:\n    exit_codes: 1@\n", "37"),
+    ],
+)
+def test_a_ci_systems_own_way_to_let_a_failure_count(path, text, cure):
+    assert [len(review({path: text.replace("@", each)}, rule=RULE).findings) for each in ("", cure)] == [1, 0]

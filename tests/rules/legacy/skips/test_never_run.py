@@ -533,3 +533,8 @@ def test_a_keyword_looks_in_the_ids_of_cases(keyword, sites, count):
     new = f"@pytest.mark.parametrize('site', {sites})\ndef test_at(site):\n    assert site\n"
     base = ci(f"pytest -k 'test_sum or {keyword}'") | {"tests/test_a.py": text}
     assert len(check({"tests/test_a.py": text + new}, base).findings) == count
+
+
+def test_tox_may_run_anything_where_its_configuration_is_not_read():
+    report = check(NEW, OLD | LIST | ci("tox", path=".github/workflows/tox.yml") | {"tox.toml": "env_list = ['gpu']\n"})
+    assert (report.findings, len(report.gaps)) == ([], 1)

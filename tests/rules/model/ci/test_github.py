@@ -248,3 +248,9 @@ def test_a_wait_is_for_the_steps_that_it_names(lanes_of, between, total):
     """
     (lane,) = lanes_of({WORKFLOW: workflow(text)})
     assert seconds(lane) == total
+
+
+@pytest.mark.parametrize(("runner", "minutes"), [("ubuntu-slim", 15), ("macos-15-xlarge", 360), ("own", 600)])
+def test_a_hosted_runner_has_a_ceiling(lanes_of, runner, minutes):
+    (lane,) = lanes_of({WORKFLOW: workflow(f"gpu: {{runs-on: {runner}, timeout-minutes: 600, steps: [run: job]}}")})
+    assert limit_of(root_of(lane)) == minutes * 60

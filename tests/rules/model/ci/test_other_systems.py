@@ -301,3 +301,18 @@ def test_azure_task_that_is_given_a_script_is_unknown(lanes_of):
 def test_a_workflow_where_github_does_not_look_is_no_lane(lanes_of, path):
     step = "{uses: some/retry@v1, with: {timeout_minutes: 5, command: pytest}}"
     assert lanes_of({path: f"on: push\njobs: {{a: {{steps: [{step}]}}}}\n"}) == []
+
+
+def test_azures_hosted_ceiling_and_variables_set_by_a_step(lanes_of):
+    main = """
+    jobs:
+      - job: gpu
+        pool: {vmImage: ubuntu-latest}
+        timeoutInMinutes: 600
+        variables: {suite: unit}
+        steps:
+          - bash: echo '##vso[task.setvariable variable=suite]all'
+          - script: pytest $(suite)
+    """
+    (lane,) = lanes_of({"azure-pipelines.yml": main})
+    assert (limit_of(root_of(lane)), commands(lane)) == (6 * 3600, ["pytest …"])

@@ -180,3 +180,23 @@ def test_tox_runs_each_environment_with_its_factors():
 def test_the_options_of_tox(line, ran):
     with project_of({"tox.ini": "[tox]\nenv_list = a, b\n[testenv]\ncommands = job {envname}\n"}) as project:
         assert [each.name for each in run(project, line).children] == ran.split()
+
+
+def test_a_tox_environment_with_another_base():
+    config = "[testenv]\ncommands = usual\n[shared]\ncommands = job\n[testenv:gpu]\nbase = shared\n"
+    with project_of({"tox.ini": config}) as project:
+        assert commands(run(project, "tox -e gpu")) == ["job"]
+
+
+@pytest.mark.parametrize(
+    ("head", "line", "is_parallel"),
+    [
+        ("", "make -j 1", False),
+        ("MAKEFLAGS += -j2", "make", True),
+        ("MAKEFLAGS += -j2", "make -j1", False),
+        ("", "env MAKEFLAGS=-j2 make", True),
+    ],
+)
+def test_how_many_jobs_make_runs(head, line, is_parallel):
+    with project_of({"Makefile": f"{head}\nall:\n\tjob\n"}) as project:
+        assert any(node.order is Order.PARALLEL for node, _ in run(project, line).walk()) == is_parallel
