@@ -59,7 +59,8 @@ _FUNCTIONS: tuple[tuple[Trait, str, str], ...] = (
         "torch",
         "fft.* nn.functional.* abs neg square clamp max min norm var std outer logsumexp index_select",
     ),
-    (_T.QUEUES, "torch.linalg", "matmul norm vector_norm multi_dot"),
+    (_T.QUEUES, "torch", "tril triu flip roll erf floor ceil round sign reciprocal maximum minimum lerp addcmul mv"),
+    (_T.QUEUES, "torch.linalg", "matmul vector_norm multi_dot cross solve_triangular"),  # `norm` may take an SVD
     # These read the device's error code, which their `_ex` forms leave to the caller unless told to `check_errors`.
     (_T.WAITS, "torch.linalg", "inv cholesky solve lu_factor ldl_factor eig eigh eigvals eigvalsh svd svdvals pinv"),
     (_T.QUEUES, "torch.linalg", "inv_ex cholesky_ex solve_ex lu_factor_ex ldl_factor_ex"),

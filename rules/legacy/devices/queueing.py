@@ -23,6 +23,8 @@ _HARMLESS = regex(
     r"trange|tqdm|size|to|cuda|half|bfloat16|float|t|transpose|permute|clone|cdiv|next_power_of_2|stride|numel|"
     r"contiguous|view|reshape|flatten|(un)?squeeze|detach|element_size|dim|data_ptr"
 )
+_NEEDS_NUMBERS = regex(r"range|min|max|math\.\w+")
+_ASKS_FOR_LAYOUT = regex(r"\b(shape|size|dim|numel|stride|len|isinstance|hasattr|is_\w+)\b")
 _COPIES = ("copy_", "to", "cuda")
 _HOST_LIBRARIES = ("triton.", "math.", "time.")
 _DEVICE_LIBRARIES = ("torch.", "jax.", "cupy.")
@@ -59,7 +61,7 @@ class _Reader:
                 total.doubtful = any(_in_one_timed_loop(module, other, node) for other in stalling)
             stalling += [node] if step.stalls else []
             total.stalls |= step.stalls
-            total.waits |= step.waits
+            total.waits |= step.waits or _is_read_on_host(module, node)
             total.doubtful |= step.doubtful
         return total
 
@@ -88,6 +90,19 @@ class _Reader:
         if (not known and qualified.startswith(_DEVICE_LIBRARIES)) or _uploads(module, call):
             return Work(doubtful=True, stalls=True)
         return Work(doubtful=not (known or _HARMLESS.fullmatch(name) or qualified.startswith(_HOST_LIBRARIES)))
+
+
+def _is_read_on_host(module: Module, node: ast.expr) -> bool:
+    """Python needs the value of a tensor to branch on it, to count with it, or to do its own arithmetic."""
+    if not isinstance(node, ast.Call | ast.Subscript):
+        return False
+    part: ast.AST = node
+    user = module.source.parent(part)
+    while isinstance(user, ast.BoolOp | ast.UnaryOp):
+        part, user = user, module.source.parent(user)
+    is_given = isinstance(user, ast.Call) and part in user.args and _NEEDS_NUMBERS.fullmatch(module.qualified(user))
+    is_needed = is_given or getattr(user, "test", None) is part
+    return is_needed and not _ASKS_FOR_LAYOUT.search(module.source.segment(node)) and on_gpu(module, node)
 
 
 def _uploads(module: Module, call: ast.Call) -> bool:

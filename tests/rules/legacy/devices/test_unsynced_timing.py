@@ -31,7 +31,8 @@ SETTLED += ["begin.record()\nmodel(a)\nend.record()", "triton.testing.do_bench(l
 QUEUED += ["torch.linalg.solve_ex(a, a)", "a @ a\ntorch.empty_like(a)", "model(host.cuda())", "torch.bincount(a) @ a"]
 SETTLED += ["torch.linalg.eigh(a @ a)", "torch.linalg.inv_ex(a, check_errors=True)", "torch.bincount(a @ a)"]
 SETTLED += ["cp.unique(cp.dot(b, b))", "a @ a\nhost.cuda()", "for _ in range(9):\n    model(host.to('cuda'))"]
-SETTLED += ["(a @ a)[mask]"]
+SETTLED += ["(a @ a)[mask]", "if not (a @ a).sum(): pass", "max((a @ a).sum(), 1)", "torch.linalg.norm(a @ a, 2)"]
+QUEUED += ["for _ in range(a.size(0)):\n    a @ a", "if a.is_contiguous():\n    torch.tril(a)"]
 
 
 def timed(work, result="seconds", mark=""):
