@@ -92,6 +92,7 @@ adds it beside tests that a CI file, a script or a build file lists one by one.
 - A new test's mark is one that five older files carry, or whose registration says that CI leaves it out.
 - The test is deleted, is skipped outright, is a benchmark, or has a mark or folder such as `manual`.
 - An opt-in test whose name, switch or reason says that it profiles, or needs an outside service or credentials.
+- `__test__`, a hook, or a lane's own `-o` or `-c` makes pytest collect a name that it would pass over.
 - A function that another test calls or spawns, and a new file that holds a path on somebody's own machine.
 - The pull request's text says that it disables or removes tests, or a renamed test's docstring says that it is off.
 - A shell or C test fits a pattern such as `*.cu` in a file near it. `scan` does not look at such tests.

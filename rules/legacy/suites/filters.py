@@ -2,6 +2,7 @@
 
 import ast
 import posixpath
+import re
 from collections.abc import Iterator
 
 from msgspec import Struct
@@ -122,11 +123,17 @@ class Filters:
     def _has_keyword(self, item: _Item, keyword: str) -> bool | None:
         test, word = item.test, keyword.lower()
         names = (*self._relative(test).split("/"), *test.classes, test.name + (item.suffix or ""))
-        if any(word in name.lower() for name in (*names, *(mark.name for mark in item.marks))):
+        if any(word in name.lower() for name in (*names, *_attributes(test), *(mark.name for mark in item.marks))):
             return True
         if item.suffix is None or item.possible_marks is None:
             return False if item.is_last_look and _names_other_tests(test.module.project, keyword) else None
         return None if any(word in name.lower() for name in item.possible_marks) else False
+
+
+def _attributes(test: Test) -> list[str]:
+    """`test_sum.gpu = True` gives the test a keyword."""
+    text = test.module.source.text
+    return re.findall(rf"\b{re.escape(test.name)}\.(\w+) *=", text) if f"{test.name}." in text else []
 
 
 def _names_other_tests(project: Project, keyword: str) -> bool:

@@ -21,6 +21,7 @@ from rules.legacy.suites.collect import (
     lineage,
     outside_bases,
 )
+from rules.legacy.suites.coverage import coverage_of
 from rules.repo.project import Project
 from rules.syntax.python.source import FUNCTIONS, Function
 
@@ -94,6 +95,17 @@ def _is_used(module: Module, name: str) -> bool:
     return any(text is None or stem in text for text in texts)
 
 
+def _is_taken_otherwise(module: Module, definition: Function | ast.ClassDef) -> bool:
+    """A hook may collect what pytest would not, and a lane may give it other patterns by `-o` or `-c`."""
+    project, inside = module.project, f"{module.source.symbol(definition)}."
+    if project.search(["def pytest_pycollect_makeitem"], "*.py"):
+        return True
+    runs = coverage_of(project).reaching(module.path) if project.search(["python_classes", "python_functions"]) else ()
+    return any(
+        f"{test.symbol}.".startswith(inside) for run, _ in runs for test in run.selection.tests(module.path) or ()
+    )
+
+
 def _replaced(module: Module, block: list[ast.stmt], naming: Naming) -> Iterator[Defect]:
     source = module.source
     latest: dict[str, Function | ast.ClassDef] = {}
@@ -129,7 +141,7 @@ def _misnamed(module: Module, function: Function, naming: Naming, *, was_test: b
         return
     is_marked = any(mark.startswith("pytest.mark.") for mark in marks)
     is_meant = was_test or is_marked or _MISSPELLED.fullmatch(function.name) or _lacks_only_the_name(module, function)
-    if is_meant and not _is_used(module, function.name):
+    if is_meant and not _is_used(module, function.name) and not _is_taken_otherwise(module, function):
         yield Defect(
             place=module.source.place(function),
             symbol=module.source.symbol(function),
@@ -178,7 +190,7 @@ def _passed_over(module: Module, owner: ast.ClassDef, naming: Naming) -> Iterato
         cause, advice = "pytest does not collect a class that has a constructor", "Move its set-up to `setup_method`."
     else:
         return
-    if not _is_used(module, owner.name):
+    if not _is_used(module, owner.name) and not _is_taken_otherwise(module, owner):
         verb = "runs" if len(methods) == 1 else "run"
         yield Defect(
             place=module.source.place(owner),

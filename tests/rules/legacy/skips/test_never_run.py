@@ -538,3 +538,22 @@ def test_a_keyword_looks_in_the_ids_of_cases(keyword, sites, count):
 def test_tox_may_run_anything_where_its_configuration_is_not_read():
     report = check(NEW, OLD | LIST | ci("tox", path=".github/workflows/tox.yml") | {"tox.toml": "env_list = ['gpu']\n"})
     assert (report.findings, len(report.gaps)) == ([], 1)
+
+
+@pytest.mark.parametrize(
+    ("setup", "count"),
+    [
+        (ci("pytest -o python_classes=*Suite"), 0),
+        (ci("pytest -o python_classes=*Other"), 1),
+        (ci("pytest -c ci/gpu.ini tests") | {"ci/gpu.ini": "[pytest]\npython_classes = Ring\n"}, 0),
+        (ci("pytest") | {"conftest.py": "def pytest_pycollect_makeitem(collector, name, obj): ...\n"}, 0),
+    ],
+)
+def test_a_lane_may_collect_other_names(setup, count):
+    suite = "class RingSuite:\n    def test_sum(self): assert ring()\n"
+    assert len(check({"tests/test_new.py": suite}, OLD | setup).findings) == count
+
+
+def test_an_attribute_is_a_keyword():
+    new = {"tests/test_new.py": NEW["tests/test_new.py"] + "test_min.gpu = True\n"}
+    assert check(new, OLD | ci("pytest -k 'sum or max or gpu'")).findings == []
