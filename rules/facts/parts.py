@@ -33,6 +33,12 @@ class Part(Struct, frozen=True, eq=False):
         return isinstance(self.node, (*FUNCTIONS, ast.ClassDef))
 
     @property
+    def may_make_tests(self) -> bool:
+        """Under names that stand nowhere, as with `setattr` in a loop."""
+        is_call = isinstance(self.node, ast.Expr) and "importorskip" not in self.uses
+        return is_call or isinstance(self.node, ast.For) or (isinstance(self.node, ast.Assign) and not self.binds)
+
+    @property
     def acts_unasked(self) -> bool:
         """Whether it may bear on a test that does not name it."""
         if isinstance(self.node, ast.ClassDef | ast.Import | ast.ImportFrom):

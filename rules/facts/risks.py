@@ -37,13 +37,18 @@ def telling_names(project: Project, path: str, among: frozenset[str] | None) -> 
     None where there is no risk.
     """
     found, names = project.derived(_leading_to, _risks_in, path, DEPTH)
-    telling = {name for part in found if not _is_import(part) for name in part.binds if among is None or name in among}
+    bound = (name for part in found for name in part.binds if not _is_import(part) or name.lower().startswith("test"))
+    telling = {name for name in bound if among is None or name in among}
     is_shared = _EVERYTHING in names or (among is None and any(_runs_on_import(part) for part in found))
     if not is_shared:
         return frozenset(telling) or None
     defined = (name for part in parts_of(project, path) if part.is_definition for name in sorted(part.binds))
     tests = [name for name in defined if "test" in name.lower() and (among is None or name in among)]
     return frozenset([*telling, *tests[:1]])
+
+
+def may_make_risky_tests(project: Project, path: str) -> bool:
+    return any(part.may_make_tests for part in project.derived(_leading_to, _risks_in, path, DEPTH)[0])
 
 
 def shares_a_risk(project: Project, path: str) -> bool:
@@ -54,7 +59,9 @@ def shares_a_risk(project: Project, path: str) -> bool:
 def timed_names(project: Project, path: str) -> frozenset[str] | None:
     """The top-level names that may lead to a launch or a wait. None where that may be any."""
     found, names = project.derived(_leading_to, _waits_in, path, DEPTH)
-    return None if _EVERYTHING in names else frozenset(name for part in found for name in part.binds)
+    if _EVERYTHING in names or any(part.may_make_tests for part in found):
+        return None
+    return frozenset(name for part in found for name in part.binds)
 
 
 def _is_import(part: Part) -> bool:

@@ -17,7 +17,7 @@ from rules.core.values import HOLE
 from rules.facts.lanes import TEST_RUNNERS, Lane, all_lanes, lanes_in
 from rules.facts.parts import affected_names
 from rules.facts.plays import Played, play_launches, play_tests_in
-from rules.facts.risks import is_at_risk, shares_a_risk, telling_names
+from rules.facts.risks import is_at_risk, may_make_risky_tests, shares_a_risk, telling_names
 from rules.facts.scenes import STEPS_FOR_EVERY_ROW, may_steer_a_launch
 from rules.facts.view import View
 from rules.model.machine import new_context
@@ -162,7 +162,7 @@ def python_stages(project: Project, path: str, only: Names = None) -> list[Stage
     ways = [Way.TESTS] * (has_tests or "__main__" not in text) + [Way.SCRIPT] * (
         is_script or (roles.is_test_module(path) and not has_tests)
     )
-    is_suite = roles.is_test_module(path) and "def test" in text
+    is_suite = roles.is_test_module(path) and "def test" in text and not may_make_risky_tests(project, path)
     telling = (telling_names(project, path, only) or frozenset()) if is_suite else only
     return [project.derived(_opened, way, path, telling if way is Way.TESTS else only, only, None) for way in ways]
 

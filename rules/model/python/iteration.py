@@ -5,7 +5,7 @@ from functools import partial
 
 from rules.core.marks import Marks
 from rules.core.values import HOLE
-from rules.model.python.containers import Items, Slot, Table
+from rules.model.python.containers import Items, Namespace, Slot, Table
 from rules.model.python.heap import Choice, Version
 from rules.model.python.objects import Class, Instance, Stream, unwrapped
 from rules.model.python.paths import Action, End, How, Rehearsal
@@ -287,7 +287,7 @@ def take_next(it: Walker, iterator: Val) -> Val:
     if data.nth and data.left.content is NONE:
         nth = data.nth
         it.heap.put(data.left, Val((*(nth(index) for index in range(256)), Val(Many(), (), it.gap("it never ends")))))
-    items = _drained(it, iterator)
+    items = _run_ahead(it, iterator) if data.left.content is NONE else _drained(it, iterator)
     if not items:
         return ABSENT
     if is_counted(items[:1]):
@@ -296,6 +296,33 @@ def take_next(it: Walker, iterator: Val) -> Val:
     marks = marks_of(items)
     it.heap.put(data.left, Val((Val(Many(), (), marks),)))
     return first_of(it, Val(tuple(items))).marked(marks)
+
+
+def _run_ahead(it: Walker, iterator: Val) -> Sequence[Val]:
+    """What it writes or raises after its first item may never happen, and so is unknown."""
+    gathered, marks = Items(it.heap, []), it.gap("how far the generator is run is not known")
+    paused: list[Version] = []
+
+    def gather(item: Val) -> None:
+        it.heap.edit(gathered).append(item)
+        if not paused:
+            paused.append(it.heap.seal())
+
+    going_on = []
+    for end in it.collect(lambda: each(it, iterator, gather)):
+        it.resume(end)
+        if end.how is not How.ON and not gathered.content:
+            it.ends.append(end)
+            continue
+        if end.how is not How.ON:
+            gather(Val(Many(), (), marks))
+        going_on.append(it.end(How.ON))
+        it.heap.seal()
+    it.meet(going_on)
+    for cell, (old, new) in it.heap.written_since(paused[0]).items() if paused else ():
+        if cell is not gathered and isinstance(cell, Namespace | Items | Table):
+            it.heap.put(cell, _own(cell.widened(old, new, marks)))
+    return gathered.items
 
 
 def unpacked(it: Walker, value: Val, before: int, after: int | None) -> list[Val]:

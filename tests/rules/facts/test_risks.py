@@ -81,6 +81,12 @@ def test_only_what_launches_or_waits_is_timed():
         assert timed_names(project, TEST) == {"test_a", "test_c"}
 
 
+def test_tests_that_a_loop_makes_are_all_timed():
+    loop = "for name in 'ab':\n    globals()[f'test_{name}'] = lambda: subprocess.run(['./ring'], timeout=9)"
+    with project_of({TEST: HEADER + loop}) as project:
+        assert timed_names(project, TEST) is None
+
+
 FILES = {
     "tests/util.py": "SIZE = 1\ndef size(): return SIZE\ndef other(): ...\n",
     TEST: "from util import other, size\ndef test_a(): size()\n# About b.\ndef test_b(): other()\n",

@@ -25,6 +25,7 @@ from rules.facts.remarks import Remark
 
 _WHICH = "Which of the two is meant?"
 _ANY_UNIT = (1.0, 60.0, 0.001, 3600.0)
+_COUNTS_WORK = regex(r"\d [a-z]{3,}")
 _PROMISES_TIMEOUT = regex(r"default (time-?out|time limit)s? (of|is|are)|time-?out defaults to", re.IGNORECASE)
 
 
@@ -155,7 +156,7 @@ def _sum_against_value(
     only_the_sum = len(re.findall(r"[a-z]{2,}", text, re.IGNORECASE)) <= 3 and not re.search(
         "plus|margin|slack|room|doubl|twice|round|\\+", text
     )
-    if actual > found.total and not only_the_sum:
+    if actual > found.total and (not only_the_sum or _COUNTS_WORK.search(DURATION.sub("", found.text))):
         return None  # a limit above its stated need has a margin
     shown = f"{figure(actual)} s" if found.has_unit else figure(actual)
     message = f"The comment's {code(found.text)} makes {found.shown}, but {code(timed.name)} is {shown}. {_WHICH}"

@@ -80,7 +80,12 @@ class Sheet(Struct, frozen=True, eq=False, dict=True):
 
     def twin_of(self, passage: Passage) -> Passage | None:
         texts = [remark.text for remark in passage]
-        return next((own for own in self.passages if [remark.text for remark in own] == texts), None)
+        if twin := next((own for own in self.passages if [remark.text for remark in own] == texts), None):
+            return twin
+        if any(DURATION.search(text) for text in texts):
+            return None
+        alike = [remark for remark in read(remarks_in(self.view.project, self.path)) if remark.text in texts]
+        return alike if [remark.text for remark in alike] == texts else None
 
     @cached_property
     def runs(self) -> list[TimedRun]:

@@ -111,3 +111,10 @@ def test_an_overrun_that_the_count_has_no_part_in_is_reported_too():
     base = lane(command="bash ci/run.sh") | {"ci/run.sh": script.format("1 2", "timeout 3000 ./b")}
     report = review({"ci/run.sh": script.format("1 2 4", "timeout 3000 ./b\ntimeout 3000 ./c")}, base)
     assert {finding.rule for finding in report.findings} == {RULE, "wall-clock-overrun"}
+
+
+def test_a_sum_of_work_below_the_limit_leaves_a_margin_and_is_still_counted():
+    comment = "3 cases x 2 min = 6 min"
+    assert review(lane(comment), lane() | sweep(), RULE).findings == []
+    (finding,) = review(sweep("abcd"), lane(comment) | sweep(), RULE).findings
+    assert "makes 4 launches" in finding.message

@@ -165,6 +165,10 @@ PROGRAMS = {
                 yield n
         print(any(n > 1 for n in noisy()), list(it.islice(noisy(), 2)), next((n for n in [1, 2] if n > 5), None))
         rows = iter([1, 2, 3]); print(next(rows), list(rows), list(rows))
+        def brittle():
+            yield 1
+            raise LookupError
+        chosen = brittle(); print(next(chosen))
         print(list(it.product("ab", [1, 2])), list(it.chain.from_iterable([[1], [2]])), list(it.combinations(range(3), 2)))
         print([(k, len(list(g))) for k, g in it.groupby("aab")], list(zip("ab", it.cycle([0]))), list(it.accumulate([1, 2, 3])))
         n = 0
