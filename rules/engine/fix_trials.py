@@ -35,7 +35,7 @@ def proven_fixes(defects: Mapping[Identity, Defect], rules: Sequence[Rule], view
                 taken |= _files(defect)
                 batch[identity] = waiting.pop(identity)
         if batch:
-            proven |= _trial(batch, rules, view)
+            proven |= _trial(batch, rules, view, set(defects))
     return proven
 
 
@@ -43,7 +43,7 @@ def _files(defect: Defect) -> set[str]:
     return {defect.place.path, *(edit.path for edit in defect.fix)}
 
 
-def _trial(batch: Fixes, rules: Sequence[Rule], view: View) -> set[Identity]:
+def _trial(batch: Fixes, rules: Sequence[Rule], view: View, standing: set[Identity]) -> set[Identity]:
     """Fixes in different files are tried together, since deriving the launch tree again for each would be slow."""
     project = view.project
     texts, failed = _edited(batch, project)
@@ -53,9 +53,10 @@ def _trial(batch: Fixes, rules: Sequence[Rule], view: View) -> set[Identity]:
     leads = {place.path for defect in batch.values() for place in (*defect.related, *defect.blame)}
     focus = frozenset(edited | leads.intersection(view.focus or ()))
     targets = {(identity.rule, defect.place.path, defect.symbol, defect.subject) for identity, defect in batch.items()}
-    for path in _troubled(rules, View(project, focus), View(fixed, focus), targets):
+    before, after = (View(tree, focus, base=view.base) for tree in (project, fixed))
+    for path in _troubled(rules, before, after, targets, standing):
         if path not in edited and len(batch) > 1:
-            return {kept for identity, defect in batch.items() for kept in _trial({identity: defect}, rules, view)}
+            return {kept for each in batch for kept in _trial({each: batch[each]}, rules, view, standing)}
         failed |= {path} if path in edited else edited
     return {identity for identity, defect in batch.items() if failed.isdisjoint(_files(defect))}
 
@@ -75,14 +76,14 @@ def _edited(batch: Fixes, project: Project) -> tuple[dict[str, bytes], set[str]]
 
 
 def _troubled(
-    rules: Sequence[Rule], before: View, after: View, targets: set[tuple[str, str, str, str]]
+    rules: Sequence[Rule], before: View, after: View, targets: set[tuple[str, str, str, str]], standing: set[Identity]
 ) -> Iterator[str]:
     """The files that still have a finding that was to go, or have a new one, or can no longer be read."""
     for rule in rules:
         now = look(rule, after)
         if now.crash:
             yield from after.files
-        known = look(rule, before).defects if now.defects else {}
+        known = standing if standing.issuperset(now.defects) else set(look(rule, before).defects)
         for identity in now.defects:
             if identity not in known or astuple(identity) in targets:
                 yield identity.path

@@ -88,6 +88,8 @@ def _programs(stage: Stage) -> Iterator[Attempt]:
             continue
         if act in (Act.LAUNCH, Act.SERVER) and node in by_python and not _is_on_stage(stage, node.place):
             continue
+        if act is Act.LAUNCH and node in by_python and stage.lane:
+            continue  # a driver that lets it pass loses a status, which is another matter
         if act and (node.place, node.name) not in tried:
             tried.add((node.place, node.name))
             name = short_form(node) if node.name in ("python", "bash", "sh") else node.name

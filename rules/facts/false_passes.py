@@ -23,6 +23,7 @@ from rules.repo.project import Project
 from rules.syntax.c_tokens import SOURCE_SUFFIXES
 
 _TO_STANDARD_ERROR = regex(r"stderr|cerr|clog|>&2|logg(er|ing)\.")
+_STEPS_OF_SCRIPT = 3_000
 _UNITTEST_SKIPPED = "OK (skipped="
 
 
@@ -55,11 +56,22 @@ def _run_alone(project: Project, node: Node) -> Trial | None:
     path = script_of(project, node)
     if path is None or not may_give_notice(project, path):
         return None
-    return project.derived(_trial_of, tuple(word.data for word in node.argv), path, node.cwd)
+    plays, words = project.derived(_plays_of, path), (tuple(word.data for word in node.argv), node.cwd)
+    if words not in plays and sum(played.steps for played in plays.values()) <= _STEPS_OF_SCRIPT:
+        plays[words] = _played_alone(project, path, *words)
+    return _trial_in(plays[words]) if words in plays else None
 
 
-def _trial_of(project: Project, argv: tuple[str, ...], path: str, cwd: str | None) -> Trial | None:
-    played = play_command(project, argv, Place.at(path, 1), healthy=True, wanted=frozenset([path]), cwd=cwd)
+def _plays_of(project: Project, path: str) -> dict[tuple[tuple[str, ...], str | None], Played]:
+    """By command line and folder. A costly script is read for the first few of these."""
+    return {}
+
+
+def _played_alone(project: Project, path: str, argv: tuple[str, ...], cwd: str | None) -> Played:
+    return play_command(project, argv, Place.at(path, 1), healthy=True, wanted=frozenset([path]), cwd=cwd)
+
+
+def _trial_in(played: Played) -> Trial | None:
     return next((trial for trial in played.all_seen(Trial) if trial.node is played.root), None)
 
 
@@ -71,7 +83,7 @@ def script_program(project: Project, path: str) -> Program:
 def _script_program(project: Project, path: str) -> Program:
     if not path.endswith(".py"):
         return Program(path, (path,), project.derived(_shell_ways, path), is_script=True)
-    trial = project.derived(_trial_of, ("python", path), path, "")
+    trial = _trial_in(_played_alone(project, path, ("python", path), ""))
     return _python_program(trial) if trial else Program(path, (path,), None, is_script=True)
 
 

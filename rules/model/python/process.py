@@ -26,6 +26,7 @@ from rules.model.world.texts import MANY, Lines, Status, Text
 from rules.model.world.tree import Node
 
 STEPS_OF_PROCESS = 1_500_000
+_PATIENCE = 150_000
 _STEPS_OF_CONCLUSION = 200_000
 _MAX_PRINTOUTS = 24
 TOO_LONG = "too long or too deeply nested to follow"
@@ -58,13 +59,25 @@ def ends_within(it: Walker, steps: int, action: Action) -> list[End] | None:
     return [end for end in ends if end.struck != start.struck] or ends
 
 
+def ends_even_in_haste(it: Walker, patience: int, steps: int, action: Action) -> list[End] | None:
+    """In a healthy play, what takes more steps than `patience` is tried again with its loops cut short."""
+    if not it.play.healthy or steps <= patience:
+        return ends_within(it, steps, action)
+    ends = ends_within(it, patience, action)
+    if ends is None:
+        it.is_hasty = True
+        ends, it.is_hasty = ends_within(it, steps, action), False
+    return ends
+
+
 def run_main(it: Interpreter, node: Node, module: Module, tree: ast.Module) -> Outcome:
     """Runs a module as the program, and puts what it launches below the node."""
     first = len(it.play.seen)
     it.modules["__main__"] = Val(module)
     place = module.shown_at or Place.at(module.path, 1)
     with paid_for(it):
-        ends = ends_within(it, it.steps, lambda: execute(it, module, tree))
+        patience = it.steps if it.play.timed else _PATIENCE
+        ends = ends_even_in_haste(it, patience, it.steps, lambda: execute(it, module, tree))
         it.steps += _STEPS_OF_CONCLUSION
         try:
             outcome, endings = _concluded(it, node, ends) if ends else (None, ())

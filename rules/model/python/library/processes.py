@@ -128,16 +128,16 @@ def seconds_of(value: Val) -> Value[float] | None:
 
 def _cap(it: Walker, given: Arguments) -> Val:
     """Sets a launch's limit, and gives whether it is hit."""
-    launch, limit = given.get(0).data, resolved(given.get(1))
-    if not isinstance(launch, Launch):
-        return FALSE
-    launch.is_waited_for, node = True, launch.node
-    if limit.data is None:
+    launches = [leaf.data for leaf in leaves(given.get(0)) if isinstance(leaf.data, Launch)]
+    limit = resolved(given.get(1))
+    for launch in launches:
+        launch.is_waited_for = True
+    if limit.data is None or not launches:
         return FALSE
     options = [seconds_of(leaf) for leaf in leaves(limit) if leaf.data is not None]
     seconds = None if None in options else max((one for one in options if one), key=lambda one: one.data)
-    if node.limit is None:
-        node.limit = Limit(seconds, it.place, "timeout", marks=limit.marks)
+    for launch in launches:
+        launch.node.limit = launch.node.limit or Limit(seconds, it.place, "timeout", marks=limit.marks)
     return FALSE if it.play.healthy else maybe(NO_MARKS)
 
 

@@ -13,7 +13,7 @@ from rules.model.python import texts
 from rules.model.python.library.processes import seconds_of
 from rules.model.python.objects import Instance, Module
 from rules.model.python.paths import Action, End, How
-from rules.model.python.process import TOO_LONG, cleared, ends_within, status_of
+from rules.model.python.process import TOO_LONG, cleared, ends_even_in_haste, status_of
 from rules.model.python.record import Ending, Exhausted, GuardedCall, Import, Result, Trial, TrialKind
 from rules.model.python.values import NONE, Val, present, union
 from rules.model.python.walker import Walker
@@ -211,10 +211,7 @@ class Suite:
         it = self.it
         before = it.control, it.struck, len(it.play.seen)
         it.work, it.escapes, it.wavers = [], [], False
-        ends = ends_within(it, _STEPS_OF_HEALTHY_TEST if it.play.healthy else STEPS_OF_TEST, action)
-        if ends is None and it.play.healthy:
-            it.is_hasty = True
-            ends, it.is_hasty = ends_within(it, STEPS_OF_TEST, action), False
+        ends = ends_even_in_haste(it, _STEPS_OF_HEALTHY_TEST, STEPS_OF_TEST, action)
         if ends is None:
             gap = Gap(place, f"`{name.rpartition('::')[2]}` is {TOO_LONG}")
             it.play.seen += [Exhausted(gap)] if kind != "helper" else []  # a test that uses it is played too
