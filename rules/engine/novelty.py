@@ -7,12 +7,35 @@ from itertools import islice
 from rules.checks.rule import Rule
 from rules.core.announcements import Step
 from rules.core.finding import Defect, Identity
+from rules.core.roles import is_test_module
+from rules.engine.catalog import is_legacy
 from rules.engine.sighting import Sighting
 from rules.facts.view import Change
 from rules.repo.project import Project
 
 _MIN_CHARACTERS = 12  # shorter lines, such as `return`, are alike by chance
 _MAX_FILES = 200
+
+
+def files_at_base(rule: Rule, now: Sighting, change: Change) -> frozenset[str]:
+    """Where the base may have the same defects. One may lie in a file that the change only leads to."""
+    diff, own = change.diff, frozenset(identity.path for identity in now.defects)
+    if is_legacy(rule.id):
+        return own | diff.touched
+    places = (place for defect in now.defects.values() for place in (*defect.related, *defect.blame))
+    leads = {diff.base_path(place.path) for place in places}
+    signs = {
+        *(posixpath.splitext(posixpath.basename(path))[0] for path in own),
+        *(_lines_of(change.head, defect)[0] for defect in now.defects.values()),
+    }
+
+    def may_matter(path: str) -> bool:
+        if path in leads or path not in change.head or not is_test_module(path) or "conftest" in signs:
+            return True
+        text = "".join((change.base.text(path, needed=False) or "").split())
+        return any(sign in text for sign in signs)
+
+    return own.union(filter(may_matter, diff.touched))
 
 
 def is_new(rule: Rule, identity: Identity, defect: Defect, before: Sighting, change: Change) -> bool:

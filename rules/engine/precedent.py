@@ -1,13 +1,16 @@
 """What the base already does in several files is the project's convention, and no decision of one change."""
 
 from rules.core.finding import HABIT, Defect, Identity
+from rules.core.regex import regex
 from rules.engine.catalog import rule_named
 from rules.engine.sighting import look
 from rules.facts.view import Change, View
 from rules.repo.project import Project
 
-_MAX_FILES = 24
-_BATCH = 6
+_MAX_FILES = 12
+_BATCH = 4
+_REACH = 20
+_GUARD = regex(r"^\s*(try|with)\b|importorskip")
 
 
 def follows_convention(identity: Identity, defect: Defect, change: Change) -> bool:
@@ -20,11 +23,18 @@ def follows_convention(identity: Identity, defect: Defect, change: Change) -> bo
 def _files_that_do_it(base: Project, rule_id: str, word: str, subject: str) -> frozenset[str]:
     """Enough of them to tell a convention."""
     holders = (path for path in base.search([word], "*.py") if base.is_harness(path))
-    paths = [path for path in holders if "skip" in (base.text(path, needed=False) or "").lower()][:_MAX_FILES]
+    paths = [path for path in holders if _guards(base.text(path, needed=False) or "", word)][:_MAX_FILES]
     found: set[str] = set()
-    for start in range(0, len(paths), _BATCH):
+    for start in range(0, len(paths), _BATCH) if len(paths) >= HABIT else ():
         seen = look(rule_named(rule_id), View(base, frozenset(paths[start : start + _BATCH])))
         found |= {identity.path for identity in seen.defects if identity.subject == subject}
         if len(found) > HABIT:
             break
     return frozenset(found)
+
+
+def _guards(text: str, word: str) -> bool:
+    """Whether the word stands soon after the start of a guard, in a file that skips."""
+    lines = text.split("\n") if "skip" in text.lower() else []
+    near = (lines[max(number - _REACH, 0) : number + 1] for number, line in enumerate(lines) if word in line)
+    return any(_GUARD.search(line) for passage in near for line in passage)

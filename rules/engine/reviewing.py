@@ -13,7 +13,7 @@ from rules.engine.catalog import all_rules
 from rules.engine.fix_trials import proven_fixes
 from rules.engine.gaps import gaps_to_show
 from rules.engine.habits import folded, habits_among
-from rules.engine.novelty import is_new, only_moved
+from rules.engine.novelty import files_at_base, is_new, only_moved
 from rules.engine.placement import place_finding
 from rules.engine.precedent import follows_convention
 from rules.engine.report import Report, Unread
@@ -59,8 +59,7 @@ def brought_in(rule: Rule, change: Change) -> Sighting:
         return look(rule, replace(view, change=change), diff.base_path)
     now = look(rule, view, diff.base_path)
     if now.defects:
-        # A defect may lie in a file that the change only leads to, and the base must be asked about that file too.
-        before = look(rule, View(change.base, diff.touched | {identity.path for identity in now.defects}))
+        before = look(rule, View(change.base, files_at_base(rule, now, change)))
         now.crash = now.crash or before.crash
         for identity in only_moved(now, before, change):
             del now.defects[identity]

@@ -1,6 +1,7 @@
 """Calls: of the program's functions and classes, of the model's own, and of what is unknown."""
 
 import ast
+import errno
 from collections.abc import Callable, Sequence
 from math import prod
 
@@ -115,6 +116,8 @@ def call_unknown(it: Walker, callee: Val, arguments: Arguments) -> Val:
     _at_the_boundary(it, data.name, data.own, gaps[0] if gaps and not data.name and not _is_method_call(it) else None)
     given = arguments.values
     if it.struck and effects.connects(data.name) and getattr(it.play.fault, "serves", False):
+        if data.name.endswith("connect_ex"):  # which gives the error's number instead
+            return Val(errno.ECONNREFUSED, (), it.struck)
         it.raise_(it.new_error(effects.REFUSED, Val(Unknown(kind=str), (), it.struck)))
     own = data.own or (effects.wraps(data.name) and any(_is_own(it, value) for value in given))
     if own or effects.is_check(data.name):

@@ -57,7 +57,7 @@ def wraps(name: str) -> bool:
 
 def connects(name: str) -> bool:
     is_used = name.replace("().__enter__()", "()").startswith(_CONNECTS)
-    return is_used and not name.endswith(("Session", "Client", "connect_ex"))
+    return is_used and not name.endswith(("Session", "Client"))
 
 
 def error_named(name: str) -> Class:

@@ -37,7 +37,7 @@ _FUEL_OF_PROGRAM_UNDER_TEST = 300
 _LONGEST_PROBE = 2_000
 _MAX_NESTED_SCRIPTS = 3
 _CONCERNS_TESTS = regex(r"(?i)test|suite|mpirun|torchrun|srun|timeout|GITHUB_(ENV|OUTPUT)")
-_STEPS_OF_PROBE = 8_000
+_STEPS_OF_PROBE = 12_000
 _STEPS_OF_TOOL = 60_000
 _STEPS_OF_DRIVER = 400_000
 _UNKNOWN_NAME = "_unknown_text_"
@@ -112,7 +112,7 @@ def _run_file(
     enter = partial(_enter, node, context, path, argv, folder, package)
     if play.seen[0] is node or path in (play.wanted or ()):
         return enter(STEPS_OF_PROCESS)
-    if context.is_under_test and is_in_large_package(context.project, path):
+    if context.is_under_test and not context.project.is_harness(path):
         return once(node, context, _STEPS_OF_PROBE, enter)
     return once(node, context, _STEPS_OF_DRIVER if launching_names(context.project, path) else _STEPS_OF_TOOL, enter)
 

@@ -309,3 +309,13 @@ def test_a_log_that_is_written_all_along_is_not_lost(call):
     inner = "timeout 1000 ./a\n"
     (found,) = check({"ci/inner.sh": inner * 2}, {SCRIPT: call, "ci/inner.sh": inner}).findings
     assert "the rest gives no result" in found.message
+
+
+def test_a_launch_is_capped_whichever_program_it_turns_out_to_be():
+    driver = (
+        "import shutil, subprocess\nstart = 'mpirun' if shutil.which('mpirun') else 'torchrun'\n"
+        "for name in 'abc':\n    subprocess.run([start, './' + name], timeout=1500, check=True)\n"
+    )
+    workflow = "on: push\njobs:\n  gpu:\n    timeout-minutes: 60\n    steps: [run: python ci/drive.py]"
+    report = review({"ci/drive.py": driver, ".github/workflows/gpu.yml": workflow}, None, "wall-clock-overrun")
+    assert ["4500 s" in finding.message for finding in report.findings] == [True]

@@ -180,6 +180,15 @@ FLAGGED = {
             if not built():
                 pytest.skip("cannot build")
     """,
+    "server whose port stays shut": """
+        import socket
+        @pytest.fixture
+        def server():
+            process = subprocess.Popen(["kernels-server"])
+            with socket.socket() as probe:
+                if probe.connect_ex(("127.0.0.1", 8000)) != 0:
+                    pytest.skip("no server")
+    """,
     "server that is polled in vain": """
         @pytest.fixture
         def server():
