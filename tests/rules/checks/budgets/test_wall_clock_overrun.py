@@ -318,4 +318,4 @@ def test_a_launch_is_capped_whichever_program_it_turns_out_to_be():
     )
     workflow = "on: push\njobs:\n  gpu:\n    timeout-minutes: 60\n    steps: [run: python ci/drive.py]"
     report = review({"ci/drive.py": driver, ".github/workflows/gpu.yml": workflow}, None, "wall-clock-overrun")
-    assert ["4500 s" in finding.message for finding in report.findings] == [True]
+    assert ["1 h 15 min" in finding.message for finding in report.findings] == [True]
