@@ -18,6 +18,7 @@ from rules.syntax.python.spelling import dotted, last_name
 
 _MENTION = Sign(r"\bexcept\b|suppress|importorskip|__exit__|subprocess|os\.(system|popen)|makereport")
 _MENTION_OF_TIME = Sign(r"subprocess|os\.(system|popen)|sleep|timeout|Process\(")
+_LOOKS_UP = Sign(r"""__(init_)?subclass(es)?__|globals\(\)|getattr\([\w.\[\]]+, *(f["']|["']\w*["'] *\+|\w+[,)])""")
 _ENDS_GREEN = regex(r"(?i)skip|xfail|exit|return|continue|break")
 _CALLED_UNSEEN = regex(r"(?i)test|set_?up|tear_?down|__(?!call)")
 _LOADS_CODE = ("importlib.", "ctypes.", "runpy.", "__import__")
@@ -81,7 +82,24 @@ def _leading_to(project: Project, seeds: Seeds, path: str, depth: int) -> tuple[
     is_near = own or (names and not names.isdisjoint(re.findall(r"\w+", text)))
     if not is_near or (source := project.parsed(path, Source, needed=False)) is None:
         return [], names
-    return _reaching(source, parts_of(project, path), own, names), names
+    parts = parts_of(project, path)
+    found = _reaching(source, parts, own, names)
+    defined = {name for part in parts if part.is_definition for name in part.binds}
+    if any(_is_filed_away(project, source, defined, part) for part in found):
+        found = [part for part in parts if part in found or not _is_import(part)]
+        names |= defined
+    return found, names
+
+
+def _is_filed_away(project: Project, source: Source, defined: set[str], part: Part) -> bool:
+    """Whether it may be reached without its name: through a registry, as a subclass, or by a name that is computed."""
+    if part.may_make_tests:
+        return not defined.isdisjoint(part.uses)
+    if not part.is_definition or any(name.lower().startswith("test") for name in part.binds):
+        return False
+    decorators = (dotted(source, each) for each in getattr(part.node, "decorator_list", ()))
+    libraries = project.derived(_libraries_in, source.path)
+    return _LOOKS_UP.is_in(source.text) or any(name.partition(".")[0] not in libraries for name in decorators)
 
 
 def _reaching(source: Source, parts: list[Part], risky: set[ast.AST], names: set[str]) -> list[Part]:

@@ -11,7 +11,7 @@ from rules.model.python.containers import Items, Table
 from rules.model.python.heap import Choice
 from rules.model.python.notices import sought
 from rules.model.python.objects import Bound, Class, Instance, Stream, unwrapped
-from rules.model.python.paths import choice_of, maybe, negated
+from rules.model.python.paths import PathEndedError, choice_of, maybe, negated
 from rules.model.python.plain import NotKnownError, key_of, plain
 from rules.model.python.values import (
     ABSENT,
@@ -69,7 +69,12 @@ def _over(it: Walker, value: Val, test: Callable[[Val], Val]) -> Val:
     if any(type(side.data) is Instance for side in (data.yes, data.no)):
         return truth(it, it.split(value, test))
     it.spend()
-    yes, no = _over(it, data.yes, test), _over(it, data.no, test)
+    earlier = len(it.ends)
+    try:
+        yes, no = _over(it, data.yes, test), _over(it, data.no, test)
+    except PathEndedError:  # as in `None < 2`, which ends only the paths that have the `None`
+        del it.ends[earlier:]
+        return truth(it, it.split(value, test))
     return _tree(data.choice, yes, no).marked(value.marks)
 
 

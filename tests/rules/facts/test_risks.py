@@ -69,6 +69,19 @@ def test_a_risk_is_followed_through_a_helper(helper, test, names):
     assert telling({"tests/util.py": LAUNCHING + helper, TEST: f"{test}\ndef test_plain(): ...\n"}) == names
 
 
+@pytest.mark.parametrize(
+    "helper",
+    [
+        "ALL = []\n@ALL.append\ndef ring(): launch()\ndef go(): ALL[0]()",
+        "ALL = []\nALL.append(launch)\ndef go(): ALL[0]()",
+        "class Way: ...\nclass Ring(Way):\n    start = launch\ndef go(): Way.__subclasses__()[0]()",
+        "def go(how='laun'): globals()[how + 'ch']()",
+    ],
+)
+def test_a_launch_may_be_reached_without_its_name(helper):
+    assert telling({"tests/util.py": LAUNCHING + helper, TEST: "from util import go\ndef test_a(): go()"}) == {"test_a"}
+
+
 @pytest.mark.parametrize(("option", "names"), [("name='ring'", {"test_b"}), ("autouse=True", {"test_a"})])
 def test_a_fixture_leads_to_its_users_or_to_one_test_for_all(option, names):
     conftest = f"{LAUNCHING}@pytest.fixture({option})\ndef started(): launch()\n"

@@ -180,6 +180,17 @@ FLAGGED = {
             if not built():
                 pytest.skip("cannot build")
     """,
+    "count that may be None on the way": """
+        def count():
+            try:
+                return gpus_in(subprocess.check_output(["nvidia-smi", "-L"]))
+            except Exception:
+                return 0
+        def test_a():
+            given = count()
+            if (None if given is None else given) < 2:
+                pytest.skip("two")
+    """,
     "server whose port stays shut": """
         import socket
         @pytest.fixture
