@@ -14,6 +14,7 @@ from rules.core.marks import Gap
 from rules.core.options import CONFIG_PATH, Options
 from rules.core.place import DESCRIPTION_PATH, Place
 from rules.core.prose import code, counted, duration, fence_for, listed, printable
+from rules.core.stack import with_room
 from rules.core.timelines import Budgets, Cap, LaneBudget, Timeline
 from rules.core.watch import watching
 from rules.engine.catalog import FAMILIES, all_rules, family_of, known_rule, naming_of, rule_named
@@ -125,7 +126,8 @@ def review(
     """
     from rules.engine.analysis import open_change, review_change
 
-    return review_change(open_change(repo, merge_base, head, options, description, runs), rules, earlier)
+    change = open_change(repo, merge_base, head, options, description, runs)
+    return with_room(lambda: review_change(change, rules, earlier))
 
 
 def scan(
@@ -134,7 +136,7 @@ def scan(
     """Everything in one tree, or in these of its files and folders."""
     from rules.engine.analysis import scan_tree
 
-    return scan_tree(repo, tree, options, paths, rules)
+    return with_room(lambda: scan_tree(repo, tree, options, paths, rules))
 
 
 def why(repo: Repository, tree: str, options: Options, test: str) -> dict[str, Any]:
@@ -142,7 +144,7 @@ def why(repo: Repository, tree: str, options: Options, test: str) -> dict[str, A
     from rules.engine.analysis import open_tree
     from rules.engine.inquiry import account_of
 
-    return account_of(open_tree(repo, tree, options), test)
+    return with_room(lambda: account_of(open_tree(repo, tree, options), test))
 
 
 def budget(repo: Repository, tree: str, options: Options, lanes: Sequence[str] = ()) -> Budgets:
@@ -151,4 +153,4 @@ def budget(repo: Repository, tree: str, options: Options, lanes: Sequence[str] =
     from rules.engine.overview import overview
 
     project = open_tree(repo, tree, options)
-    return Budgets(overview(project, lanes), dict(sorted(project.unread.items())))
+    return Budgets(with_room(lambda: overview(project, lanes)), dict(sorted(project.unread.items())))

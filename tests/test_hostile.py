@@ -13,7 +13,7 @@ UNREAD = {
     "900 kB line: shell": SHELL,
     "scripts that source each other": None,
     "loop to 10^9: shell": None,
-    "loop to 10^9: Python": PYTHON,
+    "loop to 10^9: Python": None,
     "9**9**9": None,
     "parametrize product of 10^40": None,
     "patterns that backtrack": None,

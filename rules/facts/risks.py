@@ -18,7 +18,8 @@ from rules.syntax.python.spelling import dotted, last_name
 
 _MENTION = Sign(r"\bexcept\b|suppress|importorskip|__exit__|subprocess|os\.(system|popen)|makereport")
 _MENTION_OF_TIME = Sign(r"subprocess|os\.(system|popen)|sleep|timeout|Process\(")
-_LOOKS_UP = Sign(r"""__(init_)?subclass(es)?__|globals\(\)|getattr\([\w.\[\]]+, *(f["']|["']\w*["'] *\+|\w+[,)])""")
+_LOOKS_UP = Sign(r"""__(init_)?subclass(es)?__|globals\(\)|getattr\((sys\.modules|\w+, *(f["']|["']\w*["'] *\+))""")
+_STORES = regex(r"\] *=[^=]|\.(append|add|setdefault|update)\(|setattr")
 _ENDS_GREEN = regex(r"(?i)skip|xfail|exit|return|continue|break")
 _CALLED_UNSEEN = regex(r"(?i)test|set_?up|tear_?down|__(?!call)")
 _LOADS_CODE = ("importlib.", "ctypes.", "runpy.", "__import__")
@@ -97,9 +98,16 @@ def _is_filed_away(project: Project, source: Source, defined: set[str], part: Pa
         return not defined.isdisjoint(part.uses)
     if not part.is_definition or any(name.lower().startswith("test") for name in part.binds):
         return False
-    decorators = (dotted(source, each) for each in getattr(part.node, "decorator_list", ()))
     libraries = project.derived(_libraries_in, source.path)
-    return _LOOKS_UP.is_in(source.text) or any(name.partition(".")[0] not in libraries for name in decorators)
+    written = (dotted(source, each) for each in getattr(part.node, "decorator_list", ()))
+    own = [name.rpartition(".")[2] for name in written if name.partition(".")[0] not in libraries]
+    return _LOOKS_UP.is_in(source.text) or any(_may_store(project, source.path, name) for name in own)
+
+
+def _may_store(project: Project, path: str, decorator: str) -> bool:
+    parts = (part for each in (path, *sources_of(project, path)) for part in parts_of(project, each))
+    definitions = [part for part in parts if part.is_definition and decorator in part.binds]
+    return not definitions or any(_STORES.search(part.text) for part in definitions)
 
 
 def _reaching(source: Source, parts: list[Part], risky: set[ast.AST], names: set[str]) -> list[Part]:

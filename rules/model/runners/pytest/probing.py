@@ -18,6 +18,7 @@ from rules.model.world.texts import Status, Text
 from rules.model.world.tree import Kind, Node
 from rules.syntax.python.source import FUNCTIONS, Source
 
+_STEPS_OF_PROBE = 400_000
 _STEPS_OF_PART = 20_000
 _MAX_HOPS = 4
 
@@ -26,6 +27,7 @@ class Probe(Session):
     def __init__(self, context: Context, words: Sequence[Text]) -> None:
         self.selection = Selection(context, words)
         super().__init__(context, self.selection)
+        self.it.steps = _STEPS_OF_PROBE
         self._then: Callable[[], None] = lambda: None
 
     def collect(self, paths: Sequence[str], then: Callable[[], None]) -> bool:

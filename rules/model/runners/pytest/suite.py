@@ -213,7 +213,8 @@ class Suite:
         it.work, it.escapes, it.wavers = [], [], False
         ends = ends_even_in_haste(it, _STEPS_OF_HEALTHY_TEST, STEPS_OF_TEST, action)
         if ends is None:
-            gap = Gap(place, f"`{name.rpartition('::')[2]}` is {TOO_LONG}")
+            what = "the file" if kind == "file" else f"`{name.rpartition('::')[2]}`"
+            gap = Gap(place, f"{what} is {TOO_LONG}")
             it.play.seen += [Exhausted(gap)] if kind != "helper" else []  # a test that uses it is played too
             endings: tuple[Ending, ...] = (Ending(Result.UNKNOWN, marks=frozenset([gap])),)
         else:
