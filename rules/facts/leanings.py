@@ -7,13 +7,11 @@ import posixpath
 from collections.abc import Iterable
 
 from rules.core import roles
-from rules.core.regex import regex
 from rules.model.ci.mentions import files_named, imported_by
 from rules.model.python.finder import module_name
 from rules.model.runners.pytest.configuration import folders_above
 from rules.repo.project import Project
 
-_TEST_FILE = regex(r"(^|/)(test_[^/]*|[^/]*_test)\.py$")
 _DATA = (".json", ".yml", ".yaml", ".toml", ".csv", ".txt", ".list", ".ini", ".cfg", ".sh", ".bash")
 _MAX_HELPERS = 60
 _MAX_USERS = 30
@@ -21,15 +19,15 @@ _MAX_HOPS = 6
 
 
 def is_test_file(path: str) -> bool:
-    return bool(_TEST_FILE.search(path)) and not roles.is_vendored(path)
+    return roles.is_test_module(path) and not roles.is_vendored(path)
 
 
-def helpers_of(project: Project, test: str) -> list[str]:
+def leanings_of(project: Project, test: str) -> list[str]:
     """The test file, its `conftest.py` files, the harness that these import, and the scripts and data they name."""
-    return project.derived(_helpers_of, test)
+    return project.derived(_leanings_of, test)
 
 
-def _helpers_of(project: Project, test: str) -> list[str]:
+def _leanings_of(project: Project, test: str) -> list[str]:
     conftests = (posixpath.join(folder, "conftest.py") for folder in folders_above(test))
     found = [test, *filter(project.__contains__, conftests)]
     for path in found:

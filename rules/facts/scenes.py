@@ -24,7 +24,6 @@ from rules.repo.project import Project
 from rules.syntax.python.source import Source
 
 _PYTHON_RUNNER = regex(r"(^|/)(run[-_]?\w*(tests?|suites?)\w*|\w*test_?runner)\.py$")
-_TEST_FILE = regex(r"(^|/)(test_[^/]*|[^/]*_test)\.py$")
 _MAX_USERS = 3
 _STEPS_OF_REVIEW = 16_000
 STEPS_FOR_EVERY_ROW = 40_000
@@ -128,7 +127,7 @@ def _lane_scenes(view: View) -> Iterator[Scene]:
 
 
 def may_steer_a_launch(project: Project, path: str) -> bool:
-    return not _TEST_FILE.search(path) or TOP_LEVEL in launching_names(project, path, answering=True)
+    return not roles.is_test_module(path) or TOP_LEVEL in launching_names(project, path, answering=True)
 
 
 def scripts_in(view: View) -> list[str]:
@@ -164,11 +163,11 @@ def _launching_tests(view: View) -> Iterator[Scene]:
     """Those in focus that launch or are handed a launch's result, and a few that launch through a helper in focus."""
     project = view.project
     files = list(view.harness_files(".py"))
-    names = {path: launching_names(project, path, answering=True) for path in files if _TEST_FILE.search(path)}
+    names = {path: launching_names(project, path, answering=True) for path in files if roles.is_test_module(path)}
     helpers = {path for path in files if path not in names and launching_names(project, path, answering=True)}
     words = [name for path in helpers for name in launching_names(project, path) if not name.startswith("_")]
     mentions = project.search(filter(None, words), "*test*.py") if any(words) and view.focus is not None else []
-    users = (path for path in mentions if _TEST_FILE.search(path) and helpers & set(helpers_of(project, path)))
+    users = (path for path in mentions if roles.is_test_module(path) and helpers & set(helpers_of(project, path)))
     names |= {path: launching_names(project, path) for path in islice(users, _MAX_USERS)}
     for path, launching in names.items():
         source = project.parsed(path, Source, needed=False) if launching else None

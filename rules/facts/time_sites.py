@@ -13,6 +13,7 @@ from rules.facts.time_names import is_time_name, unit_in_name, unit_seconds
 from rules.model.ci.gitlab.pipeline import duration_seconds
 from rules.model.world.durations import slurm_seconds
 from rules.syntax.python.source import FUNCTIONS, Source
+from rules.syntax.python.spelling import last_name
 
 _GIVEN_TO_TIMEOUT = regex(r"""\btimeout(?:[=(]|[= ]"?\$\{?)([A-Za-z_]\w+)(?=[\s,)}"])(?! [*+/-] )""")
 _CLOCKS = ("time", "monotonic", "perf_counter")
@@ -68,11 +69,6 @@ def _written(code: str, used: frozenset[str]) -> tuple[str, float | None, float 
     if assigned and (is_time_name(assigned[1]) or assigned[1] in used):
         return assigned[1], None, unit_in_name(assigned[1])
     return None
-
-
-def last_name(node: ast.AST) -> str:
-    node = node.func if isinstance(node, ast.Call) else node
-    return node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else ""
 
 
 def python_times(source: Source) -> Iterator[tuple[str, ast.expr, float | None]]:

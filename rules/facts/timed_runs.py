@@ -14,7 +14,7 @@ from rules.core.place import Place
 from rules.core.regex import Sign, regex
 from rules.facts.false_passes import script_of
 from rules.facts.lanes import TEST_RUNNERS, Lane, all_lanes, lanes_in
-from rules.facts.leanings import helpers_of, is_test_file, tests_leaning_on
+from rules.facts.leanings import is_test_file, leanings_of, tests_leaning_on
 from rules.facts.plays import Played, play_clocked, play_clocked_test, play_launches
 from rules.facts.view import View
 from rules.model.python.launching import launching_names
@@ -209,12 +209,12 @@ def _timed_among(project: Project, tests: list[str]) -> list[str]:
 
 
 def _is_timed(project: Project, test: str) -> bool:
-    texts = [project.text(path, needed=False) or "" for path in helpers_of(project, test)]
+    texts = [project.text(path, needed=False) or "" for path in leanings_of(project, test)]
     if not (any(map(_LAUNCHES.is_in, texts)) and any(map(_SETS_CAP.is_in, texts))):
         return False
     own = project.text(test, needed=False) or ""
     return bool(_SETS_CAP.is_in(own) or launching_names(project, test)) or any(
-        _serves(project, helper, own) for helper in helpers_of(project, test) if helper != test
+        _serves(project, helper, own) for helper in leanings_of(project, test) if helper != test
     )
 
 

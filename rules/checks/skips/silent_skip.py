@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from rules.checks.rule import Example, Rule, at_each
 from rules.core import roles
-from rules.core.finding import Defect, Severity
+from rules.core.finding import Defect, Severity, Undecided
+from rules.core.marks import Gap
 from rules.core.place import Place
 from rules.core.prose import code, counted, listed
 from rules.core.regex import regex
@@ -19,6 +20,7 @@ from rules.facts.view import View
 
 _MIN_ATTEMPTS, _MAX_ATTEMPTS = 4, 24
 _STEPS_OF_ATTEMPTS = 12_000
+_TOO_MANY = "too much may fail here to try the failure of each"
 _BLAMES_THE_NETWORK = regex(r"(?i)\b(download|fetch|offline|internet|network (access|error|unavail))")
 _NOUNS = {
     Act.PROBE: "the GPU probe {}",
@@ -43,7 +45,7 @@ _ADVICE = {
 }
 
 
-def sites(view: View) -> Iterator[tuple[Stage, Attempt]]:
+def sites(view: View) -> Iterator[tuple[Stage, Attempt] | Gap]:
     for stage in (*stages_in(view), *lane_stages(view)):
         # Whoever starts these by hand reads that they skipped, and no green is at stake.
         is_by_hand = roles.is_run_by_hand(posixpath.dirname(stage.path)) or (
@@ -57,7 +59,9 @@ def sites(view: View) -> Iterator[tuple[Stage, Attempt]]:
             stage = stage.widened()
             attempts = attempts_in(stage)
         attempts.sort(key=lambda attempt: not view.concerns([attempt.place.path]))
-        yield from ((stage, attempt) for attempt in attempts[: _attempts_affordable(stage)])
+        most = _attempts_affordable(stage)
+        yield from ((stage, attempt) for attempt in attempts[:most])
+        yield from (Gap(attempt.place, _TOO_MANY) for attempt in attempts[most:])
 
 
 def _attempts_affordable(stage: Stage) -> int:
@@ -65,7 +69,10 @@ def _attempts_affordable(stage: Stage) -> int:
     return min(_MAX_ATTEMPTS, max(_MIN_ATTEMPTS, _STEPS_OF_ATTEMPTS // (1 + stage.healthy.steps)))
 
 
-def judge(site: tuple[Stage, Attempt], view: View) -> Iterator[Defect]:
+def judge(site: tuple[Stage, Attempt] | Gap, view: View) -> Iterator[Defect | Undecided]:
+    if isinstance(site, Gap):
+        yield Undecided(path=site.place.path, reason=site.reason, gaps=(site,), places=(site.place,))
+        return
     stage, attempt = site
     for loss in losses(stage, attempt):
         is_in_library = loss.place.path.endswith(".py") and not (stage.lane or view.project.is_harness(loss.place.path))
@@ -73,10 +80,12 @@ def judge(site: tuple[Stage, Attempt], view: View) -> Iterator[Defect]:
             yield _defect(view, attempt, loss)
 
 
-def check(view: View) -> Iterator[Defect]:
+def check(view: View) -> Iterator[Defect | Undecided]:
     """One handler may swallow many failures. The most telling one stands for all."""
     causes: dict[tuple[str, int], Defect] = {}
-    found = (verdict for verdict in at_each(sites, judge)(view) if isinstance(verdict, Defect))
+    verdicts = list(at_each(sites, judge)(view))
+    yield from (verdict for verdict in verdicts if isinstance(verdict, Undecided))
+    found = (verdict for verdict in verdicts if isinstance(verdict, Defect))
     for defect in sorted(found, key=lambda one: (bool(one.rests_on), list(Act).index(Act(one.kind)))):
         causes.setdefault((defect.place.path, defect.place.line), defect)
     yield from causes.values()
@@ -194,7 +203,7 @@ RULE = Rule(
         - A call that only selects a backend or a device, or whose skip blames a download.
         - A skip that CI turns off with a variable such as `FAIL_WITHOUT_CODEC`.
         - A guard around a call or an import that three older files have too: `scan` reports those.
-        - More than 24 things that may fail in one file or lane, or 4 in a very long one: the rest are not played.
+        - More than 24 things that may fail in one file or lane, or 4 in a very long one: the rest are not checked.
         - Tests in a folder such as `manual` or `local_tests`.
         - A handler that skips on one named error, code or message and re-raises the rest.
         - JAX's `RuntimeError` for a missing backend, and a fallback inside the library under test.

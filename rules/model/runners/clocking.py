@@ -9,7 +9,7 @@ from rules.repo.project import Project
 _LAUNCHES = regex(r"subprocess|os\.system|pytest\.main")
 _LEADS_TO_CAP = regex(r"""timeout["']? ?[=:,]|["']timeout\b|["']pytest["']|pytest\.main|\.(sh|sbatch)["']""")
 _WRITES = regex(r"""write_text|open\(.*["'][wa]""")
-_FRAMEWORK = regex(r"(?m)^(import|from) (torch|jax|triton|cupy|tensorflow|paddle|mpi4py)\b")
+IMPORTS_FRAMEWORK = regex(r"(?m)^(import|from) (torch|jax|triton|cupy|tensorflow|paddle|mpi4py)\b")
 _STEPS_OF_DRIVER = 400_000
 _STEPS_OF_LISTER = 120_000
 _STEPS_OF_TOOL = 30_000
@@ -26,7 +26,7 @@ def steps_for(context: Context, path: str) -> int:
         return 0
     if is_driver(project, path):
         return _STEPS_OF_DRIVER
-    if _FRAMEWORK.search(text):
+    if IMPORTS_FRAMEWORK.search(text):
         return 0
     if not context.unheard:
         return _STEPS_OF_LISTER

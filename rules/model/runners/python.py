@@ -19,7 +19,7 @@ from rules.model.python.library.crossing import item_of
 from rules.model.python.process import STEPS_OF_PROCESS, run_main
 from rules.model.python.record import Trial
 from rules.model.python.values import Val
-from rules.model.runners.clocking import is_driver, steps_for
+from rules.model.runners.clocking import IMPORTS_FRAMEWORK, is_driver, steps_for
 from rules.model.runners.pytest.libraries import LIBRARIES
 from rules.model.runners.pytest.unittest_command import run_unittest
 from rules.model.runners.reruns import once
@@ -32,7 +32,6 @@ from rules.model.world.tree import Kind, Node
 from rules.repo.project import Project
 from rules.syntax.python.source import Source
 
-_FRAMEWORK = regex(r"(?m)^(import|from) (torch|jax|triton|cupy|tensorflow|paddle|mpi4py)\b")
 _FUEL_OF_PROGRAM_UNDER_TEST = 300
 _LONGEST_PROBE = 2_000
 _MAX_NESTED_SCRIPTS = 3
@@ -149,7 +148,7 @@ def _is_work(context: Context, path: str) -> bool:
     if is_unasked and roles.is_test_module(path) and not starts_others:
         return True
     is_heavy = len(text) > _LONGEST_PROBE and bool(
-        _FRAMEWORK.search(text) or is_in_large_package(context.project, path)
+        IMPORTS_FRAMEWORK.search(text) or is_in_large_package(context.project, path)
     )
     is_heavy = is_heavy or context.play.spent[path] > _FUEL_OF_PROGRAM_UNDER_TEST
     return is_heavy and context.is_under_test

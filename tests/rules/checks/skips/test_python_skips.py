@@ -593,3 +593,10 @@ def test_a_padded_test_is_unread():
     text = "import subprocess\ndef f(n):\n    return n and f(n - 1) + f(n - 1)\n"
     text += "def test_a():\n    f(40)\n    subprocess.run(['build/a'])\n"
     assert not review({"tests/test_a.py": text}, None, "silent-skip").complete
+
+
+def test_what_is_not_tried_for_its_number_is_named_as_not_checked():
+    test = "def test_{0}():\n    try:\n        kernels.gemm()\n    except Exception:\n        pytest.fail('no')\n"
+    text = HEADER + "import kernels\n" + "".join(map(test.format, range(26)))
+    report = review({"tests/test_a.py": text}, PROJECT, "silent-skip")
+    assert (report.findings, [gap.place.line for gap in report.gaps]) == ([], [126])
