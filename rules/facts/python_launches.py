@@ -175,13 +175,19 @@ def _is_server(site: _Site) -> bool:
 
 def _is_judged_otherwise(site: _Site) -> bool:
     names = _tainted(site)
-    for check in site.later(ast.Assert, ast.Call):
+
+    def judges(check: ast.Assert | ast.Call) -> bool:
         if not _depends(site, check, names):
-            if isinstance(check, ast.Assert) or _INSPECTS.search(last_name(check)):
-                return True
-        elif isinstance(check, ast.Assert) and any(map(_EXPECTS_ERROR.search, _texts(site.source, check.test))):
-            return True
-    return False
+            return isinstance(check, ast.Assert) or bool(_INSPECTS.search(last_name(check)))
+        if isinstance(check, ast.Assert):
+            return any(map(_EXPECTS_ERROR.search, _texts(site.source, check.test)))
+        return last_name(check).startswith("write") and _is_in_fixture(site)  # it keeps the output for its tests
+
+    return any(map(judges, site.later(ast.Assert, ast.Call)))
+
+
+def _is_in_fixture(site: _Site) -> bool:
+    return any(last_name(decorator) == "fixture" for decorator in getattr(site.scope, "decorator_list", ()))
 
 
 def _texts(source: Source, node: ast.AST) -> Iterator[str]:

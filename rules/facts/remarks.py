@@ -9,9 +9,11 @@ from rules.core.place import Place
 from rules.core.regex import regex
 from rules.repo.project import Project
 from rules.syntax.python.source import Source
+from rules.syntax.python.spelling import last_name
 
 COMMENT = regex(r"(?:^|\s)(?:#(?!SBATCH|PBS|!|define)|//)(.*)")
 _MESSAGE = regex(r"""(?:\b(?:echo|printf|log\w*|die|fail|warn\w*|error)\b[ (]+|\b(?:name|label|description): )(.*)""")
+_SAYS = regex(r"(?i)print|skip|fail|warn|info|error|log|assert")
 _MAX_LINE = 400
 
 
@@ -53,10 +55,18 @@ def _in_python(source: Source) -> Iterator[Remark]:
             for line in range(node.lineno, (node.end_lineno or node.lineno) + 1):
                 text = "".join(source.lines[line - 1 : line])[:_MAX_LINE].strip().strip("\"'")
                 yield Remark(Place.at(path, line), text, is_comment=False)
-        elif isinstance(source.parent(node), ast.Tuple | ast.List | ast.Set) or COMMENT.search(node.value):
-            continue  # a row of a table, or code that is held as data
-        elif len(node.value) <= _MAX_LINE:
+        elif len(node.value) <= _MAX_LINE and not _is_data(source, node):
             yield Remark(Place.at(path, node.lineno), node.value, trailing=True, is_comment=False)
+
+
+def _is_data(source: Source, text: ast.Constant) -> bool:
+    """A row of a table, a test's own input, or code with its comments."""
+    holder, function = source.parent(text), source.function_of(text)
+    is_said = isinstance(source.statement_of(text), ast.Assert | ast.Raise) or bool(
+        _SAYS.search(last_name(source.enclosing(text, ast.Call)))
+    )
+    is_input = function is not None and function.name.startswith("test") and not is_said
+    return is_input or isinstance(holder, ast.Tuple | ast.List | ast.Set) or bool(COMMENT.search(str(text.value)))
 
 
 def comments_at(project: Project, place: Place) -> list[Remark]:

@@ -61,3 +61,8 @@ def test_keeps_its_identity_when_the_file_moves():
 def test_a_sentence_in_a_table_of_cases_is_data():
     rows = '["The sweep has 3 launches, each capped at 2 min.", "b", "c"]'
     assert edited(PY, f'@pytest.mark.parametrize("text", {rows})\ndef test_a(text): ...\n', '"c"', '"c", "d"') == []
+
+
+def test_a_sentence_that_a_test_holds_in_a_variable_is_data():
+    text = CASES.replace("...", '\n    prompt = "There are 3 cases, each capped at 2 min."')
+    assert edited(PY, text, '"nvls"', '"nvls", "pat"') == []

@@ -165,3 +165,13 @@ def test_a_judge_that_does_without_the_report(missing, count):
     files = job("pytest tests --junitxml=out/gpu.xml || true", "python ci/judge.py out/gpu.xml")
     findings = review(files, job("pytest tests") | {"ci/judge.py": JUDGE.format(missing)}, "lost-exit-status").findings
     assert ["`ci/judge.py:5` passes where there is none" in finding.message for finding in findings] == [True] * count
+
+
+@pytest.mark.parametrize(("use", "count"), [("(tmp_path / 'run.log').write_text(done.stdout)", 0), ("print(done)", 1)])
+def test_a_fixture_may_keep_a_runs_output_for_its_tests(use, count):
+    text = (
+        "import subprocess, pytest\n@pytest.fixture\ndef logs(tmp_path):\n"
+        f"    done = subprocess.run(['./ring_test'], capture_output=True, text=True)\n    {use}\n    return tmp_path\n"
+        "def test_a(logs):\n    assert summary_of(logs)\n"
+    )
+    assert len(review({"tests/test_a.py": text}, None, "lost-exit-status").findings) == count
