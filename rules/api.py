@@ -126,8 +126,7 @@ def review(
     """
     from rules.engine.analysis import open_change, review_change
 
-    change = open_change(repo, merge_base, head, options, description, runs)
-    return with_room(lambda: review_change(change, rules, earlier))
+    return review_change(open_change(repo, merge_base, head, options, description, runs), rules, earlier)
 
 
 def scan(
@@ -136,7 +135,7 @@ def scan(
     """Everything in one tree, or in these of its files and folders."""
     from rules.engine.analysis import scan_tree
 
-    return with_room(lambda: scan_tree(repo, tree, options, paths, rules))
+    return scan_tree(repo, tree, options, paths, rules)
 
 
 def why(repo: Repository, tree: str, options: Options, test: str) -> dict[str, Any]:

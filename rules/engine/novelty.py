@@ -15,6 +15,7 @@ from rules.repo.project import Project
 
 _MIN_CHARACTERS = 12  # shorter lines, such as `return`, are alike by chance
 _MAX_FILES = 200
+_FEW_FILES = 30
 
 
 def files_at_base(rule: Rule, now: Sighting, change: Change) -> frozenset[str]:
@@ -24,14 +25,17 @@ def files_at_base(rule: Rule, now: Sighting, change: Change) -> frozenset[str]:
         return own | diff.touched
     places = (place for defect in now.defects.values() for place in (*defect.related, *defect.blame))
     leads = {diff.base_path(place.path) for place in places}
-    signs = {
-        *(posixpath.splitext(posixpath.basename(path))[0] for path in own),
-        *(_lines_of(change.head, defect)[0] for defect in now.defects.values()),
-    }
+    signs = {_lines_of(change.head, defect)[0] for defect in now.defects.values()}
+    signs = {lines for lines in signs if len(lines) >= _MIN_CHARACTERS}
+    is_small = len(diff.touched) <= _FEW_FILES
+    if is_small:
+        signs |= {posixpath.splitext(posixpath.basename(path))[0] for path in own}
 
     def may_matter(path: str) -> bool:
-        if path in leads or path not in change.head or not is_test_module(path) or "conftest" in signs:
+        if path in leads or (is_small and (path not in change.head or not is_test_module(path) or "conftest" in signs)):
             return True
+        if not (is_small or change.base.is_harness(path)):
+            return False
         text = "".join((change.base.text(path, needed=False) or "").split())
         return any(sign in text for sign in signs)
 

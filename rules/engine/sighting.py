@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from rules.checks.rule import Rule
 from rules.core.finding import Defect, Identity, Undecided
+from rules.core.stack import with_room
 from rules.engine.report import Crash
 from rules.facts.view import View
 
@@ -22,6 +23,10 @@ class Sighting(Struct):
 
 
 def look(rule: Rule, view: View, base_path: Callable[[str], str] = str) -> Sighting:
+    return with_room(lambda: _look(rule, view, base_path))
+
+
+def _look(rule: Rule, view: View, base_path: Callable[[str], str]) -> Sighting:
     seen = Sighting()
     try:
         for verdict in rule.check(view):

@@ -25,7 +25,7 @@ from rules.syntax.python.source import Source
 
 _PYTHON_RUNNER = regex(r"(^|/)(run[-_]?\w*(tests?|suites?)\w*|\w*test_?runner)\.py$")
 _MAX_USERS = 3
-_STEPS_OF_REVIEW = 16_000
+STEPS_OF_LANES = 16_000
 STEPS_FOR_EVERY_ROW = 40_000
 """After this many in all, only one row of each job's matrix is played."""
 
@@ -86,7 +86,7 @@ def left_unplayed(view: View) -> Iterator[Undecided]:
 def _within_steps(view: View, scenes: Iterable[Scene], left: list[Scene]) -> list[Scene]:
     kept, steps = [], 0
     for scene in scenes:
-        if view.focus is not None and steps > _STEPS_OF_REVIEW:
+        if view.focus is not None and steps > STEPS_OF_LANES:
             left.append(scene)
         else:
             kept.append(scene)
@@ -112,18 +112,22 @@ def _scenes(project: Project, focus: frozenset[str] | None, base: Project | None
 
 
 def _lane_scenes(view: View) -> Iterator[Scene]:
-    """One row of each job comes before any second row."""
-    project, rows = view.project, Counter[tuple[str, str]]()
+    project, steps, jobs = view.project, 0, set()
     focus = view.focus and frozenset(path for path in view.focus if may_steer_a_launch(project, path))
-    ranked = []
-    for lane in lanes_in(View(project, focus, base=view.base)):
-        rows[lane.path, lane.job] += 1
-        ranked += [(rows[lane.path, lane.job], lane)] if lane.system != "script" else []
-    steps = 0
-    for row, lane in sorted(ranked, key=lambda pair: (pair[0], not view.concerns([pair[1].path]))):
-        if row == 1 or steps < _STEPS_OF_REVIEW // 2:
+    for lane in first_rows_first(view, lanes_in(View(project, focus, base=view.base))):
+        if lane.system != "script" and ((lane.path, lane.job) not in jobs or steps < STEPS_OF_LANES // 2):
+            jobs.add((lane.path, lane.job))
             yield (scene := Scene(project, lane.path, lane))
-            steps += scene.play().steps if view.focus is None or steps <= _STEPS_OF_REVIEW else 0
+            steps += scene.play().steps if view.focus is None or steps <= STEPS_OF_LANES else 0
+
+
+def first_rows_first(view: View, lanes: Iterable[Lane]) -> list[Lane]:
+    """One row of each job's matrix comes before any second row, and an edited file's jobs before others."""
+    rows, ranks = Counter[tuple[str, str]](), {}
+    for lane in lanes:
+        rows[lane.path, lane.job] += 1
+        ranks[lane] = rows[lane.path, lane.job], not view.concerns([lane.path])
+    return sorted(ranks, key=ranks.__getitem__)
 
 
 def may_steer_a_launch(project: Project, path: str) -> bool:

@@ -18,7 +18,7 @@ from rules.facts.lanes import TEST_RUNNERS, Lane, all_lanes, lanes_in
 from rules.facts.parts import affected_names
 from rules.facts.plays import Played, play_launches, play_tests_in
 from rules.facts.risks import is_at_risk, may_make_risky_tests, shares_a_risk, telling_names
-from rules.facts.scenes import STEPS_FOR_EVERY_ROW, may_steer_a_launch
+from rules.facts.scenes import STEPS_FOR_EVERY_ROW, STEPS_OF_LANES, first_rows_first, may_steer_a_launch
 from rules.facts.view import View
 from rules.model.machine import new_context
 from rules.model.python.record import Exhausted, Import, Offer, Result, Trial, Unset
@@ -31,6 +31,8 @@ from rules.model.world.tree import Node
 from rules.repo.project import Project
 from rules.syntax.python.source import Source
 
+STEPS_OF_REVIEW = 30_000
+"""For the healthy plays of a change's Python files, and as many again for its faults."""
 _MAX_USERS = 6
 _MAX_CANDIDATES = 200
 _MAX_LANES = 3
@@ -86,6 +88,11 @@ class Stage(Struct, frozen=True, dict=True):
             outcome = context.play.spawn(argv, Place.at(self.path, 1), context)
         return Played(outcome.node, outcome.status, context.play, FUEL - context.play.fuel, outcome.written)
 
+    def steps_of(self, test: str) -> int:
+        """About what a play costs, of one test or of all."""
+        tests = {trial.name for trial in self.healthy.all_seen(Trial)} if test else ()
+        return self.healthy.steps // max(len(tests), 1)
+
     def widened(self) -> "Stage":
         """With all affected tests, for a fault that is not one test's own."""
         if self.only == self.affected:
@@ -126,8 +133,12 @@ def _stages(
     for path in dict.fromkeys((*paths, *users)):
         if is_at_risk(project, path) and project.parsed(path, Source, needed=path in paths) is not None:
             among = affected(path)
-            if among != frozenset() and telling_names(project, path, among) is not None:
+            if among == frozenset() or telling_names(project, path, among) is None:
+                continue
+            if base is None or sum(stage.healthy.steps for stage in stages) <= STEPS_OF_REVIEW:
                 stages += python_stages(project, path, among if roles.is_test_module(path) else None)
+            elif path in paths:
+                project.give_up_on(path, "the change has more tests that launch or guard than one review can follow")
     for stage in (stage for stage in stages if stage.path in paths):
         for exhausted in stage.healthy.all_seen(Exhausted):
             if view.concerns([exhausted.gap.place.path]):
@@ -141,7 +152,9 @@ def lane_stages(view: View, programs: Sequence[str] = ()) -> Iterator[Stage]:
     focus = view.focus and frozenset(
         path for path in view.focus if path in programs or may_steer_a_launch(project, path)
     )
-    for lane in lanes_in(View(project, focus, base=view.base)):
+    for lane in first_rows_first(view, lanes_in(View(project, focus, base=view.base))):
+        if view.focus is not None and steps > STEPS_OF_LANES:
+            return  # `left_unplayed` says so
         if (lane.path, lane.job) not in jobs or steps < STEPS_FOR_EVERY_ROW:
             jobs.add((lane.path, lane.job))
             yield (stage := project.derived(_lane_stage, lane))

@@ -102,13 +102,14 @@ def _timed_runs(project: Project, focus: frozenset[str] | None, base: Project | 
     tests = _timed_tests_in(view)
     alone, spared = _each_alone(project, tests)
     spending = [*spared, *(path for path, run in alone.items() if _spends_time(run.played))]
-    found = play_timed(project, filter(_may_have_sum, _lanes_for(view, spending)))
+    unasked: list[Lane] = []
+    found = play_timed(project, filter(_may_have_sum, _lanes_for(view, spending, unasked)))
     for run in (run for run in found.runs if not run.is_lean):
         _give_up_on_long_drivers(view, run.played)
     nodes = (node for run in found.runs if run.played.play.wanted for node, _ in run.played.root.walk())
     entered = {node.name.partition("::")[0] for node in nodes if node.kind is Kind.TEST}
     runs = [*found.runs, *(run for path, run in alone.items() if path not in entered)]
-    return TimedRuns(runs, found.spared, [path for path in spared if path not in entered])
+    return TimedRuns(runs, found.spared + unasked, [path for path in spared if path not in entered])
 
 
 def _each_alone(project: Project, tests: list[str]) -> tuple[dict[str, TimedRun], list[str]]:
@@ -241,15 +242,21 @@ def _timed_tests_in(view: View) -> list[str]:
     return [path for path in tests if project.derived(_is_timed, path)]
 
 
-def _lanes_for(view: View, tests: list[str]) -> Iterator[Lane]:
-    project = view.project
+def _lanes_for(view: View, tests: list[str], unasked: list[Lane]) -> Iterator[Lane]:
+    """`unasked` gets those that might run the tests, and for which no steps were left."""
+    project, steps = view.project, 0
     named = lanes_in(View(project, view.focus and view.focus.union(tests, _users_of_removed(view)), base=view.base))
     yield from named
     first_rows: dict[Place, Lane] = {}  # a row that names a test is among those above
     steers = view.focus is not None and _steers_caps(view)
     for lane in all_lanes(project) if steers or (tests and view.focus is not None) else ():
         is_candidate = lane not in named and lane.mentions(*TEST_RUNNERS) and _may_have_sum(lane)
-        if is_candidate and (steers or _selects_any(first_rows.setdefault(lane.place, lane), frozenset(tests))):
+        if is_candidate and not steers and lane.place not in first_rows:
+            if steps > _STEPS_FOR_ALL_PYTHON:
+                unasked.append(lane)
+                continue
+            steps += play_launches(project, first_rows.setdefault(lane.place, lane)).steps
+        if is_candidate and (steers or _selects_any(first_rows[lane.place], frozenset(tests))):
             yield lane
 
 

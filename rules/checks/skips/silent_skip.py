@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Iterator
+from math import inf
 
 from rules.checks.rule import Example, Rule, at_each
 from rules.core import roles
@@ -13,8 +14,9 @@ from rules.core.regex import regex
 from rules.core.traces import trace_text
 from rules.facts.attempts import WRAPPED, Act, Attempt, attempts_in
 from rules.facts.native_files import bears_on_toolkit
+from rules.facts.scenes import left_unplayed
 from rules.facts.skipping import Harm, Loss, losses
-from rules.facts.stages import Stage, lane_stages, stages_in
+from rules.facts.stages import STEPS_OF_REVIEW, Stage, lane_stages, stages_in
 from rules.facts.strict_probes import strict_probes
 from rules.facts.view import View
 
@@ -46,6 +48,7 @@ _ADVICE = {
 
 
 def sites(view: View) -> Iterator[tuple[Stage, Attempt] | Gap]:
+    steps_left = STEPS_OF_REVIEW if view.base else inf
     for stage in (*stages_in(view), *lane_stages(view)):
         # Whoever starts these by hand reads that they skipped, and no green is at stake.
         is_by_hand = roles.is_run_by_hand(posixpath.dirname(stage.path)) or (
@@ -55,13 +58,16 @@ def sites(view: View) -> Iterator[tuple[Stage, Attempt] | Gap]:
             and not roles.is_ci(stage.path)
         )
         attempts = [] if is_by_hand else attempts_in(stage)
-        if any(not attempt.test for attempt in attempts):
+        if steps_left > 0 and any(not attempt.test for attempt in attempts):
             stage = stage.widened()
             attempts = attempts_in(stage)
         attempts.sort(key=lambda attempt: not view.concerns([attempt.place.path]))
-        most = _attempts_affordable(stage)
-        yield from ((stage, attempt) for attempt in attempts[:most])
-        yield from (Gap(attempt.place, _TOO_MANY) for attempt in attempts[most:])
+        for number, attempt in enumerate(attempts):
+            if number < _attempts_affordable(stage) and (steps_left > 0 or (stage.lane and number == 0)):
+                steps_left -= stage.steps_of(attempt.test)
+                yield stage, attempt
+            else:
+                yield Gap(attempt.place, _TOO_MANY)
 
 
 def _attempts_affordable(stage: Stage) -> int:
@@ -89,6 +95,7 @@ def check(view: View) -> Iterator[Defect | Undecided]:
     for defect in sorted(found, key=lambda one: (bool(one.rests_on), list(Act).index(Act(one.kind)))):
         causes.setdefault((defect.place.path, defect.place.line), defect)
     yield from causes.values()
+    yield from left_unplayed(view)
     if bears_on_toolkit(view):
         from rules.checks.skips.build_fallbacks import build_fallbacks
 

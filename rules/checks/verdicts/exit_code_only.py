@@ -12,6 +12,7 @@ from rules.core.traces import trace_text
 from rules.facts.false_verdict import Judge, Topic, Verdict
 from rules.facts.false_verdicts import false_verdicts
 from rules.facts.native_files import bears_on_ctest, bears_on_make
+from rules.facts.scenes import left_unplayed
 from rules.facts.view import View
 
 _JUDGES = {
@@ -35,6 +36,7 @@ _ADVICE = {
 
 def check(view: View) -> Iterator[Defect | Undecided]:
     yield from at_each(sites, judge)(view)
+    yield from left_unplayed(view)
     if bears_on_ctest(view) or bears_on_make(view):
         from rules.checks.verdicts.empty_runs import runs_of_nothing
 

@@ -600,3 +600,11 @@ def test_what_is_not_tried_for_its_number_is_named_as_not_checked():
     text = HEADER + "import kernels\n" + "".join(map(test.format, range(26)))
     report = review({"tests/test_a.py": text}, PROJECT, "silent-skip")
     assert (report.findings, [gap.place.line for gap in report.gaps]) == ([], [126])
+
+
+def test_files_beyond_a_reviews_steps_are_unread_and_the_rest_is_reported(monkeypatch):
+    monkeypatch.setattr("rules.facts.stages.STEPS_OF_REVIEW", 1)
+    text = HEADER + dedent(FLAGGED["call"])
+    report = review({"tests/test_a.py": text, "tests/test_b.py": text}, PROJECT, "silent-skip")
+    assert [finding.place.path for finding in report.findings] == ["tests/test_a.py"]
+    assert [file.path for file in report.unread] == ["tests/test_b.py"]
