@@ -23,3 +23,9 @@ def before_reading(path: str) -> None:
         if path in refused:
             raise UnreadableError(refused[path])
         on_read(path)
+
+
+def before_playing() -> None:
+    """A play is bounded by its steps, so its time is not held against the file that was read last."""
+    for on_read, _ in _watchers:
+        on_read("")

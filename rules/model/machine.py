@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from rules.core import watch
 from rules.core.place import Place
 from rules.core.regex import regex
 from rules.core.values import HOLE
@@ -154,6 +155,7 @@ def new_context(
     env: Environment | None = None,
 ) -> Context:
     """The start of a play."""
+    watch.before_playing()
     play = Play(spawn=spawn, healthy=healthy, fault=fault, wanted=wanted, timed=timed, records=True)
     play.python_steps = _PYTHON_STEPS_OF_TIMED_PLAY if timed else None
     return Context(project, cwd, play=play).within(env=env)

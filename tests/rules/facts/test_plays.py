@@ -5,6 +5,7 @@ import pytest
 from rules.core.place import Place
 from rules.core.prose import printable
 from rules.core.traces import trace_text
+from rules.core.watch import watching
 from rules.facts.lanes import ci_lanes
 from rules.facts.plays import Colour, play_command, play_lane
 from rules.model.ci.github.progress import SkippedStep
@@ -160,3 +161,11 @@ def test_ctest_judges_by_a_tests_properties(properties, code, says, skipped, col
 def test_an_awk_program_that_is_not_worked_out_may_go_either_way():
     status = command_played("awk -v rate=$RATE 'BEGIN { exit (rate >= 80) }'", {}).status
     assert (status.may_pass, status.may_fail) == (True, True)
+
+
+def test_a_plays_time_is_held_against_no_file_that_was_read_before():
+    heard = []
+    with project_of({"ci/a.sh": "true"}) as project, watching(heard.append, {}):
+        project.text("ci/a.sh")
+        play_command(project, ["true"], HERE)
+    assert heard == ["ci/a.sh", ""]
