@@ -1,5 +1,6 @@
 """What a healthy run attempts that may plausibly fail: probes, builds, launches, servers, imports and calls."""
 
+import ast
 import re
 from collections.abc import Callable, Iterator, Sequence
 
@@ -19,6 +20,7 @@ from rules.model.world.faults import CallFault, Fault, ImportFault, ProgramFault
 from rules.model.world.kinds import is_compile, is_workload, only_lists, short_form
 from rules.model.world.tree import Kind, Node
 from rules.repo.project import Project
+from rules.syntax.python.source import Source
 
 __all__ = ["PROBES", "WRAPPED", "Act", "Attempt", "attempts_in", "dead_driver"]
 
@@ -34,6 +36,7 @@ _QUESTION = regex(
     re.I,
 )
 _BUILD_SCRIPT = regex(r"(.*[-_])?(build|compile|configure)([-_].*)?(\.sh)?")
+_COMPLAINS = regex(r"raise |assert (False|0)\b|\w+\.fail\(")
 _EXCUSES = regex(r"(?i)skip|except|suppress|xfail")
 _ONLY_TRIES = ("-", "/dev/null", "-E", "-n")
 _SYSTEM_FOLDERS = ("/usr/", "/opt/", "/bin/", f"{HOLE}/bin/")
@@ -181,6 +184,8 @@ def _calls(stage: Stage) -> Iterator[Attempt]:
         guard = call.guards[-1].place
         if not any(_is_on_stage(stage, one.place) for one in call.guards):
             continue
+        if act is Act.CALL and _expects_an_error(project, guard):
+            continue
         if act is None or (act is Act.CALL and counts.get(guard, 0) >= _CALLS_FOR_EACH_GUARD):
             continue
         counts[guard] = counts.get(guard, 0) + 1
@@ -189,6 +194,13 @@ def _calls(stage: Stage) -> Iterator[Attempt]:
         trial = tests.get(call)
         test = trial.name.partition("::")[2] if trial and trial.kind == "test" and act is Act.CALL else ""
         yield Attempt(act, name, call.place, fault, test, call.gap)
+
+
+def _expects_an_error(project: Project, guard: Place) -> bool:
+    """Whether it is a `try` whose body ends by complaining that nothing has raised."""
+    source = project.parsed(guard.path, Source, needed=False) if guard.path.endswith(".py") else None
+    endings = (block.body[-1] for block in (source.nodes(ast.Try) if source else ()) if block.lineno == guard.line)
+    return any(_COMPLAINS.match(ast.unparse(ending)) for ending in endings)
 
 
 def _shown(dotted: str) -> str:

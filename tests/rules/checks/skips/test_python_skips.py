@@ -212,6 +212,16 @@ FLAGGED = {
     """,
 }
 QUIET = {
+    "an error that the test expects": """
+        import kernels
+        def test_a():
+            try:
+                kernels.gemm()
+                assert torch.equal(1, 2)
+                raise AssertionError("it should have refused")
+            except AssertionError:
+                pass
+    """,
     "the fallback lets the test run": """
         def cards():
             try:
