@@ -207,6 +207,8 @@ def _hollow(attempt: Attempt, faulty: Played, usual: list[Trial], now: list[Tria
     is_caught = any(isinstance(row, Caught) for row in rows)
     if attempt.act is Act.LAUNCH and not is_caught:
         return  # its status is lost, which is another matter
+    if attempt.act is Act.BUILD and not (is_caught or any(isinstance(row, Decided) for row in rows)):
+        return  # no code of the test's answers the failure
     is_whole = attempt.act in (Act.PROBE, Act.IMPORT, Act.LAUNCH)
     has_lost = bool(had - has) and (not has if is_whole else not has - had)
     if kind == "script":

@@ -1,8 +1,6 @@
 """The interpreter, put together from its parts."""
 
-import sys
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 
 from rules.core.values import HOLE, ROOT
 from rules.model.python import attributes, calls, comparing, expressions, imports, iteration, statements, texts
@@ -14,7 +12,6 @@ from rules.model.python.walker import Library, Walker
 from rules.model.world.context import Context
 from rules.model.world.texts import Text
 
-_STACK = 8_000
 _CLASSES = {name: Val(builtin_class(real)) for name, real in (EXCEPTIONS | constructors.TYPES).items()}
 
 
@@ -66,14 +63,3 @@ class Interpreter(Walker):
             self._builtins = self.module("builtins").data
         is_for_models = name[0] == "_" and name[1:2] != "_"
         return None if is_for_models and not self.frame.module.is_library else self._builtins.content.get(name)
-
-
-@contextmanager
-def deep_stack() -> Iterator[None]:
-    """Each call of the reviewed program takes dozens of ours."""
-    limit = sys.getrecursionlimit()
-    sys.setrecursionlimit(max(limit, _STACK))
-    try:
-        yield
-    finally:
-        sys.setrecursionlimit(limit)

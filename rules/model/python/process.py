@@ -8,9 +8,10 @@ from msgspec.structs import replace
 
 from rules.core.marks import NO_MARKS, Gap, Happening, Marks
 from rules.core.place import Place
+from rules.core.stack import deep_stack
 from rules.core.values import HOLE
 from rules.model.python.imports import execute
-from rules.model.python.interpreter import Interpreter, deep_stack
+from rules.model.python.interpreter import Interpreter
 from rules.model.python.library.crossing import lines_of
 from rules.model.python.library.files import STREAMS
 from rules.model.python.library.processes import written_files

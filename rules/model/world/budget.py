@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from rules.core.marks import Gap, gaps_in
 from rules.core.place import Place
 from rules.core.prose import code
+from rules.core.stack import deep_stack
 from rules.core.values import Value, merged
 from rules.model.world.tree import Kind, Limit, Node, Order
 
@@ -65,7 +66,8 @@ class Reckoner:
 
     def inside(self, node: Node) -> Budget:
         if node not in self._known:
-            self._known[node] = self._inside(node)
+            with deep_stack():
+                self._known[node] = self._inside(node)
         return self._known[node]
 
     def _inside(self, node: Node) -> Budget:

@@ -1,7 +1,11 @@
 import pytest
 
+from rules.core.place import Place
+from rules.core.values import Value
 from rules.engine import reviewing as engine
 from rules.engine.catalog import rule_named
+from rules.model.world.budget import worst_case
+from rules.model.world.tree import Kind, Limit, Node
 from tests.lanes import WORKFLOW, job, workflow
 from tests.repos import places, project_of, review, review_since, states
 
@@ -319,3 +323,11 @@ def test_a_launch_is_capped_whichever_program_it_turns_out_to_be():
     workflow = "on: push\njobs:\n  gpu:\n    timeout-minutes: 60\n    steps: [run: python ci/drive.py]"
     report = review({"ci/drive.py": driver, ".github/workflows/gpu.yml": workflow}, None, "wall-clock-overrun")
     assert ["1 h 15 min" in finding.message for finding in report.findings] == [True]
+
+
+def test_a_tree_of_hundreds_of_retries_is_added_up():
+    place, node = Place.at("ci/a.sh", 1), None
+    for _ in range(400):
+        launch = Node(kind=Kind.COMMAND, name="test", place=place, limit=Limit(Value(10.0), place, "timeout"))
+        node = Node(kind=Kind.GROUP, name="", place=place, children=[launch, *filter(None, [node])])
+    assert worst_case(node).seconds == 4000
