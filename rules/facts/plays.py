@@ -88,11 +88,10 @@ def play_lane(
     healthy: bool = False,
     fault: Fault | None = None,
     wanted: frozenset[str] | None = None,
-    any_caller: bool | None = None,
 ) -> Played:
     """All of the lane's steps as one run. A play with no fault is worked out once."""
     # Whoever starts a script by hand may set any of its switches. A worst case is that of its defaults.
-    is_open = healthy and lane.system == "script" if any_caller is None else any_caller
+    is_open = healthy and lane.system == "script"
     if fault is None:
         return project.derived(_played, lane, healthy, None, wanted, is_open)
     return _played(project, lane, healthy, fault, wanted, is_open)

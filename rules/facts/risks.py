@@ -13,7 +13,7 @@ from rules.model.python import effects
 from rules.model.python.finder import is_own
 from rules.model.python.launching import launch_calls
 from rules.repo.project import Project
-from rules.syntax.python.source import FUNCTIONS, Source
+from rules.syntax.python.source import FUNCTIONS, Function, Source
 from rules.syntax.python.spelling import dotted, last_name
 
 _MENTION = Sign(r"\bexcept\b|suppress|importorskip|__exit__|subprocess|os\.(system|popen)|makereport")
@@ -87,7 +87,8 @@ def _leading_to(project: Project, seeds: Seeds, path: str, depth: int) -> tuple[
     found = _reaching(source, parts, own, names)
     defined = {name for part in parts if part.is_definition for name in part.binds}
     if any(_is_filed_away(project, source, defined, part) for part in found):
-        found = [part for part in parts if part in found or not _is_import(part)]
+        named = set(found)
+        found = [part for part in parts if part in named or not _is_import(part)]
         names |= defined
     return found, names
 
@@ -165,7 +166,7 @@ def _with_ancestors(source: Source, nodes: set[ast.AST]) -> set[ast.AST]:
 
 def _guards(project: Project, source: Source) -> Iterator[ast.AST]:
     for block in source.nodes(ast.Try):
-        handlers = [each for each in block.handlers if _may_swallow(source, each)]
+        handlers = [each for each in block.handlers if _may_swallow(each)]
         if handlers and any(_may_fail(project, source, statement) for statement in block.body):
             yield block
     for call in source.nodes(ast.Call):
@@ -176,13 +177,16 @@ def _guards(project: Project, source: Source) -> Iterator[ast.AST]:
             if not isinstance(name, ast.Constant) or is_own(project, str(name.value), source.path):
                 yield call
     for function in source.functions:
-        gives = (ending.value for ending in source.within(function, ast.Return) if ending.value)
-        judges = any(getattr(value, "value", True) for value in gives) or "skip" in source.segment(function).lower()
-        if function.name == "pytest_runtest_makereport" or (function.name == "__exit__" and judges):
+        if function.name == "pytest_runtest_makereport" or (function.name == "__exit__" and _judges(source, function)):
             yield function
 
 
-def _may_swallow(source: Source, handler: ast.ExceptHandler) -> bool:
+def _judges(source: Source, on_exit: Function) -> bool:
+    gives = (ending.value for ending in source.within(on_exit, ast.Return) if ending.value)
+    return any(getattr(value, "value", True) for value in gives) or "skip" in source.segment(on_exit).lower()
+
+
+def _may_swallow(handler: ast.ExceptHandler) -> bool:
     """Whether it may catch a fault's own error and go on. Other errors come of a launch, which is a risk anyway."""
     kinds = getattr(handler.type, "elts", [handler.type])
     classes = [getattr(builtins, last_name(kind), None) for kind in kinds if last_name(kind) not in ERRORS]
@@ -196,16 +200,17 @@ def _may_swallow(source: Source, handler: ast.ExceptHandler) -> bool:
 
 
 def _may_fail(project: Project, source: Source, statement: ast.stmt) -> bool:
-    for node in source.within(statement, ast.Import, ast.ImportFrom):
-        modules = [alias.name for alias in node.names] if isinstance(node, ast.Import) else [_module_of(node)]
-        if any(is_own(project, module, source.path) for module in modules):
-            return True
+    if any(is_own(project, module, source.path) for module in _imported_in(source, statement)):
+        return True
     calls = source.within(statement, ast.Call)
     return bool(source.within(statement, ast.Yield)) or any(_is_fallible(project, source, call) for call in calls)
 
 
-def _module_of(node: ast.stmt) -> str:
-    return "." * getattr(node, "level", 0) + (getattr(node, "module", None) or "")
+def _imported_in(source: Source, holder: ast.AST) -> Iterator[str]:
+    for plain in source.within(holder, ast.Import):
+        yield from (alias.name for alias in plain.names)
+    for node in source.within(holder, ast.ImportFrom):
+        yield "." * node.level + (node.module or "")
 
 
 def _is_fallible(project: Project, source: Source, call: ast.Call) -> bool:
@@ -225,7 +230,5 @@ def _is_fallible(project: Project, source: Source, call: ast.Call) -> bool:
 
 def _libraries_in(project: Project, path: str) -> frozenset[str]:
     source = project.parsed(path, Source, needed=False)
-    nodes = source.nodes(ast.Import, ast.ImportFrom) if source else []
-    modules = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
-    modules += [_module_of(node) for node in nodes if isinstance(node, ast.ImportFrom)]
+    modules = _imported_in(source, source.tree) if source else ()
     return frozenset(name.partition(".")[0] for name in modules if not is_own(project, name, path))

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 from msgspec import Struct
@@ -113,24 +113,30 @@ def _scenes(project: Project, focus: frozenset[str] | None, base: Project | None
 
 def _lane_scenes(view: View) -> Iterator[Scene]:
     project, steps, jobs = view.project, 0, set()
-    focus = view.focus and frozenset(path for path in view.focus if may_steer_a_launch(project, path))
-    for lane in first_rows_first(view, lanes_in(View(project, focus, base=view.base))):
+    for lane in lanes_to_play(view):
         if lane.system != "script" and ((lane.path, lane.job) not in jobs or steps < STEPS_OF_LANES // 2):
             jobs.add((lane.path, lane.job))
             yield (scene := Scene(project, lane.path, lane))
             steps += scene.play().steps if view.focus is None or steps <= STEPS_OF_LANES else 0
 
 
-def first_rows_first(view: View, lanes: Iterable[Lane]) -> list[Lane]:
-    """One row of each job's matrix comes before any second row, and an edited file's jobs before others."""
+def lanes_to_play(view: View, programs: Sequence[str] = ()) -> list[Lane]:
+    """A test file concerns a lane only where it launches something, or is one of these programs.
+
+    One row of each job's matrix comes before any second row, and an edited file's jobs before others.
+    """
+    project = view.project
+    focus = view.focus and frozenset(
+        path for path in view.focus if path in programs or _may_steer_a_launch(project, path)
+    )
     rows, ranks = Counter[tuple[str, str]](), {}
-    for lane in lanes:
+    for lane in lanes_in(View(project, focus, base=view.base)):
         rows[lane.path, lane.job] += 1
         ranks[lane] = rows[lane.path, lane.job], not view.concerns([lane.path])
     return sorted(ranks, key=ranks.__getitem__)
 
 
-def may_steer_a_launch(project: Project, path: str) -> bool:
+def _may_steer_a_launch(project: Project, path: str) -> bool:
     return not roles.is_test_module(path) or TOP_LEVEL in launching_names(project, path, answering=True)
 
 

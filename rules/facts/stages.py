@@ -14,11 +14,11 @@ from rules.core import roles
 from rules.core.place import Place
 from rules.core.regex import Sign, regex
 from rules.core.values import HOLE
-from rules.facts.lanes import TEST_RUNNERS, Lane, all_lanes, lanes_in
+from rules.facts.lanes import TEST_RUNNERS, Lane, all_lanes
 from rules.facts.parts import affected_names
 from rules.facts.plays import Played, play_launches, play_tests_in
 from rules.facts.risks import is_at_risk, may_make_risky_tests, shares_a_risk, telling_names
-from rules.facts.scenes import STEPS_FOR_EVERY_ROW, STEPS_OF_LANES, first_rows_first, may_steer_a_launch
+from rules.facts.scenes import STEPS_FOR_EVERY_ROW, STEPS_OF_LANES, lanes_to_play
 from rules.facts.view import View
 from rules.model.machine import new_context
 from rules.model.python.record import Exhausted, Import, Offer, Result, Trial, Unset
@@ -147,12 +147,8 @@ def _stages(
 
 
 def lane_stages(view: View, programs: Sequence[str] = ()) -> Iterator[Stage]:
-    """A test file concerns a lane only where it launches something, or is one of these programs."""
     project, steps, jobs = view.project, 0, set()
-    focus = view.focus and frozenset(
-        path for path in view.focus if path in programs or may_steer_a_launch(project, path)
-    )
-    for lane in first_rows_first(view, lanes_in(View(project, focus, base=view.base))):
+    for lane in lanes_to_play(view, programs):
         if view.focus is not None and steps > STEPS_OF_LANES:
             return  # `left_unplayed` says so
         if (lane.path, lane.job) not in jobs or steps < STEPS_FOR_EVERY_ROW:
