@@ -30,7 +30,9 @@ Seeds = Callable[[Project, str], set[ast.AST]]
 
 
 def is_at_risk(project: Project, path: str) -> bool:
-    return telling_names(project, path, None) is not None
+    """A file that has the words for a risk and cannot be parsed may have one."""
+    is_unparsed = _MENTION.is_in(project.text(path, needed=False) or "") and not _source_with(project, path, _MENTION)
+    return is_unparsed or telling_names(project, path, None) is not None
 
 
 def telling_names(project: Project, path: str, among: frozenset[str] | None) -> frozenset[str] | None:

@@ -142,3 +142,8 @@ def test_a_test_that_the_change_leaves_alone_may_show_the_fault(old_test, found)
 def test_a_build_whose_failure_is_ignored_hollows_out_no_test_that_still_checks():
     text = f"{HEADER}def test_a():\n    subprocess.run(['cmake', '--build', 'b'])\n    assert torch.equal(1, 2)\n"
     assert review({TEST: text}, PROJECT, "silent-skip").findings == []
+
+
+def test_a_changed_file_that_may_launch_and_cannot_be_parsed_is_unread():
+    report = review({TEST: "import subprocess\ndef test_a(:\n    subprocess.run(['./ring'])\n"}, None, "silent-skip")
+    assert [file.path for file in report.unread] == [TEST]
