@@ -69,6 +69,9 @@ class Stage(Struct, frozen=True, dict=True):
     """Those that the change bears on. `only` may leave out the ones that would show nothing new."""
     any_caller: bool = False
     """For a script that is started by hand: any of its switches may be set."""
+    lists_operations: bool = False
+    after: "Stage | None" = None
+    """The same file as a script. What that has entered is not tried out again."""
 
     def play(self, fault: Fault | None = None, test: str = "") -> Played:
         if self.lane and not self.test_file:
@@ -79,7 +82,8 @@ class Stage(Struct, frozen=True, dict=True):
         context = new_context(self.project, healthy=True, fault=fault, wanted=frozenset())
         only = frozenset([test.partition("::")[0]]) if test else self.only
         context.play.collected, context.play.entered = {self.path: only}.get, {self.path: self.entered}.get
-        context.play.switches = self.switches
+        context.play.switches, context.play.lists_operations = self.switches, self.lists_operations
+        context.play.followed = set(self.after.healthy.play.followed if self.after else ())
         context.play.usual_failures = self.healthy.failures if fault else frozenset()
         if self.way is Way.TESTS:
             outcome = run_alone(context, self.path, test)
@@ -177,8 +181,11 @@ def python_stages(project: Project, path: str, only: Names = None) -> list[Stage
 
 
 def _opened(project: Project, way: Way, path: str, only: Names, affected: Names, entered: Names) -> Stage:
+    return opened(Stage(project, way, path, only=only, affected=affected, entered=entered))
+
+
+def opened(stage: Stage) -> Stage:
     """Whoever means to run an opt-in suite sets its switches."""
-    stage = Stage(project, way, path, only=only, affected=affected, entered=entered)
     for _ in range(_GATES_IN_A_ROW):
         shut = (trial for trial in stage.healthy.all_seen(Trial) if not trial.may(Result.PASSED))
         marks = (mark for trial in shut for ending in trial.endings for mark in ending.marks)

@@ -9,6 +9,7 @@ from rules.core.values import merged
 from rules.model.python import deadlines, texts
 from rules.model.python.containers import Items, Table
 from rules.model.python.objects import Class, Instance, unwrapped
+from rules.model.python.operations import maker_of
 from rules.model.python.plain import bounded, rethrow, too_large
 from rules.model.python.values import SCALARS, Either, Many, Unknown, Val, any_of, derived, marks_of, resolved
 from rules.model.python.walker import MAX_BITS, MAX_ITEMS, MAX_TEXT, Walker
@@ -91,7 +92,7 @@ def _unknown_result(it: Walker, op: type, left: Val, right: Val) -> Val:
     result = it.unknown("an operand is not known", left, right, kind=kind)
     if it.play.timed:
         deadlines.note_sum(op, left, right, result)
-    return result
+    return it.operates(OPERATORS[op][1], (left, right), result)
 
 
 def _computed(it: Walker, op: type, left: Val, right: Val) -> Val:
@@ -146,6 +147,8 @@ def in_place(it: Walker, op: type, left: Val, right: Val) -> Val:
         it.method(left, "extend", right)
         return left
     result = binary(it, op, left, right)
+    if type(data) is Unknown and (made := maker_of(result)) and made.result is result:
+        made.name = f"i{OPERATORS[op][1]}"
     if type(data) in (Items, Table) and type(result.data) is type(data) and getattr(data, "kind", 0) is not frozenset:
         it.heap.put(data, result.data.content.copy())
         return left
@@ -161,4 +164,4 @@ def unary(it: Walker, op: type, operand: Val) -> Val:
     data = unwrapped(operand).data
     if type(data) in (int, bool) or (type(data) is float and op is not ast.Invert):
         return operand.reading(function(data))
-    return it.unknown("an operand is not known", operand)
+    return it.operates(special.strip("_"), [operand], it.unknown("an operand is not known", operand))

@@ -71,7 +71,7 @@ def _of_unknown(value: Val, name: str) -> Val:
         if data.kind is str:
             dotted = f"str.{name}"
         member = data.derived[name] = Val(Unknown(dotted, None, data.aliases, data.own))
-        member.data.of = data
+        member.data.of, member.data.attribute = data, name
     return member.marked(value.marks)
 
 

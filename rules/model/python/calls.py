@@ -25,6 +25,7 @@ from rules.model.python.objects import (
     Stream,
     builtin_class,
 )
+from rules.model.python.operations import Form, frozen
 from rules.model.python.paths import How, OutOfStepsError
 from rules.model.python.record import Entrusted, GuardedCall
 from rules.model.python.spoiling import marks_inside, spoil
@@ -104,6 +105,15 @@ def _call_native(it: Walker, native: Native, arguments: Arguments) -> Val:
 
 
 def call_unknown(it: Walker, callee: Val, arguments: Arguments) -> Val:
+    data: Unknown = callee.data
+    given = frozen(arguments) if it.play.lists_operations else None  # before the call spoils them
+    result = _result_of_unknown(it, callee, arguments)
+    is_method = data.of is not None and (not data.name or "()" in data.name or data.of.kind is str)
+    form, name = (Form.METHOD, data.attribute) if is_method else (Form.CALL, data.name)
+    return it.does(form, name, given, result, data) if given else result
+
+
+def _result_of_unknown(it: Walker, callee: Val, arguments: Arguments) -> Val:
     data: Unknown = callee.data
     if it.has_devices and effects.asks_for_a_device(data.name) and not it.guards:
         return TRUE

@@ -38,6 +38,18 @@ _ORDERS: dict[type, tuple[Callable[[Any, Any], bool], str, str]] = {
     ast.Gt: (operator.gt, "__gt__", "__lt__"),
     ast.GtE: (operator.ge, "__ge__", "__le__"),
 }
+_NAMES: dict[type, str] = {
+    ast.Lt: "lt",
+    ast.LtE: "le",
+    ast.Gt: "gt",
+    ast.GtE: "ge",
+    ast.Eq: "eq",
+    ast.NotEq: "ne",
+    ast.Is: "is_",
+    ast.IsNot: "is_not",
+    ast.In: "contains",
+    ast.NotIn: "not_contains",
+}
 _NUMBERS = (int, float, bool)
 
 
@@ -97,9 +109,16 @@ def _unknown_truth(value: Val) -> Val:
     data: Unknown = value.data
     if data.kind is object:
         return TRUE
-    data.choice = data.choice or Choice(value.marks, is_question=True)
     sides = (FALSE, TRUE) if data.negated else (TRUE, FALSE)
-    return resolved(Val(Either(data.choice, *sides, 2), (), value.marks))
+    return resolved(Val(Either(_choice_about(value), *sides, 2), (), value.marks))
+
+
+def _choice_about(value: Val) -> Choice:
+    data: Unknown = value.data
+    if data.choice is None:
+        data.choice = Choice(value.marks, is_question=True)
+        data.choice.about = data
+    return data.choice
 
 
 def _instance_truth(it: Walker, value: Val) -> Val:
@@ -160,6 +179,8 @@ def compare(it: Walker, op: ast.cmpop, left: Val, right: Val) -> Val:
         result = contains(it, right, left)
     if kind in (ast.NotEq, ast.IsNot, ast.NotIn):
         result = opposite(it, result)
+    if it.play.lists_operations:
+        it.operates(_NAMES[kind], (right, left) if kind in (ast.In, ast.NotIn) else (left, right), result)
     return result.marked(left.marks).marked(right.marks)
 
 
@@ -167,9 +188,8 @@ def opposite(it: Walker, value: Val) -> Val:
     """An unknown stays one, since it may be a tensor of truths."""
     if type(data := value.data) is not Unknown or data.kind is object:
         return negated(truth(it, value))
-    data.choice = data.choice or Choice(value.marks, is_question=True)
     other = Unknown(kind=data.kind if data.kind is bool else None)
-    other.choice, other.negated = data.choice, not data.negated
+    other.choice, other.negated = _choice_about(value), not data.negated
     return value.reading(other)
 
 

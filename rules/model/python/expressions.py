@@ -154,7 +154,12 @@ def _boolean(it: Walker, node: ast.BoolOp) -> Val:
 def _compare(it: Walker, node: ast.Compare) -> Val:
     def from_on(index: int, left: Val) -> Val:
         right = evaluate(it, node.comparators[index])
-        result = comparing.compare(it, node.ops[index], resolved(left), resolved(right))
+        frame, at = it.frame, it.frame.node
+        frame.node = node if it.play.lists_operations else at
+        try:
+            result = comparing.compare(it, node.ops[index], resolved(left), resolved(right))
+        finally:
+            frame.node = at
         if it.is_consequence(result.marks) and not it.frame.module.is_library:
             it.note(Weighed(place_of(it.frame.module, node)))
         if index == len(node.ops) - 1:

@@ -50,7 +50,7 @@ class Cell:
 class Choice(Cell):
     """An unknown condition. Its content is what the current path assumes of it, if anything."""
 
-    __slots__ = ("formula", "is_question", "marks")
+    __slots__ = ("about", "formula", "is_question", "marks")
 
     def __init__(self, marks: Marks = NO_MARKS, formula: Any = None, *, is_question: bool = False) -> None:
         self.content: bool | None = None
@@ -61,6 +61,8 @@ class Choice(Cell):
         """It asks about a value that is unknown, and does not merely tell two paths apart."""
         self.formula = formula
         """The tree of other choices that this one stands for."""
+        self.about: Any = None
+        """The `Unknown` whose truth it is."""
 
     def joined(self, choice: "Choice", yes: Any, no: Any) -> None:
         return None

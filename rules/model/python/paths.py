@@ -60,6 +60,8 @@ class Paths:
         self.struck = NO_MARKS
         """The fault and its row in the trace, once it has happened on this path."""
         self._fault = fault
+        self.branches: tuple[tuple[Choice, bool], ...] = ()
+        """The forks around this point, outermost first, and the way that is taken at each."""
         self.wavers = False
         """Something that comes of the fault has been unknown at a fork."""
         self.rehearsal: Rehearsal | None = None
@@ -128,16 +130,16 @@ class Paths:
             return (yes if choice.content else no)() or NONE
         self.spend(4)
         self.wavers = self.wavers or self._asks_about_fault(choice)
-        start, doubt, ends = self.end(How.ON), self.doubt, []
+        start, doubt, branches, ends = self.end(How.ON), self.doubt, self.branches, []
         self.heap.seal()
         try:
             for holds, action in ((True, yes), (False, no)):
                 self.resume(start)
                 self.assume(choice, holds)
-                self.doubt = choice.marks
+                self.doubt, self.branches = choice.marks, (*branches, (choice, holds))
                 ends += self.attempt(action)
         finally:
-            self.doubt = doubt
+            self.doubt, self.branches = doubt, branches
         return self.meet(ends)
 
     def _asks_about_fault(self, choice: Choice) -> bool:

@@ -17,6 +17,7 @@ from rules.model.python.library.files import STREAMS
 from rules.model.python.library.processes import written_files
 from rules.model.python.notices import standing
 from rules.model.python.objects import Instance, Module, unwrapped
+from rules.model.python.operations import Operation
 from rules.model.python.paths import Action, End, How, OutOfStepsError
 from rules.model.python.record import Ending, Exhausted, Result, Trial
 from rules.model.python.values import ABSENT, NONE, Many, Unknown, Val, union, unknown_from, without_gaps
@@ -46,7 +47,7 @@ def paid_for(it: Interpreter) -> Iterator[None]:
 
 def ends_within(it: Walker, steps: int, action: Action) -> list[End] | None:
     """Every way in which the action ends. None if it takes more steps than this; nothing of it then remains."""
-    start, before, frame = it.end(How.ON), it.steps, it.frame
+    start, before, frame, first = it.end(How.ON), it.steps, it.frame, len(it.play.seen)
     it.heap.seal()
     it.steps = allowed = min(before, steps)
     try:
@@ -54,6 +55,7 @@ def ends_within(it: Walker, steps: int, action: Action) -> list[End] | None:
     except (OutOfStepsError, RecursionError):
         it.frame = frame
         it.resume(start)
+        it.play.seen[first:] = [one for one in it.play.seen[first:] if type(one) is not Operation]
         return None
     finally:
         it.steps = before - (allowed - max(it.steps, 0))

@@ -12,7 +12,8 @@ from rules.model.python.definitions import class_from, decorated, evaluated_deco
 from rules.model.python.figures import note_listing
 from rules.model.python.names import assign, declare, mark_names, read, write
 from rules.model.python.notices import goes_on_working
-from rules.model.python.objects import builtin_class
+from rules.model.python.objects import Arguments, builtin_class
+from rules.model.python.operations import Form
 from rules.model.python.paths import How, choice_of
 from rules.model.python.record import Decided
 from rules.model.python.subscripts import get_item, set_item, store
@@ -109,6 +110,7 @@ def decided(it: Walker, holds: Val, test: ast.expr) -> Marks:
 def check(it: Walker, condition: Val) -> Val:
     """A check that is unknown is taken to hold, unless the fault, a notice or a handler bears on it."""
     holds = resolved(it.truth(condition))
+    it.does(Form.CHECK, "", Arguments([holds]))
     it.work += [] if holds.data is False else [it.place]
     goes_on_working(it)
     matters = it.is_consequence(holds.marks) or bool(it.said.content)

@@ -51,6 +51,7 @@ def builtin_item(it: Walker, container: Val, key: Val) -> Val:
     else:
         found = it.unknown("what is indexed is not known", container, key)
         found.data.aliases = mutables([container]) if kind is Unknown else ()
+        it.operates("getitem", (container, key), found)
     return found.marked(container.marks).marked(key.marks)
 
 
@@ -152,6 +153,7 @@ def set_builtin_item(it: Walker, container: Val, key: Val, value: Val) -> None:
     elif type(data) is Items and key.data == slice(None) and value is not ABSENT:
         it.heap.put(data, list(it.items(value)))
     else:
+        it.operates("setitem", (container, key, value))
         spoil(it, [container], it.unknown("the index is not known", container, key).marks)
 
 

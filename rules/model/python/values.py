@@ -37,7 +37,7 @@ class Val(Struct, frozen=True, eq=False):
 
 
 class Unknown:
-    __slots__ = ("aliases", "choice", "derived", "kind", "name", "negated", "of", "own")
+    __slots__ = ("aliases", "attribute", "choice", "derived", "kind", "made", "name", "negated", "of", "own")
 
     def __init__(self, name: str = "", kind: type | None = None, aliases: tuple[Val, ...] = (), own: bool = False):
         self.name = name
@@ -53,6 +53,9 @@ class Unknown:
         self.negated = False
         self.of: Unknown | None = None
         """What it is an attribute of."""
+        self.attribute = ""
+        self.made: Any = None
+        """The `Operation` whose result it is, where those are listed."""
         self.derived: dict[object, Val] = {}
         """Its attributes and comparisons, for the same reason."""
 

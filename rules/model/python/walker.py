@@ -14,6 +14,7 @@ from rules.core.values import merged
 from rules.model.native.outcomes.notices import Notice
 from rules.model.python.containers import Items, Namespace, Table
 from rules.model.python.objects import Arguments, Class, Function, Instance, Module, Native, Scope, builtin_class
+from rules.model.python.operations import Form, Operation, frozen
 from rules.model.python.paths import Action, How, Paths
 from rules.model.python.record import Guard
 from rules.model.python.timeline import Timeline
@@ -93,7 +94,7 @@ class Walker(Paths, ABC):
         """A healthy suite runs where it is meant to."""
         self.is_hasty = False
         """The code has proved too long, so each loop of the repository's is taken as unknown after a few rounds."""
-        self.entered: set[ast.AST] = set()
+        self.entered: set[object] = context.play.followed if context.play.lists_operations else set()
         self.patterns: set[tuple[str, int]] = set()
         """The regular expressions that it has paid for."""
         self.noted: set[object] = set()
@@ -197,6 +198,7 @@ class Walker(Paths, ABC):
     def raise_(self, error: Val) -> NoReturn:
         if type(error.data) is Instance and error.data.raised_at is None:
             error.data.raised_at = self.place, self.symbol
+            self.does(Form.RAISE, "", Arguments([error]))
         self.leave(How.RAISE, error.marked(union(self.control, self.doubt)))
 
     def is_under_test(self, module: Module) -> bool:
@@ -229,6 +231,26 @@ class Walker(Paths, ABC):
         if seen not in self.noted:
             self.noted.add(seen)
             self.play.seen.append(seen)
+
+    def does(self, form: Form, name: str, given: Arguments, result: Val = NONE, callee: Unknown | None = None) -> Val:
+        """Lists an operation, where the play asks for that, and gives its result."""
+        if self.play.lists_operations and (calls := self.calls):
+            operation = Operation(form, name, frozen(given), calls, self.branches, callee, result)
+            if type(result.data) is Unknown and result.data.made is None:
+                result.data.made = operation
+            self.play.seen += [] if self.rehearsal else [operation]
+        return result
+
+    def operates(self, name: str, operands: Sequence[Val], result: Val = NONE) -> Val:
+        """Likewise for an operator. One on known values is of no interest."""
+        if self.play.lists_operations and any(type(operand.data) is Unknown for operand in operands):
+            self.does(Form.OPERATOR, name, Arguments(list(operands)), result)
+        return result
+
+    @property
+    def calls(self) -> tuple[tuple[Place, str], ...]:
+        """The lines that lead here, each with the function that holds it, outermost first."""
+        return tuple((place_of(frame.module, frame.node), frame.symbol) for frame in self.shown_frames())[::-1]
 
     def shown_frames(self) -> Iterator[Frame]:
         """Those of the repository's code, innermost first."""

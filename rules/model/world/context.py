@@ -54,6 +54,10 @@ class Play(Struct):
     """Each shell adds a `Record` of its assignments, sums, loops and branches to `seen`."""
     timed: bool = False
     """Only time is asked about. Factors and lists are noted, and a script is entered only if it may bear on a cap."""
+    lists_operations: bool = False
+    """Python adds to `seen` each `Operation` on values that are unknown."""
+    followed: set[object] = field(default_factory=set)
+    """In such a play, the functions that have been entered."""
     python_steps: int | None = None
     """What all of its Python may still take, where that has a bound of its own."""
     launches_only: bool = False

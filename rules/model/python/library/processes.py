@@ -27,7 +27,7 @@ from rules.model.python.values import (
     union,
     unknown_from,
 )
-from rules.model.python.walker import Walker, place_of
+from rules.model.python.walker import Walker
 from rules.model.world.context import Context
 from rules.model.world.faults import ProgramFault
 from rules.model.world.texts import DEFAULTED, Lines, Text
@@ -100,8 +100,7 @@ def _start(it: Walker, given: Arguments) -> Val:
     it.timeline.add(it.heap, node)
     if it.play.strikes == strikes:
         it.work.append(outcome.node)
-    calls = tuple((place_of(frame.module, frame.node), frame.symbol) for frame in it.shown_frames())
-    it.play.seen.append(launch := Launch(node, calls[::-1]))
+    it.play.seen.append(launch := Launch(node, it.calls))
     for key, lines in outcome.written.items():
         it.heap.edit(it.files)[key] = it.new_list([whole_of(it, lines)])
     struck = _struck_in(it, first) if it.play.strikes > strikes else NO_MARKS

@@ -55,7 +55,7 @@ class _Alone(Session):
 
 
 def _helpers(it: Walker, module: Module) -> Iterator[tuple[Val, Class | None]]:
-    """Those that could end a test green by themselves."""
+    """Those that could end a test green by themselves; all, where operations are listed."""
     lines = it.project.lines(module.path, needed=False)
     for value in [present(value) for value in module.content.values()]:
         cls = value.data if type(value.data) is Class and value.data.module is module else None
@@ -63,7 +63,7 @@ def _helpers(it: Walker, module: Module) -> Iterator[tuple[Val, Class | None]]:
             function = innermost(member)
             if function and function.module is module and not isinstance(function.node, ast.Lambda):
                 text = "\n".join(lines[function.node.lineno - 1 : function.node.end_lineno])
-                if not function.name.startswith("test") and _MAY_END_GREEN.search(text):
+                if it.play.lists_operations or (not function.name.startswith("test") and _MAY_END_GREEN.search(text)):
                     yield Val(function), cls
 
 
