@@ -3,7 +3,7 @@
 from textwrap import dedent, indent
 
 from rules.core.prose import printable
-from rules.legacy.launch.trees import root_of
+from rules.facts.plays import play_lane
 from rules.model.world.budget import worst_case
 from rules.model.world.tree import Kind
 
@@ -19,6 +19,10 @@ def job(*commands, minutes=30, name="gpu"):
     limit = f"timeout-minutes: {minutes}" if minutes else "name: no limit"
     steps = "".join(f"\n    - run: {command}" for command in commands)
     return {WORKFLOW: workflow(f"{name}:\n  runs-on: gpu\n  {limit}\n  steps:{steps}")}
+
+
+def root_of(lane):
+    return play_lane(lane.project, lane, wanted=frozenset()).root
 
 
 def commands(lane, *names):

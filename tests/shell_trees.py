@@ -5,9 +5,9 @@ from textwrap import dedent
 
 from rules.core.place import Place
 from rules.core.prose import printable
-from rules.legacy.launch.machine import outlining
+from rules.model.machine import new_context
 from rules.model.shell.run import Snippet, run_inline
-from rules.model.world.context import Context
+from rules.model.world.texts import Text
 from tests.repos import project_of
 
 
@@ -18,13 +18,23 @@ def _empty_project():
         return project
 
 
+def context_of(project, env=None):
+    """Every program may end either way, and no test is entered."""
+    return new_context(project, wanted=frozenset(), env=env).within(unheard=True)
+
+
+def launch(project, line, env=None):
+    context = context_of(project, env)
+    return context.play.spawn([Text(word) for word in line.split()], Place.at("ci.sh", 1), context).node
+
+
 def outcome_of(text, files=None, options=None, shell=()):
     text = dedent(text).removeprefix("\n")
     pieces = [Snippet(text, Place("run.sh", 1, text.count("\n") + 1))]
     if files is None and options is None:
-        return run_inline(pieces, outlining(Context(_empty_project())), frozenset(shell))
+        return run_inline(pieces, context_of(_empty_project()), frozenset(shell))
     with project_of(files or {}, options) as project:
-        return run_inline(pieces, outlining(Context(project)), frozenset(shell))
+        return run_inline(pieces, context_of(project), frozenset(shell))
 
 
 def tree_of(text, files=None, options=None, shell=()):

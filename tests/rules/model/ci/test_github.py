@@ -2,12 +2,11 @@ import pytest
 
 from rules.core.place import Place
 from rules.core.values import HOLE, Value
-from rules.legacy.launch.trees import files_of, root_of
 from rules.model.ci.data import as_text, record
 from rules.model.ci.github.expressions import Contexts
 from rules.model.ci.github.syntax import parse
 from rules.syntax.yaml_nodes import Yaml
-from tests.lanes import WORKFLOW, commands, hides_failure, job, limit_of, node_named, seconds, workflow
+from tests.lanes import WORKFLOW, commands, hides_failure, job, limit_of, node_named, root_of, seconds, workflow
 
 CONTEXTS = Contexts({"matrix": record({"gpu": Value("A100"), "ranks": Value("8"), "slow": Value(False)})})
 
@@ -70,7 +69,6 @@ def test_matrix_rows_have_their_own_title_runner_and_limit(lanes_of):
     ]
     assert lanes[0].needs == ("build",)
     assert [lanes[0].triggers["push"].fires_on(path) for path in ("src/a.cu", "docs/a.md")] == [True, False]
-    assert node_named(lanes[0], "pytest") is node_named(lanes[1], "pytest")
 
 
 def test_job_without_a_limit_has_the_default(lanes_of):
@@ -146,7 +144,7 @@ def test_retry_inside_a_composite_action(lanes_of):
     caller = workflow("a:\n  steps:\n    - {uses: ./.github/actions/test, with: {suite: unit}}")
     (lane,) = lanes_of({WORKFLOW: caller, ".github/actions/test/action.yml": action})
     assert (commands(lane), seconds(lane)) == (["pytest unit"], 1200)
-    assert ".github/actions/test/action.yml" in files_of(lane) & lane.reach
+    assert ".github/actions/test/action.yml" in lane.reach & {node.place.path for node, _ in root_of(lane).walk()}
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,9 @@
 import pytest
 
 from rules.core.place import Place
-from rules.legacy.launch.trees import root_of
 from rules.model.ci.gitlab.pipeline import duration_seconds
 from rules.model.world.budget import worst_case
-from tests.lanes import commands, hides_failure, limit_of, node_named, seconds
+from tests.lanes import commands, hides_failure, limit_of, node_named, root_of, seconds
 
 
 def test_buildkite_steps_are_jobs_of_their_own(lanes_of):

@@ -3,8 +3,7 @@ import pytest
 from rules.core.options import Options, OutsideLimit
 from rules.facts.lanes import all_lanes, ci_lanes, lanes_in
 from rules.facts.view import View
-from rules.legacy.launch.trees import root_of
-from tests.lanes import WORKFLOW, job, limit_of, workflow
+from tests.lanes import WORKFLOW, job, limit_of, root_of, workflow
 from tests.repos import change_of, project_of
 
 FILES = {

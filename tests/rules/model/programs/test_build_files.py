@@ -2,16 +2,13 @@
 
 import pytest
 
-from rules.core.place import Place
 from rules.core.prose import printable
-from rules.core.values import Value
-from rules.legacy.launch.machine import launch
 from rules.model.native.cmake.reader import build_around
 from rules.model.native.sources import binaries_of, sources_of
-from rules.model.world.context import Context
 from rules.model.world.patterns import found
 from rules.model.world.tree import Kind, Order
 from tests.repos import project_of
+from tests.shell_trees import launch
 
 CMAKE = {
     "CMakeLists.txt": """
@@ -52,7 +49,7 @@ CMAKE = {
 
 
 def run(project, line):
-    return launch([Value(word) for word in line.split()], Place.at("ci.sh", 1), Context(project))
+    return launch(project, line)
 
 
 def commands(node):

@@ -2,10 +2,9 @@
 
 import pytest
 
-from rules.legacy.launch.survey import survey
 from rules.model.world.budget import worst_case
 from tests.repos import project_of
-from tests.shell_trees import arguments, named, tree_of
+from tests.shell_trees import arguments, launch, named, tree_of
 
 
 @pytest.mark.parametrize(
@@ -64,5 +63,5 @@ def test_scripts_that_source_and_call_each_other_are_cut_off():
 )
 def test_what_cannot_be_followed_is_unread(script):
     with project_of({"ci/run.sh": script}) as project:
-        survey(project, "ci/run.sh")
+        launch(project, "bash ci/run.sh")
         assert list(project.unread) == ["ci/run.sh"]

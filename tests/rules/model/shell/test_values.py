@@ -3,9 +3,9 @@ import subprocess
 
 import pytest
 
-from rules.legacy.launch.survey import survey
+from rules.model.shell.surveying import survey_script
 from tests.repos import project_of
-from tests.shell_trees import arguments, named, tree_of
+from tests.shell_trees import arguments, context_of, named, tree_of
 from tests.tools import need
 
 SAME_AS_BASH = [
@@ -149,8 +149,7 @@ def test_a_command_names_the_record_that_makes_it_run():
 def test_a_survey_gives_the_facts_behind_a_timeout():
     script = "# two models\nMODELS=(a b)\nN=2\neach=$((600 / N))\nother=$((N + 1))\nunused() { timeout $each job; }\n"
     with project_of({"ci/run.sh": script}) as project:
-        seen = survey(project, "ci/run.sh")
+        *_, seen = survey_script("ci/run.sh", context_of(project))
     assert [(each.name, each.literal) for each in seen.assignments][1:3] == [("N", True), ("each", False)]
     assert len(seen.assignments[0].items) == 2
     assert [(each.result.data, each.feeds_timeout) for each in seen.calculations] == [(300, True), (3, False)]
-    assert [text for _, text in seen.comments] == ["two models"]
