@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from msgspec import Struct
 
 from rules.core import roles
+from rules.core.place import Place
 from rules.facts.parts import affected_names
 from rules.facts.stages import Names, Stage, Way, opened, users_of
 from rules.facts.view import View
@@ -14,6 +15,7 @@ from rules.repo.project import Project
 from rules.syntax.python.source import Source
 
 _STEPS_OF_REVIEW = 40_000
+Lines = tuple[Place, ...] | None
 
 
 class Working(Struct, frozen=True, eq=False):
@@ -49,19 +51,23 @@ def names_in(view: View, path: str) -> Names:
     return affected_names(view.project, view.base, path) if view.base and path in view.base else None
 
 
-def workings_of(project: Project, path: str, only: Names) -> list[Working]:
-    return [working for stage in stages_of(project, path, only) for working in project.derived(_workings, stage)]
+def workings_of(project: Project, path: str, only: Names, cases_at: Lines = None) -> list[Working]:
+    """With `cases_at`, a sample of each test's cases is run one by one, with the rows on those lines."""
+    stages = stages_of(project, path, only, cases_at)
+    return [working for stage in stages for working in project.derived(_workings, stage)]
 
 
-def stages_of(project: Project, path: str, only: Names, *, needed: bool = False) -> list[Stage]:
-    return project.derived(_stages, path, only) if project.parsed(path, Source, needed=needed) else []
+def stages_of(project: Project, path: str, only: Names, cases_at: Lines = None, *, needed: bool = False) -> list[Stage]:
+    return project.derived(_stages, path, only, cases_at) if project.parsed(path, Source, needed=needed) else []
 
 
-def _stages(project: Project, path: str, only: Names) -> list[Stage]:
+def _stages(project: Project, path: str, only: Names, cases_at: Lines) -> list[Stage]:
     text = project.text(path, needed=False) or ""
     is_script = "__main__" in text and "pytest.main" not in text and "unittest.main" not in text
     script = Stage(project, Way.SCRIPT, path, lists_operations=True) if is_script else None
-    tests = Stage(project, Way.TESTS, path, only=only, affected=only, lists_operations=True, after=script)
+    tests = Stage(
+        project, Way.TESTS, path, only=only, affected=only, lists_operations=True, cases_at=cases_at, after=script
+    )
     return [*([script] if script else []), opened(tests)]
 
 

@@ -105,7 +105,9 @@ def _beyond_instance(it: Walker, methods: Methods, value: Val, name: str) -> Val
     if fallback := cls.member("__getattr__"):
         return absent_on(it, AttributeError, lambda: it.call(fallback, value, Val(name)))
     if why := data.content.get(OPEN) or cls.open:
-        return unknown_from(why)
+        inherited = unknown_from(why)
+        inherited.data.of, inherited.data.attribute = Unknown(), name
+        return inherited
     is_modelled = any(
         owner.real not in (None, object) or (owner.module and owner.module.is_library) for owner in cls.mro
     )

@@ -8,6 +8,7 @@ from typing import Any
 from rules.core.values import HOLE
 from rules.model.python import deadlines, effects
 from rules.model.python.containers import Items, Table
+from rules.model.python.dtypes import are_same
 from rules.model.python.heap import Choice
 from rules.model.python.notices import sought
 from rules.model.python.objects import Bound, Class, Instance, Stream, unwrapped
@@ -205,6 +206,8 @@ def _asked(subject: Val, question: str, other: Val) -> Val:
 def _identical(left: Val, right: Val) -> Val:
     if left.data is right.data and not is_partial(left.data):
         return TRUE
+    if (same := are_same(left.data, right.data)) is not None:
+        return Val(same)
     if type(right.data) is Unknown:
         left, right = right, left
     first, second = left.data, right.data
@@ -237,6 +240,8 @@ def equal(it: Walker, left: Val, right: Val) -> Val:
 
 def _equal_to_unknown(it: Walker, subject: Val, other: Val) -> Val:
     data: Unknown = subject.data
+    if (same := are_same(data, other.data)) is not None:
+        return Val(same)
     if effects.is_function(data.name) and type(other.data) is not Unknown:
         return FALSE
     if data.kind in (int, bool) and type(other.data) in _NUMBERS:

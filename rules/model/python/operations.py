@@ -3,6 +3,7 @@
 It is recorded in `Play.seen`, in order and on any path, and only where `Play.lists_operations` asks for it.
 """
 
+import ast
 from collections.abc import Iterator, Sequence
 from enum import Enum, auto
 
@@ -40,6 +41,8 @@ class Operation(Struct, eq=False):
     """The lines that lead to it, each with the function that holds it, outermost first. The last is its own."""
     branches: tuple[Branch, ...]
     """The forks that it stands within, outermost first."""
+    node: ast.AST
+    """The call, comparison or statement at its own line."""
     callee: Unknown | None = None
     result: Val = NONE
 

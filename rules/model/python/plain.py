@@ -5,6 +5,7 @@ from typing import Any, NoReturn
 
 from rules.core.values import HOLE
 from rules.model.python.containers import Items, Table
+from rules.model.python.dtypes import dtype_of
 from rules.model.python.objects import EXCEPTIONS, Arguments, Class, Instance, builtin_class, unwrapped
 from rules.model.python.values import NONE, SCALARS, Either, Many, Unknown, Val, derived, resolved
 from rules.model.python.walker import MAX_BITS, MAX_ITEMS, MAX_TEXT, Walker
@@ -88,6 +89,8 @@ def key_of(it: Walker, value: Val) -> Hashable:
     """What a dict or set files the value under."""
     value = unwrapped(resolved(value))
     data, kind = value.data, type(value.data)
+    if kind is Unknown and (dtype := dtype_of(data)):
+        return Unknown, dtype[1]
     if kind in (Unknown, Either, Many) or (kind is str and HOLE in data):
         raise NotKnownError
     if kind is tuple:

@@ -1,10 +1,12 @@
 """Reading, writing and deleting items."""
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 from rules.core.values import HOLE
 from rules.model.python.containers import Items, Table
+from rules.model.python.heap import Choice
 from rules.model.python.objects import Class, Instance, unwrapped
 from rules.model.python.plain import NotKnownError, bounded, key_of, rethrow
 from rules.model.python.spoiling import spoil
@@ -15,14 +17,18 @@ from rules.model.python.values import (
     Unknown,
     Val,
     any_of,
+    either,
     is_counted,
     marks_of,
     mutables,
+    present,
     resolved,
     union,
     unknown_from,
 )
 from rules.model.python.walker import MAX_ITEMS, Walker
+
+_FEW_ENTRIES = 8
 
 
 def get_item(it: Walker, container: Val, key: Val) -> Val:
@@ -69,7 +75,10 @@ def look_up(it: Walker, table: Table, key: Val) -> Val:
         if not table.entries:
             return ABSENT
         it.spend(len(table.content) >> 2)
-        found = any_of((value for _, value in table.entries), it.unknown("the key is not known", key).marks)
+        marks = it.unknown("the key is not known", key).marks
+        if it.play.cases_at is not None and len(table.entries) <= _FEW_ENTRIES:
+            return reduce(lambda rest, one: either(Choice(marks), one, rest), (present(v) for _, v in table.entries))
+        found = any_of((value for _, value in table.entries), marks)
         found.data.kind = None
         return found
     found = resolved(entry[1]) if entry else ABSENT

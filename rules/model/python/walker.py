@@ -235,7 +235,9 @@ class Walker(Paths, ABC):
     def does(self, form: Form, name: str, given: Arguments, result: Val = NONE, callee: Unknown | None = None) -> Val:
         """Lists an operation, where the play asks for that, and gives its result."""
         if self.play.lists_operations and (calls := self.calls):
-            operation = Operation(form, name, frozen(given), calls, self.branches, callee, result)
+            operation = Operation(
+                form, name, frozen(given), calls, self.branches, self.shown_frame.node, callee, result
+            )
             if type(result.data) is Unknown and result.data.made is None:
                 result.data.made = operation
             self.play.seen += [] if self.rehearsal else [operation]

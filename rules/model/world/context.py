@@ -58,6 +58,8 @@ class Play(Struct):
     """Python adds to `seen` each `Operation` on values that are unknown."""
     followed: set[object] = field(default_factory=set)
     """In such a play, the functions that have been entered."""
+    cases_at: tuple[Place, ...] | None = None
+    """Each case's own values are asked about. So a sample of cases is run singly, with the rows on these lines."""
     python_steps: int | None = None
     """What all of its Python may still take, where that has a bound of its own."""
     launches_only: bool = False

@@ -72,3 +72,16 @@ def test_a_script_runs_as_one():
         "benchmarks/a.py": ["torch.cuda.synchronize"],
         "benchmarks/a.py::unused": ["torch.cuda.init"],
     }
+
+
+def test_two_dtypes_are_known_to_be_the_same_or_not():
+    text = """\
+import numpy, torch
+SIZES = {torch.half: 2, torch.float32: 4}
+def test_it():
+    torch.zeros(SIZES[torch.float16], torch.half == torch.float16, torch.half is torch.float, torch.int in SIZES)
+    torch.ones(torch.float32 == numpy.float32)
+"""
+    zeros, _, ones = played("tests/test_a.py", {"tests/test_a.py": text})["tests/test_a.py::test_it"]
+    assert [given.data for given in zeros.operands] == [2, True, False, False]
+    assert type(ones.operands[0].data) is not bool

@@ -4,6 +4,7 @@ import fnmatch
 import itertools
 from collections.abc import Iterator, Sequence
 from math import prod
+from operator import itemgetter
 
 from msgspec import Struct
 
@@ -20,6 +21,8 @@ from rules.model.runners.pytest.natives import innermost
 
 _MAX_NESTING = 3
 _MAX_ROWS_READ = 200
+_ROWS_SAMPLED = 5
+_MAX_SAMPLE = 12
 
 
 class Found(Struct, frozen=True):
@@ -131,6 +134,29 @@ class Cases:
             rows, label = tuple(row for row, _ in picked), "-".join(label for _, label in picked)
             origins = merged(*(row.origins[:1] for row in rows))
             yield self._it.method(self._definition, "item", Val(rows), Val(label)), origins
+
+    def sample(self, lines: Sequence[Place]) -> Iterator[Val]:
+        """The rows on these lines and a few others. Two versions of a file choose alike, and name a case alike."""
+        chosen = []
+        for axis, rows in zip(self._axes, self._rows, strict=True):
+            named = sorted(((self._outline(self._cells(axis, row)), row) for row in rows), key=itemgetter(0))
+            asked = [one for one in named[_ROWS_SAMPLED:] if any(a.overlaps(b) for a in one[1].origins for b in lines)]
+            chosen.append(named[:_ROWS_SAMPLED] + asked[:_MAX_SAMPLE])
+        usual = [rows[0] for rows in chosen]
+        varied = [usual, *([*usual[:at], row, *usual[at + 1 :]] for at, rows in enumerate(chosen) for row in rows[1:])]
+        for picked in itertools.product(*chosen) if prod(map(len, chosen)) <= _MAX_SAMPLE else varied:
+            label = "-".join(name for name, _ in picked)
+            yield self._it.method(self._definition, "item", Val(tuple(row for _, row in picked)), Val(label))
+
+    def _outline(self, cells: Sequence[Val], depth: int = 0) -> str:
+        """Fractions are left out: a row with another tolerance is the same case."""
+        parts = []
+        for data in (cell.data for cell in cells[:_MAX_ROWS_READ]):
+            if type(data) in (tuple, Items) and depth < _MAX_NESTING:
+                parts.append(self._outline(self._it.items(Val(data)), depth + 1))
+            elif type(data) is not float:
+                parts.append(str(data) if type(data) in SCALARS else getattr(data, "name", ""))
+        return ",".join(parts)
 
     def _label(self, axis: Sequence[Val], index: int, row: Val) -> str:
         it, names, ids, is_single = self._it, self._it.items(axis[0]), axis[3], axis[4].data

@@ -85,7 +85,9 @@ class Suite:
         if self.of_pytest:
             it.method(definition, "generate")
         cases = Cases(it, definition, found)
-        if cases.count is None or cases.count.data > (_CASES_WHEN_HEALTHY if it.play.healthy else _CASES_COLLECTED):
+        if it.play.cases_at is not None and cases.count and cases.count.data:
+            self.items += [Item(item, name, found, cases, None) for item in cases.sample(it.play.cases_at)]
+        elif cases.count is None or cases.count.data > (_CASES_WHEN_HEALTHY if it.play.healthy else _CASES_COLLECTED):
             self.items.append(Item(cases.any_item(), name, found, cases, cases.count, stands_for_all=True))
         elif cases.count.data == 0:
             ending = Ending(Result.SKIPPED, found.place, found.function.symbol, union(cases.marks, it.control))
@@ -127,7 +129,7 @@ class Suite:
             ]:
                 self._run(item)
             return
-        is_alike = not first.stands_for_all and len(items) > _CASES_TRIED_SINGLY
+        is_alike = not first.stands_for_all and len(items) > _CASES_TRIED_SINGLY and it.play.cases_at is None
         is_alike = is_alike and not any(it.items(it.attribute(item.value, "case_marks")) for item in items)
         if not (first.stands_for_all or is_alike):
             for item in items:
