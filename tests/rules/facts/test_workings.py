@@ -82,6 +82,6 @@ def test_it():
     torch.zeros(SIZES[torch.float16], torch.half == torch.float16, torch.half is torch.float, torch.int in SIZES)
     torch.ones(torch.float32 == numpy.float32)
 """
-    zeros, _, ones = played("tests/test_a.py", {"tests/test_a.py": text})["tests/test_a.py::test_it"]
+    *_, zeros, _, ones = played("tests/test_a.py", {"tests/test_a.py": text})["tests/test_a.py::test_it"]
     assert [given.data for given in zeros.operands] == [2, True, False, False]
     assert type(ones.operands[0].data) is not bool
