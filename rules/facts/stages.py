@@ -71,6 +71,7 @@ class Stage(Struct, frozen=True, dict=True):
     """For a script that is started by hand: any of its switches may be set."""
     lists_operations: bool = False
     cases_at: tuple[Place, ...] | None = None
+    onlooker: type | None = None
     after: "Stage | None" = None
     """The same file as a script. What that has entered is not tried out again."""
 
@@ -85,6 +86,7 @@ class Stage(Struct, frozen=True, dict=True):
         context.play.collected, context.play.entered = {self.path: only}.get, {self.path: self.entered}.get
         context.play.switches, context.play.lists_operations = self.switches, self.lists_operations
         context.play.cases_at = self.cases_at
+        context.play.onlooker = self.onlooker
         context.play.followed = set(self.after.healthy.play.followed if self.after else ())
         context.play.usual_failures = self.healthy.failures if fault else frozenset()
         if self.way is Way.TESTS:

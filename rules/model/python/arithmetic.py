@@ -146,6 +146,8 @@ def in_place(it: Walker, op: type, left: Val, right: Val) -> Val:
     if type(data) is Items and op is ast.Add:
         it.method(left, "extend", right)
         return left
+    if it.onlooker and it.onlooker.follows(left):
+        return it.operates(f"i{OPERATORS[op][1]}", (left, right), left)
     result = binary(it, op, left, right)
     if type(data) is Unknown and (made := maker_of(result)) and made.result is result:
         made.name = f"i{OPERATORS[op][1]}"

@@ -46,7 +46,7 @@ def find(it: Walker, methods: Methods, value: Val, name: str) -> Val:
     data = value.data
     kind = type(data)
     if kind is Unknown:
-        return _of_unknown(value, name)
+        return (it.onlooker and it.onlooker.attribute(value, name)) or _of_unknown(value, name)
     if kind is Either:
         return it.split(value, lambda leaf: find(it, methods, leaf, name))
     if finder := _FINDERS.get(kind):

@@ -62,6 +62,8 @@ _FILES_OF_DISTANT_CALL = 3
 
 def invoke(it: Walker, callee: Val, arguments: Arguments) -> Val:
     it.spend(2)
+    if it.onlooker and (answer := it.onlooker.calls(callee, arguments)):
+        return answer
     data = callee.data
     kind = type(data)
     if kind is Function:
@@ -193,7 +195,8 @@ def _call_function(it: Walker, function: Function, arguments: Arguments) -> Val:
 def distantly(it: Walker, name: str, arguments: Arguments, action: Callable[[], Val]) -> Val:
     """Enters a large package under test for as long as that is cheap. If it is not, the call is unknown."""
     callee = Val(Unknown(name, own=True))
-    if not any(type(value.data) is Unknown for value in arguments.values):
+    unknowns = [value for value in arguments.values if type(value.data) is Unknown]
+    if not unknowns or (it.onlooker and any(map(it.onlooker.follows, unknowns))):
         start, steps, frame = it.end(How.ON), it.steps, it.frame
         it.heap.seal()
         it.steps = allowed = min(steps, _STEPS_OF_DISTANT_CALL)
@@ -235,7 +238,7 @@ def _enter(it: Walker, function: Function, arguments: Arguments) -> Val:
     if it.idle_calls[node] >= _IDLE_CALLS and it.play.healthy:
         return call_unknown(it, Val(Unknown(f"{function.module.name}.{function.symbol}")), arguments)
     result = _watched(it, frame)
-    if function.wrapped and result.data is not None:
+    if function.wrapped and result.data is not None and not it.onlooker:
         return unknown_from(result).marked(function.wrapped)
     return result
 

@@ -62,6 +62,8 @@ def truth(it: Walker, value: Val) -> Val:
     if kind is Either:
         return _over(it, value, lambda leaf: truth(it, leaf))
     if kind is Unknown:
+        if it.onlooker:
+            it.onlooker.reads(value)
         return _unknown_truth(value)
     if kind is str and HOLE in data:
         return value.reading(True) if data.strip(HOLE) else maybe(value.marks)
@@ -181,7 +183,7 @@ def compare(it: Walker, op: ast.cmpop, left: Val, right: Val) -> Val:
     if kind in (ast.NotEq, ast.IsNot, ast.NotIn):
         result = opposite(it, result)
     if it.play.lists_operations:
-        it.operates(_NAMES[kind], (right, left) if kind in (ast.In, ast.NotIn) else (left, right), result)
+        result = it.operates(_NAMES[kind], (right, left) if kind in (ast.In, ast.NotIn) else (left, right), result)
     return result.marked(left.marks).marked(right.marks)
 
 

@@ -79,6 +79,8 @@ def _note(it: Walker, name: str, taken: tuple[str, ...]) -> None:
     dotted = absolute_name(importer, name)
     own = path is not None or finder.is_own(it.project, name, importer.path)
     it.note(Import(it.place, it.symbol, dotted, taken, own, path, bool(it.guards)))
+    if it.onlooker:
+        it.onlooker.imports(dotted, path, taken)
     fail_if_faulty(it, dotted, *(f"{dotted}.{one}" for one in taken))
 
 

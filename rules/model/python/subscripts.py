@@ -57,7 +57,7 @@ def builtin_item(it: Walker, container: Val, key: Val) -> Val:
     else:
         found = it.unknown("what is indexed is not known", container, key)
         found.data.aliases = mutables([container]) if kind is Unknown else ()
-        it.operates("getitem", (container, key), found)
+        found = it.operates("getitem", (container, key), found)
     return found.marked(container.marks).marked(key.marks)
 
 
@@ -167,6 +167,8 @@ def set_builtin_item(it: Walker, container: Val, key: Val, value: Val) -> None:
 
 
 def store(it: Walker, table: Table, key: Val, value: Val) -> None:
+    if it.onlooker:
+        it.onlooker.stores(table, key, value)
     try:
         hashed = key_of(it, key)
     except NotKnownError:

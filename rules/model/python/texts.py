@@ -97,6 +97,8 @@ def text_value(it: Walker, text: str, sources: Sequence[Val]) -> Val:
 
 
 def formatted(it: Walker, value: Val, specification: str, conversion: str | None = None) -> Val:
+    if it.onlooker:
+        it.onlooker.reads(value)
     if conversion:
         value = as_str(it, value) if conversion == "s" else as_repr(it, value)
     if not specification:

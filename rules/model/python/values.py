@@ -4,7 +4,7 @@
 of the reviewed program's making. A string may be known in part, with `HOLE` for the rest.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from msgspec import Struct
@@ -37,7 +37,7 @@ class Val(Struct, frozen=True, eq=False):
 
 
 class Unknown:
-    __slots__ = ("aliases", "attribute", "choice", "derived", "kind", "made", "name", "negated", "of", "own")
+    __slots__ = ("aliases", "among", "attribute", "choice", "derived", "kind", "made", "name", "negated", "of", "own")
 
     def __init__(self, name: str = "", kind: type | None = None, aliases: tuple[Val, ...] = (), own: bool = False):
         self.name = name
@@ -56,6 +56,8 @@ class Unknown:
         self.attribute = ""
         self.made: Any = None
         """The `Operation` whose result it is, where those are listed."""
+        self.among: Sequence[Val] = ()
+        """The values that it stands for, where paths or rounds have met."""
         self.derived: dict[object, Val] = {}
         """Its attributes and comparisons, for the same reason."""
 
@@ -123,7 +125,9 @@ def any_of(values: Iterable[Val], marks: Marks = NO_MARKS) -> Val:
     given = [leaf for value in values for leaf in leaves(value) if leaf is not ABSENT]
     kinds = {leaf.data.kind if type(leaf.data) is Unknown else type(leaf.data) for leaf in given}
     kind = kinds.pop() if len(kinds) == 1 and kinds <= {int, float, str, bool} else None
-    return derived(Unknown(kind=kind, aliases=mutables(given)), given).marked(marks)
+    joined = Unknown(kind=kind, aliases=mutables(given))
+    joined.among = given[:_MAX_ALTERNATIVES]
+    return derived(joined, given).marked(marks)
 
 
 def mutables(values: Iterable[Val]) -> tuple[Val, ...]:

@@ -4,7 +4,7 @@ import ast
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Protocol
 
 from msgspec import Struct, field
 
@@ -55,6 +55,30 @@ class Library(Struct, frozen=True):
     prepare: Callable[["Walker", Module], None] | None = None
 
 
+class Onlooker(Protocol):
+    """A model of the libraries behind a play's unknown values. Where it gives a value, that replaces the usual one."""
+
+    def calls(self, callee: Val, arguments: Arguments) -> Val | None:
+        """Before any call."""
+
+    def sees(self, operation: Operation) -> Val: ...
+
+    def attribute(self, value: Val, name: str) -> Val | None: ...
+
+    def reads(self, value: Val) -> None:
+        """Python needs what the value holds, to branch on it or to print it."""
+
+    def stores(self, holder: Table, key: Val, value: Val) -> None: ...
+
+    def imports(self, name: str, path: str | None, taken: tuple[str, ...]) -> None: ...
+
+    def setting(self, name: str, default: Val | None) -> Val | None:
+        """An environment variable or an option that nothing sets."""
+
+    def follows(self, value: Val) -> bool:
+        """Whether it knows enough of an unknown value to follow it into distant code, or through `+=`."""
+
+
 class Walker(Paths, ABC):
     def __init__(self, context: Context, libraries: Mapping[str, Library], steps: int) -> None:
         super().__init__(steps, context.play.fault)
@@ -102,6 +126,8 @@ class Walker(Paths, ABC):
         """For each time that a consequence of the fault went into code that is unknown: the gap and the trace."""
         self.distant_files: int | None = None
         """Inside a call of distant code: how many more files it may read."""
+        watch = context.play.onlooker if len(context.stack) <= 1 else None
+        self.onlooker: Onlooker | None = watch(self) if watch else None
 
     @abstractmethod
     def evaluate(self, node: ast.expr) -> Val: ...
@@ -240,13 +266,16 @@ class Walker(Paths, ABC):
             )
             if type(result.data) is Unknown and result.data.made is None:
                 result.data.made = operation
+            if self.onlooker:
+                return self.onlooker.sees(operation)
             self.play.seen += [] if self.rehearsal else [operation]
         return result
 
     def operates(self, name: str, operands: Sequence[Val], result: Val = NONE) -> Val:
         """Likewise for an operator. One on known values is of no interest."""
-        if self.play.lists_operations and any(type(operand.data) is Unknown for operand in operands):
-            self.does(Form.OPERATOR, name, Arguments(list(operands)), result)
+        is_launch = name == "getitem" and type(operands[0].data) is Function  # as in `kernel[grid]`
+        if self.play.lists_operations and (is_launch or any(type(one.data) is Unknown for one in operands)):
+            return self.does(Form.OPERATOR, name, Arguments(list(operands)), result)
         return result
 
     @property

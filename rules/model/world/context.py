@@ -60,6 +60,8 @@ class Play(Struct):
     """In such a play, the functions that have been entered."""
     cases_at: tuple[Place, ...] | None = None
     """Each case's own values are asked about. So a sample of cases is run singly, with the rows on these lines."""
+    onlooker: Callable[[Any], Any] | None = None
+    """In such a play, makes the `Onlooker` that the root's interpreter hands its operations to instead."""
     python_steps: int | None = None
     """What all of its Python may still take, where that has a bound of its own."""
     launches_only: bool = False

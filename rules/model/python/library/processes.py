@@ -203,6 +203,8 @@ def _unset(it: Walker, given: Arguments) -> Val:
 
 
 def defaulted(it: Walker, name: str, default: Val) -> Val:
+    if it.onlooker and (value := it.onlooker.setting(name, default)):
+        return value
     if name in it.play.switches:
         return Val(Unknown())
     return default.marked(frozenset([Unset(name), DEFAULTED]))
@@ -211,6 +213,8 @@ def defaulted(it: Walker, name: str, default: Val) -> Val:
 def _required(it: Walker, given: Arguments) -> Val:
     """A variable that the program cannot do without, and so whoever starts it sets."""
     name = known_text(given.get(0)) or HOLE
+    if it.onlooker and (value := it.onlooker.setting(name, None)):
+        return value
     if it.guards and "KeyError" in it.guards[-1].expects:
         it.throw(KeyError, name, Val(None, (), frozenset([Unset(name), DEFAULTED])))
     return Val(Unknown(kind=str), (), it.gap(f"`${name}` is read, which nothing here sets"))

@@ -15,6 +15,7 @@ _exit: Any
 _find: Any
 _glob: Any
 _has_variable: Any
+_in_child: Any
 _has_struck: Any
 _here: Any
 _inherited: Any
@@ -47,6 +48,7 @@ _settles: Any
 _side_by_side: Any
 _spawn: Any
 _time_matters: Any
+_torch: Any
 _unknown: Any
 _unset: Any
 _variable: Any

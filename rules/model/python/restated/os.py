@@ -18,6 +18,10 @@ class _Environment(dict[str, Any]):
     def get(self, name: str, default: Any = None) -> Any:
         return super().get(name, _unset(name, default))
 
+    def __ior__(self, other: Any) -> Any:  # type: ignore[misc]
+        self.update(other)
+        return self
+
 
 environ = _Environment(_inherited())
 
