@@ -1,7 +1,8 @@
-"""Whether a line that names a test file may be how the test gets run, or is only some other tool's business."""
+"""The lines that name a test file, and may be how it gets run rather than some other tool's business."""
 
 import posixpath
 import re
+from collections.abc import Iterator
 
 from rules.core.place import Place
 from rules.core.regex import regex
@@ -22,6 +23,50 @@ _ONLY_READS = regex(
 )
 """Linters and formatters, which import nothing that they are given."""
 _HEADER = regex(r"\[+(?:tool[.:])?([\w-]+).*\]+\s*")
+_PROSE = (".md", ".rst", ".html", ".ipynb", ".log", ".mdc", ".svg", "CODEOWNERS", "ignore", "durations")
+_LEAVES_OUT = regex(r"ignore|exclude|deselect", re.IGNORECASE)
+
+
+def mentions_of(project: Project, path: str) -> list[Place]:
+    """Lines elsewhere that name a test file, and so may run it in a way that the launch trees do not show."""
+    places = (place for place, is_comment in project.derived(_mentions, path) if not is_comment)
+    return [place for place in places if project.derived(may_select, place)]
+
+
+def commented_out(project: Project, path: str) -> list[Place]:
+    return [place for place, is_comment in project.derived(_mentions, path) if is_comment and place.note]
+
+
+def _mentions(project: Project, path: str) -> list[tuple[Place, bool]]:
+    stem = posixpath.basename(path).removesuffix(".py")
+    others = (other for other in project.search([stem]) if other != path and not other.endswith(_PROSE))
+    return [found for other in others for found in _mentions_in(project, other, path, stem)]
+
+
+def _mentions_in(project: Project, other: str, path: str, stem: str) -> Iterator[tuple[Place, bool]]:
+    named = re.compile(rf"(?<![\w-])(?:([\w-]+)/)?{re.escape(stem)}(\.\w+)?(?![\w-])")
+    folder = posixpath.basename(posixpath.dirname(path))
+    for number, line in enumerate(project.lines(other, needed=False), start=1):
+        if stem not in line or not (match := named.search(line)) or _LEAVES_OUT.search(line.replace(stem, "")):
+            continue
+        if match[2] not in (None, ".py") and not other.endswith(".py"):
+            continue
+        if match[1] not in (None, folder) and any(
+            f"/{match[1]}/" in f"/{twin}" for twin in project.named(f"{stem}.py")
+        ):
+            continue  # another file of the same name
+        if other.endswith(".py") and not _names_module(line, match):
+            continue
+        is_comment = line.lstrip().startswith(("#", "//", "* "))
+        is_command = is_comment and not other.endswith(".py") and bool(re.search(r"pytest|python|^\W*\S+$", line))
+        yield Place.at(other, number, "commented out" if is_command else ""), is_comment
+
+
+def _names_module(line: str, match: re.Match[str]) -> bool:
+    """Tells an import or a string from a function of the same name, or from a sentence in a docstring."""
+    before = line[: match.start()]
+    is_quoted = (before.count('"') + before.count("'")) % 2 == 1 and '"""' not in before
+    return line.lstrip().startswith(("from ", "import ")) or is_quoted
 
 
 def may_select(project: Project, place: Place) -> bool:

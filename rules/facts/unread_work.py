@@ -1,18 +1,132 @@
-"""Whether a job or a step that cannot be read may run a test. What it is called has no part in that."""
+"""Whether a part of a lane that cannot be read may run a test file.
 
+A job or a step may, whatever it is called. But every large CI has some command whose words are unknown, and that can
+run a file only if something points it there: its name, a folder above it, a pattern, or logic outside the repository.
+"""
+
+import posixpath
+import re
+
+from rules.core import roles
 from rules.core.regex import regex
 from rules.core.values import HOLE
 from rules.facts.lanes import Lane
 from rules.model.ci.github.expressions import EMBEDDED
 from rules.model.ci.github.references import runs_what_it_is_given
 from rules.model.ci.handed import may_start_tests
+from rules.model.ci.mentions import reached_from, text_of
+from rules.model.runners.pytest.configuration import folders_above
 from rules.model.world.tree import Kind, Node
+from rules.repo.project import Project
 
 _WITHOUT_CODE = frozenset(
     {"issues", "label", "milestone", "discussion", "discussion_comment", "fork", "watch", "gollum"}
 )
 """GitHub's events that no change of the code, no clock and no person's request for a run brings about."""
 _COMMAND_INPUT = regex(r"script|command|cmd")
+_COMMENT = regex(r"^[ \t]*(#|//).*", re.MULTILINE)
+_ANY_TEST_FILE = regex(r"(?<![\w/])(test_?\*|\*_?test\w*\*?\.py|\*\.py)")
+_STARTS_TESTS = regex(r"""["' ]pytest["' ]|pytest\.main|\bdiscover\b|\btox\b|\.sh\b|test_[\w*]*\.py""")
+_NAMES_PYTHON_TESTS = regex(r"pytest|unittest|test_[\w*{}]*\.py|[\"']test_[\"'*]|\*\.py|sys\.executable")
+_LISTS_FILES = regex(r"\bfind |glob\(|listdir\(|walk\(|iterdir\(|\bdiscover\b|\bls ")
+_RUNS_A_SUITE = regex(r"test|\bci\b|\bqa\b|\be2e\b", re.IGNORECASE)
+_UNREAD_RUNNERS = ("nox", "nosetests", "nose2", "bazel", "bazelisk", "just", "invoke", "spin", "stestr")
+
+
+def is_unread(node: Node) -> bool:
+    return bool(node.opaque) or node.name in _UNREAD_RUNNERS
+
+
+def may_lead_to(lane: Lane, node: Node, path: str) -> bool:
+    """For a node that `is_unread`."""
+    if node.name == "ctest":
+        return bool(lane.project.search(["pytest", "unittest"], "*CMakeLists.txt", "*.cmake"))
+    if node.kind in (Kind.LANE, Kind.STEP) and "too " not in (node.opaque or ""):
+        return may_run(lane, node, path)
+    if node.name == "buildkite-agent":
+        return lane.mentions("pytest", "unittest") or points_at(lane, path)
+    copies = _originals(lane.project, node)
+    if copies and not any(_STARTS_TESTS.search(lane.project.text(copy, needed=False) or "") for copy in copies):
+        return path in copies
+    if _is_decided_elsewhere(lane, node):
+        return True
+    return _may_be_any_command(node) and _may_start_python_tests(lane, node) and points_at(lane, path)
+
+
+def _may_start_python_tests(lane: Lane, node: Node) -> bool:
+    """A Python script that puts a command together says so somewhere, in itself or in what it reads."""
+    if not node.place.path.endswith(".py"):
+        return True
+    sources = {node.place.path, *reached_from(lane.project, node.place.path)}
+    return any(_NAMES_PYTHON_TESTS.search(lane.project.text(path, needed=False) or "") for path in sources)
+
+
+def _originals(project: Project, node: Node) -> list[str]:
+    """The repository's files that have the name of a script which is run from somewhere else, such as a copy."""
+    names = [posixpath.basename(word.data) for word in node.argv[:2]]
+    return [path for name in names if name.endswith((".py", ".sh")) for path in project.named(name)]
+
+
+def _may_be_any_command(node: Node) -> bool:
+    """Unlike a missing `build.sh`, or an unknown compiler with its flags."""
+    names = [posixpath.basename(word.data.rstrip("/")) for word in node.argv]
+    if not names or "test" in " ".join(names):
+        return True
+    return names[-1] == HOLE if HOLE in names[0] else HOLE in "".join(names[1:2])
+
+
+def _is_decided_elsewhere(lane: Lane, node: Node) -> bool:
+    words = [word.data for word in node.argv]
+    if node.name in (*_UNREAD_RUNNERS, "tox"):
+        return node.name in ("nox", "tox") or any("test" in word for word in words)
+    if "too " in (node.opaque or ""):
+        return lane.mentions("pytest", "unittest")
+    if lane.system == "script":
+        return False
+    if words == [HOLE] and node.place.path == lane.place.path:  # the CI system fills in the whole command
+        written = lane.project.lines(node.place.path, needed=False)[node.place.line - 1 : node.place.end_line]
+        return "${{" in "".join(written) or (lane.system == "jenkins" and "|" not in "".join(written))
+    names = " ".join(posixpath.basename(word) for word in words[:2] or [node.name])
+    names_a_test = any(re.search(r"(^|/)test_[^/]*\.py", word) for word in words)
+    return bool(_RUNS_A_SUITE.search(names)) and not names_a_test
+
+
+def points_at(lane: Lane, path: str) -> bool:
+    """Whether the lane's scripts name a folder above the file as a whole, or search for test files."""
+    return lane.project.derived(_points_into, lane, posixpath.dirname(path))
+
+
+def _points_into(project: Project, lane: Lane, folder: str) -> bool:
+    above = [each for each in (folder, *folders_above(folder)) if each]
+    spellings = "|".join(re.escape(name) for name in {*above, *(name for name in folder.split("/") if "test" in name)})
+    ends_there = r"""/?(?=[\s"'),;\]]|$)|/[\w-]*[*$%{]"""
+    named = re.compile(
+        rf"""(?:[/"'=]|\b(?:find|cd|ls|in|pytest|pushd) +)(?:{spellings})(?:{ends_there})"""
+        rf"""|(?<![\w-])(?:{spellings})/(?:[\w-]*[*$%{{]|\s|$)""",
+        re.MULTILINE,
+    )
+    for home, text in project.derived(lane_texts, lane).items():
+        if above and named.search(text):
+            return True
+        is_elsewhere = roles.is_test(f"{posixpath.dirname(home)}/") and posixpath.dirname(home) not in above
+        if _ANY_TEST_FILE.search(text) and "pytest" in text and not (is_elsewhere and ".." not in text):
+            return True
+        if posixpath.dirname(home) in above and _LISTS_FILES.search(text):
+            return True
+    return False
+
+
+def lane_texts(project: Project, lane: Lane) -> dict[str, str]:
+    """The lane's own words and its scripts, by file and without comments."""
+    own = "\n".join(text_of(project, source) for source in (lane.spec, *lane.sources))
+    shared = {lane.path, lane.place.path} if lane.spec else set()
+    scripts = [
+        path
+        for path in sorted(lane.reach - shared)
+        if not posixpath.basename(path).startswith("test_") or not path.endswith(".py")
+    ]
+    texts = {"": own} | {path: project.text(path, needed=False) or "" for path in scripts}
+    return {path: _COMMENT.sub("", text) for path, text in texts.items()}
 
 
 def may_run(lane: Lane, node: Node, path: str) -> bool:

@@ -9,8 +9,8 @@ from msgspec import Struct, field
 from rules.core import roles
 from rules.core.roles import is_test_module
 from rules.facts.lanes import Lane, all_lanes, ci_lanes, lanes_spelling
+from rules.facts.unread_work import is_unread, may_lead_to, points_at
 from rules.legacy.launch.trees import files_of, root_of
-from rules.legacy.suites.leads import is_unread, may_lead_to, points_at
 from rules.legacy.suites.pytest_selection import PytestSelection
 from rules.legacy.suites.runners import selection_of
 from rules.legacy.suites.selection import Answer, Obstacle, Selection

@@ -9,11 +9,11 @@ from typing import Any
 from rules.core.regex import regex
 from rules.core.values import HOLE
 from rules.facts.lanes import Lane
+from rules.facts.unread_work import lane_texts
 from rules.legacy.launch.trees import root_of
 from rules.legacy.suites.conditions import CAPABILITY, GPU_COUNT, GPU_PRESENT, MAJOR, MINOR, SM
 from rules.legacy.suites.coverage import Run
 from rules.legacy.suites.formulas import CUDA, HIP
-from rules.legacy.suites.leads import lane_texts
 from rules.model.ci.devices import ELSEWHERE, declared_devices
 from rules.model.world.kinds import installs
 from rules.repo.project import Project

@@ -2,7 +2,6 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -15,7 +14,8 @@ from rules.core.roles import is_test_module
 from rules.core.values import Value
 from rules.facts.boundaries import dropped_by, scripts_started
 from rules.facts.lanes import Lane
-from rules.facts.rosters import may_select
+from rules.facts.rosters import commented_out as commented_out
+from rules.facts.rosters import mentions_of as mentions_of
 from rules.legacy.launch.trees import files_of
 from rules.legacy.suites.coverage import Run, coverage_of
 from rules.legacy.suites.gates import OF_LAUNCHERS, Gate, gates_of
@@ -27,9 +27,7 @@ from rules.model.runners.pytest.configuration import CONFIG_NAMES
 from rules.model.world.tree import Kind
 from rules.repo.project import Project
 
-_PROSE = (".md", ".rst", ".html", ".ipynb", ".log", ".mdc", ".svg", "CODEOWNERS", "ignore", "durations")
 _STARTS_RANKS = regex(r"subprocess|spawn|__file__|launch|Process|environ\[.{1,12}\] *=[^=]")
-_LEAVES_OUT = regex(r"ignore|exclude|deselect", re.IGNORECASE)
 
 
 class Reach(Struct, frozen=True):
@@ -166,45 +164,3 @@ def _doubts_any_test(run: Run, path: str) -> bool:
         return True
     is_unfiltered = isinstance(run.selection, ScriptSelection) or run.selection.takes_whole(path)
     return is_unfiltered and run.of_file(path).selected is None
-
-
-def mentions_of(project: Project, path: str) -> list[Place]:
-    """Lines elsewhere that name a test file, and so may run it in a way that the launch trees do not show."""
-    places = (place for place, is_comment in project.derived(_mentions, path) if not is_comment)
-    return [place for place in places if project.derived(may_select, place)]
-
-
-def commented_out(project: Project, path: str) -> list[Place]:
-    return [place for place, is_comment in project.derived(_mentions, path) if is_comment and place.note]
-
-
-def _mentions(project: Project, path: str) -> list[tuple[Place, bool]]:
-    stem = posixpath.basename(path).removesuffix(".py")
-    others = (other for other in project.search([stem]) if other != path and not other.endswith(_PROSE))
-    return [found for other in others for found in _mentions_in(project, other, path, stem)]
-
-
-def _mentions_in(project: Project, other: str, path: str, stem: str) -> Iterator[tuple[Place, bool]]:
-    named = re.compile(rf"(?<![\w-])(?:([\w-]+)/)?{re.escape(stem)}(\.\w+)?(?![\w-])")
-    folder = posixpath.basename(posixpath.dirname(path))
-    for number, line in enumerate(project.lines(other, needed=False), start=1):
-        if stem not in line or not (match := named.search(line)) or _LEAVES_OUT.search(line.replace(stem, "")):
-            continue
-        if match[2] not in (None, ".py") and not other.endswith(".py"):
-            continue
-        if match[1] not in (None, folder) and any(
-            f"/{match[1]}/" in f"/{twin}" for twin in project.named(f"{stem}.py")
-        ):
-            continue  # another file of the same name
-        if other.endswith(".py") and not _names_module(line, match):
-            continue
-        is_comment = line.lstrip().startswith(("#", "//", "* "))
-        is_command = is_comment and not other.endswith(".py") and bool(re.search(r"pytest|python|^\W*\S+$", line))
-        yield Place.at(other, number, "commented out" if is_command else ""), is_comment
-
-
-def _names_module(line: str, match: re.Match[str]) -> bool:
-    """Tells an import or a string from a function of the same name, or from a sentence in a docstring."""
-    before = line[: match.start()]
-    is_quoted = (before.count('"') + before.count("'")) % 2 == 1 and '"""' not in before
-    return line.lstrip().startswith(("from ", "import ")) or is_quoted

@@ -50,13 +50,19 @@ def run_python(node: Node, context: Context) -> Outcome:
     return outcome
 
 
-def _run(node: Node, context: Context) -> Outcome:
+def words_for_program(node: Node) -> list[Text]:
+    """Those after the interpreter's own options."""
     words = list(node.argv[1:])
-    while words and words[0].data.startswith("-") and words[0].data not in ("-m", "-c", "-"):
-        if words[0].data in ("-V", "--version"):
-            return unknown_program(node, context)
+    while words and words[0].data.startswith("-") and words[0].data not in ("-m", "-c", "-", "-V", "--version"):
         del words[: 2 if words[0].data in ("-W", "-X") else 1]
+    return words
+
+
+def _run(node: Node, context: Context) -> Outcome:
+    words = words_for_program(node)
     first = words[0].data if words else "-"
+    if first in ("-V", "--version"):
+        return unknown_program(node, context)
     if first == "-m" and words[1:]:
         if words[1].data == "unittest":
             return run_unittest(node, replace(context, unheard=False), words[2:])

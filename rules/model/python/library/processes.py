@@ -205,6 +205,7 @@ def _unset(it: Walker, given: Arguments) -> Val:
 def defaulted(it: Walker, name: str, default: Val) -> Val:
     if it.onlooker and (value := it.onlooker.setting(name, default)):
         return value
+    it.note(Unset(name))
     if name in it.play.switches:
         return Val(Unknown())
     return default.marked(frozenset([Unset(name), DEFAULTED]))
@@ -215,6 +216,7 @@ def _required(it: Walker, given: Arguments) -> Val:
     name = known_text(given.get(0)) or HOLE
     if it.onlooker and (value := it.onlooker.setting(name, None)):
         return value
+    it.note(Unset(name))
     if it.guards and "KeyError" in it.guards[-1].expects:
         it.throw(KeyError, name, Val(None, (), frozenset([Unset(name), DEFAULTED])))
     return Val(Unknown(kind=str), (), it.gap(f"`${name}` is read, which nothing here sets"))

@@ -2,6 +2,7 @@
 
 import fnmatch
 import itertools
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from math import prod
 from operator import itemgetter
@@ -103,6 +104,12 @@ class Cases:
     def shape(self) -> tuple[int, ...]:
         return tuple(map(len, self._rows))
 
+    def outline(self) -> Iterator[tuple[tuple[str, ...], int | None, Place]]:
+        """The parameters of each `parametrize`, with the number of its rows and their place."""
+        for axis, rows in zip(self._axes, self._rows, strict=False):
+            names, origins = tuple(map(texts.piece, self._it.items(axis[0]))), (*axis[1].origins, *self.origins)
+            yield names, len(rows) if is_counted(rows) else None, origins[0]
+
     def columns(self) -> Iterator[tuple[str, list[Val], tuple[Place, ...]]]:
         """Each parameter with its values, and the lines of its list."""
         for axis, rows in zip(self._axes, self._rows, strict=False):
@@ -124,13 +131,16 @@ class Cases:
         rows = tuple(Val(Unknown(), (), self.marks) for _ in self._axes)
         return self._it.method(self._definition, "item", Val(rows), Val(HOLE))
 
+    def labelled(self) -> list[list[tuple[Val, str]]]:
+        """The rows of each `parametrize`, with their parts of a case's id."""
+        return [
+            list(zip(rows, _distinct([self._label(axis, at, row) for at, row in enumerate(rows)]), strict=True))
+            for axis, rows in zip(self._axes, self._rows, strict=False)
+        ]
+
     def items(self) -> Iterator[tuple[Val, tuple[Place, ...]]]:
         """Each with the lines of its rows."""
-        labelled = [
-            [(row, self._label(axis, index, row)) for index, row in enumerate(rows)]
-            for axis, rows in zip(self._axes, self._rows, strict=True)
-        ]
-        for picked in itertools.product(*labelled):
+        for picked in itertools.product(*self.labelled()):
             rows, label = tuple(row for row, _ in picked), "-".join(label for _, label in picked)
             origins = merged(*(row.origins[:1] for row in rows))
             yield self._it.method(self._definition, "item", Val(rows), Val(label)), origins
@@ -173,10 +183,18 @@ class Cases:
         return "-".join(_label_of(value, f"{name.data}{index}") for name, value in zip(names, values, strict=False))
 
 
+def _distinct(labels: list[str]) -> Iterator[str]:
+    """As `IdMaker.make_unique_parameterset_ids` has them."""
+    counts, used = Counter(labels), Counter[str]()
+    for label in labels:
+        yield label if counts[label] == 1 or HOLE in label else f"{label}{'_' * label[-1:].isdigit()}{used[label]}"
+        used[label] += 1
+
+
 def _label_of(value: Val, by_position: str) -> str:
     data = value.data
     if type(data) in SCALARS:
-        return str(data)
+        return str(data) if HOLE in str(data) else str(data).encode("unicode_escape").decode()
     if type(data) in (Function, Class):
         return str(data.name)
     is_enum = type(data) is Instance and data.cls.is_named("enum.Enum")

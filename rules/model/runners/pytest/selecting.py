@@ -1,14 +1,12 @@
 """Which files and tests a pytest command line selects."""
 
 import posixpath
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 
-from rules.core.logic import all_of, any_of, negated
+from msgspec.structs import replace
+
+from rules.core.prose import code
 from rules.core.values import HOLE, Value
-from rules.model.python import texts
-from rules.model.python.objects import Instance
-from rules.model.python.values import is_counted, present
-from rules.model.python.walker import Walker
 from rules.model.runners.pytest.arguments import parse_arguments
 from rules.model.runners.pytest.configuration import (
     find_configuration,
@@ -16,14 +14,16 @@ from rules.model.runners.pytest.configuration import (
     read_configuration,
     split_words,
 )
-from rules.model.runners.pytest.expressions import Term, parse_expression
+from rules.model.runners.pytest.filters import Filters
 from rules.model.runners.pytest.globs import existing, is_match
-from rules.model.runners.pytest.suite import Item
+from rules.model.runners.pytest.targets import Target, targets_of
+from rules.model.runners.pytest.verdicts import ELSEWHERE, YES, Obstacle, Verdict, best, kept_by, strictest
 from rules.model.world.context import Context
 from rules.model.world.texts import Text
 from rules.model.world.tree import Word
 
 _SHARD_TOTALS = ("--splits", "--num-shards", "--test-group-count")
+_BY_EARLIER_RUNS = ("--lf", "--last-failed", "--testmon")
 
 
 def fits(name: str, patterns: Sequence[str]) -> bool:
@@ -35,95 +35,140 @@ class Selection:
         self._context = context
         if setting := context.env.get("PYTEST_ADDOPTS"):
             words = [*map(setting.reading, split_words(setting.data)), *words]
-        given = parse_arguments(word.word for word in words)
-        targets = [path for word in (*given.targets, *given.ambiguous) if (path := self._path(word.data)) is not None]
+        self.arguments = given = parse_arguments(word.word for word in words)
+        targets = [target.path for target in self._named() if target.is_sure]
         folders = tuple(posixpath.dirname(path) if path in context.project else path for path in targets)
         named = given.last("-c")
         if named and (path := context.locate(named.data)):
             self.configuration = read_configuration(context.project, path)
         else:
             self.configuration = context.project.derived(find_configuration, folders, context.cwd or "")
+            if named:
+                unreadable = None if named.data == "/dev/null" else named.data
+                self.configuration = replace(self.configuration, settings={}, unreadable=unreadable)
+        if (forced := given.last("--rootdir")) and (root := context.path(forced.data)) is not None:
+            self.configuration = replace(self.configuration, root=root)
         if place := next(iter(self.configuration.settings), None):
             context.note(self.configuration.settings[place].origins[0].path)
         preset = self.configuration.overridden(given.all("-o")).settings.get("addopts", Value(()))
         self.words = [*(Text(word, preset.origins) for word in preset.data), *words]
         self.arguments = parse_arguments(word.word for word in self.words)
         self.configuration = self.configuration.overridden(self.arguments.all("-o"))
-        self._targets = self._read_targets()
-
-    def _path(self, word: str) -> str | None:
-        name = word.partition("::")[0]
-        project, folder = self._context.project, self._context.folder(name)
-        is_folder = folder == "" or folder in project.snapshot.folders
-        return folder if is_folder else self._context.locate(name)
-
-    def _read_targets(self) -> list[tuple[str, str]]:
-        """Each path with the id that follows it."""
-        arguments, configuration = self.arguments, self.configuration
-        words = [*arguments.targets, *(word for word in arguments.ambiguous if self._path(word.data) is not None)]
-        paths = [(self._path(word.data), word.data.partition("::")[2]) for word in words]
-        self.is_open = bool(arguments.unknown) or any(path is None for path, _ in paths)
+        self._elsewhere = ELSEWHERE
+        self.targets = self._named() or self._unnamed()
+        self.is_open = bool(self.arguments.unknown) or not all(target.is_sure for target in self.targets)
         """It may select more than is known."""
-        if words or arguments.unknown or self._context.cwd is None:
-            return [(path, rest) for path, rest in paths if path is not None]
-        preset = configuration.words("testpaths") if self._context.cwd == configuration.root else ()
+
+    def _named(self) -> list[Target]:
+        arguments, context = self.arguments, self._context
+        targets = [target for word in arguments.targets for target in targets_of(context, word)]
+        if "--pyargs" in arguments.options:
+            targets += [Target(f"*/{word.data.replace('.', '/')}*", is_sure=False) for word in arguments.targets]
+        values = (target for word in arguments.ambiguous for target in targets_of(context, word))
+        return targets + [target for target in values if self._holds_tests(target)]
+
+    def _holds_tests(self, target: Target) -> bool:
+        below = self._context.project.below(target.path) if target.is_sure else ()
+        return target.path.endswith(".py") or any(fits(posixpath.basename(path), ["*test*.py"]) for path in below)
+
+    def _unnamed(self) -> list[Target]:
+        context, configuration = self._context, self.configuration
+        if self.arguments.unknown or context.cwd is None:
+            return [Target("*", is_sure=False)]
+        preset = configuration.words("testpaths") if context.cwd == configuration.root else ()
         patterns = (posixpath.normpath(posixpath.join(configuration.root, path)) for path in preset)
-        listed = [path for pattern in patterns for path in existing(self._context.project, pattern)]
-        return [(path, "") for path in listed or [self._context.cwd]]
+        if listed := [path for pattern in patterns for path in existing(context.project, pattern)]:
+            place = configuration.place("testpaths")
+            self._elsewhere = Verdict(False, "it lies outside `testpaths`", place, Obstacle.TESTPATHS)
+        return [Target(path) for path in listed or [context.cwd]]
 
     def files(self, among: frozenset[str] | None) -> list[str]:
+        """Those that it is known to collect."""
         project, found = self._context.project, list[str]()
-        for target, _ in self._targets:
-            if target in project:
-                found += [target] if target.endswith(".py") and (among is None or target in among) else []
-                continue
-            self._context.note(f"{target}/")
-            start = f"{target}/" if target else ""
-            below = project.below(target) if among is None else sorted(p for p in among if p.startswith(start))
+        for target in (target for target in self.targets if target.is_sure):
+            if target.path not in project:
+                self._context.note(f"{target.path}/")
+            below = sorted(filter(target.reaches, among)) if among is not None else project.below(target.path)
+            paths = (path for path in below or [target.path] if among is None or path in among)
             found += [
-                path for path in below if path.endswith(".py") and path in project and self._is_reached(path, start)
+                path
+                for path in paths
+                if path.endswith(".py") and path in project and self._walk(target, path).selected is not False
             ]
         return list(dict.fromkeys(found))
 
-    def _is_reached(self, path: str, start: str) -> bool:
-        rules, context = self.configuration, self._context
-        if not rules.pattern_for(path, "python_files"):
-            return False
-        folders = [folder for folder in folders_above(path) if len(folder) >= max(len(start), 1)]
-        ignored = {context.path(word.data) for word in self.arguments.all("--ignore")}
-        patterns = list(filter(None, (context.path(word.data) for word in self.arguments.all("--ignore-glob"))))
-        return not (
-            any(rules.pattern_for(folder, "norecursedirs") for folder in folders)
-            or any(step in ignored or fits(step, patterns) for step in (path, *folders))
-        )
+    def of_file(self, path: str) -> Verdict:
+        """Whether it looks for tests there, before any `conftest.py` has its say."""
+        arguments = self.arguments
+        if flag := arguments.only_shows:
+            return replace(ELSEWHERE, reason=f"{code(flag)} runs no test")
+        verdict = best((self._walk(each, path) for each in self.targets if each.reaches(path)), self._elsewhere)
+        if arguments.unknown and not verdict.selected and self._file_name(path).selected:
+            return replace(self._unknown_words(), is_remote=verdict is ELSEWHERE, is_likely=False)
+        if (unreadable := self.configuration.unreadable) and verdict is not ELSEWHERE:
+            return Verdict(None, f"its configuration, {code(unreadable)}, cannot be read")
+        return verdict
 
-    def selects(self, it: Walker, item: Item) -> bool | None:
-        path = item.name.partition("::")[0]
-        label = texts.piece(it.attribute(item.value, "name"))
-        own = "::".join((*item.found.names[:-1], label))
-        wanted = [
-            rest for target, rest in self._targets if target == path or not target or path.startswith(f"{target}/")
+    def _unknown_words(self) -> Verdict:
+        place = next(iter(self.arguments.unknown[0].origins), None)
+        return Verdict(None, "some of its arguments are not known", place, is_likely=True)
+
+    def _walk(self, target: Target, path: str) -> Verdict:
+        """Whether collection gets from the target down to the file."""
+        if not target.is_sure:
+            name = YES if target.path != "*" and is_match(f"/{path}", target.path) else self._file_name(path)
+            return Verdict(None, "a path that it names is not known", target.place) if name.selected else name
+        if target.path == path:
+            return YES
+        if not (name := self._file_name(path)).selected:
+            return name
+        return strictest(self._exclusions(path, [step for step in folders_above(path) if len(step) > len(target.path)]))
+
+    def _exclusions(self, path: str, folders: list[str]) -> Iterator[Verdict]:
+        for option in ("--ignore", "--ignore-glob"):
+            for word in self.arguments.all(option):
+                if (is_kept := self._spares(word.data, (path, *folders), option == "--ignore-glob")) is not True:
+                    place = next(iter(word.origins), None)
+                    yield kept_by(code(f"{option}={word.data}"), is_kept, place, Obstacle.IGNORED)
+        for folder in folders:
+            if pattern := self.configuration.pattern_for(folder, "norecursedirs"):
+                reason = f"{code(pattern)} in `norecursedirs` keeps pytest out of {code(folder)}"
+                yield Verdict(False, reason, self.configuration.place("norecursedirs"), Obstacle.IGNORED)
+
+    def _spares(self, text: str, steps: Sequence[str], is_glob: bool) -> bool | None:
+        if (exact := self._context.path(text)) is not None:
+            return not any(is_match(step, exact) if is_glob else step == exact for step in steps)
+        target = targets_of(self._context, Value(text))[0]
+        if target.is_sure:
+            return target.path not in steps
+        name = posixpath.basename(text.rstrip("/")).replace(HOLE, "*")
+        return None if any(is_match(posixpath.basename(step), name) for step in steps) else True
+
+    def _file_name(self, path: str) -> Verdict:
+        rules = self.configuration
+        if rules.pattern_for(path, "python_files"):
+            return YES
+        reason = f"its name fits no pattern of `python_files` ({code(' '.join(rules.words('python_files')))})"
+        return Verdict(False, reason, rules.place("python_files"), Obstacle.FILE_NAME)
+
+    def filters_for(self, path: str) -> Filters:
+        reaching = [
+            each for each in self.targets if each.reaches(path) and self._walk(each, path).selected is not False
         ]
-        node_id = texts.piece(it.attribute(item.value, "nodeid"))
-        marks = it.items(it.attribute(item.value, "_marks"))
-        names = {texts.piece(it.attribute(mark, "name")) for mark in marks if type(mark.data) is Instance}
-        is_sure = all(type(present(mark).data) is Instance for mark in marks) and is_counted(marks)
-
-        def has_mark(term: Term) -> bool | None:
-            return (None if term.arguments else True) if term.name in names else False if is_sure else None
-
-        def has_word(term: Term) -> bool | None:
-            words = " ".join((*path.split("/"), own, *names)).lower()
-            return True if term.name.lower() in words else None if HOLE in words or not is_sure else False
-
-        return all_of(
-            (
-                any_of(_is_named(own, rest) for rest in wanted),
-                negated(any_of(_starts(node_id, word.data) for word in self.arguments.all("--deselect"))),
-                _holds(self.arguments.last("-m"), has_mark),
-                _holds(self.arguments.last("-k"), has_word),
-            )
+        node_ids = tuple(each.test for each in reaching) if all(each.test for each in reaching) else ()
+        given = self.arguments
+        return Filters(
+            node_ids, (*given.all("--deselect"),), given.last("-k"), given.last("-m"), self.configuration.root
         )
+
+    @property
+    def share(self) -> Verdict:
+        """Whether it runs all that its filters let through."""
+        if self.arguments.unknown:
+            return self._unknown_words()
+        flags = [name for name in _SHARD_TOTALS if any(word.data != "1" for word in self.arguments.all(name))]
+        flags += [name for name in _BY_EARLIER_RUNS if name in self.arguments.options]
+        return Verdict(None, f"{code(flags[0])} runs only a share of the tests", is_likely=True) if flags else YES
 
     @property
     def is_shared_out(self) -> bool:
@@ -138,20 +183,3 @@ class Selection:
         preset = Value(setting.data[0], setting.origins) if setting and setting.data else None
         variable = self._context.env.get("PYTEST_TIMEOUT")
         return self.arguments.last("--timeout") or (variable.word if variable else preset)
-
-
-def _is_named(own: str, wanted: str) -> bool | None:
-    if not wanted or own == wanted or own.startswith((f"{wanted}::", f"{wanted}[")):
-        return True
-    return None if HOLE in wanted or (HOLE in own and wanted.startswith(own.partition(HOLE)[0])) else False
-
-
-def _starts(text: str, start: str) -> bool | None:
-    return True if text.startswith(start) else None if HOLE in text + start else False
-
-
-def _holds(word: Word | None, matches: Callable[[Term], bool | None]) -> bool | None:
-    if word is None or not word.data.strip():
-        return True
-    expression = parse_expression(word.data)
-    return expression.holds(matches) if expression else None

@@ -20,9 +20,10 @@ from rules.model.python.record import Ending, Offer, Result, Trial
 from rules.model.python.values import Val, is_counted, present
 from rules.model.python.walker import Frame
 from rules.model.runners.pytest.configuration import folders_above
+from rules.model.runners.pytest.entries import entry_of
 from rules.model.runners.pytest.libraries import LIBRARIES
 from rules.model.runners.pytest.selecting import Selection, fits
-from rules.model.runners.pytest.suite import Suite
+from rules.model.runners.pytest.suite import Item, Suite
 from rules.model.world.context import Context
 from rules.model.world.kinds import only_lists
 from rules.model.world.outcome import Outcome
@@ -123,7 +124,11 @@ class Session:
         for path in paths:
             self._collect(path)
         self._modify_items()
-        suite.keep(partial(selection.selects, it))
+        suite.keep(self._is_selected)
+
+    def _is_selected(self, item: Item) -> bool | None:
+        filters = self._selection.filters_for(item.name.partition("::")[0])
+        return filters.of_test(self.it.project, [entry_of(self.it, item)]).selected if filters.wording else True
 
     def load(self, path: str) -> Module | None:
         """Imports a file as pytest does. None if that fails or skips."""
@@ -140,6 +145,10 @@ class Session:
         trial = self.suite.attempt(path, Place.at(path, 1), "file", load, quiet=True)
         self._stopped = trial
         return loaded[0].data if loaded and (trial is None or trial.may(Result.PASSED)) else None
+
+    @property
+    def plugins(self) -> list[Val]:
+        return [plugin for group in self._plugins.values() for plugin in group]
 
     def plugins_for(self, path: str) -> list[Val] | None:
         """Nearest first. None if one of them stops the run."""
@@ -212,8 +221,7 @@ class Session:
         return next((answer for answer in answers if it.truth(answer).data is True), None)
 
     def _modify_items(self) -> None:
-        it, suite = self.it, self.suite
-        plugins = [plugin for group in self._plugins.values() for plugin in group]
+        it, suite, plugins = self.it, self.suite, self.plugins
         items = it.new_list([item.value for item in suite.items])
         given = {"session": suite.config, "config": suite.config, "items": items}
         first = len(it.play.seen)

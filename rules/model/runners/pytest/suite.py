@@ -110,6 +110,15 @@ class Suite:
         code = 1 if is_red else None if may_fail else 0
         return Status(not is_red, may_fail, status.fails_with, status.passes_with, code)
 
+    def is_skipped(self, items: Sequence[Item]) -> Ending | None:
+        """How the first of them ends, if none can do anything but skip."""
+        endings: list[Ending] = []
+        for item in items:
+            endings += self._run(item).endings
+            if any(ending.result is not Result.SKIPPED for ending in endings):
+                return None
+        return next(iter(endings), None)
+
     def _counts(self, trial: Trial, ending: Ending) -> bool:
         """In a healthy play, a test that can pass does."""
         is_doubt = ending.result is Result.FAILED and any(other.result is not Result.FAILED for other in trial.endings)

@@ -116,15 +116,18 @@ class Definition:
         holders = [*([self.cls()] if self.cls and hasattr(self.cls, "pytest_generate_tests") else []), self.module]
         for hook in hooks([*holders, *self.plugins], "pytest_generate_tests"):
             hook(self)
+        first = len(self.axes)
         for mark in self.iter_markers("parametrize"):
             self.parametrize(*mark.args, **mark.kwargs)
         given = [name for axis in self.axes for name in axis[0]]
+        self.axes, marked = self.axes[:first], self.axes[first:]
         for name in self.fixturenames:
             for fixture in self.definitions(name) if name not in given else ():
                 if fixture.params is not None:
                     self.parametrize(name, fixture.params, True, fixture.ids)
                 if fixture.params is not None or name not in fixture.needs:
                     break
+        self.axes += marked  # their ids come after those of fixtures
 
     def item(self, rows: Any, label: Any) -> "Item":
         """`rows` has one entry of each axis."""

@@ -10,7 +10,12 @@ import pytest
 
 from rules.core.place import Place
 from rules.core.values import Value
-from rules.legacy.suites.runners import selection_for
+from rules.facts.commands import commands_at
+from rules.facts.selection import verdict_of
+from rules.facts.suites import Suite, Test
+from rules.model.ci.scripts import script_lane
+from rules.model.world.texts import Text
+from rules.model.world.tree import Kind, Node
 from tests.repos import project_of, write
 
 SEEDS = int(os.environ.get("SKIPJACK_TEST_SEEDS", "8"))
@@ -131,10 +136,13 @@ def run(dice):
 
 
 def modelled(project, cwd, argv, added):
-    words = [Value(word) for word in ("pytest", *argv)]
-    selection = selection_for(project, words, {"PYTEST_ADDOPTS": Value(added)}, cwd, Place.at("ci.sh", 1))
-    tests = [test for path in selection.files() for test in selection.tests(path)]
-    return {test.node_id: (test, selection.count_of(test).data) for test in tests}
+    words, env = tuple(map(Text, ("pytest", *argv))), {"PYTEST_ADDOPTS": Value(added)}
+    node = Node(kind=Kind.COMMAND, name="pytest", place=Place.at("ci.sh", 1), argv=words, env=env, cwd=cwd)
+    (command,) = commands_at(script_lane(project, "ci.sh"), node, ())
+    suites = (Suite(project, path) for path in command.selection.files(None))
+    listings = ((suite, suite.listing(suite.setting_of(command.selection, {}))) for suite in suites)
+    tests = [Test(suite, listed) for suite, listing in listings for listed in listing.tests.values()]
+    return {test.id: (test, verdict_of(command, test).cases) for test in tests}
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
@@ -158,4 +166,5 @@ def test_selects_what_pytest_collects(seed, tmp_path):
             counts = {node_id: count for node_id, (_, count) in model.items() if count}
             assert counts == {node_id: len(ids) for node_id, ids in collected.items()}, each
             for node_id, ids in collected.items():
-                assert set(ids) <= {case.id for case in model[node_id][0].cases()}, node_id
+                cases = [case for entry in model[node_id][0].listed.entries for case in [*entry.singly()] or [entry]]
+                assert set(ids) <= {case.case[1:-1] for case in cases}, node_id

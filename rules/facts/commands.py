@@ -1,0 +1,209 @@
+"""The commands by which lanes run Python tests, and the parts of lanes that cannot be read."""
+
+import posixpath
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from rules.core import roles
+from rules.core.regex import Sign
+from rules.core.values import HOLE
+from rules.facts.lanes import Lane, all_lanes, ci_lanes, lanes_spelling
+from rules.facts.unread_work import is_unread, points_at
+from rules.model.ci.blocks import Blocks, Shell
+from rules.model.ci.mentions import reached_from
+from rules.model.ci.scripts import script_files, script_lane
+from rules.model.machine import RUNNERS, Machine, new_context
+from rules.model.runners.pytest.selecting import Selection
+from rules.model.runners.pytest.targets import Target, targets_of
+from rules.model.runners.pytest.unittest_command import UnittestSelection
+from rules.model.runners.pytest.verdicts import ELSEWHERE, YES, Verdict
+from rules.model.runners.python import module_file, run_python, words_for_program
+from rules.model.shell.run import Snippet
+from rules.model.world.context import Context
+from rules.model.world.outcome import Outcome
+from rules.model.world.programs import unknown_program
+from rules.model.world.texts import Status, Text
+from rules.model.world.tree import Kind, Node
+from rules.repo.project import Project
+
+_PYTHON_WORDS = ("python", "PYTHON", ".py", "pytest", "unittest", "tox", "nox")
+_LEADS_TO_TESTS = Sign(r"""["' ]pytest["' ]|pytest\.main|\bdiscover\b|loadTests|test_[\w*{}]*\.py|["']test_|\*\.py""")
+_TELLS_LATER_STEPS = Sign(r"GITHUB_(ENV|OUTPUT)")
+_LONGEST_LISTER = 12_000
+_PYTHON_STEPS_OF_LANE = 400_000
+
+
+class Script(Struct, frozen=True):
+    """`python file.py`."""
+
+    targets: list[Target]
+    words: Sequence[Text]
+
+    def of_file(self, path: str) -> Verdict:
+        if not (target := next((each for each in self.targets if each.reaches(path)), None)):
+            return ELSEWHERE
+        if target.is_sure:
+            return YES if target.path == path else ELSEWHERE
+        return Verdict(None, "the script that it runs is not known", is_remote=True)
+
+
+class Command(Struct, frozen=True, eq=False, dict=True):
+    lane: Lane
+    node: Node
+    above: tuple[Node, ...]
+    selection: Selection | UnittestSelection | Script
+
+    def of_file(self, path: str) -> Verdict:
+        """Whether it looks for tests there, less the doubts that nothing in the lane gives ground for."""
+        verdict = self.selection.of_file(path)
+        is_remote = verdict.is_remote or (verdict.selected is None and self._is_for_another_folder(path))
+        return ELSEWHERE if is_remote and (self._runs_its_own_file or not points_at(self.lane, path)) else verdict
+
+    @cached_property
+    def _runs_its_own_file(self) -> bool:
+        """As `pytest.main([__file__, *options])` does, whose unknown words are options."""
+        return any(each.path == self.node.place.path for each in self.selection.targets)
+
+    def _is_for_another_folder(self, path: str) -> bool:
+        """A script that lives with one group of tests, and passes unknown paths to pytest, runs those tests."""
+        home = posixpath.dirname(self.node.place.path)
+        is_subfolder = roles.is_test(f"{posixpath.dirname(home)}/") and not path.startswith(f"{home}/")
+        return is_subfolder and all(each.path == "*" for each in self.selection.targets)
+
+    @property
+    def chain(self) -> list[Node]:
+        """From the lane's step down to the command."""
+        return [node for node in (*self.above[1:], self.node) if node.kind is not Kind.GROUP]
+
+
+class Work(Struct):
+    commands: list[Command] = field(default_factory=list)
+    unread: list[Node] = field(default_factory=list)
+    files: set[str] = field(default_factory=set)
+    """Those that the play has read."""
+
+
+def work_of(lane: Lane) -> Work:
+    """On every path: any of the lane's programs may pass or fail."""
+    return lane.project.derived(_work_of, lane)
+
+
+def _work_of(project: Project, lane: Lane) -> Work:
+    context = replace(new_context(project, wanted=frozenset()), unheard=True)
+    play = context.play
+    play.spawn, play.records, play.python_steps = _MACHINE.spawn, False, _PYTHON_STEPS_OF_LANE
+    play.any_caller, play.spent = lane.system == "script", project.derived(_spent, lane.system == "script")
+    root = lane.run(_SharedBlocks(context))
+    work = Work(files={lane.path, *lane.declared_in, *play.files})
+    for node, above in root.walk():
+        work.files.add(node.place.path)
+        if not (node.times and node.times.data == 0):
+            work.commands += commands_at(lane, node, above)
+            work.unread += [node] if is_unread(node) else []
+    return work
+
+
+def _spent(project: Project, by_hand: bool) -> Counter[str]:
+    return Counter()
+
+
+def commands_at(lane: Lane, node: Node, above: tuple[Node, ...]) -> list[Command]:
+    selection = lane.project.derived(_selection, node) if node.name in ("pytest", "python") and node.argv else None
+    return [Command(lane, node, above, selection)] if selection else []
+
+
+def _selection(project: Project, node: Node) -> Selection | UnittestSelection | Script | None:
+    context = Context(project, node.cwd).within(env=node.env)
+    if node.name == "pytest":
+        return Selection(context, node.argv[1:])
+    words = words_for_program(node)
+    match [word.data for word in words[:2]]:
+        case ["-m", "unittest"]:
+            return UnittestSelection(context, words[2:])
+        case ["-m", name] if HOLE not in name and (path := module_file(context, name)):
+            return Script([Target(path)], words[2:])
+        case [script, *_] if script.endswith((".py", HOLE)):
+            return Script(targets_of(context, words[0].word), words[1:])
+    return None
+
+
+def _run_python(node: Node, context: Context) -> Outcome:
+    """Only a script that may start tests, or list them for the shell, is entered. Its own checks are taken to hold."""
+    project, play, selection = context.project, context.play, context.project.derived(_selection, node)
+    targets = selection.targets if isinstance(selection, Script) else []
+    if isinstance(selection, UnittestSelection) or not all(_is_driver(context, each) for each in targets):
+        return unknown_program(node, context)
+    before = play.healthy, play.wanted
+    play.healthy, play.wanted = True, frozenset(each.path for each in targets if each.path in project)
+    outcome = run_python(node, context)
+    play.healthy, play.wanted = before
+    return replace(outcome, status=Status())
+
+
+def _is_driver(context: Context, target: Target) -> bool:
+    project, path = context.project, target.path
+    if not target.is_sure:
+        return True
+    if not context.unheard and len(project.text(path, needed=False) or "") < _LONGEST_LISTER:
+        return not roles.is_test_module(path)
+    return project.derived(_may_start_tests, path)
+
+
+def _may_start_tests(project: Project, path: str) -> bool:
+    text = project.text(path, needed=False) or ""
+    if roles.is_test_module(path) and ("def test" in text or "subprocess" not in text):
+        return False
+    scripts = (other for other in reached_from(project, path) if not roles.is_test_module(other) or other == path)
+    texts = [text, *(project.text(other, needed=False) or "" for other in scripts)]
+    return any(map(_LEADS_TO_TESTS.is_in, texts)) or _TELLS_LATER_STEPS.is_in(text)
+
+
+_MACHINE = Machine({**RUNNERS, "python": _run_python, "pytest": unknown_program})
+
+
+class _SharedBlocks(Blocks):
+    """The rows of a matrix, and the jobs that call one workflow, mostly run the same blocks."""
+
+    def interpret(self, pieces: Sequence[Snippet], context: Context, shell: Shell) -> Outcome:
+        play, known = self.play, self.project.derived(_blocks)
+        given = ((name, text.data) for name, text in context.env.items())
+        written = (line.data for lines in context.written.values() for line in lines)
+        key = *((each.text, each.place) for each in pieces), *given, *written, context.cwd, shell, *play.containers
+        if key not in known:
+            known[key] = super().interpret(pieces, context, shell), dict(play.containers)
+        outcome, containers = known[key]
+        play.containers |= containers
+        return outcome
+
+
+def _blocks(project: Project) -> dict[object, tuple[Outcome, dict[str, Context]]]:
+    return {}
+
+
+def lanes_for(project: Project, path: str = "") -> Iterator[Lane]:
+    """All that may run Python tests, those likeliest to run this file first. Each is read when its turn comes."""
+    names = [posixpath.basename(path), f"{posixpath.dirname(path)}/", posixpath.dirname(path)] if "/" in path else []
+    seen: set[Lane] = set()
+    for lane in (lane for word in (*names, "pytest") for lane in lanes_spelling(project, word)):
+        yield from () if lane in seen else [lane]
+        seen.add(lane)
+    declared = [lane for lane in ci_lanes(project) if lane not in seen]
+    yield from sorted(declared, key=lambda lane: (path not in lane.reach, not lane.mentions("pytest", "unittest")))
+    scripts = [lane for lane in all_lanes(project) if lane.system == "script" and lane.mentions(*_PYTHON_WORDS)]
+    yield from sorted(scripts, key=lambda lane: (path not in lane.reach, not lane.mentions("pytest", "unittest")))
+    yield from unseen_scripts(project, [*ci_lanes(project), *scripts], project.derived(script_files))
+
+
+def unseen_scripts(project: Project, lanes: Sequence[Lane], scripts: Iterable[str]) -> list[Lane]:
+    """Test scripts that CI names, but launches in a way that cannot be followed. Each counts as a lane."""
+    runners = (path for path in scripts if "pytest" in (project.text(path, needed=False) or ""))
+    unseen = [path for path in runners if not any(path in work_of(lane).files for lane in lanes)]
+    return [project.derived(script_lane, path) for path in unseen]
+
+
+def commands_for(project: Project, path: str = "") -> Iterator[Command]:
+    return (command for lane in lanes_for(project, path) for command in work_of(lane).commands)

@@ -1,0 +1,173 @@
+"""Which lanes select a test and how many of its cases, which do not and why, and which cannot be known.
+
+`tests_in` and `find_test` give the tests. `choices_of` answers for every lane, `selecting` gives just the commands that
+may run one, and `nearest_choice` plays no more lanes than it takes to say whether any does.
+"""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from rules.core.marks import Gap
+from rules.core.place import Place
+from rules.core.prose import code
+from rules.core.roles import is_test_module
+from rules.core.values import Value
+from rules.facts.commands import Command, Script, commands_at, commands_for, lanes_for, work_of
+from rules.facts.lanes import Lane
+from rules.facts.scripted import by_script, main_of, words_reached
+from rules.facts.suites import Setting, Test, find_test, tests_in
+from rules.facts.switches import by_switches
+from rules.facts.unread_work import may_lead_to
+from rules.model.runners.pytest.selecting import Selection
+from rules.model.runners.pytest.unittest_command import UnittestSelection
+from rules.model.runners.pytest.verdicts import ELSEWHERE, YES, Obstacle, Verdict, strictest
+from rules.repo.project import Project
+
+__all__ = [
+    "Choice",
+    "Command",
+    "Obstacle",
+    "Test",
+    "Verdict",
+    "choices_of",
+    "find_test",
+    "is_collected",
+    "nearest_choice",
+    "selecting",
+    "tests_in",
+]
+
+
+class Choice(Struct, frozen=True):
+    """What one lane does about one test."""
+
+    lane: Lane
+    verdict: Verdict
+    command: Command | None = None
+    """None where the answer is about a part of the lane that cannot be read."""
+
+    @property
+    def selected(self) -> bool | None:
+        return self.verdict.selected
+
+    @property
+    def place(self) -> Place:
+        """What decides."""
+        own = (self.verdict.place, *self.verdict.marks, self.command.node.place if self.command else None)
+        return next(filter(None, own), self.lane.place)
+
+    @property
+    def gap(self) -> Gap | None:
+        reason = f"{code(self.lane.title)} may run tests that no other lane does: {self.verdict.reason}"
+        return Gap(self.place, reason) if self.selected is None else None
+
+
+def choices_of(test: Test) -> list[Choice]:
+    """One for each lane that runs Python tests or may do so, the nearest to a yes first."""
+    lanes = ([*_by_commands(lane, test), *_blind_spots(lane, test.path)] for lane in lanes_for(test.project, test.path))
+    return sorted((max(chances, key=_nearness) for chances in lanes if chances), key=_nearness, reverse=True)
+
+
+def selecting(test: Test) -> Iterator[Choice]:
+    """Each command or unread part that runs the test or may. A lane is played only when its turn comes."""
+    for lane in lanes_for(test.project, test.path):
+        chances = (*_by_commands(lane, test), *_blind_spots(lane, test.path))
+        yield from (choice for choice in chances if choice.selected is not False)
+
+
+def nearest_choice(test: Test) -> Choice | None:
+    """The first that is a yes or likely one, or else the nearest of all. None where no lane runs Python tests."""
+    nearest = None
+    for lane in lanes_for(test.project, test.path):
+        for choice in _by_commands(lane, test):
+            if choice.selected or choice.verdict.is_likely:
+                return choice
+            nearest = choice if nearest is None or _nearness(choice) > _nearness(nearest) else nearest
+    if nearest and nearest.selected is None:
+        return nearest
+    blind = (choice for lane in lanes_for(test.project, test.path) for choice in _blind_spots(lane, test.path))
+    return next(blind, nearest)
+
+
+def is_collected(project: Project, path: str) -> bool:
+    """Whether some lane surely looks for tests in this file. That needs no look into it."""
+    return any(command.of_file(path).selected for command in commands_for(project, path))
+
+
+def _nearness(choice: Choice) -> int:
+    return choice.verdict.nearness
+
+
+def _by_commands(lane: Lane, test: Test) -> Iterator[Choice]:
+    for command in work_of(lane).commands:
+        verdict = verdict_of(command, test)
+        if verdict is not ELSEWHERE or _is_test_command(command):
+            yield Choice(lane, verdict, command)
+
+
+def _is_test_command(command: Command) -> bool:
+    selection = command.selection
+    return not isinstance(selection, Script) or any(is_test_module(target.path) for target in selection.targets)
+
+
+def _blind_spots(lane: Lane, path: str) -> Iterator[Choice]:
+    for node in work_of(lane).unread:
+        if may_lead_to(lane, node, path):
+            yield Choice(lane, Verdict(None, node.opaque or f"{code(node.name)} is not read", node.place))
+
+
+def verdict_of(command: Command, test: Test) -> Verdict:
+    """Whether the command selects the test, and turns on the switches that it needs."""
+    if (of_file := command.of_file(test.path)).selected is False:
+        return of_file
+    selection = command.selection
+    setting = test.suite.setting_of(selection if isinstance(selection, Selection) else None, command.node.env)
+    if isinstance(selection, Selection):
+        own = _by_pytest(selection, test, setting)
+    else:
+        own = _by_unittest(selection, test) if isinstance(selection, UnittestSelection) else _by_script(command, test)
+        own = replace(own, cases=1) if own.selected else own
+    if own.selected is False:
+        return own
+    verdict = strictest([of_file, own, by_switches(command, test, setting)])
+    return replace(verdict, cases=own.cases) if verdict.selected else verdict
+
+
+def _by_pytest(selection: Selection, test: Test, setting: Setting) -> Verdict:
+    listing, filters = test.suite.listing(setting), selection.filters_for(test.path)
+    listed = listing.tests.get(test.symbol)
+    is_named = any(each.reaches(test.path) and len(each.path) >= len(listing.ignored) for each in selection.targets)
+    if listing.taken.selected is False and not is_named:
+        return listing.taken
+    if listed is None and not (listing.gap or listing.skip):
+        return Verdict(False, "pytest does not take its name for a test's", None, Obstacle.TEST_NAME)
+    if listing.markers is not None:
+        filters = replace(filters, markers=Value(listing.markers))
+    filtered = filters.of_test(test.project, (listed or test.listed).entries)
+    verdict = strictest([(listed or test.listed).hooked, filtered])
+    if selection.arguments.unknown:
+        return selection.share  # a later `-m` or `-k` takes the place of an earlier one
+    if verdict.selected is False and listing.gap:
+        return Verdict(None, listing.gap.reason, listing.gap.place)
+    return strictest([listing.taken if listing.taken.selected is None else YES, selection.share, verdict])
+
+
+def _by_unittest(selection: UnittestSelection, test: Test) -> Verdict:
+    if "load_tests" in (test.project.text(test.path, needed=False) or ""):
+        return Verdict(None, "`load_tests` decides what runs", is_likely=True)
+    if not test.listed.is_unittest:
+        is_sure = len(test.names) == 1 or all(tag.is_sure for entry in test.listed.entries for tag in entry.tags)
+        reason = "unittest runs only the methods of a `TestCase`"
+        return Verdict(False, reason, None, Obstacle.TEST_NAME) if is_sure else Verdict(None, reason, is_likely=True)
+    return selection.of_test(test.path, test.names)
+
+
+def _by_script(command: Command, test: Test) -> Verdict:
+    project, path = test.project, test.path
+    nodes = () if test.names[-1] in project.derived(words_reached, path) else project.derived(main_of, path).runners
+    started = (each for node in nodes for each in commands_at(command.lane, node, ()))
+    inner = (replace(each, node=replace(each.node, env={**command.node.env, **each.node.env})) for each in started)
+    verdicts = (verdict_of(each, test) for each in inner if not isinstance(each.selection, Script))
+    return by_script(test, [verdict for verdict in verdicts if verdict is not ELSEWHERE])

@@ -1,0 +1,220 @@
+"""The tests of a Python file, and what its hooks, marks and fixtures make of a command's variables and options."""
+
+import ast
+from collections.abc import Mapping
+from functools import cached_property
+from itertools import pairwise
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from rules.core.place import Place
+from rules.core.values import HOLE
+from rules.facts.parts import parts_of, reached, sources_of
+from rules.model.machine import new_context
+from rules.model.python.record import Ending, Unset
+from rules.model.runners.pytest.entries import Entry, Tag
+from rules.model.runners.pytest.listing import Listed, Listing, list_tests
+from rules.model.runners.pytest.selecting import Selection
+from rules.model.world.texts import Text
+from rules.model.world.tree import Environment
+from rules.repo.project import Project
+from rules.syntax.python.source import Source
+
+Names = frozenset[str] | None
+"""Of a file's top level. None stands for all."""
+_ROUNDS = 3
+_MAX_TRIED = 6
+_SKIPS = frozenset({"skip", "skipTest", "SkipTest"})
+_READS_SWITCHES = frozenset({"environ", "getenv", "getoption", "option"})
+
+
+class Setting(Struct, frozen=True):
+    """As much of a command as the collection of one file looks at, so that most commands share one."""
+
+    words: tuple[str, ...] = ()
+    env: tuple[tuple[str, str], ...] = ()
+    switches: frozenset[str] = frozenset()
+    """Variables and options that may have any value."""
+
+    def opened(self, names: frozenset[str]) -> "Setting":
+        return Setting(self.words, tuple(pair for pair in self.env if pair[0] not in names), self.switches | names)
+
+
+class Suite(Struct, frozen=True):
+    project: Project
+    path: str
+    among: Names = None
+
+    def listing(self, setting: Setting) -> Listing:
+        return self.project.derived(_listing, self.path, self.among, setting)
+
+    def setting_of(self, selection: Selection | None, env: Environment) -> Setting:
+        given = [word.data for word in selection.words] if selection else []
+        setting = Setting(naming := _naming(self.project, self.path, selection))
+        asked = frozenset[str]()
+        for _ in range(_ROUNDS):
+            listing = self.listing(setting)
+            asked |= listing.asked | listing.flags.keys() | self.project.derived(_filters_read, self.path)
+            pairs = pairwise(["", *given])
+            words = (
+                word for before, word in pairs if word.partition("=")[0] in asked or _is_value(word, before, asked)
+            )
+            setting = Setting((*naming, *words), tuple((name, env[name].data) for name in sorted(asked) if name in env))
+        return setting
+
+    def gate(self, symbol: str, setting: Setting) -> tuple[Ending, frozenset[str]] | None:
+        """How the test is sure to be skipped, with the variables or options by which it would not be, if any."""
+        if (skip := skip_of(self.listing(setting), symbol)) is None:
+            return None
+        every = self.listing(setting).asked | {name for name, _ in setting.env}
+        opened = self.listing(setting.opened(every)) if every else self.listing(setting)
+        if lasting := skip_of(opened, symbol):
+            return lasting, frozenset()
+        likely = switches_in(skip)
+        singly = (frozenset([name]) for name in sorted(every, key=lambda name: (name not in likely, name))[:_MAX_TRIED])
+        ways = (names for names in (*singly, likely) if not skip_of(self.listing(setting.opened(names)), symbol))
+        return skip, next(ways, every)
+
+
+def skip_of(listing: Listing, symbol: str) -> Ending | None:
+    return listing.skip or (listing.tests[symbol].skip if symbol in listing.tests else None)
+
+
+def switches_in(ending: Ending) -> frozenset[str]:
+    return frozenset(mark.name for mark in ending.marks if isinstance(mark, Unset))
+
+
+def _is_value(word: str, before: str, flags: frozenset[str]) -> bool:
+    return before in flags and before.startswith("-") and not word.startswith("-")
+
+
+def _filters_read(project: Project, path: str) -> frozenset[str]:
+    texts = "".join(project.text(other, needed=False) or "" for other in sources_of(project, path))
+    return frozenset(["-m"] if "markexpr" in texts or '"-m"' in texts or "'-m'" in texts else [])
+
+
+def _naming(project: Project, path: str, selection: Selection | None) -> tuple[str, ...]:
+    """The options that give a bare `pytest path` the command's idea of a test's name."""
+    if selection is None:
+        return ()
+    own, usual = selection.configuration, project.derived(usual_selection, path).configuration
+    keys = (key for key in ("python_classes", "python_functions") if own.words(key) != usual.words(key))
+    return tuple(word for key in keys for word in ("-o", f"{key}={' '.join(own.words(key))}"))
+
+
+def usual_selection(project: Project, path: str) -> Selection:
+    return Selection(new_context(project), [Text(path)])
+
+
+def _listing(project: Project, path: str, among: Names, setting: Setting) -> Listing:
+    context = new_context(project, healthy=True, wanted=frozenset())
+    play = context.play
+    play.collected, play.switches = {path: among}.get, setting.switches
+    play.entered = {path: project.derived(_gated_inside, path)}.get
+    env = {name: Text(text, (), frozenset([Unset(name)])) for name, text in setting.env}
+    return list_tests(replace(context, env=env, shallow=True), [Text(word) for word in (path, *setting.words)], path)
+
+
+def _gated_inside(project: Project, path: str) -> Names:
+    """The tests whose code is worth running, since a body or a fixture may skip by a variable or an option."""
+    names: set[str] = set()
+    for file in (*sources_of(project, path), path):
+        text = project.text(file, needed=False) or ""
+        if not (any(word in text for word in _READS_SWITCHES) and "skip" in text.lower()) and not names:
+            continue
+        parts = parts_of(project, file)
+        reading = reached(parts, (), set(_READS_SWITCHES), lambda part: part.binds)
+        gates = [part for part in reading if part.is_definition and part.uses & _SKIPS]
+        found = reached(parts, gates, names, lambda part: part.binds)  # which adds to `names`
+        if any(part.is_definition and part.acts_unasked and "pytest_" not in "".join(part.binds) for part in found):
+            return None
+    return frozenset(names)
+
+
+class Test(Struct, frozen=True, eq=False, dict=True):
+    __test__ = False
+    suite: Suite
+    listed: Listed
+
+    @property
+    def project(self) -> Project:
+        return self.suite.project
+
+    @property
+    def path(self) -> str:
+        return self.suite.path
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.listed.names
+
+    @property
+    def symbol(self) -> str:
+        return ".".join(self.names)
+
+    @property
+    def id(self) -> str:
+        return "::".join((self.path, *self.names))
+
+    @property
+    def place(self) -> Place:
+        return self.listed.place
+
+    @property
+    def cases(self) -> int | None:
+        counts = [entry.count for entry in self.listed.entries]
+        return None if None in counts else sum(filter(None, counts))
+
+    @cached_property
+    def marks(self) -> Mapping[str, Place]:
+        """Those that every case has."""
+        each = [{tag.name: tag.place for tag in entry.tags if tag.is_sure} for entry in self.listed.entries]
+        return {name: place for name, place in each[0].items() if all(name in one for one in each)} if each else {}
+
+    @cached_property
+    def headings(self) -> tuple[Place, ...]:
+        """The decorators and first line of its function, then of its classes."""
+        found = self.project.derived(_headings, self.path)
+        symbols = (".".join(self.names[:length]) for length in range(len(self.names), 0, -1))
+        return tuple(found[symbol] for symbol in symbols if symbol in found) or (self.place,)
+
+    @property
+    def gate(self) -> tuple[Ending, frozenset[str]] | None:
+        """Where nothing is set."""
+        return self.suite.gate(self.symbol, Setting())
+
+
+def _headings(project: Project, path: str) -> dict[str, Place]:
+    source = project.parsed(path, Source, needed=False)
+    nodes = (*source.functions, *source.nodes(ast.ClassDef)) if source else ()
+    return {source.symbol(node): Place(path, source.extent(node).line, node.lineno) for node in nodes if source}
+
+
+def tests_in(project: Project, path: str, among: Names) -> list[Test]:
+    """With the file's own gates opened. Where its collection cannot be followed, those that are written as tests."""
+    return project.derived(_tests_in, path, among)
+
+
+def _tests_in(project: Project, path: str, among: Names) -> list[Test]:
+    suite, source = Suite(project, path, among), project.parsed(path, Source, needed=False)
+    if source is None or among == frozenset():
+        return []
+    listing = suite.listing(Setting())
+    if listing.skip:
+        listing = suite.listing(Setting(switches=switches_in(listing.skip)))
+    found = dict(listing.tests)
+    for function in source.functions if listing.gap or listing.skip else ():
+        names = tuple(source.symbol(function).split("."))
+        is_written = function.name.startswith("test") and not source.function_of(function)
+        if is_written and (among is None or names[0] in among):
+            place = Place.at(path, function.lineno)
+            entry = Entry(path, names, f"[{HOLE}]", (Tag(HOLE, place, is_sure=False),), count=None)
+            found.setdefault(".".join(names), Listed(names, place, [entry], len(names) > 1))
+    return [Test(suite, listed) for listed in found.values()]
+
+
+def find_test(project: Project, path: str, name: str) -> Test | None:
+    """`name` is such as `TestA::test_b` or `TestA.test_b`."""
+    names = tuple(name.replace("::", ".").split("."))
+    return next((test for test in tests_in(project, path, frozenset(names[:1])) if test.names == names), None)
