@@ -203,9 +203,12 @@ def opened(stage: Stage) -> Stage:
 def users_of(project: Project, helper: str) -> list[str]:
     """A few test files that use a helper: those that name the most of it, and between them all of it that is named."""
     names = set(_DEFINED.findall(project.text(helper, needed=False) or ""))
-    direct = _importers(project, helper)
+    direct = importers_of(project, helper)
     further = [
-        path for other in direct[:_MAX_USERS] if not roles.is_test_module(other) for path in _importers(project, other)
+        path
+        for other in direct[:_MAX_USERS]
+        if not roles.is_test_module(other)
+        for path in importers_of(project, other)
     ]
     tests = [path for path in dict.fromkeys((*direct, *further)) if roles.is_test_module(path)][:_MAX_CANDIDATES]
     named = {path: names.intersection(re.findall(r"\w+", project.text(path, needed=False) or "")) for path in tests}
@@ -219,7 +222,7 @@ def users_of(project: Project, helper: str) -> list[str]:
     return chosen
 
 
-def _importers(project: Project, path: str) -> list[str]:
+def importers_of(project: Project, path: str) -> list[str]:
     folder, name = posixpath.split(path)
     if name == "conftest.py":
         return [other for other in project.below(folder) if roles.is_test_module(other)]

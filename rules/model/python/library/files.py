@@ -206,7 +206,7 @@ def _change_folder(it: Walker, given: Arguments) -> Val:
     return NONE
 
 
-FOR_BUILTINS = {"print": Native(_print, splits=False), "_read": Native(read), "_lines": Native(_lines)}
+FOR_BUILTINS = {"print": Native(_print, "print", splits=False), "_read": Native(read), "_lines": Native(_lines)}
 FOR_BUILTINS |= {"_write": Native(_write, splits=False), "_glob": Native(_glob)}
 FOR_OS = {"getcwd": Native(lambda it, given: it.process.content["cwd"]), "chdir": Native(_change_folder)}
 FOR_PATH = {

@@ -126,6 +126,14 @@ class Cases:
             return self._it.items(self._it.attribute(row, "values"))
         return [row] if axis[4].data else self._it.items(row) if type(unwrapped(row).data) in (tuple, Items) else []
 
+    @property
+    def rows(self) -> Sequence[Sequence[Val]]:
+        return self._rows
+
+    def item(self, rows: Sequence[Val], label: str) -> Val:
+        """The case with this row of each `parametrize`."""
+        return self._it.method(self._definition, "item", Val(tuple(rows)), Val(label))
+
     def any_item(self) -> Val:
         """One item that stands for every case."""
         rows = tuple(Val(Unknown(), (), self.marks) for _ in self._axes)

@@ -114,7 +114,7 @@ class Suite:
         """How the first of them ends, if none can do anything but skip."""
         endings: list[Ending] = []
         for item in items:
-            endings += self._run(item).endings
+            endings += self.run_one(item).endings
             if any(ending.result is not Result.SKIPPED for ending in endings):
                 return None
         return next(iter(endings), None)
@@ -136,13 +136,13 @@ class Suite:
             for item in [Item(value, first.name, first.found, first.cases, None) for value, _ in cases] or items[
                 :_CASES_TRIED_SINGLY
             ]:
-                self._run(item)
+                self.run_one(item)
             return
         is_alike = not first.stands_for_all and len(items) > _CASES_TRIED_SINGLY and it.play.cases_at is None
         is_alike = is_alike and not any(it.items(it.attribute(item.value, "case_marks")) for item in items)
         if not (first.stands_for_all or is_alike):
             for item in items:
-                self._run(item)
+                self.run_one(item)
             return
         count = first.count if first.stands_for_all else Value(len(items), first.cases.origins)
         whole = (
@@ -150,14 +150,14 @@ class Suite:
         )
         start, seen, launches = it.end(How.ON), len(it.play.seen), it.launches
         it.heap.seal()
-        trial = self._run(whole)
+        trial = self.run_one(whole)
         matters = it.launches != launches or any(it.is_consequence(ending.marks) for ending in trial.endings)
         if matters and count and count.data <= _CASES_RUN:
             it.resume(start)
             it.play.seen[seen:] = [one for one in it.play.seen[seen:] if type(one) in (GuardedCall, Import)]
             self.trials.pop()
             for item in self._marked_like(whole) if first.stands_for_all else items:
-                self._run(item)
+                self.run_one(item)
 
     def _marked_like(self, whole: Item) -> list[Item]:
         it, items = self.it, self._singly(whole.name, whole.found, whole.cases)
@@ -165,7 +165,7 @@ class Suite:
             it.each(it.attribute(whole.value, "case_marks"), partial(it.method, item.value, "add_marker"))
         return items
 
-    def _run(self, item: Item) -> Trial:
+    def run_one(self, item: Item) -> Trial:
         it, place = self.it, item.found.place
         launched = it.timeline.content
         entered = it.play.entered(item.name.partition("::")[0])
