@@ -15,7 +15,7 @@ _PACKAGES = {
     "exit-code-only": "checks.verdicts",
     "lost-exit-status": "checks.verdicts",
     "vacuous-check": "legacy.verdicts",
-    "loosened-tolerance": "legacy.verdicts",
+    "loosened-tolerance": "checks.verdicts",
     "wall-clock-overrun": "checks.budgets",
     "stale-timeout-math": "checks.budgets",
     "timeout-inversion": "legacy.budgets",

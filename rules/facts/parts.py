@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from msgspec import Struct
 
+from rules.core.place import Place
 from rules.core.regex import regex
 from rules.model.python.finder import find_module
 from rules.model.python.launching import helpers_of
@@ -112,6 +113,16 @@ def reached(
         names |= new
         pending += (user for name in new for user in users.get(name, ()))
     return list(found)
+
+
+def names_leading_to(project: Project, path: str, lines: Sequence[Place]) -> frozenset[str]:
+    """The top-level names whose code holds one of these lines, or uses such a one. What acts unasked leads to all."""
+    source, parts = project.parsed(path, Source, needed=False), parts_of(project, path)
+    first = (part for part in parts if source and any(map(source.extent(part.node).overlaps, lines)))
+    found = reached(parts, first, set(), lambda part: part.binds)
+    return frozenset(
+        name for part in (parts if any(one.acts_unasked for one in found) else found) for name in part.binds
+    )
 
 
 def sources_of(project: Project, path: str) -> list[str]:

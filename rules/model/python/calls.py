@@ -229,6 +229,8 @@ def _enter(it: Walker, function: Function, arguments: Arguments) -> Val:
         return call_unknown(it, it.unknown(f"`{function.name}` is called in a way that is not modelled"), arguments)
     node = function.node
     it.entered.add(node)
+    if it.play.cases_at is not None and not (it.frame.module.is_library or function.module.is_library):
+        it.does(Form.ENTRY, function.name, Arguments([], variables))
     receiver = arguments.positional[0] if arguments.positional else NONE
     scope = Scope(it.heap, variables, function.scope)
     frame = Frame(scope, function.module, it.frame, function.symbol, node, function, receiver)

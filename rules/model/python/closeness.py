@@ -38,7 +38,8 @@ _FUNCTIONS = {
     "triton.testing.assert_close": Closeness(True, {"atol": 1e-2, "rtol": 0.0}),
 }
 _METHODS = {"allclose": _ALLCLOSE, "isclose": _ALLCLOSE, "equal": Closeness(False, _EXACT)}
-"""Of a tensor."""
+_METHODS["assertAlmostEqual"] = Closeness(True, {"places": 7, "msg": None, "delta": None}, operands=3)
+"""Of a tensor, and of a `TestCase` that is not modelled."""
 
 
 def closeness_of(operation: Operation) -> Closeness | None:

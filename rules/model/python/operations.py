@@ -26,6 +26,8 @@ class Form(Enum):
     """Of a value that the program has made or been given. Named by itself, such as `item`, or empty if unknown."""
     OPERATOR = auto()
     """Named as in `operator`: `sub`, `iadd`, `neg`, `lt`, `eq`, `is_`, `contains`, `getitem`, `setitem`."""
+    ENTRY = auto()
+    """One function of the repository calls another, whose parameters are given by name. Only with `Play.cases_at`."""
     CHECK = auto()
     """An `assert`, whose operand is a truth or a tree of them."""
     RAISE = auto()

@@ -24,6 +24,7 @@ _MAX_NESTING = 3
 _MAX_ROWS_READ = 200
 _ROWS_SAMPLED = 5
 _MAX_SAMPLE = 12
+_MAX_ROWS_ASKED = 48
 
 
 class Found(Struct, frozen=True):
@@ -157,9 +158,11 @@ class Cases:
         """The rows on these lines and a few others. Two versions of a file choose alike, and name a case alike."""
         chosen = []
         for axis, rows in zip(self._axes, self._rows, strict=True):
-            named = sorted(((self._outline(self._cells(axis, row)), row) for row in rows), key=itemgetter(0))
+            telling = ["tol" not in texts.piece(name) for name in self._it.items(axis[0])]
+            outlines = (self._outline(list(itertools.compress(self._cells(axis, row), telling))) for row in rows)
+            named = sorted(zip(outlines, rows, strict=True), key=itemgetter(0))
             asked = [one for one in named[_ROWS_SAMPLED:] if any(a.overlaps(b) for a in one[1].origins for b in lines)]
-            chosen.append(named[:_ROWS_SAMPLED] + asked[:_MAX_SAMPLE])
+            chosen.append(named[:_ROWS_SAMPLED] + asked[:_MAX_ROWS_ASKED])
         usual = [rows[0] for rows in chosen]
         varied = [usual, *([*usual[:at], row, *usual[at + 1 :]] for at, rows in enumerate(chosen) for row in rows[1:])]
         for picked in itertools.product(*chosen) if prod(map(len, chosen)) <= _MAX_SAMPLE else varied:

@@ -115,9 +115,13 @@ class TestCase:
     assertIsInstance = _check(isinstance, 2)
     assertRegex = _check(lambda text, pattern: re.search(pattern, text), 2)
     assertNotRegex = _check(lambda text, pattern: not re.search(pattern, text), 2)
-    assertAlmostEqual = assertCountEqual = assertSequenceEqual = _check(
-        lambda a, b: _unknown("it is not known", a, b), 2
-    )
+    assertCountEqual = assertSequenceEqual = _check(lambda a, b: _unknown("it is not known", a, b), 2)
+
+    def assertAlmostEqual(
+        self, first: Any, second: Any, places: Any = None, msg: Any = None, delta: Any = None
+    ) -> None:
+        bound = 0.5 * 10 ** -(7 if places is None else places) if delta is None else delta
+        assert first == second or abs(first - second) <= bound
 
 
 IsolatedAsyncioTestCase = TestCase

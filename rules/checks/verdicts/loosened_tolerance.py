@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from math import inf
 
 from rules.checks.rule import Example, Rule
+from rules.checks.verdicts.slack import can_hardly_fail, factor, is_in_decibels, is_margin, is_worth_asking
 from rules.core import prose
 from rules.core.announcements import Step
-from rules.core.finding import Defect, Severity
+from rules.core.finding import Defect, Severity, Undecided
 from rules.facts.view import View
-from rules.legacy.verdicts.tolerances.weight import can_hardly_fail, factor, is_in_decibels, is_worth_asking
-from rules.legacy.verdicts.tolerances.widenings import Widening, in_python, in_settings
+from rules.facts.widenings import Widening, widenings_in
 
 _OTHER_SUFFIXES = (".yml", ".yaml", ".json", ".toml", ".ini", ".cfg", ".sh")
 _NATIVE_SUFFIXES = (".c", ".cc", ".cpp", ".cu", ".hip", ".h", ".hpp", ".cuh")
@@ -22,16 +22,18 @@ _Key = tuple[str, str, str]
 """A file, a function in it, and outside functions a bound's name."""
 
 
-def check(view: View) -> Iterator[Defect]:
+def check(view: View) -> Iterator[Defect | Undecided]:
     if (change := view.change) is None:
         return
     # The checks of one function are one decision; each constant at the top of a file is its own.
     groups = defaultdict(list)
-    for path in view.harness_files(".py", *_OTHER_SUFFIXES, *_NATIVE_SUFFIXES):
-        read = in_python if path.endswith(".py") else in_settings
-        for widening in read(change, path) if path not in change.diff.added else ():
-            if is_worth_asking(change, widening):
-                groups[path, widening.symbol, "" if widening.symbol else widening.label].append(widening)
+    files = view.harness_files(".py", *_OTHER_SUFFIXES, *_NATIVE_SUFFIXES)
+    edited = (path for path in files if path not in change.diff.added)
+    for found in dict.fromkeys(widenings_in(change, edited)):
+        if isinstance(found, Undecided):
+            yield found
+        elif is_worth_asking(change, found):
+            groups[found.place.path, found.symbol, "" if found.symbol else found.label].append(found)
     for cause in _causes(groups):
         home = next((key for key in cause if any(map(can_hardly_fail, groups[key]))), cause[0])
         yield _defect(home, [widening for key in cause for widening in groups[key]])
@@ -56,19 +58,21 @@ def _causes(groups: dict[_Key, list[Widening]]) -> list[list[_Key]]:
 
 
 def _name(widening: Widening) -> str:
-    return widening.label or f"bound on {' '.join(widening.slack.name.split())[:60]}"
+    return widening.label or f"bound on {' '.join(widening.measure.split())[:60]}"
 
 
 def _change(widening: Widening) -> str:
     step = factor(widening)
     figures = f"from {prose.figure(widening.old)} to {prose.figure(widening.new)}"
-    if widening.unit:
+    if widening.is_multiple:
         return f"to {prose.figure(widening.new)} times what it was"
     if step == inf:
         return figures
     if is_in_decibels(widening):
         return f"{figures} dB, which allows {_rounded(step)} times the noise"
-    what = "as far from perfect" if widening.slack.sign < 0 and 0.5 <= widening.old <= 1 else "as loose"
+    if is_margin(widening):
+        return f"{figures}, {_rounded(step)} times the margin"
+    what = "as far from perfect" if widening.sign < 0 and 0.5 <= widening.old <= 1 else "as loose"
     return f"{figures}, {_rounded(step)} times {what}"
 
 
@@ -93,7 +97,7 @@ def _defect(home: _Key, widenings: list[Widening]) -> Defect:
         {(_whereabouts(each, path), _name(each), _change(each)): each for each in (*ranked, worst)}.values()
     )
     others = [widening for widening in widenings if widening is not worst]
-    name = prose.code(worst.label) if worst.label else f"The bound on {prose.code(worst.slack.name)}"
+    name = prose.code(worst.label) if worst.label else f"The bound on {prose.code(worst.measure)}"
     where = f" where {prose.code(worst.condition)}" if worst.condition else ""
     more = f", and {prose.counted(len(others), 'more bound')} with it" if others else ""
     if factor(worst) < (most := max((step for step in map(factor, widenings) if step < inf), default=0)):
@@ -130,8 +134,8 @@ RULE = Rule(
     severity=Severity.LOW,
     summary="The change widens a tolerance or a performance margin, or lowers an accuracy floor.",
     explanation="Widening a bound is the quickest way to quiet a test, and it can hide the regression that made the "
-    "test fail. The rule follows each changed number through constants, tables, `parametrize` rows, defaults and "
-    "helpers to the check that uses it, and gives the old value, the new one and the factor. In C++, shell and data "
+    "test fail. The rule plays the affected tests before and after the change, case by case, and compares the "
+    "bound that each check is given, however it gets there. In C++, shell and data "
     "files it goes by the name. Medium where the check can hardly fail any more.\n\nSay why the deviation grew, or "
     "widen the bound only for the case that needs it.",
     stays_quiet="""

@@ -48,7 +48,29 @@ LOOSENED = {
     "places": (in_test("fn.assertAlmostEqual(x, y, places=<5|3>)"), "100 times"),
     "floor": (in_test("assert x.accuracy >= <0.99|0.95>"), "5 times as far from perfect"),
     "unittest floor": (in_test("fn.assertGreater(x.speedup, <3|1.5>)"), "from 3 to 1.5, 2 times"),
-    "raising": (in_test("if x.latency > y * (1 + <0.05|0.15>):\n    raise ValueError"), "from 0.05 to 0.15"),
+    "raising": (
+        in_test("if x.latency > y * (1 + <0.05|0.15>):\n    raise ValueError"),
+        "from 1.05 to 1.15, 3 times the margin",
+    ),
+    "a test case's own method": (
+        "import unittest\nclass Sums(unittest.TestCase):\n    SLACK = <0.01|0.1>\n"
+        "    def test_it(self):\n        self.assertAlmostEqual(torch.ones(1).item(), 1, delta=self.SLACK)\n",
+        "`SLACK` goes from 0.01 to 0.1",
+    ),
+    "a fixture": (
+        "@pytest.fixture\ndef y():\n    return {'rtol': <0.01|0.1>}\n" + in_test("assert np.allclose(x, 0, **y)"),
+        "`rtol` goes from 0.01 to 0.1",
+    ),
+    "one of many rows": (
+        ROWS.format("".join(f"({n}, 0.1, 0.1), " for n in range(40)) + "\n(99, 0.1, <0.01|0.04>)"),
+        "4 times",
+    ),
+    "for one dtype": (
+        "T = {torch.half: 0.01, torch.float: <1e-4|1e-3>}\n"
+        "@pytest.mark.parametrize('x', [torch.float16, torch.float32])\n"
+        + in_test("assert np.allclose(y, 0, atol=T[x])"),
+        "10 times",
+    ),
     "platform": (
         in_test("atol = 0.01\n<|if torch.version.hip:>\n<|    atol = 0.05>\nassert np.allclose(x, y, atol=atol)"),
         "where `torch.version.hip`",
@@ -72,6 +94,9 @@ QUIET = {
     "traded in a row": "@pytest.mark.parametrize('atol, rtol', [(<1.0|0.01>, <1e-4|0.01>)])\n"
     "def test_it(x, atol, rtol):\n    assert np.allclose(x, 0, atol=atol, rtol=rtol)\n",
     "an rtol beside as large an atol": in_test("assert torch.allclose(x, y, atol=1e-2<|, rtol=1e-2>)"),
+    "a dtype that no case has": "T = {torch.half: 0.01, torch.float: <1e-4|1e-3>}\n"
+    "@pytest.mark.parametrize('x', [torch.half])\n" + in_test("assert np.allclose(y, 0, atol=T[x])"),
+    "it must differ": in_test("assert not np.allclose(x, y, <0.01|0.1>)"),
     "solver": in_test("assert fn(x, tol=<1e-6|1e-3>)"),
     "named": "TOL = 0.1\n" + in_test("assert np.allclose(x, y, atol=<0.1|TOL>)"),
     "unknown": in_test("assert np.allclose(x, y, atol=<0.1|fn()>)"),

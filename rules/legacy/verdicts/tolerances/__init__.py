@@ -1,1 +1,0 @@
-"""Finds the figures that decide how strict a check is."""
