@@ -13,7 +13,7 @@ from rules.core.marks import Gap
 from rules.core.place import Place
 from rules.core.regex import regex
 from rules.facts.bounds import Bound, bounds_of
-from rules.facts.named_bounds import widened_by_name
+from rules.facts.named_bounds import rewritten_fraction, widened_by_name
 from rules.facts.side_by_side import FIGURES, Check, SideBySide
 from rules.facts.stages import users_of
 from rules.facts.view import Change
@@ -122,16 +122,18 @@ def _widening(change: Change, then: Check, now: Check, bound: Bound, was: float)
     if any(word in BYTES and word not in old_text for word in re.findall(r"\w+", condition)):
         return  # a new dtype's own
     old, new = _loosest(then), _loosest(now)
+    # A margin is told as it is written, and not as what it makes of a baseline.
+    figures = rewritten_fraction(change, place) or (was, bound.number)
     yield Widening(
         symbol=symbol,
         place=place,
         label=label,
         measure=bound.name or (source.segment(bound.measure) if bound.measure else label),
-        sign=bound.sign,
-        old=was,
-        new=bound.number,
+        sign=1 if figures[1] > figures[0] else -1,
+        old=figures[0],
+        new=figures[1],
         condition=condition,
-        is_multiple=bool(bound.unit and bound.name) and was == 1,
+        is_multiple=bool(bound.unit and bound.name) and figures[0] == 1,
         others=tuple(
             (name, old[name].number, new[name].number) for name in sorted(old.keys() & new.keys() - {bound.name})
         ),

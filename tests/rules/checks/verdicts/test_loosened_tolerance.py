@@ -50,7 +50,7 @@ LOOSENED = {
     "unittest floor": (in_test("fn.assertGreater(x.speedup, <3|1.5>)"), "from 3 to 1.5, 2 times"),
     "raising": (
         in_test("if x.latency > y * (1 + <0.05|0.15>):\n    raise ValueError"),
-        "from 1.05 to 1.15, 3 times the margin",
+        "from 0.05 to 0.15",
     ),
     "a test case's own method": (
         "import unittest\nclass Sums(unittest.TestCase):\n    SLACK = <0.01|0.1>\n"
@@ -71,6 +71,11 @@ LOOSENED = {
         + in_test("assert np.allclose(y, 0, atol=T[x])"),
         "10 times",
     ),
+    "a margin on a known baseline": (
+        "MS, MARGIN = 12, <0.02|0.04>\n" + in_test("assert x.latency < MS * (1 + MARGIN)"),
+        "from 0.02 to 0.04, 2 times",
+    ),
+    "a factor": (in_test("assert x.latency < y * <1.05|1.15>"), "3 times the margin"),
     "platform": (
         in_test("atol = 0.01\n<|if torch.version.hip:>\n<|    atol = 0.05>\nassert np.allclose(x, y, atol=atol)"),
         "where `torch.version.hip`",
