@@ -52,7 +52,7 @@ class Allowance(Struct, frozen=True, eq=False, dict=True):
     def gaps(self) -> tuple[Gap, ...]:
         """What keeps the limit, or a part of the sum, from being known."""
         own = [] if self.limit.seconds else [gap_of(self.limit)]
-        hidden = filter(None, map(_hidden_in, self.budget.uncapped))
+        hidden = filter(None, map(hidden_in, self.budget.uncapped))
         left_out = (gap for runner, gap in self.run.left_out if runner in self.budget.uncapped)
         return tuple(dict.fromkeys((*own, *self.budget.unknown, *hidden, *left_out, *self._in_python())))
 
@@ -62,7 +62,7 @@ class Allowance(Struct, frozen=True, eq=False, dict=True):
             yield from (each.gap for each in self.run.played.seen if isinstance(each, Entrusted | Exhausted))
 
 
-def _hidden_in(node: Node) -> Gap | None:
+def hidden_in(node: Node) -> Gap | None:
     """It is not followed, or it is an unknown program that is given a time and then a command."""
     if HOLE in node.name:
         return None if node.children else Gap(node.place, "the program is unknown, and may hold caps")

@@ -151,6 +151,14 @@ def play_clocked_test(project: Project, path: str, healthy: bool) -> Played:
     return Played(outcome.node, outcome.status, context.play, FUEL - context.play.fuel, outcome.written)
 
 
+def play_clocked_command(project: Project, command: Node, path: str) -> Played:
+    """A command of some play over again, with this test file or script entered."""
+    context = _clocked_context(project, False, frozenset([path])).within(cwd=command.cwd, env=command.env)
+    context.play.python_steps = _PYTHON_STEPS_OF_FILE
+    outcome = context.play.spawn(command.argv, command.place, context)
+    return Played(outcome.node, outcome.status, context.play, FUEL - context.play.fuel, outcome.written)
+
+
 def _clocked_context(project: Project, healthy: bool, wanted: frozenset[str]) -> Context:
     context = new_context(project, healthy=healthy, wanted=wanted, timed=True)
     context.play.entered = partial(timed_names, project)

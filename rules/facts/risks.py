@@ -17,12 +17,13 @@ from rules.syntax.python.source import FUNCTIONS, Function, Source
 from rules.syntax.python.spelling import dotted, last_name
 
 _MENTION = Sign(r"\bexcept\b|suppress|importorskip|__exit__|subprocess|os\.(system|popen)|makereport")
-_MENTION_OF_TIME = Sign(r"subprocess|os\.(system|popen)|sleep|timeout|Process\(")
+_MENTION_OF_TIME = Sign(r"subprocess|os\.(system|popen)|sleep|timeout|Process\(|spawn|start_processes|alarm")
 _LOOKS_UP = Sign(r"""__(init_)?subclass(es)?__|globals\(\)|getattr\((sys\.modules|\w+, *(f["']|["']\w*["'] *\+))""")
 _STORES = regex(r"\] *=[^=]|\.(append|add|setdefault|update)\(|setattr")
 _ENDS_GREEN = regex(r"(?i)skip|xfail|exit|return|continue|break")
 _CALLED_UNSEEN = regex(r"(?i)test|set_?up|tear_?down|__(?!call)")
 _LOADS_CODE = ("importlib.", "ctypes.", "runpy.", "__import__")
+_TIMED_CALLS = ("sleep", "spawn", "start_processes", "Process", "alarm", "InitProcessGroupKwargs", "init_process_group")
 _EVERYTHING = "*"
 
 
@@ -64,6 +65,9 @@ def timed_names(project: Project, path: str) -> frozenset[str] | None:
     """The top-level names that may lead to a launch or a wait. None where that may be any."""
     found, names = project.derived(_leading_to, _waits_in, path, DEPTH)
     if _EVERYTHING in names or any(part.may_make_tests for part in found):
+        return None
+    texts = (project.text(other, needed=False) or "" for other in sources_of(project, path))
+    if any("def pytest_runtest_call" in text for text in texts):  # which may run a test in its own way
         return None
     return frozenset(name for part in found for name in part.binds)
 
@@ -150,7 +154,7 @@ def _waits_in(project: Project, path: str) -> set[ast.AST]:
     """Likewise those that launch or sleep, or hand a command to code that is unknown."""
     if (source := _source_with(project, path, _MENTION_OF_TIME)) is None:
         return set()
-    calls = (call for call in source.nodes(ast.Call) if last_name(call) == "sleep" or _is_given_a_command(call))
+    calls = (call for call in source.nodes(ast.Call) if last_name(call) in _TIMED_CALLS or _is_given_a_command(call))
     return _with_ancestors(source, {*launch_calls(source), *calls})
 
 

@@ -86,6 +86,16 @@ def python_times(source: Source) -> Iterator[tuple[str, ast.expr, float | None]]
                     yield name, given, unit_in_name(name)
 
 
+def timedeltas_in(source: Source) -> Iterator[tuple[Place, str, str, float | None]]:
+    """The times that are a `timedelta` of one argument: the time's name, the argument's, and its keyword's unit."""
+    for name, call, _ in python_times(source):
+        if isinstance(call, ast.Call) and last_name(call) == "timedelta" and len(call.args + call.keywords) == 1:
+            keyword, given = ("", call.args[0]) if call.args else (call.keywords[0].arg, call.keywords[0].value)
+            variable = last_name(given) if isinstance(given, ast.Name | ast.Attribute) else ""
+            if call.args or unit_in_name(f"in_{keyword}"):
+                yield source.place(call), name, variable, unit_in_name(f"in_{keyword}")
+
+
 def _named_in(node: ast.AST) -> Sequence[tuple[str, ast.expr | None]]:
     match node:
         case ast.Assign([target], ast.Dict(_, values)):

@@ -11,15 +11,17 @@ from msgspec import Struct
 from rules.core.finding import Undecided
 from rules.core.marks import Gap
 from rules.core.place import Place
-from rules.core.regex import Sign, regex
+from rules.core.regex import regex
 from rules.facts.false_passes import script_of
 from rules.facts.lanes import TEST_RUNNERS, Lane, all_lanes, lanes_in
-from rules.facts.leanings import is_test_file, leanings_of, tests_leaning_on
+from rules.facts.leanings import is_test_file
 from rules.facts.plays import Played, play_clocked, play_clocked_test, play_launches
+from rules.facts.timed_tests import MAX_SUMMED_FILES, SETS_CAP, is_timed, may_start_ranks, timed_among, timed_tests_in
 from rules.facts.view import View
 from rules.model.python.launching import launching_names
 from rules.model.python.process import TOO_LONG
 from rules.model.python.record import Entrusted, Exhausted, Offer, Result, Trial
+from rules.model.runners.ranks import starts_ranks
 from rules.model.shell.record import Record
 from rules.model.world.context import FUEL
 from rules.model.world.figures import Factor
@@ -27,15 +29,25 @@ from rules.model.world.tree import Kind, Node
 from rules.repo.project import Project
 
 _TIME_WORDS = ("timeout", "TIMEOUT", "Timeout", "--time", "#SBATCH", "--max-", "--deadline", "srun", "salloc")
-_FIXTURE = regex(r"(?s)@[\w.]*fixture\b.{0,200}?def \w+\(")
-_SETS_CAP = Sign(r"(?i)timeout")
-_LAUNCHES = Sign(r"subprocess|os\.system|mark\.timeout")
+_RANK_WORDS = (
+    *(
+        "mpirun",
+        "mpiexec",
+        "horovodrun",
+        "oshrun",
+        "torchrun",
+        "torch.distributed",
+        "deepspeed",
+        "accelerate",
+        "spawn(",
+    ),
+    *("-tp", "--tensor", "vars.", "Process("),
+)
 _CONFIGURATIONS = ("pytest.ini", "pyproject.toml", "setup.cfg", "tox.ini", "CMakeLists.txt", ".cmake")
 _CONFIGURES_CAP = regex(r"(?m)^ *timeout *=|--timeout|\bTIMEOUT ")
 _LOOPS_OVER_TESTS = regex(r"\bfor \w+ in .*\*.*\.py")
 _SCRIPTS = ("*.sh", "*.sbatch", ".*.yml", ".*.yaml")
 _LISTS = (".txt", ".list", ".json", ".csv", ".toml", ".yml", ".yaml")
-_MAX_SUMMED_FILES = 10
 _STEPS_IN_ALL = 20 * FUEL
 _STEPS_OF_FILES_ALONE = 5_000
 _STEPS_FOR_ALL_PYTHON = 12_000
@@ -88,9 +100,8 @@ def timed_runs(view: View) -> TimedRuns:
     return view.project.derived(_timed_runs, view.focus, view.base)
 
 
-def unplayed_in(view: View) -> Iterator[Undecided]:
+def unplayed_in(view: View, found: TimedRuns) -> Iterator[Undecided]:
     """A limit and what runs under it lie in different files, so a changed file that went unread may hide either."""
-    found = timed_runs(view)
     if view.focus is not None and not view.focus.isdisjoint(view.project.unread):
         yield Undecided(reason="a changed file could not be read")
     yield from (Undecided(symbol=lane.job, reason="the lane was not played") for lane in found.spared)
@@ -99,17 +110,44 @@ def unplayed_in(view: View) -> Iterator[Undecided]:
 
 def _timed_runs(project: Project, focus: frozenset[str] | None, base: Project | None) -> TimedRuns:
     view = View(project, focus, base=base)
-    tests = _timed_tests_in(view)
+    tests = timed_tests_in(view)
     alone, spared = _each_alone(project, tests)
     spending = [*spared, *(path for path, run in alone.items() if _spends_time(run.played))]
     unasked: list[Lane] = []
-    found = play_timed(project, filter(_may_have_sum, _lanes_for(view, spending, unasked)))
+    found = play_timed(project, _lanes_for(view, spending, unasked, _may_have_sum))
     for run in (run for run in found.runs if not run.is_lean):
         _give_up_on_long_drivers(view, run.played)
     nodes = (node for run in found.runs if run.played.play.wanted for node, _ in run.played.root.walk())
     entered = {node.name.partition("::")[0] for node in nodes if node.kind is Kind.TEST}
     runs = [*found.runs, *(run for path, run in alone.items() if path not in entered)]
     return TimedRuns(runs, found.spared + unasked, [path for path in spared if path not in entered])
+
+
+def wider_runs(view: View) -> TimedRuns:
+    """`timed_runs`, and those that add up no caps but may start ranks."""
+    project, found = view.project, timed_runs(view)
+    timed, done = timed_tests_in(view), {*found.spared, *(run.lane for run in found.runs)}
+    alone, spared = _each_alone(project, [path for path in timed_tests_in(view, ranks=True) if path not in timed])
+    played = [path for path in (*timed, *alone) if path not in found.spared_files]
+    tests = [path for path in played if _has_ranks(timed_alone(project, path).played)]
+
+    is_any = bool(tests) or (view.focus is not None and _steers_caps(view))
+
+    def matters(lane: Lane) -> bool:
+        return lane not in done and (is_any or lane.mentions(*_RANK_WORDS) or _names_launching_test(lane))
+
+    unasked: list[Lane] = []
+    more = play_timed(project, _lanes_for(view, tests, unasked, matters))
+    runs = [*found.runs, *more.runs, *alone.values()]
+    return TimedRuns(runs, found.spared + more.spared + unasked, found.spared_files + spared)
+
+
+def _has_ranks(played: Played) -> bool:
+    return any(starts_ranks(node) or node.watchdog for node, _ in played.root.walk())
+
+
+def _names_launching_test(lane: Lane) -> bool:
+    return any(is_test_file(path) and may_start_ranks(lane.project, path) for path in lane.reach)
 
 
 def _each_alone(project: Project, tests: list[str]) -> tuple[dict[str, TimedRun], list[str]]:
@@ -129,7 +167,7 @@ def _give_up_on_long_drivers(view: View, played: Played) -> None:
         if (
             path
             and view.concerns([path])
-            and _SETS_CAP.is_in(project.text(path) or "")
+            and SETS_CAP.is_in(project.text(path) or "")
             and launching_names(project, path)
         ):
             project.give_up_on(path, TOO_LONG)
@@ -165,10 +203,10 @@ def _with_its_tests(project: Project, lane: Lane, lean: bool) -> TimedRun:
     computes = bool(outline.all_seen(Factor))  # perhaps a cap, which it hands to the tests
     runners = ((node, above) for node, above in outline.root.walk() if node in offers)
     limited = [offers[node] for node, above in runners if computes or _is_limited(above)]
-    suites = [(offer, _timed_among(project, offer.files(None))) for offer in limited]
-    wanted = frozenset(path for _, paths in suites if len(paths) <= _MAX_SUMMED_FILES for path in paths)
+    suites = [(offer, timed_among(project, offer.files(None))) for offer in limited]
+    wanted = frozenset(path for _, paths in suites if len(paths) <= MAX_SUMMED_FILES for path in paths)
     played = play_clocked(project, lane, wanted, lean=lean)
-    crowded = {offer.node.place for offer, paths in suites if len(paths) > _MAX_SUMMED_FILES}
+    crowded = {offer.node.place for offer, paths in suites if len(paths) > MAX_SUMMED_FILES}
     reason = "the caps in so many test files are taken for hang guards, and not added up"
     left_out = [(each.node, Gap(each.node.place, reason)) for each in played.all_seen(Offer)]
     return TimedRun(lane, played, tuple(pair for pair in left_out if pair[0].place in crowded), lean)
@@ -193,64 +231,22 @@ def runs_like(project: Project, runs: Sequence[TimedRun], renamed: Callable[[str
 
 def own_run(project: Project, path: str) -> TimedRun | None:
     """For a test file that may hold caps."""
-    return timed_alone(project, path) if is_test_file(path) and project.derived(_is_timed, path) else None
+    return timed_alone(project, path) if is_test_file(path) and is_timed(project, path) else None
 
 
 def _alone(project: Project, test: str) -> TimedRun:
     return TimedRun(None, play_clocked_test(project, test, False))
 
 
-def _timed_among(project: Project, tests: list[str]) -> list[str]:
-    """One more than are summed, at most."""
-    found: list[str] = []
-    for path in tests:
-        if len(found) <= _MAX_SUMMED_FILES and project.derived(_is_timed, path):
-            found.append(path)
-    return found
-
-
-def _is_timed(project: Project, test: str) -> bool:
-    texts = [project.text(path, needed=False) or "" for path in leanings_of(project, test)]
-    if not (any(map(_LAUNCHES.is_in, texts)) and any(map(_SETS_CAP.is_in, texts))):
-        return False
-    own = project.text(test, needed=False) or ""
-    return bool(_SETS_CAP.is_in(own) or launching_names(project, test)) or any(
-        _serves(project, helper, own) for helper in leanings_of(project, test) if helper != test
-    )
-
-
-def _serves(project: Project, helper: str, test: str) -> bool:
-    """Whether a fixture or an inherited method of the helper may launch for this test, which need not call it."""
-    names, text = launching_names(project, helper), project.text(helper, needed=False) or ""
-    if any(name.lower().startswith(("test", "setup", "teardown")) for name in names):
-        return True
-    return "fixture" in text and any(
-        name in test or "autouse" in text for name in names if f"def {name}(" in _fixtures(text)
-    )
-
-
-def _fixtures(text: str) -> str:
-    return "".join(_FIXTURE.findall(text))
-
-
-def _timed_tests_in(view: View) -> list[str]:
-    project = view.project
-    if view.focus is None:
-        tests = list(filter(is_test_file, project.search(["timeout"], "*test*.py")))
-    else:
-        tests = tests_leaning_on(project, view.files)
-    return [path for path in tests if project.derived(_is_timed, path)]
-
-
-def _lanes_for(view: View, tests: list[str], unasked: list[Lane]) -> Iterator[Lane]:
+def _lanes_for(view: View, tests: list[str], unasked: list[Lane], matters: Callable[[Lane], bool]) -> Iterator[Lane]:
     """`unasked` gets those that might run the tests, and for which no steps were left."""
     project, steps = view.project, 0
     named = lanes_in(View(project, view.focus and view.focus.union(tests, _users_of_removed(view)), base=view.base))
-    yield from named
+    yield from filter(matters, named)
     first_rows: dict[Place, Lane] = {}  # a row that names a test is among those above
     steers = view.focus is not None and _steers_caps(view)
     for lane in all_lanes(project) if steers or (tests and view.focus is not None) else ():
-        is_candidate = lane not in named and lane.mentions(*TEST_RUNNERS) and _may_have_sum(lane)
+        is_candidate = lane not in named and lane.mentions(*TEST_RUNNERS) and matters(lane)
         if is_candidate and not steers and lane.place not in first_rows:
             if steps > _STEPS_FOR_ALL_PYTHON:
                 unasked.append(lane)
@@ -264,7 +260,7 @@ def _users_of_removed(view: View) -> list[str]:
     """A list that is gone may now be made while the job runs."""
     gone = [path for path in view.focus or () if path not in view.project and path.endswith(_LISTS)]
     users = view.project.search(map(posixpath.basename, gone), *_SCRIPTS, "*.py") if gone else []
-    return users if len(users) <= _MAX_SUMMED_FILES else []
+    return users if len(users) <= MAX_SUMMED_FILES else []
 
 
 def _selects_any(lane: Lane, tests: frozenset[str]) -> bool:

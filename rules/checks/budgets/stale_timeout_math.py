@@ -53,7 +53,7 @@ def check(view: View) -> Iterator[Defect | Undecided]:
         else:
             reason = "another finding reports its cause"
             yield Undecided(path=found.place.path, symbol=found.symbol, subject=found.subject, reason=reason)
-    yield from unplayed_in(view)
+    yield from unplayed_in(view, timed_runs(view))
     # A figure may flow into whatever limit is unknown, or count what cannot be seen.
     for each in allowances_in(view):
         if each.gaps and (each.budget.unknown or not (each.limit.seconds or each.limit.platform_default)):

@@ -16,7 +16,7 @@ from rules.core.values import HOLE, merged
 from rules.facts.allowances import Allowance, Term, allowances_in
 from rules.facts.limits import holder, lines_of, variable_at, written_at
 from rules.facts.losses import written_last
-from rules.facts.timed_runs import unplayed_in
+from rules.facts.timed_runs import timed_runs, unplayed_in
 from rules.facts.view import Change, View
 
 _MAX_PLACES = 12
@@ -51,7 +51,7 @@ def check(view: View) -> Iterator[Defect | Undecided]:
 
 
 def _doubts(view: View, allowances: list[Allowance]) -> Iterator[Undecided]:
-    yield from unplayed_in(view)
+    yield from unplayed_in(view, timed_runs(view))
     for each in allowances:
         # Under a limit that nobody chose, a part that cannot be read is worth naming only beside known caps.
         if each.gaps and (each.budget.terms or each.budget.unknown or _is_chosen(each)):

@@ -108,6 +108,8 @@ def _call_native(it: Walker, native: Native, arguments: Arguments) -> Val:
 
 def call_unknown(it: Walker, callee: Val, arguments: Arguments) -> Val:
     data: Unknown = callee.data
+    if it.play.timed and data.name in effects.STAND_INS:
+        return invoke(it, it.library("_stand_ins", effects.STAND_INS[data.name]), arguments)
     given = frozen(arguments) if it.play.lists_operations else None  # before the call spoils them
     result = _result_of_unknown(it, callee, arguments)
     is_method = data.of is not None and (not data.name or "()" in data.name or data.of.kind is str)

@@ -25,6 +25,16 @@ _RESULT_KINDS: dict[str, type] = {
 }
 _WRAPPERS = ("jax.jit", "jax.grad", "jax.vmap", "jax.pmap", "torch.compile", "torch.jit.script", "triton.jit")
 _CONNECTS = ("urllib.request.urlopen", "socket.create_connection", "socket.socket().connect", "requests.", "httpx.")
+_STOOD_IN_FOR = """
+    torch.multiprocessing.spawn torch.multiprocessing.start_processes torch.multiprocessing.spawn.start_processes
+    torch.multiprocessing.spawn.spawn torch.multiprocessing.Process torch.multiprocessing.get_context
+    torch.distributed.init_process_group torch.distributed.distributed_c10d.init_process_group
+    torch.distributed.new_group deepspeed.init_distributed deepspeed.comm.init_distributed
+    accelerate.InitProcessGroupKwargs accelerate.utils.InitProcessGroupKwargs
+    signal.alarm faulthandler.dump_traceback_later threading.Timer modal.App modal.Stub
+"""
+STAND_INS = {name: name.rpartition(".")[2] for name in _STOOD_IN_FOR.split()}
+"""Calls that start ranks or set a limit, each with its name in `restated/stand_ins.py`. From each one's reference."""
 REFUSED = Class(None, "refused", (builtin_class(ConnectionRefusedError),), {})
 """Each network library has its own error for it."""
 

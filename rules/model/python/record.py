@@ -54,6 +54,10 @@ class Launch(Struct, eq=False):
     """The calls that lead to it, each with the function that holds it, outermost first."""
     is_waited_for: bool = False
     """A server is not: it is left running, and stopped in the end."""
+    is_polled: bool = False
+    """A loop of unknown length asks whether it has ended."""
+    is_stopped: bool = False
+    """Some path may kill it before any waits for it."""
 
 
 class Caught(Happening, eq=False):

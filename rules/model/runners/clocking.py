@@ -1,13 +1,18 @@
 """How far a timed play follows a Python script. Most that CI runs neither set a cap nor list what is capped."""
 
 from rules.core import roles
-from rules.core.regex import regex
+from rules.core.regex import Sign, regex
 from rules.model.python.launching import helpers_of, launching_names
 from rules.model.world.context import Context
 from rules.repo.project import Project
 
 _LAUNCHES = regex(r"subprocess|os\.system|pytest\.main")
 _LEADS_TO_CAP = regex(r"""timeout["']? ?[=:,]|["']timeout\b|["']pytest["']|pytest\.main|\.(sh|sbatch)["']""")
+STARTS_RANKS = Sign(
+    r"""["' ](torchrun|mpirun|mpiexec|srun|horovodrun)["' ]|["'](deepspeed|accelerate)["' ]|distributed\.(run|launch)"""
+    r"""|\b(spawn|start_processes|Process)\(|["' ]--?(tp|tensor.parallel)"""
+)
+SETS_WATCHDOG = Sign(r"(?s)(init_process_group|new_group|init_distributed|GroupKwargs)\(.{0,400}timeout *=|alarm\(")
 _WRITES = regex(r"""write_text|open\(.*["'][wa]""")
 IMPORTS_FRAMEWORK = regex(r"(?m)^(import|from) (torch|jax|triton|cupy|tensorflow|paddle|mpi4py)\b")
 _STEPS_OF_DRIVER = 400_000
@@ -16,7 +21,7 @@ _STEPS_OF_TOOL = 30_000
 _MAX_HELPERS = 40
 
 
-def steps_for(context: Context, path: str) -> int:
+def steps_for(context: Context, path: str, *, is_given_a_command: bool) -> int:
     """0 where it is not worth entering."""
     project = context.project
     text = project.text(path, needed=False) or ""
@@ -24,7 +29,7 @@ def steps_for(context: Context, path: str) -> int:
         return 0
     if roles.is_test_module(path) and "timeout" not in text and not launching_names(project, path):
         return 0
-    if is_driver(project, path):
+    if is_driver(project, path) or (is_given_a_command and _LAUNCHES.search(text)):
         return _STEPS_OF_DRIVER
     if IMPORTS_FRAMEWORK.search(text):
         return 0

@@ -68,11 +68,11 @@ def _run(node: Node, context: Context) -> Outcome:
             return run_unittest(node, replace(context, unheard=False), words[2:])
         return _run_module(node, context, words[1].data, words[2:])
     if first == "-c" and words[1:]:
-        return _run_code(node, context, words[1], [words[0], *words[2:]])
+        return run_code(node, context, words[1], [words[0], *words[2:]])
     if first in ("-", "/dev/stdin"):
         if not context.stdin:
             return not_followed(node, context, "the script is unknown")
-        return _run_code(node, replace(context, stdin=()), joined(context.stdin, "\n"), words or [Text("")])
+        return run_code(node, replace(context, stdin=()), joined(context.stdin, "\n"), words or [Text("")])
     path = context.locate(first) or context.locate(f"{first}/__main__.py")
     if path is None:
         return not_followed(
@@ -103,8 +103,11 @@ def _run_file(
     node: Node, context: Context, path: str, argv: Sequence[Text], folder: str | None, package: str
 ) -> Outcome:
     context.note(path)
+    if context.play.timed and context.play.seen[0] is node and context.play.wanted == {path}:
+        return _enter(node, context, path, argv, folder, package, _STEPS_OF_TOOL)
     if context.play.timed:
-        steps, heard = steps_for(context, path), replace(context, unheard=False)
+        steps = steps_for(context, path, is_given_a_command=any(word.data == "--" for word in argv))
+        heard = replace(context, unheard=False)
         enter = partial(_enter, node, heard, path, argv, folder, package)
         outcome = once(node, heard, steps, enter) if steps else unknown_program(node, context)
         node.opaque = node.opaque if is_driver(context.project, path) else None  # no cap hides in any other
@@ -178,7 +181,7 @@ def _is_beside_the_point(context: Context, path: str) -> bool:
     return (is_work or (roles.is_test(path) and not play.strikes)) and TOP_LEVEL not in launching_names(project, path)
 
 
-def _run_code(node: Node, context: Context, code: Text, argv: Sequence[Text]) -> Outcome:
+def run_code(node: Node, context: Context, code: Text, argv: Sequence[Text]) -> Outcome:
     """What the shell pasted in and is unknown becomes a name that nothing defines, or stays a hole in a string."""
     source = context.project.derived(_parsed, code.data)
     inner = replace(context, unheard=False).entering(f"python {len(context.stack)}")

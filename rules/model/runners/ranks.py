@@ -1,5 +1,7 @@
 """Launchers that start one process for each rank."""
 
+from itertools import pairwise
+
 from msgspec.structs import replace
 
 from rules.core.values import Value, merged
@@ -42,6 +44,15 @@ _OF_ACCELERATE = """
     --use-deepspeed --use-fsdp --use-megatron-lm --use-parallelism-config
 """  # commands/launch.py
 _PYTHON_SWITCHES = flag_set(f"{_OF_TORCHRUN} {_OF_DEEPSPEED} {_OF_ACCELERATE}")
+_SPLITS_MODEL = ("-tp", "--tp", "--tp-size", "--tensor-parallel-size")  # vLLM's and SGLang's server arguments
+
+
+def starts_ranks(node: Node) -> bool:
+    """A launcher does, and so does an inference engine that is told to split its model."""
+    if node.multi_rank or node.children:
+        return node.multi_rank
+    words = [part for word in node.argv[1:] for part in word.data.replace("_", "-").split("=", 1)]
+    return any(flag in _SPLITS_MODEL and size.isdecimal() and size not in ("0", "1") for flag, size in pairwise(words))
 
 
 def mpirun(node: Node, context: Context) -> Outcome:

@@ -91,6 +91,8 @@ class Node(Struct, eq=False, kw_only=True):
     """For a container: the file that its image was built from, where that is known."""
     queue_limit: Limit | None = None
     """How long it may wait for a device or an allocation, before `limit` starts to count."""
+    watchdog: Limit | None = None
+    """It ends one wait that lasts longer, such as a collective. It is no budget for work, and adds to no sum."""
     output_read: bool = False
     """The shell that starts it tests what it prints, or hands that to another program."""
     detached: bool = False

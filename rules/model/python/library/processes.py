@@ -1,5 +1,7 @@
 """Subprocesses, by way of `spawn`; and the environment, the clock and parallel work."""
 
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
 from rules.core.marks import NO_MARKS, Happening, Marks
@@ -72,15 +74,23 @@ def _spawn(it: Walker, given: Arguments) -> Val:
     """Gives the status, both outputs, whether the program is missing, and the launch."""
     command = unwrapped(given.get(0))
     words = it.items(command) if type(command.data) in (Items, tuple) else ()
-    if not words or type(words[0].data) is not Either or not is_counted(words[:1]):
+    at = next((at for at in range(len(words)) if _is_worth_splitting(it, words, at)), None)
+    if at is None:
         return _start(it, given)
 
-    def start(program: Val) -> Val:
-        if program.data is None:
-            it.throw(TypeError, "no program", program)
-        return _start(it, given.rest.after(command.reading((program, *words[1:]))))
+    def start(word: Val) -> Val:
+        if word.data is None:
+            it.throw(TypeError, "no program", word)
+        return _start(it, given.rest.after(command.reading((*words[:at], word, *words[at + 1 :]))))
 
-    return it.split(words[0], start)
+    return it.split(words[at], start)
+
+
+def _is_worth_splitting(it: Walker, words: Sequence[Val], at: int) -> bool:
+    """Whether the word is one of several, and is the program or, in a timed play, a time limit."""
+    if type(words[at].data) is not Either or not is_counted(words[at : at + 1]):
+        return False
+    return at == 0 or (it.play.timed and "timeout" in (known_text(words[at - 1]) or ""))
 
 
 def _start(it: Walker, given: Arguments) -> Val:

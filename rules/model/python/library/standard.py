@@ -15,7 +15,7 @@ from typing import Any
 from rules.model.python import texts
 from rules.model.python.imports import absolute_name, import_by_name, module_at
 from rules.model.python.iteration import first_of
-from rules.model.python.library import documents, files, functions, patterns, processes
+from rules.model.python.library import documents, files, functions, patterns, processes, waiting
 from rules.model.python.library.crossing import text_of
 from rules.model.python.library.strings import split_partial
 from rules.model.python.objects import Arguments, Module, Native, Stream
@@ -137,7 +137,9 @@ _FOR_ARGPARSE: dict[str, Native] = {
 }
 
 LIBRARIES: dict[str, Library] = {
-    "builtins": _restated("builtins", natives=functions.FUNCTIONS | files.FOR_BUILTINS | processes.FOR_BUILTINS),
+    "builtins": _restated(
+        "builtins", natives=functions.FUNCTIONS | files.FOR_BUILTINS | processes.FOR_BUILTINS | waiting.FOR_BUILTINS
+    ),
     "sys": _restated("sys", prepare=_prepare_sys),
     "os": _restated("os", natives=files.FOR_OS | processes.FOR_OS | {"_exit": _exit_at_once}),
     "os.path": Library(files.FOR_PATH, prepare=_constants(sep="/")),
@@ -163,6 +165,7 @@ LIBRARIES: dict[str, Library] = {
     "textwrap": Library({"dedent": _short(textwrap.dedent)}),
     "string": Library(prepare=_constants(digits=string.digits, ascii_lowercase=string.ascii_lowercase)),
     "asyncio": Library({"run": Native(lambda it, given: given.get(0), splits=False)}),
+    "_stand_ins": _restated("stand_ins"),
     "concurrent": Library(),
     "concurrent.futures": _restated("futures"),
     **{name: _restated(name) for name in _WITHOUT_NATIVES.split()},

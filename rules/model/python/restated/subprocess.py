@@ -2,7 +2,17 @@ import io
 import sys
 from typing import Any
 
-from rules.model.python.restated.natives import _cap, _has_struck, _is_known, _overlap, _spawn, _time_matters, _unknown
+from rules.model.python.restated.natives import (
+    _cap,
+    _has_struck,
+    _is_known,
+    _overlap,
+    _poll,
+    _spawn,
+    _stop,
+    _time_matters,
+    _unknown,
+)
 
 PIPE, STDOUT, DEVNULL = -1, -2, -3
 _running: list[Any] = []
@@ -76,7 +86,13 @@ class Popen:
         self.returncode = self._status
         return self.returncode
 
+    @property
+    def pid(self) -> Any:
+        _stop(self._node)  # whoever has it can kill it
+        return _unknown("the process's id is not known")
+
     def poll(self) -> Any:
+        _poll(self._node)
         if self.returncode is None and (_has_struck(self._status) or _unknown("whether it has ended is not known")):
             self.returncode = self._status
         return self.returncode
@@ -86,6 +102,7 @@ class Popen:
         return self.stdout and self.stdout.read(), self.stderr and self.stderr.read()
 
     def kill(self) -> None:
+        _stop(self._node)
         self._is_stopped = True
         _running[:] = [other for other in _running if other is not self]
 

@@ -14,6 +14,7 @@ from rules.model.python.restated.natives import (
     _enter,
     _is_generator,
     _is_known,
+    _is_timed,
     _members,
     _parameters,
     _raise_at,
@@ -322,7 +323,7 @@ def _set_up_and_call(item: Item, kept: Any) -> None:
     for holder, names in ((item.module, ("setUpModule", "setup_module")), (cls, ("setUpClass", "setup_class"))):
         for hook in [hook for name in names for hook in hooks([holder], name)]:
             _remembered(kept, functools.partial(hook, *[holder][: len(_parameters(hook))]), holder)
-    request = Request(item, instance, {"finalizers": []}, kept)
+    request = item._request = Request(item, instance, {"finalizers": []}, kept)
     try:
         request.provide_all(item.fixturenames, lambda given: _call(item, instance, given), {})
     finally:
@@ -337,7 +338,10 @@ def _call(item: Item, instance: Any, given: Any) -> None:
     for hook in hooks([holder], names[0]):
         hook(*[function][: len(_parameters(hook))])
     try:
-        function(**{name: given[name] for name in item.argnames})
+        for hook in hooks(item.plugins, "pytest_runtest_call") if _is_timed() else ():
+            call_hook(hook, {"item": item})
+        if "runtest" not in vars(item):
+            function(**{name: given[name] for name in item.argnames})
     finally:
         for hook in hooks([holder], names[1]):
             hook(*[function][: len(_parameters(hook))])

@@ -1,3 +1,5 @@
+from textwrap import dedent
+
 import pytest
 
 from tests.lanes import WORKFLOW, job, workflow
@@ -107,9 +109,14 @@ def test_a_step_with_its_jobs_own_limit(step, severities):
 
 
 def test_a_limit_behind_a_python_wrapper():
-    wrapper = "import subprocess\ndef run(command):\n    subprocess.run(command, check=True)\nrun(parse().command)"
-    base = RUNS_SCRIPT | {"ci/watch.py": wrapper}
-    assert places(review({"ci/run.sh": "python ci/watch.py -- timeout 1h ./a"}, base, RULE)) == ["ci/run.sh:1"]
+    wrapper = """
+        import argparse, subprocess
+        parser = argparse.ArgumentParser()
+        parser.add_argument("command", nargs="+")
+        subprocess.run(parser.parse_args().command, check=True)
+        """
+    base = RUNS_SCRIPT | {"tools/watch.py": wrapper}
+    assert places(review({"ci/run.sh": "python tools/watch.py -- timeout 1h ./a"}, base, RULE)) == ["ci/run.sh:1"]
 
 
 def test_seconds_in_a_field_of_minutes():
@@ -152,3 +159,90 @@ def test_a_job_that_moves_to_another_workflow_is_no_news():
     staying = "on: push\njobs:\n  lint:\n    runs-on: any\n    steps:\n      - run: ruff check\n"
     base = RUNS_SCRIPT | {"ci/run.sh": "timeout 30m ./a\n"}
     assert not review({WORKFLOW: staying, ".github/workflows/other.yml": moving}, base, RULE).findings
+
+
+@pytest.mark.parametrize(("given", "count"), [("300", 1), ("minutes=WAIT_SECONDS", 1), ("seconds=WAIT_SECONDS", 0)])
+def test_unit_of_a_timedelta(given, count):
+    text = f"from datetime import timedelta\nWAIT_SECONDS = 300\ninit_process_group(timeout=timedelta({given}))"
+    assert len(review({"tests/test_a.py": text}, rule=RULE).findings) == count
+
+
+HEAD = "import datetime, multiprocessing, os, signal, subprocess, time, unittest, pytest, torch\n"
+INNER_LIMITS = {
+    "a fixture": """
+        @pytest.fixture
+        def built():
+            return subprocess.run(["make"], timeout=CAP)
+        def test_a(built): ...
+        """,
+    "a class": """
+        class Launcher:
+            def __init__(self, seconds):
+                self.options = dict(timeout=seconds)
+            def go(self):
+                subprocess.check_call(["./a"], **self.options)
+        class TestA(unittest.TestCase):
+            def test_a(self):
+                Launcher(CAP).go()
+        """,
+    "a table": """
+        @pytest.mark.parametrize("name, seconds", [("a", 5), ("b", CAP)])
+        def test_a(name, seconds):
+            subprocess.Popen([name]).communicate(timeout=seconds)
+        """,
+    "a worker's group": """
+        def work(rank):
+            torch.distributed.init_process_group("nccl", timeout=datetime.timedelta(seconds=CAP))
+        def test_a():
+            torch.multiprocessing.spawn(work, nprocs=2)
+        """,
+    "a join": """
+        def work(rank): ...
+        def test_a():
+            workers = [multiprocessing.Process(target=work, args=(rank,)) for rank in range(2)]
+            for worker in workers:
+                worker.start()
+            for worker in workers:
+                worker.join(CAP)
+        """,
+    "an alarm": """
+        def test_a():
+            signal.alarm(CAP)
+        """,
+}
+
+
+@pytest.mark.parametrize(("seconds", "found"), [(900, True), (200, False)])
+@pytest.mark.parametrize("way", INNER_LIMITS)
+def test_ways_to_set_the_inner_limit(way, seconds, found):
+    text = f"{HEAD}CAP = {seconds}\n{dedent(INNER_LIMITS[way])}".replace("\n", "\r\n")
+    report = review({"tests/test_a.py": text}, job("pytest tests --timeout 300"), RULE)
+    assert places(report) == ["tests/test_a.py:2"] * found
+
+
+def test_a_lanes_own_blanket_limit_overrides_the_configured_one():
+    base = job("pytest --timeout 600") | {"pytest.ini": "[pytest]\ntimeout = 60\n"}
+    assert places(review(module("", 120), base, RULE)) == []
+
+
+def test_lowering_the_configured_limit_below_a_tests_own():
+    base = job("pytest", minutes=None) | module("", 120) | {"pytest.ini": "[pytest]\ntimeout = 600\n"}
+    assert places(review({"pytest.ini": "[pytest]\ntimeout = 60\n"}, base, RULE)) == ["pytest.ini:2"]
+
+
+@pytest.mark.parametrize(
+    ("target", "found"), [("ci/app.py::soak", True), ("ci/app.py::smoke", False), ("ci.app", True)]
+)
+def test_a_function_that_modal_runs(target, found):
+    app = """
+        from .common import app
+        @app.function(timeout=60)
+        def smoke(): ...
+        @app.function(timeout=45 * 60)
+        def soak(): ...
+        @app.local_entrypoint()
+        def main():
+            soak.remote()
+        """
+    base = job(f"modal run {target}") | {"ci/common.py": "import modal\napp = modal.App()\n", "ci/__init__.py": ""}
+    assert places(review({"ci/app.py": app}, base, RULE)) == ["ci/app.py:4"] * found

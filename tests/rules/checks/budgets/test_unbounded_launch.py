@@ -1,3 +1,5 @@
+from textwrap import indent
+
 import pytest
 
 from rules.core.options import Options, OutsideLimit
@@ -108,3 +110,91 @@ def test_a_default_of_one_hour_is_a_limit():
 def test_gitlabs_default_of_an_hour_is_a_limit():
     files = {".gitlab-ci.yml": "gpu:\n  script: torchrun --nproc-per-node=8 checks/reduce.py\n"}
     assert review(files, rule="unbounded-launch").findings == []
+
+
+@pytest.mark.parametrize(("runner", "count"), [("linux-mi300-gpu-1", 0), ("linux-mi300-gpu-8", 1)])
+def test_ranks_that_a_runner_has_no_gpus_for(runner, count):
+    base = {WORKFLOW: workflow(f"a: {{runs-on: {runner}, steps: [run: pytest]}}")}
+    test = """
+        import pytest, torch
+        @pytest.mark.skipif(torch.cuda.device_count() < 4, reason="needs 4 GPUs")
+        def test_a():
+            torch.multiprocessing.spawn(print, nprocs=4)
+    """
+    assert len(review({"tests/test_a.py": test}, base, RULE).findings) == count
+
+
+HEAD = """\
+import datetime, os, signal, subprocess, time, unittest, pytest
+import torch.distributed as dist, torch.multiprocessing as mp
+RANKS = ["mpirun", "-np", "2", "./a"]
+def work(rank): ...
+def timed_work(rank):
+    dist.init_process_group("nccl", timeout=datetime.timedelta(minutes=1))
+def started():
+    workers = [mp.get_context("spawn").Process(target=work, args=(rank,)) for rank in range(2)]
+    for worker in workers:
+        worker.start()
+    return workers
+def test_a():
+"""
+SPIN = "ps, end = started(), time.time() + 60\nwhile all(p.is_alive() for p in ps){}:\n    time.sleep(1)\nps[1].join(5)"
+
+
+@pytest.mark.parametrize(
+    ("body", "found"),
+    [
+        ("mp.spawn(work, nprocs=2)", True),
+        ("mp.spawn(work, nprocs=1)", False),
+        ("mp.spawn(timed_work, nprocs=2)", False),
+        ("mp.start_processes(work, nprocs=2, join=False).join()", True),
+        ("mp.start_processes(work, nprocs=2, join=False).join(60)", False),
+        ("signal.alarm(60)\nmp.spawn(work, nprocs=2)", False),
+        ("[p.join() for p in started()]", True),
+        ("[p.join(timeout=60) for p in started()]", False),
+        (SPIN.format(""), True),
+        (SPIN.format(" and time.time() < end"), False),
+        ("os.system(' '.join(RANKS))", True),
+        ("subprocess.Popen(RANKS).wait()", True),
+        ("subprocess.Popen(RANKS).wait(60)", False),
+        ("p = subprocess.Popen(RANKS)\nwhile p.poll() is None:\n    time.sleep(1)", True),
+        ("p = subprocess.Popen(RANKS)\nwhile p.poll() is None and not up():\n    time.sleep(1)\np.kill()", False),
+    ],
+)
+def test_ways_to_start_and_wait_for_ranks(body, found):
+    report = review({"tests/test_a.py": HEAD + indent(body, "    ")}, job("pytest tests", minutes=None), RULE)
+    assert len(report.findings) == found
+
+
+@pytest.mark.parametrize(
+    "command", ["python tests/test_a.py", "python -m unittest discover tests", "python tools/a.py"]
+)
+def test_ranks_that_python_starts_by_itself(command):
+    test = """
+        import unittest, torch
+        class TestA(unittest.TestCase):
+            def test_a(self):
+                torch.multiprocessing.spawn(print, nprocs=2)
+        if __name__ == "__main__":
+            unittest.main()
+        """
+    path = "tools/a.py" if "tools" in command else "tests/test_a.py"
+    assert places(review({path: test}, job(command, minutes=None), RULE)) == [f"{path}:4"]
+
+
+def test_a_harness_that_dozens_of_tests_use_loses_its_deadline():
+    harness = "import subprocess\nclass Ranks:\n    def __call__(self):\n        subprocess.run(['mpirun', './a']{})\n"
+    base = job("pytest tests", minutes=None) | {
+        "tests/common.py": harness.format(", timeout=60"),
+        "tests/conftest.py": "def pytest_runtest_call(item):\n    item.cls()()\n    item.runtest = lambda: None\n",
+    }
+    test = "from common import Ranks\nclass TestA(Ranks):\n    def test_a(self): ...\n"
+    base |= {f"tests/test_{number}.py": test for number in range(32)}
+    assert places(review({"tests/common.py": harness.format("")}, base, RULE)) == ["tests/common.py:4"]
+
+
+@pytest.mark.parametrize(("given", "found"), [("", True), (", timeout=timedelta(minutes=5)", False)])
+def test_a_launched_script_that_times_its_collectives(given, found):
+    script = f"import torch\nfrom datetime import timedelta\ntorch.distributed.init_process_group('nccl'{given})\n"
+    report = review({"ci/run.sh": "torchrun --nproc-per-node 2 a.py"}, NO_LIMIT | {"a.py": script}, RULE)
+    assert len(report.findings) == found
