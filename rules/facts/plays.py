@@ -143,6 +143,13 @@ def _clocked(project: Project, lane: Lane, wanted: frozenset[str], healthy: bool
     return _run_lane(lane, context)
 
 
+def play_bare(project: Project, lane: Lane) -> Played:
+    """A clocked play that enters no Python."""
+    context = _clocked_context(project, False, frozenset())
+    context.play.python_steps = 0
+    return _run_lane(lane, context)
+
+
 def play_clocked_test(project: Project, path: str, healthy: bool) -> Played:
     """Likewise for a test file that is given to pytest alone."""
     context = _clocked_context(project, healthy, frozenset([path]))

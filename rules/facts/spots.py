@@ -13,7 +13,7 @@ from rules.facts.lanes import Lane
 from rules.facts.leanings import leanings_of
 from rules.facts.plays import Played, play_clocked_command
 from rules.facts.timed_runs import TimedRun, timed_alone, unplayed_in, wider_runs
-from rules.facts.timed_tests import may_start_ranks, timed_among, timed_tests_in
+from rules.facts.timed_tests import SETS_CAP, may_start_ranks, timed_among, timed_tests_in
 from rules.facts.view import View
 from rules.model.python.record import Launch, Offer, Result, Trial
 from rules.model.runners.clocking import SETS_WATCHDOG, STARTS_RANKS
@@ -75,6 +75,7 @@ class _Grafts:
 
     def __init__(self, view: View) -> None:
         self._project, self._tests = view.project, frozenset(timed_tests_in(view, ranks=True))
+        self._view = view
         self._plays: dict[object, Played] = {}
         self.entered: set[str] = set()
         self.unplayed: list[Undecided] = []
@@ -96,7 +97,11 @@ class _Grafts:
             spot = Spot(node, way, lane, way[cut:], stoppable)
             yield from [spot] if spot.limit or starts_ranks(node) or spot.gap else ()
             pending += [(child, inner, cut, stoppable) for child in reversed(node.children)]
-            if lane and lane.system == "script" and not any(each.limit or each.kind is Kind.ALLOCATION for each in inner):
+            if (
+                lane
+                and lane.system == "script"
+                and not any(each.limit or each.kind is Kind.ALLOCATION for each in inner)
+            ):
                 continue  # whatever starts it may set any limit
             left_out = self._tests_of(offers[node], played, inner) if node in offers else self._script_of(node, inner)
             for graft in filter(None, (self._played(node, path) for path in left_out)):
@@ -131,7 +136,9 @@ class _Grafts:
         if path and sum(each.name == "python" and each.argv == node.argv for each in way) == 1:
             text = self._project.text(path, needed=False) or ""
             is_open = not any(ends_a_hang(each.limit) or each.multi_rank for each in way)
-            yield from [path] if SETS_WATCHDOG.is_in(text) or (is_open and STARTS_RANKS.is_in(text)) else ()
+            was_cut_short = node.opaque is not None and self._view.concerns([path]) and SETS_CAP.is_in(text)
+            if was_cut_short or SETS_WATCHDOG.is_in(text) or (is_open and STARTS_RANKS.is_in(text)):
+                yield path
 
     def _played(self, command: Node, path: str) -> Played | None:
         words = tuple(word.data for word in command.argv)

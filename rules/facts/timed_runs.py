@@ -15,7 +15,7 @@ from rules.core.regex import regex
 from rules.facts.false_passes import script_of
 from rules.facts.lanes import TEST_RUNNERS, Lane, all_lanes, lanes_in
 from rules.facts.leanings import is_test_file
-from rules.facts.plays import Played, play_clocked, play_clocked_test, play_launches
+from rules.facts.plays import Played, play_bare, play_clocked, play_clocked_test, play_launches
 from rules.facts.timed_tests import MAX_SUMMED_FILES, SETS_CAP, is_timed, may_start_ranks, timed_among, timed_tests_in
 from rules.facts.view import View
 from rules.model.python.launching import launching_names
@@ -56,6 +56,7 @@ _STEPS_FOR_EVERY_ROW = 5_000
 """After this many in all, a costly job is played for the first rows of its matrix only."""
 _STEPS_OF_COSTLY_JOB = 300
 _STEPS_OF_START = 60
+_MAX_BARE_ROWS = 24
 
 
 class TimedRun(Struct, frozen=True, eq=False, dict=True):
@@ -138,8 +139,17 @@ def wider_runs(view: View) -> TimedRuns:
 
     unasked: list[Lane] = []
     more = play_timed(project, _lanes_for(view, tests, unasked, matters))
-    runs = [*found.runs, *more.runs, *alone.values()]
+    bare = _without_python(view, found.spared + more.spared)
+    runs = [*found.runs, *more.runs, *bare, *alone.values()]
     return TimedRuns(runs, found.spared + more.spared + unasked, found.spared_files + spared)
+
+
+def _without_python(view: View, lanes: list[Lane]) -> list[TimedRun]:
+    """Of the rows that were too costly, one for each changed file that only some of them run."""
+    rows: dict[object, Lane] = {}
+    for lane in lanes if view.focus else ():
+        rows.setdefault((lane.place, (lane.reach - lane.declared_in).intersection(view.files)), lane)
+    return [TimedRun(lane, play_bare(view.project, lane), is_lean=True) for lane in [*rows.values()][:_MAX_BARE_ROWS]]
 
 
 def _has_ranks(played: Played) -> bool:
@@ -213,7 +223,9 @@ def _with_its_tests(project: Project, lane: Lane, lean: bool) -> TimedRun:
 
 
 def _is_limited(above: tuple[Node, ...]) -> bool:
-    return any(node.limit and not node.limit.platform_default for node in above)
+    """What a function does in a rented container is one cap to the job that waits for it."""
+    is_remote = any(node.name == "modal" for node in above)
+    return not is_remote and any(node.limit and not node.limit.platform_default for node in above)
 
 
 def timed_alone(project: Project, test: str) -> TimedRun:

@@ -65,12 +65,12 @@ def _new_or_worse(inverted: list[Nesting], change: Change) -> list[Nesting]:
     before: dict[Hashable, float] = {}
     for old in nestings_in(View(change.base, diff.touched | files)) if touched else ():
         lines = diff.moved(written_at(old.inner)), diff.moved(written_at(old.outer))
-        for key in _keys(old, *lines) if old.is_inverted else ():
-            before[key] = max(before.get(key, 0), old.ratio)
+        for key in _keys(old, *lines) if old.ratio else ():
+            before[key] = max(before.get(key, 0), old.ratio * old.is_inverted)
 
     def is_worse(now: Nesting) -> bool:
         lines = ((place.path, place.line) for place in (written_at(now.inner), written_at(now.outer)))
-        return now.ratio > max(before.get(key, 0) for key in _keys(now, *lines))
+        return now.ratio > next((before[key] for key in _keys(now, *lines) if key in before), 0)
 
     return list(filter(is_worse, touched))
 

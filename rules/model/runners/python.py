@@ -103,7 +103,7 @@ def _run_file(
     node: Node, context: Context, path: str, argv: Sequence[Text], folder: str | None, package: str
 ) -> Outcome:
     context.note(path)
-    if context.play.timed and context.play.seen[0] is node and context.play.wanted == {path}:
+    if context.play.timed and context.play.seen[0] is node and context.play.wanted == frozenset([path]):
         return _enter(node, context, path, argv, folder, package, _STEPS_OF_TOOL)
     if context.play.timed:
         steps = steps_for(context, path, is_given_a_command=any(word.data == "--" for word in argv))

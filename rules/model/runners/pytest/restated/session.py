@@ -34,6 +34,7 @@ class Config:
         self.rootpath = self.rootdir = pathlib.Path(root)
         self.option: Any = _Options()
         self.stash: dict[Any, Any] = {}
+        self._request: Any = None
         self.hook = self.config = self
 
     def addoption(self, *names: str, **options: Any) -> None:
@@ -157,6 +158,7 @@ class Item(Definition):
         self.obj, self.fspath = definition.function, definition.path
         self.callspec = self.node = self
         self.stash: dict[Any, Any] = {}
+        self._request: Any = None
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.definition, name)
