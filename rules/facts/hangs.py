@@ -87,7 +87,9 @@ def _open_at(spot: Spot) -> Hang | None:
     is_let_go = bool(left) and (*spot.waiting, spot.node)[0].kind is not Kind.ALLOCATION
     if spot.lane is None or is_let_go or spot.may_be_stopped or not _is_defined_here(spot.lane, spot):
         return None
-    if any(ends_a_hang(node.limit) or starts_ranks(node) for node in spot.above):
+    if any(
+        ends_a_hang(node.limit) or starts_ranks(node) or (node.name == "python" and node.opaque) for node in spot.above
+    ):
         return None
     hang = Hang(spot.node, spot.above, spot.lane)
     return None if any(node.kind is Kind.TEST for node in spot.above) and _lacks_the_gpus(hang) else hang

@@ -15,6 +15,7 @@ from rules.facts.plays import Played, play_clocked_command
 from rules.facts.timed_runs import TimedRun, timed_alone, unplayed_in, wider_runs
 from rules.facts.timed_tests import SETS_CAP, may_start_ranks, timed_among, timed_tests_in
 from rules.facts.view import View
+from rules.model.python.launching import launching_names
 from rules.model.python.record import Launch, Offer, Result, Trial
 from rules.model.runners.clocking import SETS_WATCHDOG, STARTS_RANKS
 from rules.model.runners.ranks import starts_ranks
@@ -136,8 +137,8 @@ class _Grafts:
         if path and sum(each.name == "python" and each.argv == node.argv for each in way) == 1:
             text = self._project.text(path, needed=False) or ""
             is_open = not any(ends_a_hang(each.limit) or each.multi_rank for each in way)
-            was_cut_short = node.opaque is not None and self._view.concerns([path]) and SETS_CAP.is_in(text)
-            if was_cut_short or SETS_WATCHDOG.is_in(text) or (is_open and STARTS_RANKS.is_in(text)):
+            may_cap = self._view.concerns([path]) and SETS_CAP.is_in(text) and launching_names(self._project, path)
+            if may_cap or SETS_WATCHDOG.is_in(text) or (is_open and STARTS_RANKS.is_in(text)):
                 yield path
 
     def _played(self, command: Node, path: str) -> Played | None:

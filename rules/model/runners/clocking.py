@@ -1,9 +1,12 @@
 """How far a timed play follows a Python script. Most that CI runs neither set a cap nor list what is capped."""
 
+from collections.abc import Sequence
+
 from rules.core import roles
 from rules.core.regex import Sign, regex
 from rules.model.python.launching import helpers_of, launching_names
 from rules.model.world.context import Context
+from rules.model.world.texts import Text
 from rules.repo.project import Project
 
 _LAUNCHES = regex(r"subprocess|os\.system|pytest\.main")
@@ -29,13 +32,20 @@ def steps_for(context: Context, path: str, *, is_given_a_command: bool) -> int:
         return 0
     if roles.is_test_module(path) and "timeout" not in text and not launching_names(project, path):
         return 0
-    if is_driver(project, path) or (is_given_a_command and _LAUNCHES.search(text)):
+    if is_driver(project, path) or is_given_a_command:
         return _STEPS_OF_DRIVER
     if IMPORTS_FRAMEWORK.search(text):
         return 0
     if not context.unheard:
         return _STEPS_OF_LISTER
     return _STEPS_OF_TOOL if roles.is_ci(path) or _WRITES.search(text) else 0
+
+
+def command_handed_to(context: Context, script: str, argv: Sequence[Text]) -> Sequence[Text]:
+    """What follows `--`, where the script launches something. It is taken to launch that."""
+    at = next((at for at, word in enumerate(argv) if word.data == "--"), len(argv))
+    is_command = argv[at + 1 :] and not argv[at + 1].data.startswith("-")
+    return argv[at + 1 :] if is_command and launching_names(context.project, script) else ()
 
 
 def is_driver(project: Project, script: str) -> bool:

@@ -19,7 +19,8 @@ from rules.model.python.library.crossing import item_of
 from rules.model.python.process import STEPS_OF_PROCESS, run_main
 from rules.model.python.record import Trial
 from rules.model.python.values import Val
-from rules.model.runners.clocking import IMPORTS_FRAMEWORK, is_driver, steps_for
+from rules.model.runners.clocking import IMPORTS_FRAMEWORK, command_handed_to, is_driver, steps_for
+from rules.model.runners.launching import run_below
 from rules.model.runners.pytest.libraries import LIBRARIES
 from rules.model.runners.pytest.unittest_command import run_unittest
 from rules.model.runners.reruns import once
@@ -106,11 +107,17 @@ def _run_file(
     if context.play.timed and context.play.seen[0] is node and context.play.wanted == frozenset([path]):
         return _enter(node, context, path, argv, folder, package, _STEPS_OF_TOOL)
     if context.play.timed:
-        steps = steps_for(context, path, is_given_a_command=any(word.data == "--" for word in argv))
+        command = command_handed_to(context, path, argv)
+        steps = steps_for(context, path, is_given_a_command=bool(command))
         heard = replace(context, unheard=False)
         enter = partial(_enter, node, heard, path, argv, folder, package)
         outcome = once(node, heard, steps, enter) if steps else unknown_program(node, context)
         node.opaque = node.opaque if is_driver(context.project, path) else None  # no cap hides in any other
+        if command and not any(
+            above and below.argv and below.argv[-1].data == command[-1].data for below, above in node.walk()
+        ):
+            unknown = (below for below, _ in node.walk() if below.name == HOLE and not below.children)
+            run_below(next(unknown, node), command, context)
         return outcome
     if context.play.seen[0] is not node and path not in (context.play.wanted or ()) and _is_work(context, path):
         return unknown_program(node, context)

@@ -108,13 +108,9 @@ def test_a_step_with_its_jobs_own_limit(step, severities):
     assert [found.severity for found in review(files, {}, RULE).findings] == severities
 
 
-def test_a_limit_behind_a_python_wrapper():
-    wrapper = """
-        import argparse, subprocess
-        parser = argparse.ArgumentParser()
-        parser.add_argument("command", nargs="+")
-        subprocess.run(parser.parse_args().command, check=True)
-        """
+@pytest.mark.parametrize("command", ["sys.argv[2:]", "parse().command"])
+def test_a_limit_behind_a_python_wrapper(command):
+    wrapper = f"import subprocess, sys\nsubprocess.run({command}, check=True)"
     base = RUNS_SCRIPT | {"tools/watch.py": wrapper}
     assert places(review({"ci/run.sh": "python tools/watch.py -- timeout 1h ./a"}, base, RULE)) == ["ci/run.sh:1"]
 

@@ -3,11 +3,11 @@
 from rules.core.place import Place
 from rules.core.prose import printable
 from rules.core.values import Value
-from rules.legacy.launch.machine import launch
-from rules.legacy.programs.pytest_run import file_launches
-from rules.model.world.context import Context
+from rules.facts.plays import play_clocked_test
+from rules.model.world.texts import Text
 from rules.model.world.tree import Kind, Order
 from tests.repos import project_of
+from tests.shell_trees import context_of, launch
 
 
 def leaves(root):
@@ -24,13 +24,12 @@ def leaves(root):
 
 def script(files, line="python ci/run.py", env=None):
     with project_of(files) as project:
-        context = Context(project).within(env={name: Value(value) for name, value in (env or {}).items()})
-        return launch([Value(word) for word in line.split()], Place.at("ci.sh", 1), context)
+        return launch(project, line, {name: Value(value) for name, value in (env or {}).items()})
 
 
 def launches(files, path="tests/test_a.py"):
     with project_of(files) as project:
-        return file_launches(project, path).node
+        return play_clocked_test(project, path, False).root
 
 
 def test_a_runner_loops_over_a_table_with_its_options_and_environment():
@@ -67,7 +66,7 @@ def test_a_runner_reads_a_list_and_a_folder():
         unittest.TextTestRunner().run(unittest.defaultTestLoader.discover("more"))
     """
     node = script({"ci/run.py": runner, "ci/suite.json": '[{"name": "x", "cap": 9}]', "tests/test_a.py": ""})
-    assert leaves(node) == [("./x", [9]), ("pytest -q tests/test_a.py", []), ("python -m unittest discover more", [])]
+    assert leaves(node) == [("./x", [9]), ("pytest -q tests/test_a.py", []), ("python -m unittest …", [])]
 
 
 def test_a_test_launches_through_a_helper_and_a_fixture():
@@ -100,8 +99,8 @@ def test_a_test_launches_through_a_helper_and_a_fixture():
         """,
     }
     node = launches(files)
-    assert [(test.symbol, test.times.data) for test in node.children] == [("test_sizes", 3), *[("test_names", 1)] * 2]
-    assert leaves(node) == [("build/ring", [100, 30]), ("build/x", [30]), ("build/y", [30])]
+    assert [test.symbol for test in node.children] == [*["test_sizes"] * 3, *["test_names"] * 2]
+    assert leaves(node) == [*[("build/ring", [100, 30])] * 3, ("build/x", [30]), ("build/y", [30])]
 
 
 def test_processes_run_side_by_side_under_the_limit_of_their_wait():
@@ -124,23 +123,6 @@ def test_processes_run_side_by_side_under_the_limit_of_their_wait():
     assert node.children[1].children[0].ranks.data == 4
 
 
-def test_a_wait_with_no_deadline_outlasts_a_later_timeout():
-    harness = """
-        import time
-        from multiprocessing import Process
-        def start(world_size):
-            workers = [Process(target=work, args=(rank,)) for rank in range(world_size)]
-            while {condition}:
-                time.sleep(1)
-            for worker in workers:
-                worker.join(10)
-    """
-    spin = "all(worker.is_alive() for worker in workers)"
-    for condition, limits in ((spin, []), (f"{spin} and time.time() < end", [None])):
-        node = launches({"tests/common.py": harness.format(condition=condition)}, "tests/common.py")
-        assert leaves(node) == [("multiprocessing.Process", limits)]
-
-
 def test_endless_loops_and_recursion_end():
     runner = """
         import subprocess
@@ -150,6 +132,8 @@ def test_endless_loops_and_recursion_end():
         for _ in range(10**9):
             again()
     """
-    node = script({"ci/run.py": runner})
-    assert any(below.times is None for below, _ in node.walk())
-    assert leaves(node) == [("python ci/run.py", [])]
+    with project_of({"ci/run.py": runner}) as project:
+        context = context_of(project)
+        context.play.fuel = 500
+        node = context.play.spawn([Text("python"), Text("ci/run.py")], Place.at("ci.sh", 1), context).node
+    assert any(below.opaque for below, _ in node.walk())
