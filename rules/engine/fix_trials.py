@@ -11,15 +11,18 @@ from msgspec.structs import astuple
 from rules.checks.rule import Rule
 from rules.core.finding import Defect, Identity
 from rules.engine.sighting import look
+from rules.facts.parts import parts_of
 from rules.facts.view import View
-from rules.legacy.python.module import load
 from rules.repo import edits
 from rules.repo.project import Project
 from rules.syntax.cmake import parse_cmake
+from rules.syntax.python.source import FUNCTIONS, Source
 from rules.syntax.yaml_nodes import parse_yaml
 
 MAX_ROUNDS = 15
 """Each round tries one fix in every file, so this is also the most fixes offered for one file."""
+
+_BINDERS = (ast.Name, ast.arg, ast.alias, ast.ExceptHandler, ast.ClassDef, *FUNCTIONS)
 
 Fixes = dict[Identity, Defect]
 
@@ -100,7 +103,7 @@ def parses(project: Project, fixed: Project, path: str) -> bool:
     """Whether the edited file parses as well as the one that it was made from."""
     name = path.lower()
     if name.endswith(".py"):
-        return load(fixed, path) is not None
+        return fixed.parsed(path, Source) is not None
     if name.endswith((".yml", ".yaml", ".json")):
         return fixed.parsed(path, parse_yaml) is not None
     if name.endswith(("cmakelists.txt", ".cmake")):
@@ -111,19 +114,25 @@ def parses(project: Project, fixed: Project, path: str) -> bool:
 
 
 def _unresolved(project: Project, path: str, other: Project) -> set[str]:
-    """The names without a binding, on the lines that the other version of the file does not have."""
-    module = load(project, path)
-    if module is None:
+    """The names that nothing in the file binds, on the lines that the other version of it does not have."""
+    if (source := project.parsed(path, Source)) is None:
         return set()
-    shared = set(other.lines(path))
-    rows = {number for number, line in enumerate(module.source.lines, 1) if line not in shared}
-    return {
-        name.id
-        for name in module.source.nodes(ast.Name)
-        if name.lineno in rows
-        and isinstance(name.ctx, ast.Load)
-        and not (module.scopes.reaching(name) or hasattr(builtins, name.id) or module.resolve(name))
-    }
+    shared, names = set(other.lines(path)), source.nodes(ast.Name)
+    bound = {name for part in parts_of(project, path) for name in part.binds}
+    written = (name for name in names if isinstance(name.ctx, ast.Load) and source.lines[name.lineno - 1] not in shared)
+    return {name.id for name in written if name.id not in bound and not _is_local_or_built_in(source, name)}
+
+
+def _is_local_or_built_in(source: Source, name: ast.Name) -> bool:
+    functions = (outer for outer in source.ancestors(name) if isinstance(outer, (*FUNCTIONS, ast.Lambda)))
+    inside = (node for function in functions for node in ast.walk(function) if isinstance(node, _BINDERS))
+    return hasattr(builtins, name.id) or any(name.id == _bound_by(node) for node in inside)
+
+
+def _bound_by(node: ast.AST) -> str | None:
+    if isinstance(node, ast.Name):
+        return node.id if isinstance(node.ctx, ast.Store) else None
+    return node.arg if isinstance(node, ast.arg) else getattr(node, "asname", None) or getattr(node, "name", None)
 
 
 def _shell_errors(project: Project, path: str) -> int:

@@ -11,8 +11,8 @@ from rules.core.place import Place
 from rules.core.regex import regex
 from rules.engine.report import Suppression
 from rules.facts.view import Change
-from rules.legacy.python.module import load
 from rules.repo.project import Project
+from rules.syntax.python.source import Source
 
 _COMMENT = regex(r"(#|//|/\*|<!--)\s*skipjack\s*:\s*ignore\s*\[([^\]\n]{1,300})\](.*)", re.IGNORECASE)
 
@@ -34,11 +34,11 @@ def _ignores_in(project: Project, path: str) -> list[Ignore]:
     if "skipjack" not in (project.text(path, needed=False) or "").lower():
         return []
     lines = project.lines(path)
-    module = load(project, path, needed=False) if path.endswith(".py") else None
+    source = project.parsed(path, Source, needed=False) if path.endswith(".py") else None
     found = []
     for number, line in enumerate(lines, 1):
         match = _COMMENT.search(line)
-        if match is None or (module and number not in module.source.comments):
+        if match is None or (source and number not in source.comments):
             continue
         if path.lower().endswith(".md") and (match[1] != "<!--" or "`" in line[: match.start()]):
             continue  # a page that shows the syntax

@@ -141,6 +141,12 @@ class Exhausted(Struct, frozen=True):
     gap: Gap
 
 
+class Opened(Struct, frozen=True):
+    """A file is read whose name is not known."""
+
+    gap: Gap
+
+
 class Gate(Struct, frozen=True):
     """A `skipif` or the like, as it was made."""
 

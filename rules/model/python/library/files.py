@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
+from rules.core.marks import Gap
 from rules.core.place import Place
 from rules.core.values import HOLE, ROOT
 from rules.model.python import texts
@@ -15,6 +16,7 @@ from rules.model.python.notices import says
 from rules.model.python.objects import Arguments, Native
 from rules.model.python.paths import maybe
 from rules.model.python.plain import bounded, too_large
+from rules.model.python.record import Opened
 from rules.model.python.subscripts import limit_size
 from rules.model.python.values import ABSENT, NONE, Many, Val, is_counted, is_partial, present, union, unknown_from
 from rules.model.python.walker import Walker
@@ -54,6 +56,8 @@ def read(it: Walker, given: Arguments) -> Val:
         return texts.concatenated(it, parts or [Val("")])
     path = here(it).locate(name.data) if name.data != STDIN else None
     text = it.project.text(path, needed=False) if path else None
+    if HOLE in posixpath.basename(name.data):
+        it.note(Opened(Gap(it.place, "which file is read is not known")))
     if path is None or text is None:
         # Whatever the faulty program should have written, it has not.
         return it.unknown(f"`{posixpath.basename(name.data)}` is not in the repository", like, kind=str).marked(

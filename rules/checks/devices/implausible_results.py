@@ -7,24 +7,19 @@ from itertools import accumulate, permutations
 from math import prod
 
 from rules.checks.rule import Example, Rule
-from rules.core import prose, roles
-from rules.core.finding import Defect, Severity
+from rules.core import prose
+from rules.core.finding import Defect, Severity, Undecided
+from rules.core.marks import Gap
 from rules.core.place import DESCRIPTION_PATH, Place
 from rules.core.regex import regex
+from rules.facts.results import Column, Role, Table, is_contender, may_hold_results, results_in
 from rules.facts.view import View
-from rules.legacy.devices.columns import Column, Role, columns_of, is_contender
-from rules.legacy.devices.tables import Table, tables_in
 
 SEVERALFOLD = 3
 NOISE_SECONDS = 50e-6
 """A few kernel launches."""
 SPEEDUP_SLACK = 0.1
 _MAX_SERIES = 40
-_MAX_TEXT_LINES = 10_000
-_SEPARATORS = {"md": None, "markdown": None, "mdx": None, "rst": None, "txt": None, "csv": ",", "tsv": "\t"}
-_WORTH_READING = regex(r"time|timing|latenc|speed.?up|duration|elapsed|[\d(_ ][mun\u00b5\u03bc]s\b", re.I)
-_QUOTED_MARKDOWN = regex(r"^(`{3,9})(?:markdown|md)\s*$.*?(?:^\1|\Z)", re.I | re.M | re.S)
-"""In a document, this shows how something is written, and reports no result."""
 _SUMMARY_ROW = regex(r"mean|average|avg|median|total|overall", re.I)
 _FROM_PERCENT: tuple[Callable[[float], float], ...] = (
     lambda percent: 1 + percent / 100,
@@ -33,36 +28,25 @@ _FROM_PERCENT: tuple[Callable[[float], float], ...] = (
 )
 
 
-def check(view: View) -> Iterator[Defect]:
+def check(view: View) -> Iterator[Defect | Undecided]:
     change = view.change
     if change:
-        yield from _defects(DESCRIPTION_PATH, change.description)
-    for path in view.files:
-        if path.rpartition(".")[2].lower() not in _SEPARATORS or roles.is_vendored(path):
-            continue
-        if path.lower().endswith("sv") and not roles.is_benchmark(path):
-            continue  # elsewhere such a file is data, like a tuner's table
-        found = list(_defects(path, view.project.text(path, needed=False) or ""))
-        if found and change:
-            before = change.base.text(change.diff.base_path(path), needed=False) or ""
-            old = {(defect.subject, defect.message) for defect in _defects(path, before)}
-            found = [defect for defect in found if (defect.subject, defect.message) not in old]
-        yield from found
+        yield from _verdicts(DESCRIPTION_PATH, change.description)
+    for path in filter(may_hold_results, view.files):
+        found = list(_verdicts(path, view.project.text(path, needed=False) or ""))
+        before = change.base.text(change.diff.base_path(path), needed=False) if found and change else None
+        old = {(one.subject, one.message) for one in _verdicts(path, before or "") if isinstance(one, Defect)}
+        yield from (one for one in found if isinstance(one, Undecided) or (one.subject, one.message) not in old)
 
 
-def _defects(path: str, text: str) -> Iterator[Defect]:
-    is_corpus = path.endswith(".txt") and text.count("\n") > _MAX_TEXT_LINES
-    if is_corpus or not _WORTH_READING.search(text):
-        return
-    if path != DESCRIPTION_PATH:
-        text = _QUOTED_MARKDOWN.sub(lambda block: "\n" * block[0].count("\n"), text)
-    for table in tables_in(text, _SEPARATORS.get(path.rpartition(".")[2].lower())):
-        columns = columns_of(table)
-        if defect := _falling_time(path, table, columns):
-            yield defect
-        for column in columns:
-            if column.role is Role.SPEEDUP and (defect := _wrong_speedup(path, table, columns, column)):
-                yield defect
+def _verdicts(path: str, text: str) -> Iterator[Defect | Undecided]:
+    for table, columns in results_in(path, text):
+        speedups = (_wrong_speedup(path, table, columns, one) for one in columns if one.role is Role.SPEEDUP)
+        yield from filter(None, (_falling_time(path, table, columns), *speedups))
+        for row in (row for row in table.rows if any("{{" in cell or "${" in cell for cell in row.cells)):
+            if any(column.role is Role.TIME for column in columns):
+                gap = Gap(Place.at(path, row.line), "a figure of this table is filled in later")
+                yield Undecided(path=path, symbol=table.heading, reason=gap.reason, gaps=(gap,), places=(gap.place,))
 
 
 def _series(columns: list[Column], rows: int) -> Iterator[list[tuple[int, list[float]]]]:
@@ -202,6 +186,7 @@ RULE = Rule(
     "that the table does not show; a table that a document quotes as Markdown source.",
     flagged=Example(files={"benchmarks/RESULTS.md": _TABLE.format(9.4, 4.1, 0.8)}, at="benchmarks/RESULTS.md:7"),
     quiet=Example(files={"benchmarks/RESULTS.md": _TABLE.format(0.02, 0.11, 0.84)}),
+    hidden=Example(files={"benchmarks/RESULTS.md": _TABLE.format(9.4, 4.1, "{{ gemm_4096 }}")}),
     check=check,
     compares=True,
 )

@@ -12,6 +12,7 @@ def on_script(text, base=None):
     [
         "cap=600\ncap=900\ntimeout $cap job",
         "cap=600\nif probe; then cap=10; else cap=20; fi\ntimeout $cap job",
+        'cap=600\ncap=900\njob $cap\neval "$1"',
         "CUDA_VISIBLE_DEVICES=0,1\npytest",
         "run() { local cap=600; timeout 5 job; }\nrun",
         "for t in a b; do cap=600; job $t; done",
@@ -111,3 +112,19 @@ def test_a_variable_that_a_commented_out_command_uses():
 
 def test_an_address_that_is_kept_at_hand():
     assert not on_script("NIGHTLY=https://example.org/nightly\npytest").findings
+
+
+@pytest.mark.parametrize(
+    ("between", "test", "count"),
+    [
+        ("", '[[ "$kind" == long && -n "$kind" ]]', 0),
+        ("", '[[ "$kind" == long ]]', 1),
+        ("", '[ "$kind" != short ]', 1),
+        ("", '[[ "$kind" == short ]]', 0),
+        ("kind=$2", '[[ "$kind" == long ]]', 0),
+        ("pick() { kind=$1; }; pick a", '[[ "$kind" == long ]]', 0),
+    ],
+)
+def test_two_tests_of_one_variable_agree(between, test, count):
+    script = f"kind=$1\ncase $kind in long) cap=600;; esac\n{between}\nif {test}; then cap=900; fi\njob $cap"
+    assert len(on_script(script).findings) == count

@@ -4,20 +4,15 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from rules.checks.rule import Example, Rule
 from rules.core import roles
-from rules.core.finding import Defect, Severity
+from rules.core.finding import Defect, Severity, Undecided
 from rules.core.place import Place
 from rules.core.prose import code, counted
 from rules.core.regex import regex
+from rules.facts.ignores import ignore_rule_for, unread_ignore_rules
 from rules.facts.view import Change, View
-from rules.repo.project import Project
-
-if TYPE_CHECKING:
-    from pathspec import GitIgnoreSpec
 
 _DEBRIS = {
     "a core dump": r"(gpu)?core\.\d+|core\.[\w-]+\.\d+(\.\w+)*|.*\.nvcudmp",
@@ -36,13 +31,15 @@ _TRACE_HEADER = 20_000
 _OUTPUT_FOLDER = regex(r"(^|/)(build|dist|_build|[^/]*\.egg-info|\.?venv|\.[\w-]*cache|__pycache__|wandb|htmlcov)/")
 
 
-def check(view: View) -> Iterator[Defect]:
+def check(view: View) -> Iterator[Defect | Undecided]:
     if view.change is None:
         return
     groups: dict[tuple[str, str], list[tuple[str, Place | None]]] = defaultdict(list)
     for path in view.change.diff.added:
-        if not roles.is_vendored(path) and (reason := _reason(view.project, path)) and not _has_kin(view.change, path):
+        if not roles.is_vendored(path) and (reason := _reason(view, path)) and not _has_kin(view.change, path):
             groups[reason[0], reason[1]].append((path, reason[2]))
+        elif not _WRITTEN.fullmatch(posixpath.basename(path)) and (gaps := unread_ignore_rules(view, path)):
+            yield Undecided(path=path, reason=gaps[0].reason, gaps=gaps, places=(gaps[0].place,))
     for (subject, why), files in groups.items():
         if files[0][1] and (_is_mentioned(subject, view.change.description) or _is_used(view, files[0][0])):
             continue
@@ -74,41 +71,19 @@ def _is_used(view: View, path: str) -> bool:
     return is_kept and not _OUTPUT_FOLDER.search(path) and any(posixpath.basename(path) in text for text in texts)
 
 
-def _reason(project: Project, path: str) -> tuple[str, str, Place | None] | None:
+def _reason(view: View, path: str) -> tuple[str, str, Place | None] | None:
     name = posixpath.basename(path)
     for kind, pattern in _DEBRIS.items():
         if re.fullmatch(pattern, name):
             return kind, kind, None
     if name.endswith(".json") and re.search("trace|prof", name) and not _FIXTURES.search(path):
-        text = project.text(path, needed=False) or ""
+        text = view.project.text(path, needed=False) or ""
         if '"traceEvents"' in text[:_TRACE_HEADER]:
             return "a profiler's output", "a profiler's output", None
     if (_WRITTEN.fullmatch(name) or _KEPT_ON_PURPOSE.search(path)) and not _OUTPUT_FOLDER.search(path):
         return None
-    folder = path
-    while folder:
-        folder = posixpath.dirname(folder)
-        ignore_file = posixpath.join(folder, ".gitignore")
-        if spec := project.parsed(ignore_file, _parse_ignores, needed=False):
-            verdict = spec[0].check_file(path.removeprefix(folder).lstrip("/"))
-            if verdict.index is not None:
-                line, pattern = spec[1][verdict.index]
-                rule = Place.at(ignore_file, line)
-                return (pattern, f"excluded by {code(pattern)} at {code(rule)}", rule) if verdict.include else None
-    return None
-
-
-def _parse_ignores(path: str, text: str) -> "tuple[GitIgnoreSpec, list[tuple[int, str]]]":
-    from pathspec import GitIgnoreSpec
-
-    patterns = []
-    for number, line in enumerate(text.split("\n"), 1):
-        # Many wildcards in one pattern make its regular expression backtrack for ever.
-        if line.strip() and not line.startswith("#") and line.count("*") <= 6:
-            with suppress(ValueError, re.error):
-                GitIgnoreSpec.from_lines([line])
-                patterns.append((number, line.strip()))
-    return GitIgnoreSpec.from_lines(pattern for _, pattern in patterns), patterns
+    rule = ignore_rule_for(view, path)
+    return (rule.pattern, f"excluded by {code(rule.pattern)} at {code(rule.place)}", rule.place) if rule else None
 
 
 def _has_kin(change: Change, path: str) -> bool:
@@ -121,7 +96,7 @@ def _has_kin(change: Change, path: str) -> bool:
     return any(
         other.lower().endswith(ending)
         and (other.startswith(f"{near}/") if near else "/" not in other)
-        and ((is_old and posixpath.dirname(other) == folder) or _reason(change.head, other) is not None)
+        and ((is_old and posixpath.dirname(other) == folder) or _reason(View(change.head), other) is not None)
         for other in (change.base.paths if ending else ())
     )
 
@@ -144,6 +119,7 @@ RULE = Rule(
     quiet=Example(
         base={".gitignore": "*.log\n", "tests/golden/a.log": "step 1\n"}, files={"tests/golden/b.log": "step 2\n"}
     ),
+    hidden=Example(files={".gitignore": "*r*u*n*.*l*og*\n"}),
     check=check,
     compares=True,
 )

@@ -1,11 +1,14 @@
 """Finds the assignments whose value no path reads. Any mention of a name that could be a read counts as one."""
 
 from functools import lru_cache
+from itertools import islice
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from rules.core.marks import Gap
 from rules.core.regex import regex
+from rules.model.shell import guards
 from rules.syntax.shell import tree as sh
 from rules.syntax.shell.grouping import DECLARATIONS
 
@@ -15,7 +18,11 @@ _QUOTED_READ = regex(r"\$\{?[#!]?([A-Za-z_]\w*)")
 _READS_ANYTHING = ("eval", "source", ".", "envsubst", "compgen")
 _ONLY_PRINT = ("echo", "printf")
 EVERYTHING = "<everything>"
-"""Among the live names, it says that a sourced file or an `eval` may read any of them."""
+"""A sourced file or an `eval` may read any name."""
+_VEIL = "?"
+"""Before a live name, it says that only such a command may read it."""
+_EXPORTED = "<exported>"
+_MAX_GUARDS = 12
 
 
 class Dead(Struct, frozen=True):
@@ -24,6 +31,8 @@ class Dead(Struct, frozen=True):
     is_local: bool
     overwritten_by: sh.Assign | None
     """None where nothing reads the variable again."""
+    gaps: tuple[Gap, ...] = ()
+    """The commands that might read it unseen."""
 
 
 class _Scope(Struct):
@@ -31,7 +40,9 @@ class _Scope(Struct):
     locals: Names
     at_end: Names
     in_loops: Names = frozenset()
+    assumed: guards.Guard | None = None
     assigns: list[sh.Assign] = field(default_factory=list)
+    dead: dict[sh.Assign, Dead] = field(default_factory=dict)
 
 
 class Liveness:
@@ -40,23 +51,46 @@ class Liveness:
         self._nodes = list(sh.walk(script.body))
         self._read_by_source = read_by_source
         self._functions = {node.name: node for node in self._nodes if isinstance(node, sh.Function)}
+        self._veiled = frozenset(_VEIL + node.name for node in self._nodes if isinstance(node, sh.Assign))
         self._in_function = {name: self._mentions(node.body) for name, node in self._functions.items()}
+        self._set_by_functions = {
+            node.name
+            for function in self._functions.values()
+            for node in sh.walk(function)
+            if isinstance(node, sh.Assign) and node.name not in _locals(function)
+        }
         self._always = self._read_at_any_time()
         self.dead: list[Dead] = []
         self.live: set[tuple[str, str]] = set()
         """The function and the name of each assignment whose value may be read."""
-        self._scope = _Scope("", frozenset(), frozenset())
-        self._before(script.body, frozenset())
+        self._gaps = tuple(
+            Gap(node.place, "which variables this command reads is not known")
+            for node in self._nodes
+            if isinstance(node, sh.Simple | sh.Unparsed | sh.Conditional | sh.Calculate | sh.Phrase)
+            and EVERYTHING in self._mentions(node)
+        )
+        self._follow(script.body, _Scope("", frozenset(), frozenset()))
         anywhere = self._reads(script.body)
         for name, function in self._functions.items():
             own = _locals(function)
-            self._scope = _Scope(name, own, anywhere - own)
-            self._before(function.body, self._scope.at_end)
+            self._follow(function.body, _Scope(name, own, anywhere - own))
         # A value is not lost to a later one if nothing reads that either.
         self.dead = [
             dead if (dead.function, dead.assign.name) in self.live else replace(dead, overwritten_by=None)
             for dead in self.dead
         ]
+
+    def _follow(self, body: sh.Statement, scope: _Scope) -> None:
+        """Once for all paths, and once more for those of each guard, on which its own assignments lie."""
+        self._scope = scope
+        self._before(body, scope.at_end)
+        shared = self._set_by_functions - scope.locals
+        steady = ((guard, own) for guard, own in guards.guarded_in(body).items() if own and guard[0] not in shared)
+        for guard, own in islice(steady, _MAX_GUARDS):
+            self._scope = replace(scope, assumed=guard, assigns=[], dead={})
+            self._before(body, scope.at_end)
+            scope.dead = {assign: dead for assign, dead in self._scope.dead.items() if assign in own} | scope.dead
+        self.dead += scope.dead.values()
 
     def _mentions(self, root: sh.Syntax) -> Names:
         names: set[str] = set()
@@ -74,7 +108,7 @@ class Liveness:
                 if node.program in _ONLY_PRINT:
                     prose.update(part for word in node.words if isinstance(word, sh.Phrase) for part in word.parts)
                 names |= self._read_unseen(node)
-        return frozenset(names)
+        return self._veiled.union(names) if EVERYTHING in names else frozenset(names)
 
     def _read_unseen(self, node: sh.Simple) -> Names:
         lists_variables = node.program in ("set", "declare") and all(_text(word) == "-p" for word in node.words[1:])
@@ -102,13 +136,14 @@ class Liveness:
             elif isinstance(node, sh.Simple) and node.program in (*DECLARATIONS, "set"):
                 flags = "".join(text for word in node.words if (text := _text(word)).startswith("-"))
                 if node.program == "set":
-                    names |= {EVERYTHING} if "a" in flags or "allexport" in map(_text, node.words) else set()
+                    names |= {_EXPORTED} if "a" in flags or "allexport" in map(_text, node.words) else set()
                 elif node.program == "export" or "x" in flags or "n" in flags:
                     names |= {word.name if isinstance(word, sh.Assign) else word.text for word in node.words}
         return frozenset(names)
 
     def _before(self, node: sh.Statement | None, after: Names) -> Names:
         """The names that are live before the statement, given those that are live after it."""
+        assumed = self._scope.assumed
         match node:
             case None | sh.Function():
                 return after
@@ -118,6 +153,8 @@ class Liveness:
                 for item in reversed(node.items):
                     after = self._before(item, after)
                 return after
+            case sh.If() if assumed and (holds := guards.holds(node.condition, assumed)) is not None:
+                return self._before(node.condition, self._before(node.then if holds else node.otherwise, after))
             case sh.If():
                 return self._before(
                     node.condition, self._before(node.then, after) | self._before(node.otherwise, after)
@@ -126,9 +163,11 @@ class Liveness:
                 return self._before(node.left, after | self._before(node.right, after))
             case sh.Case() if not any(arm.ending != ";;" for arm in node.arms):
                 tested = (self._reads(word) for word in (node.word, *(p for arm in node.arms for p in arm.patterns)))
+                taken = guards.arms_taken(node, assumed) if assumed else None
                 has_default = any(pattern.text == "*" for arm in node.arms for pattern in arm.patterns)
-                unmatched = frozenset() if has_default else after
-                return unmatched.union(*tested, *(self._before(arm.body, after) for arm in node.arms))
+                unmatched = frozenset() if has_default or taken else after
+                arms = node.arms if taken is None else taken
+                return unmatched.union(*tested, *(self._before(arm.body, after) for arm in arms))
             case sh.For() | sh.While():
                 return self._before_loop(node, after)
             case sh.Redirected():
@@ -152,12 +191,13 @@ class Liveness:
             return after | self._reads(node)
         for assign in reversed([item for item in (*node.assignments, *node.words) if isinstance(item, sh.Assign)]):
             if not (assign.appends or assign.index):
-                if {assign.name, EVERYTHING}.isdisjoint(after | self._always):
+                if {assign.name, _EXPORTED}.isdisjoint(live := after | self._always):
                     later = next((other for other in reversed(scope.assigns) if other.name == assign.name), None)
-                    self.dead.append(Dead(assign, scope.function, assign.name in scope.locals, later))
+                    gaps = self._gaps if _VEIL + assign.name in live else ()
+                    scope.dead[assign] = Dead(assign, scope.function, assign.name in scope.locals, later, gaps)
                 else:
                     self.live.add((scope.function, assign.name))
-                after -= {assign.name}
+                after -= {assign.name, _VEIL + assign.name}
                 scope.assigns.append(assign)
             after |= self._reads(assign)
         return after
@@ -170,4 +210,5 @@ def _text(word: sh.Phrase | sh.Assign) -> str:
 @lru_cache(maxsize=1024)
 def _locals(function: sh.Function) -> Names:
     declarations = (node for node in sh.walk(function) if isinstance(node, sh.Simple) and node.program == "local")
-    return frozenset(w.name if isinstance(w, sh.Assign) else w.text for node in declarations for w in node.words[1:])
+    names = [w.name if isinstance(w, sh.Assign) else w.text for node in declarations for w in node.words[1:]]
+    return frozenset([*names, *(_VEIL + name for name in names)])

@@ -53,7 +53,10 @@ def test_a_call_with_no_path_loads_the_shipped_list():
 
 def test_what_the_library_parses_is_no_list_of_ci():
     base = {"tests/job/recipe.yaml": "a: 1\n", "tests/job/run.sh": "python acme/lanes.py tests/job/recipe.yaml\n"}
-    base |= {"acme/lanes.py": "def read(path): ...\n", "tests/test_lanes.py": TEST.replace("lanes.yaml", "x")}
+    base |= {
+        "acme/lanes.py": "def read(path): ...\n",
+        "tests/test_lanes.py": TEST.replace("lanes.yaml", "x").replace("lanes", "acme.lanes"),
+    }
     edit = {"tests/job/recipe.yaml": "a: 2\n"}
     assert review(edit, base, "untested-config").findings
     assert not review(edit, base | {"acme/__init__.py": ""}, "untested-config").findings

@@ -1,13 +1,22 @@
-"""What the columns of a results table mean, judged by their titles, their cells and the table's caption."""
+"""The results tables of a text, and what their columns mean by their titles, their cells and the caption."""
 
 import re
+from collections.abc import Iterator
 from enum import Enum, auto
 
 from msgspec import Struct
 
+from rules.core import roles
+from rules.core.place import DESCRIPTION_PATH
 from rules.core.regex import regex
-from rules.legacy.devices.tables import Figure, Table, figure_in
+from rules.syntax.tables import Figure, figure_in, tables_in
+from rules.syntax.tables import Table as Table
 
+_MAX_TEXT_LINES = 10_000
+_SEPARATORS = {"md": None, "markdown": None, "mdx": None, "rst": None, "txt": None, "csv": ",", "tsv": "\t"}
+_WORTH_READING = regex(r"time|timing|latenc|speed.?up|duration|elapsed|[\d(_ ][mun\u00b5\u03bc]s\b", re.I)
+_QUOTED_MARKDOWN = regex(r"^(`{3,9})(?:markdown|md)\s*$.*?(?:^\1|\Z)", re.I | re.M | re.S)
+"""In a document, this shows how something is written, and reports no result."""
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "usec": 1e-6, "ms": 1e-3, "msec": 1e-3}
 _SECONDS |= {"s": 1.0, "sec": 1.0, "seconds": 1.0, "milliseconds": 1e-3, "microseconds": 1e-6, "min": 60.0}
 _MULTIPLES = {"": 1, "b": 1} | {
@@ -46,7 +55,22 @@ class Column(Struct, frozen=True):
     """A time per item, which rightly falls as the work grows."""
 
 
-def columns_of(table: Table) -> list[Column]:
+def results_in(path: str, text: str) -> Iterator[tuple[Table, list[Column]]]:
+    is_corpus = path.endswith(".txt") and text.count("\n") > _MAX_TEXT_LINES
+    if is_corpus or not _WORTH_READING.search(text):
+        return
+    if path != DESCRIPTION_PATH:
+        text = _QUOTED_MARKDOWN.sub(lambda block: "\n" * block[0].count("\n"), text)
+    for table in tables_in(text, _SEPARATORS.get(path.rpartition(".")[2].lower())):
+        yield table, _columns_of(table)
+
+
+def may_hold_results(path: str) -> bool:
+    is_data = path.lower().endswith("sv") and not roles.is_benchmark(path)  # like a tuner's table
+    return path.rpartition(".")[2].lower() in _SEPARATORS and not is_data and not roles.is_vendored(path)
+
+
+def _columns_of(table: Table) -> list[Column]:
     caption = _words(table.caption)
     return [
         _column(title, tuple(row.cells[index] for row in table.rows), caption)
