@@ -103,6 +103,8 @@ class Undecided(Struct, frozen=True, kw_only=True):
     """What would have to be known. Yield it beside a finding too, so that the finding's fix is not held up by it."""
     places: tuple[Place, ...] = ()
     """The lines that it is about. A review names its gaps only if the change touches one of these, or the gap."""
+    is_remote: bool = False
+    """Its gaps hardly ever hide a defect. They are named only where an earlier finding vanishes behind them."""
     rule: str = ""
     """Filled in by the engine."""
 

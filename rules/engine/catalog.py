@@ -9,8 +9,8 @@ from rules.core.prose import nearest
 
 _PACKAGES = {
     "silent-skip": "checks.skips",
-    "always-skipped": "legacy.skips",
-    "skip-as-pass": "legacy.skips",
+    "always-skipped": "checks.skips",
+    "skip-as-pass": "checks.skips",
     "never-run": "legacy.skips",
     "exit-code-only": "checks.verdicts",
     "lost-exit-status": "checks.verdicts",

@@ -14,7 +14,7 @@ def gaps_to_show(doubts: Iterable[Undecided], view: View, change: Change | None)
     gaps = [
         gap
         for doubt in doubts
-        if doubt.gaps and (doubt.path is None or project.options.covers(doubt.path))
+        if doubt.gaps and not doubt.is_remote and (doubt.path is None or project.options.covers(doubt.path))
         for gap in _of_concern(doubt, view, change)
         if not is_silenced(project, doubt.rule, gap.place, *doubt.places[:1])
     ]

@@ -2,16 +2,17 @@
 
 from typing import Any
 
+from rules.checks.skips.always_skipped import why_skipped
 from rules.core.errors import InputError
 from rules.core.finding import Defect
 from rules.core.place import Place
 from rules.core.prose import printable
 from rules.facts.allowances import limits_over
+from rules.facts.dead_tests import dead_tests
+from rules.facts.skips import skips_of
 from rules.legacy.devices.footprint import footprint_of
 from rules.legacy.python.module import load
-from rules.legacy.skips.always_skipped import skip_verdict
 from rules.legacy.skips.unrun.uncollected import uncollected
-from rules.legacy.suites.guards import guards_of
 from rules.legacy.suites.inquiry import LaneAnswer, files_meant, find_tests, lane_answers, names_meant
 from rules.legacy.suites.model import Test
 from rules.legacy.suites.reach import mentions_of
@@ -52,7 +53,7 @@ def _about_test(test: Test) -> dict[str, Any]:
     lanes = lane_answers(test)
     verdicts = {lane.answer.selected for lane in lanes}
     mentions = [] if True in verdicts else mentions_of(project, test.path)
-    skipped, memory = skip_verdict(test), footprint_of(project, test)
+    name, memory = test.symbol.replace(".", "::"), footprint_of(project, test)
     return {
         "id": test.node_id,
         **_at(test.place),
@@ -64,10 +65,10 @@ def _about_test(test: Test) -> dict[str, Any]:
         ],
         "marks": sorted({mark.name for mark in test.marks} - {"parametrize", "skip", "skipif", "skipunless"}),
         "skips": [
-            {"condition": printable(guard.text) or None, "reason": printable(guard.reason), **_at(guard.place)}
-            for guard in guards_of(test)
+            {"condition": printable(skip.condition) or None, "reason": printable(skip.reason), **_at(skip.place)}
+            for skip in skips_of(project, test.path, name)
         ],
-        "always_skipped": skipped and f"{skipped.outcome}: {skipped.cause}",
+        "always_skipped": why_skipped(dead_tests(project, test.path, None).causes.get(name)),
         "gpu_memory": memory
         and {"bytes": memory.bytes, "complete": memory.complete, "summary": memory.summary(), "terms": memory.lines()},
         "lanes": [_about_lane(lane, test) for lane in lanes],

@@ -24,6 +24,7 @@ from rules.model.runners.pytest.verdicts import ELSEWHERE, YES, Verdict
 from rules.model.runners.python import module_file, run_python, words_for_program
 from rules.model.shell.run import Snippet
 from rules.model.world.context import Context
+from rules.model.world.kinds import installs
 from rules.model.world.outcome import Outcome
 from rules.model.world.programs import unknown_program
 from rules.model.world.texts import Status, Text
@@ -85,6 +86,8 @@ class Work(Struct):
     unread: list[Node] = field(default_factory=list)
     files: set[str] = field(default_factory=set)
     """Those that the play has read."""
+    installs: list[str] = field(default_factory=list)
+    """What its package managers are asked for."""
 
 
 def work_of(lane: Lane) -> Work:
@@ -104,6 +107,7 @@ def _work_of(project: Project, lane: Lane) -> Work:
         if not (node.times and node.times.data == 0):
             work.commands += commands_at(lane, node, above)
             work.unread += [node] if is_unread(node) else []
+            work.installs += [word.data for word in installs(node) or ()]
     return work
 
 

@@ -72,6 +72,12 @@ def timed_names(project: Project, path: str) -> frozenset[str] | None:
     return frozenset(name for part in found for name in part.binds)
 
 
+def names_leading_to(project: Project, seeds: Seeds, path: str) -> tuple[set[str], bool]:
+    """The names that may lead to a seed in this file or its helpers, and whether every test may come to one unasked."""
+    found, names = project.derived(_leading_to, seeds, path, DEPTH)
+    return names | {name for part in found for name in part.binds}, _EVERYTHING in names
+
+
 def _is_import(part: Part) -> bool:
     return isinstance(part.node, ast.Import | ast.ImportFrom)
 

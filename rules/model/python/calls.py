@@ -24,9 +24,10 @@ from rules.model.python.objects import (
     Scope,
     Stream,
     builtin_class,
+    is_skip,
 )
 from rules.model.python.operations import Form, frozen
-from rules.model.python.paths import How, OutOfStepsError
+from rules.model.python.paths import End, How, OutOfStepsError
 from rules.model.python.record import Entrusted, GuardedCall
 from rules.model.python.spoiling import marks_inside, spoil
 from rules.model.python.survey import is_generator, parameter_names
@@ -121,8 +122,6 @@ def _result_of_unknown(it: Walker, callee: Val, arguments: Arguments) -> Val:
     data: Unknown = callee.data
     if it.has_devices and effects.asks_for_a_device(data.name) and not it.guards:
         return TRUE
-    if it.play.devices is not None and data.name in effects.COUNTS_DEVICES:
-        return Val(it.play.devices)
     it.unknown_calls += not data.name.startswith(("logging.", "warnings.", "str."))
     gaps = gaps_in(callee.marks)
     if data.name and not data.name.startswith("str.") and "()" not in data.name:
@@ -210,7 +209,7 @@ def distantly(it: Walker, name: str, arguments: Arguments, action: Callable[[], 
         finally:
             it.steps, it.frame, it.distant_files = steps - (allowed - max(it.steps, 0)), frame, None
         # An error of its own that nothing known has caused is likelier to be the model's than the library's.
-        if going_on := [end for end in ends if end.how is How.ON or end.struck != start.struck]:
+        if going_on := [end for end in ends if end.how is How.ON or end.struck != start.struck or _is_meant(end)]:
             it.ends += [end for end in going_on if end.how is not How.ON]
             return it.meet([end for end in going_on if end.how is How.ON])
         it.resume(start)
@@ -219,6 +218,10 @@ def distantly(it: Walker, name: str, arguments: Arguments, action: Callable[[], 
         return call_unknown(it, callee, arguments)
     finally:
         it.guards = guards
+
+
+def _is_meant(end: End) -> bool:
+    return end.how is How.EXIT or is_skip(end.value.data)
 
 
 def _enter(it: Walker, function: Function, arguments: Arguments) -> Val:

@@ -17,6 +17,7 @@ COUNTS_DEVICES = (
     "cupy.cuda.runtime.getDeviceCount",
 )
 """Those that the process may use on its own machine."""
+FINDS_A_DEVICE = ("torch.cuda.is_available", "torch.accelerator.is_available", "cupy.cuda.is_available")
 _RESULT_KINDS: dict[str, type] = {
     **dict.fromkeys((*COUNTS_DEVICES, "pynvml.nvmlDeviceGetCount", "jax.device_count"), int),
     **dict.fromkeys(("str.count", "str.find", "str.index"), int),
@@ -57,7 +58,7 @@ def result_kind(name: str) -> type | None:
 
 
 def asks_for_a_device(name: str) -> bool:
-    return name in ("torch.cuda.is_available", "torch.accelerator.is_available", "cupy.cuda.is_available")
+    return name in FINDS_A_DEVICE
 
 
 def wraps(name: str) -> bool:

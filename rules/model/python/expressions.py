@@ -6,7 +6,7 @@ from typing import Any
 
 from rules.core.marks import Marks
 from rules.core.values import merged
-from rules.model.python import arithmetic, comparing, texts
+from rules.model.python import arithmetic, texts
 from rules.model.python.containers import Items, Table
 from rules.model.python.definitions import function_of
 from rules.model.python.figures import note_factors, note_listing
@@ -157,7 +157,7 @@ def _compare(it: Walker, node: ast.Compare) -> Val:
         frame, at = it.frame, it.frame.node
         frame.node = node if it.play.lists_operations else at
         try:
-            result = comparing.compare(it, node.ops[index], resolved(left), resolved(right))
+            result = it.compare(node, node.ops[index], resolved(left), resolved(right))
         finally:
             frame.node = at
         if it.is_consequence(result.marks) and not it.frame.module.is_library:

@@ -73,6 +73,7 @@ def _import_all(it: Walker, module: Val) -> None:
 
 def _note(it: Walker, name: str, taken: tuple[str, ...]) -> None:
     importer = it.frame.module
+    it.importing(absolute_name(importer, name))
     if importer.is_library or importer.is_distant or name.partition(".")[0] in it.libraries:
         return
     path = _file_of(it, name)
@@ -315,7 +316,8 @@ def _load_library(it: Walker, name: str, library: Library) -> Val:
     module = Module(it.heap, name, is_library=True)
     it.modules[name] = value = Val(module)
     for member, native in library.natives.items():
-        module.content[member] = Val(native if isinstance(native, Native) else Native(native, f"{name}.{member}"))
+        made = native if isinstance(native, Native) else Native(native)
+        module.content[member] = Val(Native(made.run, f"{name}.{member}", made.splits))
     outer = it.steps, it.distant_files
     it.steps, it.distant_files = _STEPS_OF_LIBRARY, None
     try:

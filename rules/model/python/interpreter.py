@@ -1,5 +1,6 @@
 """The interpreter, put together from its parts."""
 
+import ast
 from collections.abc import Mapping, Sequence
 
 from rules.core.values import HOLE, ROOT
@@ -49,6 +50,12 @@ class Interpreter(Walker):
 
     def find(self, value: Val, name: str) -> Val:
         return attributes.find(self, methods.METHODS, value, name)
+
+    def compare(self, node: ast.Compare, op: ast.cmpop, left: Val, right: Val) -> Val:
+        return comparing.compare(self, op, left, right)
+
+    def importing(self, module: str) -> None:
+        pass
 
     def construct(self, cls: Class, arguments: Arguments, meta: Class | None = None) -> Val:
         return constructors.construct(self, cls, arguments, meta)

@@ -236,6 +236,10 @@ def class_of(data: Any) -> Class | None:
     return builtin_class(real) if real else None
 
 
+def is_skip(error: object) -> bool:
+    return type(error) is Instance and (error.cls.is_named("pytest.Skipped") or error.cls.is_named("unittest.SkipTest"))
+
+
 def unwrapped(value: Val) -> Val:
     """An instance of a class that derives from a built-in type, as that type."""
     data = value.data

@@ -147,6 +147,13 @@ class Walker(Paths, ABC):
         """True, False, or a tree of them."""
 
     @abstractmethod
+    def compare(self, node: ast.Compare, op: ast.cmpop, left: Val, right: Val) -> Val: ...
+
+    @abstractmethod
+    def importing(self, module: str) -> None:
+        """Before the repository's code imports it. It may raise there."""
+
+    @abstractmethod
     def each(self, iterable: Val, body: Callable[[Val], Val | None]) -> None: ...
 
     @abstractmethod

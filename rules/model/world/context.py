@@ -68,8 +68,6 @@ class Play(Struct):
     """Only launches are asked about. So tests that launch nothing are not entered, and only a few cases are run."""
     any_caller: bool = False
     """Nothing is known of who starts the root, so a variable's default rules out no branch."""
-    devices: int | None = None
-    """How many GPUs the machine has, where that is asked about."""
     switches: frozenset[str] = frozenset()
     """The variables and options that Python code takes as unknown where nothing sets them, such as a suite's gate."""
     wanted: frozenset[str] | None = None

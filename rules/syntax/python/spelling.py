@@ -33,3 +33,13 @@ def replaced(source: Source, node: ast.expr | ast.stmt | ast.keyword, text: str)
     before = source.lines[node.lineno - 1].encode()[: node.col_offset].decode(errors="replace")
     after = source.lines[last - 1].encode()[node.end_col_offset :].decode(errors="replace")
     return Edit(source.path, node.lineno, last, f"{before}{text}{after}\n")
+
+
+def needing_import(source: Source, name: str, at: ast.AST) -> tuple[Edit, ...]:
+    """The edit that adds `import name`; none where that node can already use it."""
+    imports = (node for node in source.nodes(ast.Import) if any(name == (one.asname or one.name) for one in node.names))
+    if any(source.function_of(node) in (None, source.function_of(at)) for node in imports):
+        return ()
+    body = source.tree.body[ast.get_docstring(source.tree) is not None :]
+    first = source.extent(next(node for node in body if getattr(node, "module", "") != "__future__")).line
+    return (Edit(source.path, first, first, f"import {name}\n{source.lines[first - 1]}\n"),)

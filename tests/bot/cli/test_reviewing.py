@@ -152,7 +152,7 @@ def test_since_says_what_became_of_an_earlier_heads_findings(skipjack, tmp_path)
     status, out, _ = skipjack("check", "--since", opened, "--format", "json")
     report = json.loads(out)
     assert report["earlier"] == [{"fingerprint": finding["fingerprint"], "rule": "skip-as-pass", "state": "unknown"}]
-    assert report["gaps"] == [{"path": TEST, "line": 7, "reason": "`farm.is_ready` comes from outside the repository"}]
+    assert report["gaps"] == [{"path": TEST, "line": 7, "reason": "what `farm.is_ready` does is not known"}]
     assert status == 0
     assert f"Not checked: {TEST}:7: `farm.is_ready`" in skipjack("check", "--since", opened)[1]
 

@@ -147,6 +147,14 @@ class Cases:
             for axis, rows in zip(self._axes, self._rows, strict=False)
         ]
 
+    @property
+    def axes(self) -> list[tuple[list[str], Sequence[Val], tuple[Place, ...]]]:
+        """The parameters of each `parametrize`, its rows, and the lines of its list."""
+        pairs = zip(self._axes, self._rows, strict=False)
+        return [
+            ([texts.piece(name) for name in self._it.items(axis[0])], rows, axis[1].origins) for axis, rows in pairs
+        ]
+
     def items(self) -> Iterator[tuple[Val, tuple[Place, ...]]]:
         """Each with the lines of its rows."""
         for picked in itertools.product(*self.labelled()):

@@ -25,13 +25,16 @@ class Site(Struct, eq=False):
     symbol: str
     condition: str
     decorator: str
+    node: ast.AST
+    given: Val | None = None
+    """The value of its condition."""
 
 
 def _here(it: Walker, given: Arguments) -> Val:
     node = it.shown_frame.node
     is_call = isinstance(node, ast.Call) and bool(node.args)
     name = source_of(node.func).rpartition(".")[2] if is_call else ""
-    return Val(Site(it.place, it.symbol, source_of(node.args[0]) if is_call else "", name))
+    return Val(Site(it.place, it.symbol, source_of(node.args[0]) if is_call else "", name, node))
 
 
 def _with_row(it: Walker, site: Site, truth: Val) -> Val:
@@ -52,6 +55,7 @@ def _decided(it: Walker, given: Arguments) -> Val:
     """Notes a condition for skipping where it is written, for a harness whose tests are not at hand."""
     site, truth = given.get(0).data, resolved(it.truth(given.get(1)))
     if type(site) is Site and not it.rehearsal:
+        site.given = given.get(1)
         holds = truth.data if type(truth.data) is bool else None
         marks = union(_with_row(it, site, truth).marks, it.control)
         it.play.seen.append(Gate(site.place, site.symbol, holds, marks, texts.piece(given.get(2))))
@@ -62,6 +66,7 @@ def _raise_at(it: Walker, given: Arguments) -> Val:
     site, error = given.get(0).data, given.get(1)
     if type(site) is Site and type(error.data) is Instance:
         error.data.raised_at = site.place, site.symbol
+        error.data.content["_site"] = given.get(0)
     it.raise_(error)
 
 

@@ -82,8 +82,10 @@ def module_name(project: Project, path: str) -> tuple[str, str]:
 
 
 class Session:
-    def __init__(self, context: Context, selection: Selection, limit: Limit | None = None) -> None:
-        self.it = it = Interpreter(context, LIBRARIES, STEPS_OF_SESSION)
+    def __init__(
+        self, context: Context, selection: Selection, limit: Limit | None = None, it: Interpreter | None = None
+    ) -> None:
+        self.it = it = it or Interpreter(context, LIBRARIES, STEPS_OF_SESSION)
         it.has_devices = context.play.healthy
         self._selection = selection
         self.suite = Suite(it, of_pytest=True, configuration=selection.configuration)

@@ -11,7 +11,7 @@ from rules.core.place import Place
 from rules.core.values import ROOT, Value, merged
 from rules.model.python import texts
 from rules.model.python.library.processes import seconds_of
-from rules.model.python.objects import Instance, Module
+from rules.model.python.objects import Instance, Module, is_skip
 from rules.model.python.paths import Action, End, How
 from rules.model.python.process import TOO_LONG, cleared, ends_even_in_haste, status_of
 from rules.model.python.record import Ending, Exhausted, GuardedCall, Import, Result, Trial, TrialKind
@@ -30,7 +30,6 @@ _CASES_COLLECTED = 32
 _CASES_WHEN_HEALTHY = 8
 _CASES_TRIED_SINGLY = 2
 _CASES_RUN = 600
-_SKIPS = ("pytest.Skipped", "unittest.SkipTest")
 
 
 class Item(Struct, eq=False):
@@ -50,6 +49,7 @@ class Suite:
         self.configuration = configuration or Configuration()
         self.config = NONE
         self.items: list[Item] = []
+        self.without_cases: list[tuple[Found, Cases]] = []
         self.trials: list[Trial] = []
         self.limit: Limit | None = None
         """For each test that sets none of its own."""
@@ -66,7 +66,7 @@ class Suite:
         layers = [self.session("fixtures_of", one) for one in (holder, *plugins)] if self.of_pytest else []
         path = it.call(it.library("pathlib", "Path"), Val(f"{ROOT}/{module.path}"))
         for found in tests_of(module, self.configuration, of_pytest=self.of_pytest):
-            if only is not None and found.names[0] not in only:
+            if only is not None and found.names[0] not in only and "::".join(found.names) not in only:
                 continue
             name = "::".join((module.path, *found.names))
             node_id = name.removeprefix(f"{self.configuration.root}/")
@@ -90,6 +90,7 @@ class Suite:
         elif cases.count is None or cases.count.data > (_CASES_WHEN_HEALTHY if it.play.healthy else _CASES_COLLECTED):
             self.items.append(Item(cases.any_item(), name, found, cases, cases.count, stands_for_all=True))
         elif cases.count.data == 0:
+            self.without_cases.append((found, cases))
             ending = Ending(Result.SKIPPED, found.place, found.function.symbol, union(cases.marks, it.control))
             self.record(Trial(name=name, place=found.place, endings=(ending,), cases=cases.count))
         else:
@@ -256,7 +257,7 @@ class Suite:
         if type(error) is not Instance:
             return Ending(Result.FAILED, marks=marks, code=1)
         place, symbol = error.raised_at or (None, "")
-        if not any(map(error.cls.is_named, _SKIPS)):
+        if not is_skip(error):
             return Ending(Result.FAILED, place, symbol, marks, code=1)
         given = error.content.get("args", NONE).data
         reason = texts.piece(given[0]) if type(given) is tuple and given else ""

@@ -294,7 +294,7 @@ def run(item: Item, kept: Any, has_marks: bool, is_entered: bool) -> None:
     expected = [mark for mark in item.iter_markers("xfail") if has_marks or mark.kwargs.get("of_unittest")]
     for mark in item.iter_markers():
         if mark.name in ("skip", "skipif") and (has_marks or mark.kwargs.get("of_unittest")) and _applies(mark):
-            _raise_at(mark.at, _pytest.Skipped(mark.kwargs.get("reason", "")))
+            _raise_at(mark.at, _pytest.Skipped(mark.kwargs.get("reason", _bare_reason(mark))))
     for hook in hooks(item.plugins, "pytest_runtest_setup"):
         call_hook(hook, {"item": item})
     if not is_entered:
@@ -309,6 +309,10 @@ def run(item: Item, kept: Any, has_marks: bool, is_entered: bool) -> None:
             if _applies(mark) and "raises" not in mark.kwargs:
                 _raise_at(mark.at, _pytest.Skipped("xfail"))
         raise
+
+
+def _bare_reason(mark: Any) -> Any:
+    return mark.args[0] if mark.name == "skip" and mark.args else ""
 
 
 def _applies(mark: Any) -> Any:

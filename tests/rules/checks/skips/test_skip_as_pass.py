@@ -112,3 +112,97 @@ def test_a_function_that_its_script_hands_on_is_no_test():
 
 def test_a_case_that_does_not_apply_to_a_type():
     assert not found('if not isinstance(backend, Sparse):\n    print("skipping")\n    return\nassert run()')
+
+
+HEAD = "import functools, os, pytest, shutil, torch, unittest, farm\nimport torch.distributed as dist\n"
+SUM = "assert farm.total() == 3"
+ONE_CARD = "if torch.cuda.device_count() < 2:"
+WAYS = {
+    "helper in another file": (
+        "from helpers import check_ring\ndef test_a():\n    check_ring(2)",
+        "def check_ring(n):\n    if torch.cuda.device_count() < n:\n        {}\n    farm.verify(n)",
+    ),
+    "decorator in another file": (
+        f"from helpers import cards\n@cards(2)\ndef test_a():\n    {SUM}",
+        "def cards(n):\n    def wrap(test):\n        @functools.wraps(test)\n        def run(*args):\n"
+        "            if torch.cuda.device_count() < n:\n                {}\n            return test(*args)\n"
+        "        return run\n    return wrap",
+    ),
+    "fixture": (
+        f"@pytest.fixture\ndef ring():\n    {ONE_CARD}\n        return None\n    return farm.Ring()\n"
+        f"def test_a(ring):\n    if ring is None:\n        {{}}\n    {SUM}",
+        "",
+    ),
+    "flag of a class": (
+        "class A(unittest.TestCase):\n    def setUp(self):\n        self.small = torch.cuda.device_count() < 2\n"
+        "    def test_a(self):\n        if self.small:\n            {}\n        self.assertEqual(farm.total(), 3)",
+        "",
+    ),
+    "alias": (
+        f"from torch.cuda import device_count as n\ndef test_a():\n    if n() <= 1:\n        {{}}\n    {SUM}",
+        "",
+    ),
+    "world": (
+        "def test_a():\n    dist.init_process_group('nccl')\n    size = dist.get_world_size()\n    if size % 2:\n"
+        f"        {{}}\n    {SUM}",
+        "",
+    ),
+    "spawned worker": (
+        f"def work(index, n):\n    {ONE_CARD}\n        {{}}\n    {SUM}\n"
+        "def test_a():\n    torch.multiprocessing.spawn(work, args=(2,), nprocs=2)",
+        "",
+    ),
+    "process": (
+        f"import multiprocessing\ndef work():\n    {ONE_CARD}\n        {{}}\n    {SUM}\n"
+        "def test_a():\n    child = multiprocessing.Process(target=work)\n    child.start()\n    child.join()",
+        "",
+    ),
+    "table": (
+        "NEEDS = dict(fp8=(8, 9), fp4=(10, 0))\n@pytest.mark.parametrize('kind', NEEDS)\ndef test_a(kind):\n"
+        f"    if torch.cuda.get_device_capability() < NEEDS[kind]:\n        {{}}\n    {SUM}",
+        "",
+    ),
+    "predicate of any name": (
+        f"from helpers import fine\ndef test_a():\n    if not fine():\n        {{}}\n    {SUM}",
+        "def fine():\n    return shutil.which('nvcc') is not None",
+    ),
+    "smoke test": (f"def test_a():\n    {ONE_CARD}\n        {{}}\n    farm.train()", ""),
+    "async, in an else": (
+        f"async def test_a():\n    if torch.version.hip:\n        {SUM}\n    else:\n        {{}}",
+        "",
+    ),
+}
+
+
+@pytest.mark.parametrize(("test", "helper"), WAYS.values(), ids=WAYS)
+def test_ways_to_come_to_the_return(test, helper):
+    def files(leave):
+        text = f"\ufeff{HEAD}{test}\n".format(leave).replace("\n", "\r\n")
+        return {"tests/test_a.py": text.encode(), "tests/helpers.py": f"{HEAD}{helper}\n".format(leave)}
+
+    assert len(review(files("return"), None, "skip-as-pass").findings) == 1
+    assert not review(files("pytest.skip('no')"), None, "skip-as-pass").findings
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"@pytest.mark.skipif(torch.cuda.device_count() < 2, reason='x')\ndef test_a():\n"
+        f"    if not torch.cuda.is_available():\n        return\n    {SUM}",
+        f"def tidy():\n    {ONE_CARD}\n        return\n    torch.cuda.empty_cache()\n"
+        "def test_a():\n    farm.go()\n    tidy()",
+        f"def more():\n    {ONE_CARD}\n        return\n    {SUM}\ndef test_a():\n    more()\n    {SUM}",
+        f"def test_a():\n    if farm.total() != 3:\n        pytest.fail('no')\n"
+        f"    {ONE_CARD}\n        return\n    {SUM}",
+        f"def test_a():\n    farm.check(farm.total())\n    {ONE_CARD}\n        return\n    {SUM}",
+        f"def test_a():\n    {ONE_CARD}\n        farm.check_alone()\n        return\n    {SUM}",
+        f"def test_a():\n    farm.train()\n    if torch.version.hip:\n        {SUM}",
+        f"@pytest.mark.parametrize('has_bias', [0, 1])\n"
+        f"def test_a(has_bias):\n    if has_bias:\n        return\n    {SUM}",
+        f"def work(i):\n    if i >= torch.cuda.device_count():\n        return\n    {SUM}\n"
+        "def test_a():\n    torch.multiprocessing.spawn(work, nprocs=8)",
+    ],
+)
+def test_a_return_that_loses_no_test(text):
+    report = review({"tests/test_a.py": f"{HEAD}{text}\n"}, None, "skip-as-pass")
+    assert (report.findings, report.gaps) == ([], [])

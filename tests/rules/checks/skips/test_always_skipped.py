@@ -36,6 +36,7 @@ def messages(files, base=None):
         (guarded("on_rocm", before="def on_rocm():\n    return torch.version.hip"), "function itself"),
         (guarded("True", reason="TBD"), "always true"),
         (guarded("not ENABLED", before="ENABLED = False"), "always true"),
+        (guarded("not UP", before="UP = False\ndef setup_module():\n    global UP\n    UP = True"), "always true"),
         (guarded("(torch.version.hip, 'no ROCm')"), "always true"),
         (guarded("sys.platform != 'linux' or sys.platform != 'darwin'"), "always true"),
         (guarded("torch.version.hip", "torch.version.hip is None"), "on every machine"),
@@ -76,8 +77,7 @@ def test_condition_that_cannot_be_right(files, says):
         guarded("torch.__version__ < '2.4'"),
         guarded("triton.__version__ < '3.0'"),
         guarded("major < 8 or (major == 8 and minor < 6)", before="major, minor = torch.cuda.get_device_capability()"),
-        guarded("not READY", before="READY = False\ndef setup_module():\n    global READY\n    READY = True"),
-        guarded("Card.busy", before="class Card:\n    @property\n    def busy(self): return os.getpid()"),
+        guarded("Card().busy", before="class Card:\n    @property\n    def busy(self): return os.getpid()"),
         guarded("not probe", before="try:\n    from far import probe\nexcept ImportError:\n    probe = None"),
         {PATH: f'{HEADER}@pytest.mark.skip(reason="broken")\ndef test_op():\n    assert 0\n'},
     ],
@@ -229,7 +229,7 @@ def test_many_files_guarded_at_once_are_a_decision(files, count):
 def test_an_objects_list_is_not_taken_as_empty(home):
     layer = "class Layer:\n    def __init__(self, a):\n        self.runners = []\n        self.runners.append(a)\n"
     test = f"from {home[:-3].replace('/', '.')} import Layer\ndef test_two():\n    layer = Layer('a')\n"
-    test += "    if len(layer.runners) < 2:\n        pytest.skip('needs two')\n    assert layer.run()\n"
+    test += "    if len(layer.runners) < 1:\n        pytest.skip('needs one')\n    assert layer.run()\n"
     assert messages({PATH: HEADER + test}, {home: layer}) == []
 
 

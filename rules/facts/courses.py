@@ -1,0 +1,171 @@
+"""The test files that a view bears on, and how far each of their tests gets on a host. One play serves all who ask."""
+
+import ast
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from rules.core import roles
+from rules.core.regex import Sign, regex
+from rules.facts.parts import parts_of, sources_of
+from rules.facts.risks import names_leading_to
+from rules.facts.stages import Names, users_of
+from rules.facts.view import View
+from rules.facts.workings import names_in
+from rules.model.machine import new_context
+from rules.model.python.hosts import Host, Topic
+from rules.model.python.record import Result
+from rules.model.runners.pytest.courses import Courses, play_courses
+from rules.repo.project import Project
+from rules.syntax.python.source import FUNCTIONS, Source
+from rules.syntax.python.spelling import last_name
+
+ANY_HOST = Host()
+_STEPS_OF_REVIEW = 1_500_000
+_SKIPS = regex(r"(?i)skip|require(?!s_grad)")
+_MAY_TURN_AWAY = Sign(
+    r"(?im)skip|\breturn( +(None|True))? *(#.*)?$|^ *@(\w+\.)*(require|need|only)|parametrize\(.*(\[\]|\(\))"
+    r"|^ +if .*(availab|support|capab|count|gpu|has_|is_|version|size|env)"
+)
+_EVERY: dict[Topic, Sequence[Any]] = {
+    Topic.COUNT: (8, 1, 0, 2, 4, 3, 5, 6, 7, 12, 16, 32, 64, 72, 1024),
+    Topic.VENDOR: ("cuda", "hip", ""),
+    # NVIDIA's "CUDA GPU Compute Capability", what ROCm reports for its `gfx` targets, and one that is yet to come.
+    Topic.CAPABILITY: [
+        divmod(number, 10)
+        for number in (90, 100, 80, 120, 89, 86, 103, 75, 70, 121, 94, 95, 110, 101, 87, 72, 60, 61, 50, 115, 999)
+    ],
+    Topic.PLATFORM: ("linux", "win32", "darwin", "cygwin"),
+    Topic.PYTHON: [(3, minor) for minor in (12, 8, 14, 10, 11, 13, 9, 7, 6, 15, 16, 20)],
+}
+
+
+def files_in(view: View, also: Sequence[str] = ()) -> Iterator[tuple[str, Names]]:
+    """Each with the top-level names that the change bears on. Those in `also` count as a whole."""
+    project, steps = view.project, 0
+    paths = list(view.harness_files(".py"))
+    helpers = [path for path in paths if view.focus is not None and not _has_tests(project, path)]
+    users = (user for path in helpers if _edits_a_guard(view, path) for user in project.derived(users_of, path))
+    for path in dict.fromkeys((*paths, *users, *also)):
+        only = None if path in also else _narrowed(view, path, names_in(view, path))
+        if only == frozenset() or not _has_tests(project, path) or not _is_worth_playing(project, path):
+            continue
+        if view.base and steps > _STEPS_OF_REVIEW:
+            project.give_up_on(path, "the change has more tests than one review can follow") if path in paths else None
+        elif project.parsed(path, Source, needed=path in paths):
+            courses = courses_of(project, path, only)
+            steps += courses.steps
+            cut_short = (one.found.function.node for one in courses.tests.values() if not one.is_whole)
+            is_unread = any(test in project.derived(_seeds, path) for test in cut_short)
+            if path in paths and (is_unread or courses.end is Result.UNKNOWN):
+                project.give_up_on(path, "what may skip its tests is too long to follow")
+            yield path, only
+
+
+def _has_tests(project: Project, path: str) -> bool:
+    text = project.text(path, needed=False) or ""
+    return roles.is_test_module(path) or "def test" in text or "class Test" in text
+
+
+def _is_worth_playing(project: Project, path: str) -> bool:
+    if _MAY_TURN_AWAY.is_in(project.text(path, needed=False) or ""):
+        return True
+    names, is_shared = names_leading_to(project, _seeds, path)
+    return is_shared or any(not names.isdisjoint(part.uses) for part in parts_of(project, path))
+
+
+def _edits_a_guard(view: View, helper: str) -> bool:
+    """Whether what the change edits in a helper may decide a skip, there or in a test."""
+    return names_in(view, helper) != frozenset() and (view.base is None or helper in view.base or "conftest" in helper)
+
+
+def _narrowed(view: View, path: str, only: Names) -> Names:
+    """Where nothing but tests has changed, a class's other tests are left out."""
+    project, base = view.project, view.base
+    if not (only and base) or any(names_in(view, other) != frozenset() for other in sources_of(project, path)):
+        return only
+    now, then = _texts(project, path), _texts(base, path)
+    return frozenset(name for name in now if now[name] != then.get(name)) if now.get("") == then.get("") else only
+
+
+def _texts(project: Project, path: str) -> dict[str, str]:
+    """Of each test, and under no name of all the rest."""
+    if (source := project.parsed(path, Source, needed=False)) is None:
+        return {}
+    lines, found = list(source.lines), {}
+    for function in source.functions:
+        holder = source.parent(function)
+        is_inherited = isinstance(holder, ast.ClassDef) and len(re.findall(rf"\b{holder.name}\b", source.text)) > 1
+        if function.name.startswith("test") and not is_inherited and isinstance(holder, ast.ClassDef | ast.Module):
+            rows = slice((place := source.extent(function)).line - 1, place.end_line)
+            found[source.symbol(function).replace(".", "::")] = "\n".join(source.lines[rows])
+            lines[rows] = [""] * len(lines[rows])
+    return found | {"": "\n".join(filter(str.strip, lines))}
+
+
+def courses_of(project: Project, path: str, only: Names, host: Host = ANY_HOST) -> Courses:
+    """`only` has top-level names, or tests' names within the file."""
+    return project.derived(_courses_of, path, only, host)
+
+
+def _courses_of(project: Project, path: str, only: Names, host: Host) -> Courses:
+    names = project.derived(_leads, path)
+    context = new_context(project, healthy=True, wanted=frozenset()).within(stack=("pytest alone",))
+    context.play.collected = {path: only}.get
+    return play_courses(context, path, host, lambda test: project.derived(_horizon, path, test.node), names)
+
+
+def _leads(project: Project, path: str) -> set[str]:
+    return names_leading_to(project, _seeds, path)[0]
+
+
+def hosts_that_differ_in(topics: Sequence[Topic]) -> Iterator[Host]:
+    """Every kind of machine, as far as these go. The likeliest come first."""
+    varied = [topic for topic in _EVERY if topic in topics]
+    picks = sorted(itertools.product(*(range(len(_EVERY[topic])) for topic in varied)), key=sum) if varied else []
+    return (Host(tuple((topic, _EVERY[topic][at]) for topic, at in zip(varied, pick, strict=True))) for pick in picks)
+
+
+def _seeds(project: Project, path: str) -> set[ast.AST]:
+    """The nodes that may skip a test or leave it early, with all around them."""
+    is_worth = _MAY_TURN_AWAY.is_in(project.text(path, needed=False) or "")
+    if not is_worth or (source := project.parsed(path, Source, needed=False)) is None:
+        return set()
+    found: list[ast.AST] = [node for node in source.nodes(ast.Call, ast.Raise) if _skips(node)]
+    for function in source.functions:
+        is_test, last = function.name.startswith("test"), function.body[-1]
+        returns = (node for node in source.within(function, ast.Return) if node is not last)
+        found += (node for node in returns if is_test or _gives_nothing(node))
+        found += [last] if isinstance(last, ast.If) and not source.within(last, ast.Return) else []
+    return set(found).union(*map(source.ancestors, found))
+
+
+def _skips(node: ast.AST) -> bool:
+    return bool(_SKIPS.search(last_name(node.exc if isinstance(node, ast.Raise) else node)))
+
+
+def _gives_nothing(node: ast.Return) -> bool:
+    return node.value is None or (isinstance(node.value, ast.Constant) and node.value.value is None)
+
+
+def _horizon(project: Project, path: str, test: ast.AST) -> int:
+    """After how many of its statements nothing can turn a test away."""
+    body, names = test.body if isinstance(test, FUNCTIONS) else [], set(project.derived(_leads, path))
+    count = 0
+    for index, statement in enumerate(body):
+        nodes, is_definition = list(ast.walk(statement)), isinstance(statement, (*FUNCTIONS, ast.ClassDef))
+        calls = [node for node in nodes if isinstance(node, ast.Call | ast.Raise)]
+        leaves = (isinstance(node, ast.Return) and (not is_definition or _gives_nothing(node)) for node in nodes)
+        given = (
+            getattr(one, "value", one)
+            for call in calls
+            if isinstance(call, ast.Call)
+            for one in (*call.args, *call.keywords)
+        )
+        if any(isinstance(one, ast.Name) and one.id in names for one in given):
+            return len(body)  # it may be called later, as a process's target is
+        if any(leaves) or any(_skips(call) or last_name(call) in names for call in calls):
+            names |= {getattr(statement, "name", "")} - {""}
+            count = count if is_definition else index + 1
+    return max(count, len(body) * isinstance(body[-1], ast.If)) if body else 0

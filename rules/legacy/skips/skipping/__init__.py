@@ -1,1 +1,0 @@
-"""The ways in which a skip condition always holds, for always-skipped."""
