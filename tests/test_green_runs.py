@@ -9,7 +9,7 @@ from bot.cli.main import main
 from tests.demo import STORY, commits_of
 from tests.fake_github import FakeGitHub, FakeJob
 from tests.repos import commit, write
-from tests.rules.legacy.runs.support import output_of
+from tests.rules.checks.runs.support import output_of
 from tests.server import RunningServer
 
 (_, BASE), (_, OPENED), *_ = commits_of(STORY)

@@ -64,7 +64,7 @@ def review_change(
         report.runs_pending = change.runs.pending
         worked = set(report.rules) - {crash.rule for crash in report.errors}
         if worked.intersection(FAMILIES["runs"]):  # so the rows exist, and asking for them cannot crash
-            from rules.legacy.runs.matching import touched_rows
+            from rules.facts.appearances import touched_rows
 
             report.touched_tests = list(touched_rows(change).values())
     if isinstance(earlier, Report):

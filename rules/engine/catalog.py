@@ -21,7 +21,7 @@ _PACKAGES = {
     "timeout-inversion": "checks.budgets",
     "unchecked-budget-input": "checks.budgets",
     "unbounded-launch": "checks.budgets",
-    "stale-timing-claim": "legacy.budgets",
+    "stale-timing-claim": "checks.budgets",
     "unsynced-timing": "legacy.devices",
     "stale-benchmark-state": "legacy.devices",
     "late-device-env": "legacy.devices",
@@ -32,8 +32,8 @@ _PACKAGES = {
     "dead-assignment": "checks.upkeep",
     "untested-config": "checks.upkeep",
     "stray-files": "checks.upkeep",
-    "skipped-in-ci": "legacy.runs",
-    "near-timeout": "legacy.runs",
+    "skipped-in-ci": "checks.runs",
+    "near-timeout": "checks.runs",
 }
 RULE_IDS = tuple(_PACKAGES)
 

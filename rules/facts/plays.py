@@ -145,6 +145,10 @@ def _clocked(project: Project, lane: Lane, wanted: frozenset[str], healthy: bool
 
 def play_bare(project: Project, lane: Lane) -> Played:
     """A clocked play that enters no Python."""
+    return project.derived(_bare, lane)
+
+
+def _bare(project: Project, lane: Lane) -> Played:
     context = _clocked_context(project, False, frozenset())
     context.play.python_steps = 0
     return _run_lane(lane, context)

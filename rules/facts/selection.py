@@ -72,9 +72,12 @@ def choices_of(test: Test) -> list[Choice]:
 
 def selecting(test: Test) -> Iterator[Choice]:
     """Each command or unread part that runs the test or may. A lane is played only when its turn comes."""
-    for lane in lanes_for(test.project, test.path):
-        chances = (*_by_commands(lane, test), *_blind_spots(lane, test.path))
-        yield from (choice for choice in chances if choice.selected is not False)
+    return (choice for lane in lanes_for(test.project, test.path) for choice in choices_in(lane, test))
+
+
+def choices_in(lane: Lane, test: Test) -> list[Choice]:
+    """Likewise for one lane."""
+    return [each for each in (*_by_commands(lane, test), *_blind_spots(lane, test.path)) if each.selected is not False]
 
 
 def nearest_choice(test: Test) -> Choice | None:

@@ -9,7 +9,7 @@ from bot.github import runs
 from bot.review.analysis import analyse
 from rules.engine.catalog import FAMILIES, RULE_IDS
 from tests.fake_github import FakeJob, Fault
-from tests.rules.legacy.runs.support import WORKFLOW, verbose
+from tests.rules.checks.runs.support import WORKFLOW, verbose
 
 PATH = "tests/test_a.py"
 SKIPS, PASSES = verbose(f"{PATH}::test_a SKIPPED (no GPU)"), verbose(f"{PATH}::test_a PASSED")

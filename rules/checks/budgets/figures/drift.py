@@ -8,7 +8,6 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from rules.checks.budgets.figures.claims import LIMIT_WORDS, Claim, agrees, present_durations, seconds_of, sums_in
 from rules.checks.budgets.figures.durations import wrong_claim
 from rules.checks.budgets.figures.listed_cases import LEFT_OUT
 from rules.checks.budgets.figures.sheets import Passage, Sheet
@@ -18,6 +17,7 @@ from rules.core.finding import Defect, Severity
 from rules.core.place import Place
 from rules.core.prose import code, listed
 from rules.core.regex import regex
+from rules.facts.claims import LIMIT_WORDS, Claim, agrees, present_durations, seconds_of, sums_in
 from rules.facts.inventory import Time
 from rules.facts.remarks import Remark
 from rules.facts.tallies import Tally

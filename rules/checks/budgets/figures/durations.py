@@ -5,7 +5,12 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from rules.checks.budgets.figures.claims import (
+from rules.checks.budgets.figures.sheets import Sheet
+from rules.checks.budgets.figures.timed_lines import TimedLine
+from rules.core.finding import Defect, Edit, Severity, Undecided
+from rules.core.prose import code, duration, figure, listed
+from rules.core.regex import regex
+from rules.facts.claims import (
     DURATION,
     Claim,
     Sum,
@@ -15,11 +20,6 @@ from rules.checks.budgets.figures.claims import (
     seconds_of,
     sums_in,
 )
-from rules.checks.budgets.figures.sheets import Sheet
-from rules.checks.budgets.figures.timed_lines import TimedLine
-from rules.core.finding import Defect, Edit, Severity, Undecided
-from rules.core.prose import code, duration, figure, listed
-from rules.core.regex import regex
 from rules.facts.inventory import Time
 from rules.facts.remarks import Remark
 

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator
 
-from rules.checks.budgets.figures.claims import DURATION
 from rules.checks.budgets.figures.sheets import Sheet, read
 from rules.core.finding import Defect, Severity, Undecided
 from rules.core.prose import code, listed
 from rules.core.regex import regex
 from rules.core.values import HOLE
 from rules.facts.cases import Collected
+from rules.facts.claims import DURATION
 from rules.facts.remarks import Remark, remarks_in
 from rules.facts.tallies import Tally
 

@@ -8,9 +8,9 @@ from functools import cached_property
 from msgspec import Struct
 from msgspec.structs import replace
 
-from rules.checks.budgets.figures.claims import DURATION, in_digits
 from rules.core.place import Place
 from rules.core.regex import Sign, regex
+from rules.facts.claims import DURATION, in_digits
 from rules.facts.coverage import Work, loop_at, under_limits, whole_of
 from rules.facts.inventory import Inventory, inventory_of
 from rules.facts.remarks import Remark, comments_at, remarks_in

@@ -5,15 +5,6 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from rules.checks.budgets.figures.claims import (
-    DURATION,
-    ELSEWHERE,
-    Claim,
-    agrees,
-    present_durations,
-    seconds_of,
-    sums_in,
-)
 from rules.checks.budgets.figures.counts import (
     CASE_NOUNS,
     NO_WORK,
@@ -31,6 +22,15 @@ from rules.core.finding import Defect, Severity, Undecided
 from rules.core.place import Place
 from rules.core.prose import code, figure
 from rules.core.regex import regex
+from rules.facts.claims import (
+    DURATION,
+    ELSEWHERE,
+    Claim,
+    agrees,
+    present_durations,
+    seconds_of,
+    sums_in,
+)
 from rules.facts.coverage import Work
 from rules.facts.inventory import Time, cases_in
 from rules.facts.remarks import Remark

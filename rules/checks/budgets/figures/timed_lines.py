@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from msgspec import Struct
 from msgspec.structs import replace
 
-from rules.checks.budgets.figures.claims import DURATION
 from rules.checks.budgets.figures.sheets import Sheet
 from rules.core.place import Place
 from rules.core.regex import regex
+from rules.facts.claims import DURATION
 from rules.facts.inventory import WAIT_LOOP, Time, limits_applied, places_of_times
 from rules.facts.remarks import Remark
 

@@ -10,14 +10,14 @@ from msgspec import Struct
 from rules.core import roles
 from rules.core.place import Place
 from rules.core.values import HOLE, Value
+from rules.facts.suites import Test, find_test, tests_in
 from rules.facts.view import Change
-from rules.legacy.suites.collect import tests_in
-from rules.legacy.suites.model import Test
 from rules.model.native.cmake.model import Build, CTest
 from rules.model.native.cmake.reader import LIST_FILE, build_around
 from rules.model.world.tree import Limit
 from rules.repo.project import Project
 from rules.syntax.c_tokens import HEADER_SUFFIXES, SOURCE_SUFFIXES, Definition, parse_unit
+from rules.syntax.python.source import FUNCTIONS, Source
 from rules.syntax.runs.evidence import CTEST_SCOPE, PROGRAM_SCOPE, Key, RunEvidence
 
 _GOOGLE_TESTS = ("TEST", "TEST_F", "TEST_P", "TYPED_TEST", "TYPED_TEST_P", "GTEST_TEST")
@@ -33,6 +33,7 @@ class Touched(Struct, frozen=True, eq=False):
     """What runners call it. A Python test has `python` instead, since its path depends on where they ran."""
     python: Test | None = None
     limit: Limit | None = None
+    """CTest's. That of a Python test depends on the job."""
 
 
 def touched_tests(change: Change, evidence: RunEvidence) -> list[Touched]:
@@ -54,21 +55,60 @@ def touched_tests(change: Change, evidence: RunEvidence) -> list[Touched]:
     return found
 
 
+def in_base(test: Touched, change: Change) -> Touched | None:
+    """The same test before the change."""
+    base, path = change.base, change.diff.base_path(test.python.path if test.python else test.place.path)
+    if test.python:
+        old = find_test(base, path, test.name) if path in base else None
+        return Touched(test.name, old.place, old.place, python=old) if old else None
+    build = build_around(base, path) if test.key and test.key.scope == CTEST_SCOPE else None
+    same = (each for each in (build.tests if build else ()) if each.name == test.name)
+    return next((Touched(test.name, each.place, each.place, test.key, limit=_ctest_limit(each)) for each in same), None)
+
+
 def _python_tests(change: Change, path: str) -> Iterator[Touched]:
     if "test" not in (change.head.text(path, needed=False) or "").lower():
         return
-    before = {test.symbol: _meaning(test) for test in tests_in(change.base, change.diff.base_path(path))}
-    for test in tests_in(change.head, path):
-        if before.get(test.symbol) != _meaning(test):
-            extent = test.module.source.extent(test.function) if test.module.path == path else test.place
-            yield Touched(test.symbol, test.place, extent, python=test, limit=test.timeout)
+    before, now = _meanings(change.base, change.diff.base_path(path)), _meanings(change.head, path)
+    edited = {symbol for symbol, meaning in now.items() if before.get(symbol) != meaning}
+    for test in tests_in(change.head, path, None) if edited else ():
+        holders = (".".join(test.names[:length]) for length in range(len(test.names) + 1))
+        if not edited.isdisjoint((*holders, _definition(test)[0])):
+            yield Touched(test.symbol, test.place, extent_of(test), python=test)
 
 
-def _meaning(test: Test) -> list[str]:
-    function = test.function
-    body = function.body[1:] if ast.get_docstring(function) else function.body
-    marks = [mark.name + (ast.dump(mark.call) if mark.call else "") for mark in test.marks]
-    return [*(ast.dump(node) for node in (*function.decorator_list, function.args, *body)), *marks]
+def _meanings(project: Project, path: str) -> dict[str, list[str]]:
+    """Of each function its code; of each class, and of the module under "", what marks its tests."""
+    source = project.parsed(path, Source, needed=False) if path in project else None
+    if source is None:
+        return {}
+    found: dict[str, list[str]] = {}
+    for node in (source.tree, *source.nodes(ast.ClassDef), *source.functions):
+        if isinstance(node, FUNCTIONS):
+            parts = [*node.decorator_list, node.args, *node.body[bool(ast.get_docstring(node)) :]]
+        elif isinstance(node, ast.Module | ast.ClassDef):
+            marks = (
+                each for each in node.body if isinstance(each, ast.Assign) and "pytestmark" in source.segment(each)
+            )
+            parts = [*getattr(node, "decorator_list", ()), *marks]
+        found["" if node is source.tree else source.symbol(node)] = list(map(ast.dump, parts))
+    return found
+
+
+def extent_of(test: Test) -> Place:
+    """All its lines, where its own file defines it."""
+    return _definition(test)[1]
+
+
+def _definition(test: Test) -> tuple[str, Place]:
+    found = test.project.derived(_functions, test.path)
+    return found.get((test.place.path, test.place.line), (test.symbol, test.place))
+
+
+def _functions(project: Project, path: str) -> dict[tuple[str, int], tuple[str, Place]]:
+    if (source := project.parsed(path, Source, needed=False)) is None:
+        return {}
+    return {(path, each.lineno): (source.symbol(each), source.extent(each)) for each in source.functions}
 
 
 def _google_tests(change: Change, path: str) -> Iterator[Touched]:
@@ -104,7 +144,7 @@ def _ctests(change: Change, path: str) -> Iterator[Touched]:
         else:
             place = _declared_at(change, test) if before.get(test.name) != _declaration(test) else None
         if place:
-            yield Touched(test.name, place, place, Key(CTEST_SCOPE, test.name), limit=ctest_limit(test))
+            yield Touched(test.name, place, place, Key(CTEST_SCOPE, test.name), limit=_ctest_limit(test))
 
 
 def _declaration(test: CTest) -> object:
@@ -121,7 +161,7 @@ def _is_built_from(build: Build, test: CTest, path: str) -> bool:
     return any(target is not None and path in target.sources for target in targets)
 
 
-def ctest_limit(test: CTest) -> Limit | None:
+def _ctest_limit(test: CTest) -> Limit | None:
     timeout = test.properties.get("TIMEOUT")
     if not timeout or not re.fullmatch(r"[1-9]\d{0,8}(\.\d+)?", timeout.data):
         return None

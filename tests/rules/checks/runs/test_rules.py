@@ -6,7 +6,7 @@ from rules.core.finding import Severity
 from rules.core.options import Options, Thresholds
 from rules.engine.catalog import FAMILIES, rule_named
 from tests.repos import places
-from tests.rules.legacy.runs.support import WORKFLOW, job, reasons, review_runs, statuses, verbose
+from tests.rules.checks.runs.support import WORKFLOW, job, reasons, review_runs, statuses, verbose
 
 PATH = "tests/test_a.py"
 ONE = {PATH: "def test_a():\n    assert launch()\n"}
@@ -36,6 +36,16 @@ def test_the_examples_are_true(rule):
     for example in (rule.flagged, rule.quiet):
         report = review_runs(example.files, *(job(name, log) for name, log in example.logs.items()))
         assert [(each.rule, str(each.place)) for each in report.findings] == [(rule.id, example.at)] * bool(example.at)
+
+
+@pytest.mark.parametrize("rule", list(map(rule_named, FAMILIES["runs"])), ids=lambda rule: rule.id)
+def test_the_hidden_example_is_unknown_and_not_fixed(rule):
+    flagged, hidden = (
+        review_runs(rule.flagged.files, *(job(name, log) for name, log in example.logs.items()))
+        for example in (rule.flagged, rule.hidden)
+    )
+    assert not hidden.findings
+    assert not is_proven_absent(flagged.findings[0], hidden)
 
 
 def test_a_skip_is_reported_with_its_reason_and_its_job():
@@ -235,3 +245,25 @@ def test_a_ctest_near_its_timeout():
     files = {"CMakeLists.txt": "add_test(NAME ring COMMAND ring)\nset_tests_properties(ring PROPERTIES TIMEOUT 100)\n"}
     log = "1/1 Test #1: ring ......   Passed   95.00 sec\n100% tests passed, 0 tests failed out of 1\n"
     assert "95% of the 1 min 40 s that `TIMEOUT`" in review_runs(files, job(log=log)).findings[0].message
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "touched"),
+    [
+        ("class TestA:\n    def test_a(self): ...\n", "@pytest.mark.gpu\n{}", ["TestA.test_a"]),
+        ("def test_a(): ...\n", "pytestmark = pytest.mark.gpu\n{}", ["test_a"]),
+        ("def test_a(): f()\n", "def f(): ...\n{}", []),
+        ("class Base:\n    def test_a(self): ...\n", "{}class TestA(Base): ...\n", ["TestA.test_a"]),
+    ],
+)
+def test_a_mark_or_a_subclass_touches_tests_and_a_helper_does_not(before, after, touched):
+    files, base = ({PATH: f"import pytest\n{text}"} for text in (after.format(before), before))
+    assert list(statuses(review_runs(files, job(), base=base))) == touched
+
+
+@pytest.mark.parametrize("mark", ["@pytest.mark.timeout(CAP)", "@capped", "pytestmark = [capped]"])
+def test_a_tests_own_limit_overrides_its_commands(mark):
+    helper = {"tests/caps.py": "import pytest\nCAP = 2 * 50\ncapped = pytest.mark.timeout(CAP)\n"}
+    files = {PATH: f"import pytest\nfrom caps import CAP, capped\n{mark}\ndef test_a(): ...\n"}
+    base = workflow(gpu="pytest --timeout=900 tests") | helper
+    assert "90% of the 1 min 40 s" in review_runs(files, in_actions(junit=timed(90)), base=base).findings[0].message

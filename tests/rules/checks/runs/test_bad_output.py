@@ -14,7 +14,7 @@ from rules.syntax.runs.archive import read_artifact
 from rules.syntax.runs.evidence import Key
 from rules.syntax.runs.junit import read_junit
 from rules.syntax.runs.log import read_log
-from tests.rules.legacy.runs.support import stream, verbose
+from tests.rules.checks.runs.support import stream, verbose
 
 LOG = verbose("tests/test_a.py::test_a SKIPPED (no GPU)")
 REPORT = (

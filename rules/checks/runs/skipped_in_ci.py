@@ -2,16 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING
 
 from rules.checks.rule import Example, Rule
+from rules.checks.runs.empty_jobs import empty_jobs
 from rules.core.finding import Defect, Severity, Undecided
 from rules.core.prose import code, counted, listed
+from rules.facts.appearances import TOUCHED_TESTS, Appearance, JobRun, RunEvidence, Status, TouchedRow, touched_rows
+from rules.facts.jobs import lane_of, symbol_of
+from rules.facts.lanes import TEST_RUNNERS, ci_lanes
+from rules.facts.selection import choices_in
+from rules.facts.touched_tests import Touched
 from rules.facts.view import Change, View
-from rules.syntax.runs.evidence import TOUCHED_TESTS, Appearance, JobRun, RunEvidence, Status, TouchedRow
-
-if TYPE_CHECKING:
-    from rules.legacy.runs.touched import Touched
 
 _MAX_ROWS = 10
 
@@ -21,10 +22,6 @@ def check(view: View) -> Iterator[Defect | Undecided]:
     if change is None or change.runs is None or not change.runs.jobs:
         yield Undecided(reason="no finished CI run was seen")
         return
-    # Most reviews have no runs, and should not pay for importing what reads them.
-    from rules.legacy.runs.empty_jobs import empty_jobs
-    from rules.legacy.runs.matching import touched_rows
-
     by_file: dict[str, dict[Touched, TouchedRow]] = defaultdict(dict)
     for test, row in touched_rows(change).items():
         by_file[test.place.path][test] = row
@@ -47,7 +44,7 @@ def _only_skipped(row: TouchedRow) -> bool:
     return bool(_green_skips(row)) and not any(a.status is Status.RAN or a.may_have_run for a in row.appearances)
 
 
-def _defect(change: Change, evidence: RunEvidence, rows: dict["Touched", TouchedRow]) -> Defect:
+def _defect(change: Change, evidence: RunEvidence, rows: dict[Touched, TouchedRow]) -> Defect:
     first, *others = rows
     skips = [each for row in rows.values() for each in _green_skips(row)]
     jobs = {each.job: each.url for each in skips}
@@ -87,18 +84,14 @@ def _evidence(rows: Sequence[TouchedRow]) -> str:
     return "\n".join([*lines[:_MAX_ROWS], *([f"and {len(lines) - _MAX_ROWS} more"] if len(lines) > _MAX_ROWS else [])])
 
 
-def _unheard_lane(change: Change, jobs: Sequence[JobRun], test: "Touched", skipping: Iterable[str]) -> str | None:
+def _unheard_lane(change: Change, jobs: Sequence[JobRun], test: Touched, skipping: Iterable[str]) -> str | None:
     """A lane that would run the test but said nothing of it, such as a nightly one or another CI system's."""
-    from rules.facts.lanes import TEST_RUNNERS, ci_lanes
-    from rules.legacy.runs.jobs import lane_of, selects
-
     heard = [lane_of(change.head, job) for job in jobs if job.title in skipping]
     if test.python is None or None in heard:
         return None
-    known = {(lane.path, lane.job) for lane in heard if lane}
-    silent = (lane for lane in ci_lanes(change.head) if (lane.path, lane.job) not in known)
-    found = next((lane for lane in silent if lane.mentions(*TEST_RUNNERS) and selects(lane, test.python)), None)
-    return f"{found.path}: {found.job}" if found else None
+    known = {symbol_of(lane) for lane in heard if lane}
+    silent = (lane for lane in ci_lanes(change.head) if symbol_of(lane) not in known and lane.mentions(*TEST_RUNNERS))
+    return next((symbol_of(lane) for lane in silent for each in choices_in(lane, test.python) if each.selected), None)
 
 
 _TEST = """
@@ -132,6 +125,7 @@ RULE = Rule(
     ),
     flagged=Example(files={"tests/test_scatter.py": _TEST}, logs={"cpu": _SKIPPED}, at="tests/test_scatter.py:6"),
     quiet=Example(files={"tests/test_scatter.py": _TEST}, logs={"cpu": _SKIPPED, "gpu": _PASSED}),
+    hidden=Example(files={}, logs={"cpu": _SKIPPED, "gpu": "..\n2 passed in 4.10s\n"}),
     check=check,
     compares=True,
 )

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from tests.repos import places, write
-from tests.rules.legacy.runs.support import job, output_of, reasons, review_runs, statuses
+from tests.rules.checks.runs.support import job, output_of, reasons, review_runs, statuses
 from tests.tools import need
 
 SOURCE = {

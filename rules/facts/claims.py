@@ -1,4 +1,4 @@
-"""What a comment or a message says about time."""
+"""What a comment, a message or a document says about time."""
 
 import math
 import re
@@ -54,6 +54,8 @@ _FILLING = """
 LIMIT_WORDS = frozenset(_LIMITING.split())
 _FILLER = LIMIT_WORDS | frozenset(_FILLING.split())
 _TAIL = regex(r"\b(per|for|each|to|before|so|because|since|on|until|when|if|in|as)\b.*", re.IGNORECASE)
+_ROUGHLY = regex(r"(~ ?|≈ ?|\b(about|around|roughly|under|approx\w*\.?) )?(\d{1,4} ?[-–] ?)?$")
+_NO_RUN_TIME = regex(r"(?i)time[sd]?.?out|limit|\bcap|\bwas\b|used to|\bper\b|\beach\b|every|(longer|slower) than")
 
 
 class Claim(Struct, frozen=True):
@@ -111,6 +113,14 @@ def present_durations(text: str, *, loosely: bool = False) -> Iterator[tuple[re.
     for clause in _CLAUSE_END.split(text[:400]):
         if not (_PAST_OR_MEASURED if loosely else ELSEWHERE).search(clause):
             yield from ((match, clause) for match in DURATION.finditer(clause))
+
+
+def run_times_in(text: str) -> list[str]:
+    """Each duration as it is written; empty where it is a limit, a share or history, and not how long a run takes."""
+    text = in_digits(text[:400])
+    matches = (match for match in DURATION.finditer(text) if seconds_of(match) >= 1 and match[2] != "M")
+    said = (f"{lead[0] if (lead := _ROUGHLY.search(text[: each.start()])) else ''}{each[0]}" for each in matches)
+    return ["" if _NO_RUN_TIME.search(text) else each for each in said]
 
 
 def claims_in(remark: Remark, name: str) -> Iterator[Claim]:

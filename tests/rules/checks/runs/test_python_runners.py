@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from tests.repos import write
-from tests.rules.legacy.runs.support import job, output_of, pytest_output, reasons, review_runs, statuses
+from tests.rules.checks.runs.support import job, output_of, pytest_output, reasons, review_runs, statuses
 
 LONG_REASON = "needs two GPUs that can reach each other, which is more than fits on a terminal's line"
 FILES = {

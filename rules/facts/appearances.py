@@ -1,16 +1,40 @@
-"""What became of each touched test in each job."""
+"""What became of some tests in each of some jobs, such as the touched tests in the runs of the head."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
+from rules.facts.commands import work_of
+from rules.facts.jobs import lane_of
+from rules.facts.reported_names import Fit, fit_of_key, in_session
+from rules.facts.selection import choices_in
+from rules.facts.touched_tests import Touched, touched_tests
 from rules.facts.view import Change
-from rules.legacy.runs.jobs import lane_of, selects
-from rules.legacy.runs.python_matching import Fit, fit_of_key, in_session
-from rules.legacy.runs.touched import Touched, touched_tests
 from rules.repo.project import Project
-from rules.syntax.runs.evidence import Appearance, JobRun, Key, Results, Runner, Status, Tally, TouchedRow
+from rules.syntax.runs.evidence import (
+    TOUCHED_TESTS,
+    Appearance,
+    JobRun,
+    Key,
+    Results,
+    RunEvidence,
+    Runner,
+    Status,
+    Tally,
+    TouchedRow,
+)
+
+__all__ = [
+    "TOUCHED_TESTS",
+    "Appearance",
+    "JobRun",
+    "RunEvidence",
+    "Status",
+    "TouchedRow",
+    "appearances",
+    "touched_rows",
+]
 
 _PYTHON_RUNNERS = (Runner.PYTEST, Runner.UNITTEST)
 
@@ -88,8 +112,8 @@ class _JobIndex:
             for key, tally in index.get(test.key.name, ()):
                 total.add(tally if key == test.key else Tally())
         elif test.python:
-            for key, tally in (*index.get(test.python.name, ()), *index.get("", ())):
-                fit = fit_of_key(self._project, test.python, key)
+            for key, tally in (*index.get(test.python.names[-1], ()), *index.get("", ())):
+                fit = fit_of_key(test.python, key)
                 total.add(tally if fit is Fit.SURELY and (key.name or tally.skipped) else Tally())
                 unsure |= fit is Fit.PERHAPS and tally.executed > tally.hollow
         return total, unsure
@@ -102,13 +126,13 @@ class _JobIndex:
             return is_googletest and native and not logged.skipped
         unknown = False
         for session in (session for session in self._sessions if session.runner in _PYTHON_RUNNERS):
-            tally = in_session(self._project, test.python, session)
+            tally = in_session(test.python, session)
             if tally is None:
                 unknown = True
             elif not logged.hollow:
                 logged.add(tally)
         lane = lane_of(self._project, self._job) if unknown else None
-        return unknown and not (lane and selects(lane, test.python) is False)
+        return unknown and (not lane or not work_of(lane).commands or bool(choices_in(lane, test.python)))
 
 
 def _by_name(sources: Iterable[Results]) -> dict[str, list[tuple[Key, Tally]]]:

@@ -1,0 +1,135 @@
+"""A touched job or test that used most of its time limit."""
+
+from collections.abc import Iterator
+
+from rules.checks.rule import Example, Rule
+from rules.core.finding import Defect, Severity, Undecided
+from rules.core.place import Place
+from rules.core.prose import code, duration
+from rules.facts.appearances import JobRun, RunEvidence, Status, touched_rows
+from rules.facts.jobs import is_edited, lane_of, lines_run_by, symbol_of
+from rules.facts.lanes import ci_lanes
+from rules.facts.time_used import Use, fullest, use_by_job, use_by_test
+from rules.facts.touched_tests import in_base
+from rules.facts.view import Change, View
+
+
+def check(view: View) -> Iterator[Defect | Undecided]:
+    change, threshold = view.change, view.project.options.thresholds.near_timeout
+    if change is None or change.runs is None or not change.runs.jobs:
+        yield Undecided(reason="no finished CI run was seen")
+        return
+    yield from _slow_tests(change, change.runs, threshold)
+    yield from _slow_jobs(change, change.runs, threshold)
+
+
+def _slow_tests(change: Change, evidence: RunEvidence, threshold: float) -> Iterator[Defect | Undecided]:
+    for test, row in touched_rows(change).items():
+        use = use_by_test(change.head, test, evidence.jobs, row.appearances)
+        if use and use.share > threshold:
+            old = in_base(test, change) if evidence.earlier else None
+            before = use_by_test(change.base, old, evidence.earlier) if old else None
+            if not (before and before.share > threshold):
+                name = code(test.name)
+                yield _defect(
+                    name, f"{name} in {code(use.job.title)}", use, before, test.place, test.name, (test.extent,)
+                )
+        elif use and use.gap:
+            yield Undecided(path=test.place.path, symbol=test.name, reason=use.gap.reason)
+        elif not evidence.is_final or all(each.seconds is None for each in row.appearances):
+            yield Undecided(path=test.place.path, symbol=test.name, reason="no run shows how long it took")
+
+
+def _slow_jobs(change: Change, evidence: RunEvidence, threshold: float) -> Iterator[Defect | Undecided]:
+    measured, unmeasured = set[str](), set[str]()
+    for job in {job.title: job for job in evidence.jobs if job.seconds is not None}.values():  # the latest attempts
+        if not (lane := lane_of(change.head, job)):
+            continue
+        use = use_by_job(change.head, job)
+        (measured if job.green and not (use and use.gap) else unmeasured).add(symbol_of(lane))
+        if not use or use.share <= threshold:
+            continue
+        ran = _touched_in(job, change)
+        before = fullest(use_by_job(change.base, old) for old in evidence.earlier if old.title == job.title)
+        if (ran or is_edited(lane, change)) and not (before and before.share > threshold):
+            blame = (use.limit.place, *ran, *lines_run_by(lane))
+            yield _defect(code(job.title), code(job.title), use, before, lane.place, symbol_of(lane), blame)
+    for symbol in set(map(symbol_of, ci_lanes(change.head))) - (measured - unmeasured):
+        yield Undecided(symbol=symbol, reason="no green run shows how much of its limit it took")
+
+
+def _touched_in(job: JobRun, change: Change) -> list[Place]:
+    """The lines of the touched tests that may have run in it."""
+    seen = ((test, each) for test, row in touched_rows(change).items() for each in row.appearances)
+    return [
+        test.extent for test, each in seen if each.job == job.title and (each.status is Status.RAN or each.may_have_run)
+    ]
+
+
+def _defect(
+    name: str, subject: str, use: Use, before: Use | None, place: Place, symbol: str, blame: tuple[Place, ...]
+) -> Defect:
+    limit = use.limit
+    source = "the platform" if limit.platform_default else f"{code(limit.name)} at {code(limit.place)}"
+    earlier = (
+        f" Without this change it took {_time(before.seconds)} of {_time(before.allowed)}."
+        if before and before.share
+        else ""
+    )
+    return Defect(
+        place=place,
+        symbol=symbol,
+        subject="duration",
+        message=f"{subject} took {_time(use.seconds)}, {use.share:.0%} of the {_time(use.allowed)} that {source} "
+        f"allows, so a slower runner will time out.{earlier} Raise the limit, or trim the work?",
+        gist=f"{name} uses {use.share:.0%} of its time limit",
+        related=() if limit.platform_default else (limit.place.noted("the limit"),),
+        blame=blame,
+        kind="" if name == subject else "slow test",
+        magnitude=use.share,
+        links=((use.job.title, use.job.url),) if use.job.url else (),
+    )
+
+
+def _time(seconds: float) -> str:
+    return duration(round(seconds, 1))
+
+
+_TEST = """
+import pytest
+
+
+@pytest.mark.timeout(600)
+def test_all_sizes():
+    assert sweep(max_bytes=2**33).wrong == 0
+"""
+_LOG = """
+tests/test_sweep.py::test_all_sizes PASSED
+==== slowest durations ====
+{0}s call     tests/test_sweep.py::test_all_sizes
+==== 1 passed in {0}s ====
+"""
+
+RULE = Rule(
+    id="near-timeout",
+    severity=Severity.MEDIUM,
+    summary="A job or test that the change touches used over 80% of its time limit in CI.",
+    explanation=(
+        "Compares what the finished CI runs took with a job's `timeout-minutes`, pytest-timeout's limit, or CTest's "
+        "`TIMEOUT`. A job is touched if the change edits it, a script that it runs, or a test that ran in it. With so "
+        "little room, a slower runner or a cold cache fails somebody else's pull request.\n\n"
+        "Raise the limit, or trim or split the work. `thresholds.near_timeout` sets the share."
+    ),
+    stays_quiet=(
+        "It was as near to its limit without the change: in the runs of the merge base, or else in the workflow's "
+        "latest green run on another branch. The limit or the duration is unknown; pytest shows durations only in "
+        "JUnit reports and with `--durations`. The job failed."
+    ),
+    flagged=Example(
+        files={"tests/test_sweep.py": _TEST}, logs={"gpu": _LOG.format(571.25)}, at="tests/test_sweep.py:5"
+    ),
+    quiet=Example(files={"tests/test_sweep.py": _TEST}, logs={"gpu": _LOG.format(212.25)}),
+    hidden=Example(files={}, logs={"gpu": "tests/test_sweep.py::test_all_sizes PASSED\n==== 1 passed in 571s ====\n"}),
+    check=check,
+    compares=True,
+)

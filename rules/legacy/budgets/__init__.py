@@ -1,1 +1,0 @@
-"""Rules about time limits that cannot hold."""
