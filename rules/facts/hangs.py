@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from posixpath import commonpath
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from rules.core import roles
 from rules.core.marks import Gap
@@ -16,7 +17,7 @@ from rules.facts.limits import label
 from rules.facts.spots import Spot, ends_a_hang, spots_in
 from rules.facts.timed_tests import RANK_WORDS
 from rules.facts.view import View
-from rules.model.ci.devices import declared_devices
+from rules.model.ci.devices import declared_devices, is_hosted, labelled_card
 from rules.model.runners.ranks import starts_ranks
 from rules.model.world.tree import Kind, Node
 from rules.repo.project import Project
@@ -25,16 +26,18 @@ _WAIT_LINES = 25
 """How far below a launch in Python the wait for it, with its deadline, usually stands."""
 _HEADER_LINES = 40
 _MAX_NEIGHBOURS = 4
-_HOSTED = regex(r"(?i)^(ubuntu|macos|windows)-(latest|[\d.]+)$")
-_FEW_GPUS = regex(
-    r"(?i)\b(1[-_]?x?[-_]?gpu|gpus?[-_]?x?1|single[-_]gpu|solo|x1)\b(?![.-]\d)|(?<![a-z])(cpu|xpu|pvc|hpu|gaudi|npu|tpu)(?![a-z])"
+_MAY_LACK_GPUS = regex(
+    r"(?i)\b(gpus?[-_]?x?1|single[-_]gpu|solo|x1)\b(?![.-]\d)|(?<![a-z])(cpu|xpu|pvc|hpu|gaudi|npu|tpu)(?![a-z])"
 )
+"""Labels that do not settle what a runner has, but are reason enough to keep quiet."""
 
 
 class Hang(Struct, frozen=True):
     node: Node
     above: tuple[Node, ...]
     lane: Lane
+    gaps: tuple[Gap, ...]
+    """What may set a limit unseen."""
 
     @property
     def names(self) -> tuple[str, str]:
@@ -43,10 +46,11 @@ class Hang(Struct, frozen=True):
     @property
     def is_hosted(self) -> bool:
         """GitHub's own runners have no GPU, and nobody waits for them."""
-        labels = self.lane.runner
-        if any(HOLE in each for each in labels):  # a matrix that an expression chooses still spells its rows
-            labels = tuple(re.findall(r"[\w.-]+", self.lane.spec["strategy"]["matrix"]["os"].text or ""))
-        return any(map(_HOSTED.search, labels)) and "self-hosted" not in labels
+        lane = self.lane
+        if HOLE in "".join(lane.runner):  # a matrix that an expression chooses still spells its rows
+            labels = re.findall(r"[\w.-]+", lane.spec["strategy"]["matrix"]["os"].text or "")
+            return "self-hosted" not in labels and any(is_hosted(replace(lane, runner=(each,))) for each in labels)
+        return is_hosted(lane)
 
     @property
     def lines(self) -> Iterator[Place]:
@@ -87,12 +91,18 @@ def _open_at(spot: Spot) -> Hang | None:
     is_let_go = bool(left) and (*spot.waiting, spot.node)[0].kind is not Kind.ALLOCATION
     if spot.lane is None or is_let_go or spot.may_be_stopped or not _is_defined_here(spot.lane, spot):
         return None
-    if any(
-        ends_a_hang(node.limit) or starts_ranks(node) or (node.name == "python" and node.opaque) for node in spot.above
-    ):
+    if any(ends_a_hang(node.limit) or starts_ranks(node) for node in spot.above):
         return None
-    hang = Hang(spot.node, spot.above, spot.lane)
+    hang = Hang(spot.node, spot.above, spot.lane, tuple(filter(None, (spot.watcher, *map(_doubt_of, spot.above)))))
     return None if any(node.kind is Kind.TEST for node in spot.above) and _lacks_the_gpus(hang) else hang
+
+
+def _doubt_of(above: Node) -> Gap | None:
+    if above.name == "pytest" and any(word.data == HOLE for word in above.argv):
+        return Gap(above.place, "some of pytest's arguments are not known, and may set a timeout")
+    if above.opaque and above.kind is Kind.COMMAND and (above.name == "python" or HOLE in above.name):
+        return Gap(above.place, f"this command may set a limit, and {above.opaque}")
+    return None
 
 
 def _is_defined_here(lane: Lane, spot: Spot) -> bool:
@@ -104,8 +114,9 @@ def _is_defined_here(lane: Lane, spot: Spot) -> bool:
 
 def _lacks_the_gpus(hang: Hang) -> bool:
     """A test for several GPUs does not get as far as its ranks on a runner with one, or with another kind."""
-    is_small = declared_devices(hang.lane, hang.above) == 1 or any(map(_FEW_GPUS.search, hang.lane.runner))
-    return is_small or hang.is_hosted
+    labels = " ".join(hang.lane.runner)
+    count = declared_devices(hang.lane, hang.above) or labelled_card(labels).count
+    return count == 1 or hang.is_hosted or bool(_MAY_LACK_GPUS.search(labels))
 
 
 def launching_near(project: Project, path: str) -> list[str]:

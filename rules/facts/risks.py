@@ -23,7 +23,6 @@ _STORES = regex(r"\] *=[^=]|\.(append|add|setdefault|update)\(|setattr")
 _ENDS_GREEN = regex(r"(?i)skip|xfail|exit|return|continue|break")
 _CALLED_UNSEEN = regex(r"(?i)test|set_?up|tear_?down|__(?!call)")
 _LOADS_CODE = ("importlib.", "ctypes.", "runpy.", "__import__")
-_TIMED_CALLS = ("sleep", "spawn", "start_processes", "Process", "alarm", "InitProcessGroupKwargs", "init_process_group")
 _EVERYTHING = "*"
 
 
@@ -160,8 +159,11 @@ def _waits_in(project: Project, path: str) -> set[ast.AST]:
     """Likewise those that launch or sleep, or hand a command to code that is unknown."""
     if (source := _source_with(project, path, _MENTION_OF_TIME)) is None:
         return set()
-    calls = (call for call in source.nodes(ast.Call) if last_name(call) in _TIMED_CALLS or _is_given_a_command(call))
-    return _with_ancestors(source, {*launch_calls(source), *calls})
+    calls = (call for call in source.nodes(ast.Call) if last_name(call) == "sleep" or _is_given_a_command(call))
+    names = {*effects.STAND_INS.values(), *source.aliases}
+    named = (node for node in source.nodes(ast.Name, ast.Attribute) if last_name(node) in names)
+    modelled = (node for node in named if dotted(source, node) in effects.STAND_INS)
+    return _with_ancestors(source, {*launch_calls(source), *calls, *modelled})
 
 
 def _is_given_a_command(call: ast.Call) -> bool:

@@ -16,7 +16,7 @@ from rules.facts.timed_runs import TimedRun, timed_alone, unplayed_in, wider_run
 from rules.facts.timed_tests import SETS_CAP, may_start_ranks, timed_among, timed_tests_in
 from rules.facts.view import View
 from rules.model.python.launching import launching_names
-from rules.model.python.record import Launch, Offer, Result, Trial
+from rules.model.python.record import Launch, MayEndHangs, Offer, Result, Trial
 from rules.model.runners.clocking import SETS_WATCHDOG, STARTS_RANKS
 from rules.model.runners.ranks import starts_ranks
 from rules.model.world.tree import Kind, Limit, Node
@@ -37,6 +37,8 @@ class Spot(Struct, frozen=True, eq=False, dict=True):
     """The ancestors that wait for it, and so can cut it short."""
     may_be_stopped: bool
     """The Python code that starts it may kill it by a rule of its own."""
+    watcher: Gap | None
+    """Unknown code of the same play that may do so."""
 
     @property
     def limit(self) -> Limit | None:
@@ -51,6 +53,13 @@ class Spot(Struct, frozen=True, eq=False, dict=True):
 class Spots(Struct, frozen=True):
     spots: list[Spot]
     unplayed: list[Undecided]
+    missed: set[str]
+    """The files and jobs of which no play at all was made."""
+
+    def misses(self, lane: Lane | None, way: tuple[Node, ...]) -> bool:
+        """Whether a spot of another tree, with these nodes above it, would have been out of sight here."""
+        files = (node.name.partition("::")[0] for node in way if node.kind in (Kind.TEST, Kind.SCRIPT))
+        return not self.missed.isdisjoint((lane.job if lane else "", *files))
 
 
 def spots_in(view: View) -> Spots:
@@ -68,7 +77,9 @@ def _spots_in(project: Project, focus: frozenset[str] | None, base: Project | No
     found = [spot for run in runs.runs if run.lane for spot in grafts.walk(run)]
     alone = (run for run in runs.runs if not run.lane and run.played.root.place.path not in grafts.entered)
     found += [spot for run in alone for spot in grafts.walk(run)]
-    return Spots(found, [*unplayed_in(view, runs), *grafts.unplayed])
+    jobs = {lane.job for lane in runs.spared} - {run.lane.job for run in runs.runs if run.lane}
+    files = {*runs.spared_files, *(each.path or "" for each in grafts.unplayed)} - grafts.entered
+    return Spots(found, [*unplayed_in(view, runs), *grafts.unplayed], jobs | files)
 
 
 class _Grafts:
@@ -89,13 +100,21 @@ class _Grafts:
     ) -> Iterator[Spot]:
         launches = {launch.node: launch for launch in played.all_seen(Launch)}
         offers = {offer.node: offer for offer in played.all_seen(Offer)}
+        watcher = next((each.gap for each in played.all_seen(MayEndHangs)), None)
         pending = [(node, way, cut, stoppable) for node in reversed(tops)]
         while pending:
             node, way, cut, stoppable = pending.pop()
             launch, inner = launches.get(node), (*way, node)
             cut = len(way) if node.detached or (launch and not (launch.is_waited_for or launch.is_polled)) else cut
             stoppable = stoppable or bool(launch and launch.is_stopped)
-            spot = Spot(node, way, lane, way[cut:], stoppable)
+            spot = Spot(
+                node,
+                way,
+                lane,
+                way[cut:],
+                stoppable,
+                watcher if _is_python(node) or any(map(_is_python, way)) else None,
+            )
             yield from [spot] if spot.limit or starts_ranks(node) or spot.gap else ()
             pending += [(child, inner, cut, stoppable) for child in reversed(node.children)]
             if (
@@ -151,6 +170,10 @@ class _Grafts:
             self._plays[key] = play_clocked_command(self._project, command, path)
             self.entered.add(path)
         return self._plays[key]
+
+
+def _is_python(node: Node) -> bool:
+    return node.kind is Kind.TEST or node.place.path.endswith(".py")
 
 
 def _read_by(project: Project, path: str, command: Node) -> tuple[tuple[str, str], ...]:

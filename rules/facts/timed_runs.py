@@ -135,7 +135,12 @@ def wider_runs(view: View) -> TimedRuns:
     is_any = bool(tests) or (view.focus is not None and _steers_caps(view))
 
     def matters(lane: Lane) -> bool:
-        return lane not in done and (is_any or lane.mentions(*_RANK_WORDS) or _names_launching_test(lane))
+        had_limit = (
+            view.base and view.concerns([lane.path]) and "timeout" in (view.base.text(lane.path, needed=False) or "")
+        )
+        return lane not in done and (
+            is_any or bool(had_limit) or lane.mentions(*_RANK_WORDS) or _names_launching_test(lane)
+        )
 
     unasked: list[Lane] = []
     more = play_timed(project, _lanes_for(view, tests, unasked, matters))

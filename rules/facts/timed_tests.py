@@ -2,8 +2,8 @@
 
 from rules.core.regex import Sign, regex
 from rules.facts.leanings import is_test_file, leanings_of, tests_leaning_on
+from rules.facts.stages import importers_of
 from rules.facts.view import View
-from rules.model.python.finder import module_name
 from rules.model.python.launching import launching_names
 from rules.model.runners.clocking import SETS_WATCHDOG, STARTS_RANKS
 from rules.repo.project import Project
@@ -34,7 +34,7 @@ def _samples(view: View, tests: list[str]) -> list[str]:
         if _starts_ranks(project, helper) and not any(
             helper in leanings_of(project, test) for test in (*tests, *found)
         ):
-            naming = filter(is_test_file, project.search([f"{module_name(helper)} import"], "*test*.py"))
+            naming = filter(is_test_file, importers_of(project, helper))
             shortest = sorted(naming, key=lambda path: len(project.text(path, needed=False) or ""))[: 2 * _SAMPLES]
             found += [path for path in shortest if helper in leanings_of(project, path)][:_SAMPLES]
     return found

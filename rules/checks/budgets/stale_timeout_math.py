@@ -9,14 +9,14 @@ from rules.checks.budgets.figures.drift import left_behind
 from rules.checks.budgets.figures.durations import stale_durations
 from rules.checks.budgets.figures.listed_cases import stale_listings
 from rules.checks.budgets.figures.shards import stale_shards
-from rules.checks.budgets.figures.sheets import Sheet
 from rules.checks.budgets.figures.stated_work import counts_in, stale_work
-from rules.checks.budgets.figures.timed_lines import timed_lines
 from rules.checks.rule import Example, Rule
 from rules.core.finding import Defect, Severity, Undecided
 from rules.core.place import Place
 from rules.facts.allowances import allowances_in
 from rules.facts.leanings import is_test_file, leanings_of, tests_leaning_on
+from rules.facts.sheets import Sheet
+from rules.facts.timed_lines import timed_lines
 from rules.facts.timed_runs import timed_runs, unplayed_in
 from rules.facts.view import View
 

@@ -63,12 +63,15 @@ def _new_or_worse(inverted: list[Nesting], change: Change) -> list[Nesting]:
     touched = [each for each in inverted if diff.first_changed(each.lines)]
     files = {diff.base_path(limit.place.path) for each in touched for limit in (each.inner, each.outer)}
     before: dict[Hashable, float] = {}
-    for old in nestings_in(View(change.base, diff.touched | files)) if touched else ():
+    base = View(change.base, diff.touched | files)
+    for old in nestings_in(base) if touched else ():
         lines = diff.moved(written_at(old.inner)), diff.moved(written_at(old.outer))
         for key in _keys(old, *lines) if old.ratio else ():
             before[key] = max(before.get(key, 0), old.ratio * old.is_inverted)
 
     def is_worse(now: Nesting) -> bool:
+        if spots_in(base).misses(now.spot.lane, now.spot.above):  # unknown at the base does not make old figures new
+            return diff.first_changed((written_at(now.inner), written_at(now.outer))) is not None
         lines = ((place.path, place.line) for place in (written_at(now.inner), written_at(now.outer)))
         return now.ratio > next((before[key] for key in _keys(now, *lines) if key in before), 0)
 

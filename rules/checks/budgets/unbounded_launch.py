@@ -24,8 +24,10 @@ def check(view: View) -> Iterator[Defect | Undecided]:
     yield from spots_in(view).unplayed
     yield from (Undecided(reason=gap.reason, gaps=(gap,)) for gap in hiding_launches(view))
     hangs = _new(hangs_in(view), view.change) if view.change else hangs_in(view)
+    yield from (_defect(hang) for hang in hangs if hang.gaps)
+    defects = (_defect(hang) for hang in hangs if not hang.gaps)
     # One limit on the job mends all of its launches, and the jobs of one file lack it for one reason.
-    yield from one_for_each_cause(map(_defect, hangs), lambda each: each.related[0].path, lambda other: [other.place])
+    yield from one_for_each_cause(defects, lambda each: each.related[0].path, lambda other: [other.place])
 
 
 def _new(hangs: list[Hang], change: Change) -> list[Hang]:
@@ -35,7 +37,8 @@ def _new(hangs: list[Hang], change: Change) -> list[Hang]:
         return []
     files = {diff.base_path(path) for hang in touched for path in (hang.node.place.path, hang.lane.path)}
     files.update(launching_near(change.base, touched[0].node.place.path))
-    before = hangs_in(View(change.base, diff.touched | files))
+    before = hangs_in(base := View(change.base, diff.touched | files))
+    touched = [hang for hang in touched if not spots_in(base).misses(hang.lane, hang.above)]
     names = {(diff.head_path(old.node.place.path), old.names) for old in before}
     lines = {diff.moved(old.node.place) for old in before}
     jobs = {(diff.head_path(old.lane.path), old.lane.job) for old in before}
@@ -65,6 +68,7 @@ def _defect(hang: Hang) -> Defect:
         gist=f"nothing limits the {code(node.name)} launch if a rank hangs",
         related=(lane.place.noted("the job, which sets no limit"),),
         blame=tuple(hang.lines),
+        rests_on=hang.gaps,
     )
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from rules.model.python.containers import OPEN, Items, Namespace, Table
+from rules.model.python.effects import STAND_INS
 from rules.model.python.objects import (
     Arguments,
     Bound,
@@ -23,6 +24,7 @@ from rules.model.python.paths import How
 from rules.model.python.spoiling import spoil
 from rules.model.python.values import ABSENT, NONE, Either, Unknown, Val, leaves, resolved, union, unknown_from
 from rules.model.python.walker import Walker
+from rules.model.python.watchers import note_patch
 
 Methods = Mapping[type, Mapping[str, Native]]
 """Those of each built-in type."""
@@ -288,6 +290,8 @@ def store_attribute(it: Walker, target: Val, name: str, value: Val) -> None:
     if type(data) is Descriptor:
         store_attribute(it, data.function, name, value)
     elif type(data) is Unknown:
+        if it.play.timed and f"{data.name}.{name}" in STAND_INS:
+            note_patch(it, f"{data.name}.{name}")
         data.derived.pop(name, None)
         spoil(it, data.aliases, union(target.marks, value.marks))
     elif isinstance(data, Namespace) and not (type(data) is Class and data.real):

@@ -8,7 +8,7 @@ from math import prod
 from rules.core.marks import Gap, gaps_in
 from rules.core.prose import printable
 from rules.core.values import merged
-from rules.model.python import effects
+from rules.model.python import effects, watchers
 from rules.model.python.attributes import bound
 from rules.model.python.containers import OTHER_KEYS, Items, Slot, Table
 from rules.model.python.notices import goes_on_working, may_be_judged
@@ -111,6 +111,8 @@ def call_unknown(it: Walker, callee: Val, arguments: Arguments) -> Val:
     data: Unknown = callee.data
     if it.play.timed and data.name in effects.STAND_INS:
         return invoke(it, it.library("_stand_ins", effects.STAND_INS[data.name]), arguments)
+    if it.play.timed:
+        watchers.note_call(it, data, arguments)
     given = frozen(arguments) if it.play.lists_operations else None  # before the call spoils them
     result = _result_of_unknown(it, callee, arguments)
     is_method = data.of is not None and (not data.name or "()" in data.name or data.of.kind is str)

@@ -32,7 +32,7 @@ _STOOD_IN_FOR = """
     torch.distributed.init_process_group torch.distributed.distributed_c10d.init_process_group
     torch.distributed.new_group deepspeed.init_distributed deepspeed.comm.init_distributed
     accelerate.InitProcessGroupKwargs accelerate.utils.InitProcessGroupKwargs
-    signal.alarm faulthandler.dump_traceback_later threading.Timer modal.App modal.Stub
+    signal.alarm faulthandler.dump_traceback_later modal.App modal.Stub
 """
 STAND_INS = {name: name.rpartition(".")[2] for name in _STOOD_IN_FOR.split()}
 """Calls that start ranks or set a limit, each with its name in `restated/stand_ins.py`. From each one's reference."""

@@ -171,6 +171,12 @@ class Entrusted(Struct, frozen=True):
     gap: Gap
 
 
+class MayEndHangs(Struct, frozen=True):
+    """Unknown code is told of a timeout or handed a process, or a launcher is patched."""
+
+    gap: Gap
+
+
 class Sought(Struct, frozen=True):
     """A text that is looked for in one that is unknown, such as a program's output."""
 

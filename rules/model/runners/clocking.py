@@ -13,7 +13,8 @@ _LAUNCHES = regex(r"subprocess|os\.system|pytest\.main")
 _LEADS_TO_CAP = regex(r"""timeout["']? ?[=:,]|["']timeout\b|["']pytest["']|pytest\.main|\.(sh|sbatch)["']""")
 STARTS_RANKS = Sign(
     r"""["' ](torchrun|mpirun|mpiexec|srun|horovodrun)["' ]|["'](deepspeed|accelerate)["' ]|distributed\.(run|launch)"""
-    r"""|\b(spawn|start_processes|Process)\(|["' ]--?(tp|tensor.parallel)"""
+    r"""|\b(spawn|start_processes|Process)\(|(mp\.|multiprocessing(\.| import .*))spawn"""
+    r"""|["' ]--?(tp|tensor.parallel)"""
 )
 SETS_WATCHDOG = Sign(r"(?s)(init_process_group|new_group|init_distributed|GroupKwargs)\(.{0,400}timeout *=|alarm\(")
 _WRITES = regex(r"""write_text|open\(.*["'][wa]""")

@@ -50,7 +50,8 @@ _SPLITS_MODEL = ("-tp", "--tp", "--tp-size", "--tensor-parallel-size")  # vLLM's
 def starts_ranks(node: Node) -> bool:
     """A launcher does, and so does an inference engine that is told to split its model."""
     if node.multi_rank or node.children:
-        return node.multi_rank
+        asks = any(word.data in ("--version", "--help", "-V", "-h") for word in node.argv[1:3])
+        return node.multi_rank and not asks
     words = [part for word in node.argv[1:] for part in word.data.replace("_", "-").split("=", 1)]
     return any(flag in _SPLITS_MODEL and size.isdecimal() and size not in ("0", "1") for flag, size in pairwise(words))
 

@@ -17,13 +17,13 @@ from rules.checks.budgets.figures.counts import (
     may_count_work,
     named_after,
 )
-from rules.checks.budgets.figures.sheets import Sheet
 from rules.core.finding import Defect, Undecided
 from rules.core.place import Place
 from rules.core.regex import Sign
 from rules.facts.coverage import Factor, Work, fed_by
 from rules.facts.inventory import cases_in, python_times_seem_worked_out, symbol_at
 from rules.facts.leanings import tests_leaning_on
+from rules.facts.sheets import Sheet
 from rules.facts.tallies import Of, Tally
 from rules.facts.timed_runs import TimedRun, timed_runs
 from rules.facts.view import View

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from rules.checks.budgets.figures.sheets import Sheet
 from rules.core.finding import Defect, Edit, Severity, Undecided
 from rules.core.marks import Gap
 from rules.core.place import Place
 from rules.core.prose import code
+from rules.facts.sheets import Sheet
 from rules.facts.tallies import Of, Tally
 from rules.facts.time_names import is_time_name, words_of
 

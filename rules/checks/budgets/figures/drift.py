@@ -10,9 +10,7 @@ from msgspec.structs import replace
 
 from rules.checks.budgets.figures.durations import wrong_claim
 from rules.checks.budgets.figures.listed_cases import LEFT_OUT
-from rules.checks.budgets.figures.sheets import Passage, Sheet
 from rules.checks.budgets.figures.stated_work import SPEAKS_OF_TOTAL, cap_of, total_of
-from rules.checks.budgets.figures.timed_lines import times_in
 from rules.core.finding import Defect, Severity
 from rules.core.place import Place
 from rules.core.prose import code, listed
@@ -20,8 +18,10 @@ from rules.core.regex import regex
 from rules.facts.claims import LIMIT_WORDS, Claim, agrees, present_durations, seconds_of, sums_in
 from rules.facts.inventory import Time
 from rules.facts.remarks import Remark
+from rules.facts.sheets import Passage, Sheet
 from rules.facts.tallies import Tally
 from rules.facts.time_names import words_of
+from rules.facts.timed_lines import times_in
 
 _BESIDE = 4
 _NEAR = 15

@@ -5,8 +5,6 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from rules.checks.budgets.figures.sheets import Sheet
-from rules.checks.budgets.figures.timed_lines import TimedLine
 from rules.core.finding import Defect, Edit, Severity, Undecided
 from rules.core.prose import code, duration, figure, listed
 from rules.core.regex import regex
@@ -22,6 +20,8 @@ from rules.facts.claims import (
 )
 from rules.facts.inventory import Time
 from rules.facts.remarks import Remark
+from rules.facts.sheets import Sheet
+from rules.facts.timed_lines import TimedLine
 
 _WHICH = "Which of the two is meant?"
 _ANY_UNIT = (1.0, 60.0, 0.001, 3600.0)

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 
-from rules.checks.budgets.figures.sheets import Sheet, read
 from rules.core.finding import Defect, Severity, Undecided
 from rules.core.prose import code, listed
 from rules.core.regex import regex
@@ -11,6 +10,7 @@ from rules.core.values import HOLE
 from rules.facts.cases import Collected
 from rules.facts.claims import DURATION
 from rules.facts.remarks import Remark, remarks_in
+from rules.facts.sheets import Sheet, read
 from rules.facts.tallies import Tally
 
 _AMOUNT = r"\d{1,12}(?: ?[KMG](?:i?B)?\b)?"

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 
 from rules.checks.budgets.figures.counts import Count, Readings, contradiction
-from rules.checks.budgets.figures.sheets import Sheet
 from rules.core.finding import Defect, Undecided
 from rules.core.place import Place
 from rules.core.regex import regex
 from rules.facts.shards import PART, sharded_in
+from rules.facts.sheets import Sheet
 
 _TOTAL = regex(
     rf"((?:num|total|n)[-_]{PART}s|{PART}s?[-_](?:count|total)|--splits|\bshards(?==))"

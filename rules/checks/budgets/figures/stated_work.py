@@ -16,8 +16,6 @@ from rules.checks.budgets.figures.counts import (
     singular,
 )
 from rules.checks.budgets.figures.durations import wrong_claim
-from rules.checks.budgets.figures.sheets import Passage, Sheet
-from rules.checks.budgets.figures.timed_lines import TimedLine
 from rules.core.finding import Defect, Severity, Undecided
 from rules.core.place import Place
 from rules.core.prose import code, figure
@@ -34,7 +32,9 @@ from rules.facts.claims import (
 from rules.facts.coverage import Work
 from rules.facts.inventory import Time, cases_in
 from rules.facts.remarks import Remark
+from rules.facts.sheets import Passage, Sheet
 from rules.facts.tallies import Of, Tally
+from rules.facts.timed_lines import TimedLine
 
 SPEAKS_OF_TOTAL = regex(r"\b(total|worst|overall|altogether|in all|sum|adds? up)\b|=", re.IGNORECASE)
 _SPEAKS_OF_CAPS = regex(r"\b(caps?|capped|timeouts|limits|deadlines|waits)\b", re.IGNORECASE)

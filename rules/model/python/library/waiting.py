@@ -33,7 +33,7 @@ def _placed(it: Walker, kind: Kind, name: str) -> Node:
 
 def _watch(it: Walker, given: Arguments) -> Val:
     """Sets a watchdog: by which call, under which name, and after how long."""
-    if limit := _limit_from(it, given.get(2), given.get(1).data):
+    if it.play.timed and (limit := _limit_from(it, given.get(2), given.get(1).data)):
         _placed(it, Kind.GROUP, given.get(0).data).watchdog = limit
     return NONE
 

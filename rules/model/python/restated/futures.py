@@ -1,6 +1,6 @@
 from typing import Any
 
-from rules.model.python.restated.natives import _aside, _side_by_side
+from rules.model.python.restated.natives import _aside, _side_by_side, _watch
 
 
 class Future:
@@ -18,6 +18,7 @@ class Future:
             self._error = error
 
     def result(self, timeout: Any = None) -> Any:
+        _watch("result", "timeout", timeout)
         if self._error is not None:
             raise self._error
         return self._result
@@ -60,8 +61,10 @@ ProcessPoolExecutor = ThreadPoolExecutor
 
 
 def as_completed(futures: Any, timeout: Any = None) -> Any:
+    _watch("as_completed", "timeout", timeout)
     return iter(list(futures))
 
 
-def wait(futures: Any, *rest: Any, **options: Any) -> Any:
+def wait(futures: Any, timeout: Any = None, *rest: Any, **options: Any) -> Any:
+    _watch("wait", "timeout", timeout)
     return set(futures), set()

@@ -38,7 +38,7 @@ class Process(_threads.Thread):  # type: ignore[misc]
 
     def join(self, timeout: Any = None) -> None:
         _join(self._launch, timeout)
-        super().join(timeout)
+        super().join()
 
     def is_alive(self) -> Any:
         _poll(self._launch)

@@ -72,11 +72,6 @@ def dump_traceback_later(timeout: Any, *rest: Any, exit: Any = False, **options:
     _watch("dump_traceback_later", "timeout", timeout if exit else None)
 
 
-def Timer(interval: Any, *rest: Any, **options: Any) -> Any:
-    _watch("Timer", "threading.Timer", interval)
-    return _unknown("what the timer does is not known")
-
-
 _entry_points: list[Any] = []
 _functions: list[Any] = []
 

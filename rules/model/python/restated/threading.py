@@ -2,7 +2,7 @@ import contextlib
 from concurrent.futures import Future
 from typing import Any
 
-from rules.model.python.restated.natives import _side_by_side
+from rules.model.python.restated.natives import _side_by_side, _watch
 
 _future: Any = Future
 _started: list[Any] = []
@@ -22,5 +22,6 @@ class Thread:
         _started.append(self._task._launched)
 
     def join(self, timeout: Any = None) -> None:
+        _watch("join", "timeout", timeout)
         _side_by_side(_started, None)
         _started.clear()

@@ -25,6 +25,8 @@ TEST = """
         ("python -m engine.bench --tensor-parallel-size 8", True),
         ("python -m engine.bench --tensor-parallel-size 1", False),
         ("mpirun -np 1 ./a", False),
+        ("mpirun --version", False),
+        ("$(./wrapper) mpirun -np 8 ./a", False),
         ("timeout $(./cap) mpirun -np 8 ./a", False),
         ("mpirun --timeout 60 -np 8 ./a", False),
         ("mpirun -np 8 pytest --timeout 60", False),
@@ -125,7 +127,7 @@ def test_ranks_that_a_runner_has_no_gpus_for(runner, count):
 
 
 HEAD = """\
-import datetime, os, signal, subprocess, time, unittest, pytest
+import datetime, functools, guards, os, signal, subprocess, threading, time, pytest
 import torch.distributed as dist, torch.multiprocessing as mp
 RANKS = ["mpirun", "-np", "2", "./a"]
 def work(rank): ...
@@ -137,6 +139,13 @@ def started():
         worker.start()
     return workers
 def test_a():
+"""
+EVERY_GPU = """\
+ps = []
+for rank in range(guards.gpus()):
+    ps.append(p := mp.Process(target=work, args=(rank,)))
+    p.start()
+for p in ps:
 """
 SPIN = "ps, end = started(), time.time() + 60\nwhile all(p.is_alive() for p in ps){}:\n    time.sleep(1)\nps[1].join(5)"
 
@@ -154,6 +163,13 @@ SPIN = "ps, end = started(), time.time() + 60\nwhile all(p.is_alive() for p in p
         ("[p.join(timeout=60) for p in started()]", False),
         (SPIN.format(""), True),
         (SPIN.format(" and time.time() < end"), False),
+        ("functools.partial(mp.spawn, nprocs=2)(work)", True),
+        ("pytest.MonkeyPatch().setattr(mp, 'spawn', print)\nmp.spawn(work, nprocs=2)", False),
+        ("with guards.limit(timeout=60):\n    mp.spawn(work, nprocs=2)", False),
+        ("p = subprocess.Popen(RANKS)\nguards.watch(p)\np.wait()", False),
+        ("t = threading.Thread(target=os.system, args=['mpirun ./a'])\nt.start()\nt.join(60)", False),
+        (f"{EVERY_GPU}    p.join()", True),
+        (f"{EVERY_GPU}    p.join(60)", False),
         ("os.system(' '.join(RANKS))", True),
         ("subprocess.Popen(RANKS).wait()", True),
         ("subprocess.Popen(RANKS).wait(60)", False),
@@ -198,3 +214,8 @@ def test_a_launched_script_that_times_its_collectives(given, found):
     script = f"import torch\nfrom datetime import timedelta\ntorch.distributed.init_process_group('nccl'{given})\n"
     report = review({"ci/run.sh": "torchrun --nproc-per-node 2 a.py"}, NO_LIMIT | {"a.py": script}, RULE)
     assert len(report.findings) == found
+
+
+def test_removing_the_limit_over_a_test_that_starts_ranks():
+    base = job("pytest tests") | {"tests/test_a.py": TEST.format("")}
+    assert places(review(job("pytest tests", minutes=None), base, RULE)) == [f"{WORKFLOW}:5"]

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from msgspec import Struct
 from msgspec.structs import replace
 
-from rules.checks.budgets.figures.sheets import Sheet
 from rules.core.place import Place
 from rules.core.regex import regex
 from rules.facts.claims import DURATION
 from rules.facts.inventory import WAIT_LOOP, Time, limits_applied, places_of_times
 from rules.facts.remarks import Remark
+from rules.facts.sheets import Sheet
 
 _FIGURE_IN_COMMENT = regex(r"(#|//).{0,200}(\d ?[x×*+] ?\d|\d [a-z -]{3,20}s\b)")
 _MAY_SET_TIME = regex(r"(?i)time|deadline|sec|minute|hour|sleep|budget|alarm|watchdog|cap|wait|limit|_m?s\b")

@@ -1,4 +1,4 @@
-"""One file as the rule reads it: what it says, and the facts to hold that against."""
+"""What one file says about time, and the plays and lists to hold that against."""
 
 import posixpath
 import re
