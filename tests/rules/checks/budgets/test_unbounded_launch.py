@@ -138,7 +138,7 @@ def started():
     for worker in workers:
         worker.start()
     return workers
-def test_a():
+def test_a(monkeypatch):
 """
 EVERY_GPU = """\
 ps = []
@@ -164,7 +164,7 @@ SPIN = "ps, end = started(), time.time() + 60\nwhile all(p.is_alive() for p in p
         (SPIN.format(""), True),
         (SPIN.format(" and time.time() < end"), False),
         ("functools.partial(mp.spawn, nprocs=2)(work)", True),
-        ("pytest.MonkeyPatch().setattr(mp, 'spawn', print)\nmp.spawn(work, nprocs=2)", False),
+        ("monkeypatch.setattr(mp, 'spawn', print)\nmp.spawn(work, nprocs=2)", False),
         ("with guards.limit(timeout=60):\n    mp.spawn(work, nprocs=2)", False),
         ("p = subprocess.Popen(RANKS)\nguards.watch(p)\np.wait()", False),
         ("t = threading.Thread(target=os.system, args=['mpirun ./a'])\nt.start()\nt.join(60)", False),
