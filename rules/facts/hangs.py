@@ -27,7 +27,7 @@ _WAIT_LINES = 25
 _HEADER_LINES = 40
 _MAX_NEIGHBOURS = 4
 _MAY_LACK_GPUS = regex(
-    r"(?i)\b(gpus?[-_]?x?1|single[-_]gpu|solo|x1)\b(?![.-]\d)|(?<![a-z])(cpu|xpu|pvc|hpu|gaudi|npu|tpu)(?![a-z])"
+    r"(?i)\b(gpus?[-_]?x?1|single[-_]gpu|solo|x1|latest-1)\b(?![.-]\d)|(?<![a-z])(cpu|xpu|pvc|hpu|gaudi|npu|tpu)(?![a-z])"
 )
 """Labels that do not settle what a runner has, but are reason enough to keep quiet."""
 

@@ -54,6 +54,8 @@ def only_fetches(node: Node) -> bool:
 
 def holder(node: Node) -> str:
     """Such as "the job", or the name of a step or test."""
+    if node.kind is Kind.GROUP and node.name == "poll":
+        return "the polling loop"
     nouns = {Kind.LANE: "job", Kind.STEP: "step", Kind.ALLOCATION: "allocation"}
     if node.kind is Kind.ALLOCATION or (node.kind is Kind.STEP and node.name == "run"):
         return f"the {nouns[node.kind]}"

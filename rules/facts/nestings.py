@@ -32,8 +32,11 @@ class Nesting(Struct, frozen=True, eq=False):
     def is_inverted(self) -> bool:
         """Writing out the platform's default is no mistake, and nor is giving a download the job's own limit.
 
-        A runner's limit for each test names the test that hung as well as an equal one inside would.
+        A runner's limit for each test names the test that hung as well as an equal one inside would. A loop that
+        polls for longer than a platform's default of hours is meant never to give up.
         """
+        if self.outer.platform_default and self.spot.node.name == "poll":
+            return False
         if self.ratio == 1:
             return not (self.outer.platform_default or self.outer.per_test or only_fetches(self.spot.node))
         return self.ratio > 1

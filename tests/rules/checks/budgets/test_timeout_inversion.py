@@ -242,3 +242,10 @@ def test_a_function_that_modal_runs(target, found):
         """
     base = job(f"modal run {target}") | {"ci/common.py": "import modal\napp = modal.App()\n", "ci/__init__.py": ""}
     assert places(review({"ci/app.py": app}, base, RULE)) == ["ci/app.py:4"] * found
+
+
+@pytest.mark.parametrize(("minutes", "found"), [(30, True), (None, False)])
+def test_a_polling_deadline_counts_under_a_limit_that_somebody_chose(minutes, found):
+    script = "end=$((SECONDS + 86400))\nwhile [ $SECONDS -lt $end ]; do\n  ./ready && break\n  sleep 5\ndone\n"
+    findings = review({"ci/run.sh": script}, job("bash ci/run.sh", minutes=minutes), RULE).findings
+    assert ["allows the polling loop" in each.message for each in findings] == [True] * found
