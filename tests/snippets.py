@@ -5,7 +5,7 @@ from textwrap import dedent, indent
 from tests.repos import review
 
 IMPORTS = """\
-import os, subprocess, time, timeit
+import argparse, functools, os, subprocess, time, timeit
 import numpy as np, cupy as cp, jax, jax.numpy as jnp
 import pytest, torch, triton
 import torch.distributed as dist

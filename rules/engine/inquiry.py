@@ -9,8 +9,9 @@ from rules.core.place import Place
 from rules.core.prose import printable
 from rules.facts.allowances import limits_over
 from rules.facts.dead_tests import dead_tests
+from rules.facts.footprints import footprint_of
 from rules.facts.skips import skips_of
-from rules.legacy.devices.footprint import footprint_of
+from rules.facts.suites import find_test
 from rules.legacy.python.module import load
 from rules.legacy.skips.unrun.uncollected import uncollected
 from rules.legacy.suites.inquiry import LaneAnswer, files_meant, find_tests, lane_answers, names_meant
@@ -53,7 +54,8 @@ def _about_test(test: Test) -> dict[str, Any]:
     lanes = lane_answers(test)
     verdicts = {lane.answer.selected for lane in lanes}
     mentions = [] if True in verdicts else mentions_of(project, test.path)
-    name, memory = test.symbol.replace(".", "::"), footprint_of(project, test)
+    name, played = test.symbol.replace(".", "::"), find_test(project, test.path, test.symbol)
+    memory = footprint if played and (footprint := footprint_of(played)).bytes else None
     return {
         "id": test.node_id,
         **_at(test.place),

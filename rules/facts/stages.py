@@ -33,6 +33,7 @@ from rules.syntax.python.source import Source
 
 STEPS_OF_REVIEW = 30_000
 """For the healthy plays of a change's Python files, and as many again for its faults."""
+_STEPS_LOOKED_ON = 400_000
 _MAX_USERS = 6
 _MAX_CANDIDATES = 200
 _MAX_LANES = 3
@@ -86,7 +87,7 @@ class Stage(Struct, frozen=True, dict=True):
         context.play.collected, context.play.entered = {self.path: only}.get, {self.path: self.entered}.get
         context.play.switches, context.play.lists_operations = self.switches, self.lists_operations
         context.play.cases_at = self.cases_at
-        context.play.onlooker = self.onlooker
+        context.play.onlooker, context.play.python_steps = self.onlooker, _STEPS_LOOKED_ON if self.onlooker else None
         context.play.followed = set(self.after.healthy.play.followed if self.after else ())
         context.play.usual_failures = self.healthy.failures if fault else frozenset()
         if self.way is Way.TESTS:

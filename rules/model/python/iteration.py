@@ -58,7 +58,8 @@ class Progress:
         self._rounds += 1
         spent = self._steps - it.steps
         is_vague = self._rounds > _VAGUE_ROUNDS and it.unknown_calls - self._vague >= self._rounds - 1
-        if it.is_hasty and self._rounds > _VAGUE_ROUNDS and spent > _STEPS_IN_HASTE:
+        is_hasty = it.is_hasty or (it.onlooker and it.onlooker.is_hasty and not it.frame.module.is_library)
+        if is_hasty and self._rounds > _VAGUE_ROUNDS and spent > _STEPS_IN_HASTE:
             return True
         return spent > (_STEPS_OF_VAGUE_LOOP if is_vague else _STEPS_OF_IDLE_LOOP)
 

@@ -58,6 +58,9 @@ class Library(Struct, frozen=True):
 class Onlooker(Protocol):
     """A model of the libraries behind a play's unknown values. Where it gives a value, that replaces the usual one."""
 
+    is_hasty: bool
+    """A few rounds of each of the repository's loops show it enough."""
+
     def calls(self, callee: Val, arguments: Arguments) -> Val | None:
         """Before any call."""
 

@@ -4,6 +4,7 @@ import fnmatch
 import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import reduce
 from math import prod
 from operator import itemgetter
 
@@ -14,13 +15,15 @@ from rules.core.place import Place
 from rules.core.values import HOLE, Value, merged
 from rules.model.python import texts
 from rules.model.python.containers import Items
+from rules.model.python.heap import Choice
 from rules.model.python.objects import Class, Function, Instance, Module, unwrapped
-from rules.model.python.values import SCALARS, Unknown, Val, is_counted, is_vague, marks_of, present, union
+from rules.model.python.values import SCALARS, Unknown, Val, either, is_counted, is_vague, marks_of, present, union
 from rules.model.python.walker import Walker, place_of
 from rules.model.runners.pytest.configuration import Configuration
 from rules.model.runners.pytest.natives import innermost
 
 _MAX_NESTING = 3
+_FEW_WORDS = 4
 _MAX_ROWS_READ = 200
 _ROWS_SAMPLED = 5
 _MAX_SAMPLE = 12
@@ -135,9 +138,20 @@ class Cases:
         """The case with this row of each `parametrize`."""
         return self._it.method(self._definition, "item", Val(tuple(rows)), Val(label))
 
+    def _any_of(self, rows: Sequence[Val]) -> Val:
+        """An onlooker is shown each of a few words, which may name devices or implementations."""
+        if (
+            self._it.onlooker
+            and self.count
+            and 0 < len(rows) <= _FEW_WORDS
+            and all(type(row.data) is str for row in rows)
+        ):
+            return reduce(lambda rest, row: either(Choice(self.marks), row, rest), rows)
+        return Val(Unknown(), (), self.marks)
+
     def any_item(self) -> Val:
         """One item that stands for every case."""
-        rows = tuple(Val(Unknown(), (), self.marks) for _ in self._axes)
+        rows = tuple(self._any_of(rows) for rows, _ in itertools.zip_longest(self._rows, self._axes, fillvalue=()))
         return self._it.method(self._definition, "item", Val(rows), Val(HOLE))
 
     def labelled(self) -> list[list[tuple[Val, str]]]:

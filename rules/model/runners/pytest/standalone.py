@@ -46,7 +46,8 @@ class _Alone(Session):
         if not is_test and self.plugins_for(path) is not None:
             self.load(path)
         module, only = it.modules.get(path), it.play.collected(path)
-        for function, receiver in _helpers(it, module.data) if module and self.tries_helpers else ():
+        helpers = list(_helpers(it, module.data)) if module and self.tries_helpers else []
+        for function, receiver in helpers[::-1] if it.onlooker else helpers:  # callers mostly stand further down
             is_wanted = only is None or function.data.symbol.partition(".")[0] in only
             if is_wanted and function.data.node not in it.entered:
                 name, place = f"{path}::{function.data.symbol}", place_of(function.data.module, function.data.node)

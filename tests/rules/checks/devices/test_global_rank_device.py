@@ -12,9 +12,11 @@ SCRIPTS = {
     "parameter": START + "def run(index):\n    x.cuda(index)  #!\nrun(rank)",
     "slurm": "os.environ['HIP_VISIBLE_DEVICES'] = os.environ['SLURM_PROCID']  #!",
     "mpi": "cp.cuda.Device(comm.Get_rank()).use()  #!",
-    "option": "torch.cuda.set_device(args.rank)  #!\ndist.init_process_group('nccl', rank=args.rank)",
+    "option": "p = argparse.ArgumentParser()\np.add_argument('--rank', type=int)\nargs = p.parse_args()\n"
+    "torch.cuda.set_device(args.rank)  #!\ndist.init_process_group('nccl', rank=args.rank)",
     "helper": "def setup():\n    return int(os.environ['RANK']), 8\nrank, size = setup()\nx.cuda(rank)  #!",
-    "spawn on each node": "def run(gpu, a):\n    rank = a.node_rank * 8 + gpu\n    x.cuda(rank)  #!\nmp.spawn(run)",
+    "spawn on each node": "def run(gpu, a):\n    rank = a.node_rank * 8 + gpu\n    x.cuda(rank)  #!\n"
+    "torch.multiprocessing.spawn(run)",
     "quiet: other result": "def setup():\n    return int(os.environ['RANK']), 0\n_, gpu = setup()\nx.cuda(gpu)",
     "quiet: local": START + "torch.cuda.set_device(int(os.environ['LOCAL_RANK']))",
     "quiet: modulo": START + "torch.cuda.set_device(rank % torch.cuda.device_count())",

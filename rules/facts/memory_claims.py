@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 
 from msgspec import Struct
@@ -10,10 +10,11 @@ from msgspec.structs import replace
 
 from rules.core.place import Place
 from rules.core.regex import regex
+from rules.facts.remarks import comments_at
+from rules.facts.suites import Test, tests_in
 from rules.facts.view import View
-from rules.legacy.suites.collect import tests_in
-from rules.legacy.suites.model import Test
 from rules.repo.project import Project
+from rules.syntax.python.source import Function, Source
 
 _SIZE = regex(r"(?<![\w.])(\d{1,6}(?:\.\d{1,6})?) ?([GM])(i?)B\b(?!/s|ps)")
 _ABOUT_MEMORY = regex(
@@ -31,6 +32,7 @@ _UPPER_BOUND = regex(r"\b(less|no more) than\b|\beach (test|case)\b", re.I)
 _AS_ARGUMENT = regex(r"(?<![a-z])gb[=(]([\d.]+)\)")
 _TEST_NAME = regex(r"\btest_\w+\b(?!\.py)")
 _ABOUT_THE_GPU = regex(r"(gpu|device|peak) memory|vram|hbm", re.I)
+_OF_THE_WHOLE = regex(r"(?i)\b(peak|this test|in total|footprint)\b")
 _KIND_OF_TEST = regex(r"B(?:-\w+)?[\s#]+((?:[a-z0-9]+[- ]){2,3})[\s#]*(?:cases|tests?)\b")
 _MARKER = regex(r"""(?:^\s*|["'])(\w+)(?:\([^)]*\))?: \w""")
 _UNITS = ("GB", "GiB")
@@ -62,48 +64,46 @@ def _claim_in(line: str, place: Place, *, terse: bool = False) -> Claim | None:
     return max(claims, key=lambda claim: claim.bytes)
 
 
-def _claims_beside(test: Test) -> Iterator[Claim | None]:
+def _claims_beside(source: Source, function: Function, tables: list[Place]) -> Iterator[Claim | None]:
     """In the comments above it, its marks, and its docstring or opening comment."""
-    source, function = test.module.source, test.function
     first, last = source.extent(function).line, function.body[0].lineno - 1
     while (above := source.comments.get(first - 1)) and not above.trailing:
         first -= 1
     if ast.get_docstring(function):
         last = function.body[0].end_lineno or last
-    tables = [axis.place for axis in test.axes if axis.place.end_line > axis.place.line]
-    for number in range(first, last + 1):
-        place, line = Place.at(source.path, number), source.lines[number - 1]
-        if not any(table.overlaps(place) for table in tables):
+    for number in range(first, (function.end_lineno or last) + 1):
+        place, line, comment = Place.at(source.path, number), source.lines[number - 1], source.comments.get(number)
+        if number <= last and not any(table.line < table.end_line and table.overlaps(place) for table in tables):
             yield _claim_in(line, place, terse=line.lstrip().startswith("@") and "parametrize" not in line)
-    for number in range(last + 1, (function.end_lineno or last) + 1):
-        comment = source.comments.get(number)
-        if comment and re.search(r"\b(peak|this test|in total|footprint)\b", comment.text, re.I):
-            yield _claim_in(comment.text, Place.at(source.path, number))
+        elif number > last and comment and _OF_THE_WHOLE.search(comment.text):
+            yield _claim_in(comment.text, place)
 
 
-def _claims_on_rows(test: Test) -> Iterator[Claim]:
-    source = test.module.source
-    rows = [row.place for axis in test.axes for row in axis.rows or () if row.place.path == source.path]
-    lines = Counter(row.end_line for row in rows)
-    for number in (number for number, count in lines.items() if count == 1 < len(lines)):
-        comment = source.comments.get(number)
-        if claim := comment and _claim_in(comment.text, Place.at(source.path, number)):
-            yield replace(claim, of_row=True)
-
-
-def _claims_above(test: Test) -> Iterator[Claim | None]:
+def _claims_above(project: Project, source: Source, function: Function, tables: list[Place]) -> Iterator[Claim | None]:
     """In the docstring of its class or file, or in a comment above a table of its parameters."""
-    source = test.module.source
-    owner = source.enclosing(test.function, ast.ClassDef)
-    holders = [holder for holder in (source.tree, owner) if holder and ast.get_docstring(holder)]
-    for docstring in (source.place(holder.body[0]) for holder in holders):
+    holders = (source.tree, source.enclosing(function, ast.ClassDef))
+    for docstring in (source.place(holder.body[0]) for holder in holders if holder and ast.get_docstring(holder)):
         for number in range(docstring.line, docstring.end_line + 1):
             if _ABOUT_THE_GPU.search(line := source.lines[number - 1]):
                 yield _claim_in(line, Place.at(source.path, number))
-    used = {name.id for mark in test.function.decorator_list for name in source.within(mark, ast.Name)}
-    for table in (made.node for name in sorted(used) for made in test.module.scopes.final(source.tree, name)):
-        if isinstance(table, ast.Assign) and (comment := source.comments.get(table.lineno - 1)):
-            yield None if comment.trailing else _claim_in(comment.text, Place.at(source.path, table.lineno - 1))
+    for table in tables:
+        above = (one for one in comments_at(project, table) if one.place.line == table.line - 1)
+        yield from (_claim_in(comment.text, comment.place) for comment in above)
+
+
+def _claims_of(test: Test) -> list[Claim]:
+    project = test.project
+    source = project.parsed(test.place.path, Source, needed=False)
+    function = next((one for one in source.functions if one.lineno == test.place.line), None) if source else None
+    if not (source and function):
+        return []
+    tables = [axis.place for axis in test.listed.axes if axis.place != test.place]
+    beside, above = _claims_beside(source, function, tables), _claims_above(project, source, function, tables)
+    if claims := [*filter(None, beside)] or [*filter(None, above)]:
+        return [max(claims, key=lambda claim: claim.bytes)]
+    comments = (one for table in tables if table.line < table.end_line for one in comments_at(project, table))
+    on_rows = (_claim_in(comment.text, comment.place) for comment in comments if comment.trailing)
+    return [replace(claim, of_row=True) for claim in on_rows if claim]
 
 
 class _Mention(Struct, frozen=True):
@@ -117,7 +117,7 @@ class _Mention(Struct, frozen=True):
     marker: str = ""
 
     def is_about(self, test: Test) -> bool:
-        return bool(re.fullmatch(self.name, test.name)) or any(mark.name == self.marker for mark in test.marks)
+        return bool(re.fullmatch(self.name, test.names[-1])) or self.marker in test.marks
 
 
 def _lines_with_sizes(project: Project, globs: tuple[str, ...]) -> Iterator[tuple[Place, str, str]]:
@@ -147,30 +147,32 @@ def _in_marker_descriptions(project: Project) -> Iterator[_Mention]:
             yield _Mention(claim, f"mark.{marker[1]}", marker=marker[1])
 
 
-def _in_test_file(project: Project, path: str) -> dict[Claim, list[Test]]:
-    found = defaultdict(list)
-    for test in tests_in(project, path):
-        claims = [*filter(None, _claims_beside(test))] or [*filter(None, _claims_above(test))]
-        for claim in [max(claims, key=lambda claim: claim.bytes)] if claims else _claims_on_rows(test):
-            found[claim].append(test)
-    return found
-
-
 def _mentions(project: Project) -> list[_Mention]:
     return [*_in_documents(project), *_in_marker_descriptions(project)][:_MAX_MENTIONS]
+
+
+def _may_claim(project: Project, path: str) -> bool:
+    text = project.text(path) or ""
+    is_sized = "def test" in text and any(unit in text for unit in (*_UNITS, "MB", "MiB", "gb=", "gb("))
+    lines = (
+        (line[:_MAX_LINE].strip() for line in project.lines(path) if "B" in line or "gb" in line) if is_sized else ()
+    )
+    return any(_claim_in(line, Place.at(path, 1), terse=line.startswith("@")) for line in lines)
 
 
 def claimed_tests(view: View) -> Iterator[tuple[list[Test], Claim]]:
     """Each figure that the view concerns, after the tests that it is about."""
     project, paths = view.project, list(view.harness_files(".py"))
-    for path in paths:
-        text = project.text(path) or ""
-        if any(unit in text for unit in (*_UNITS, "MB", "MiB", "gb=", "gb(")):
-            yield from ((tests, claim) for claim, tests in _in_test_file(project, path).items())
+    found = defaultdict(list)
+    for test in (test for path in paths if _may_claim(project, path) for test in tests_in(project, path, None)):
+        for claim in _claims_of(test):
+            found[claim].append(test)
+    yield from ((tests, claim) for claim, tests in found.items())
     if not paths and not any(path.endswith((".md", ".rst", ".ini", ".toml", ".cfg")) for path in view.files):
         return
     for mention in project.derived(_mentions):
         candidates = project.search([mention.word], "*.py") if view.concerns([mention.claim.place.path]) else paths
         files = [p for p in candidates if project.is_harness(p) and mention.word in (project.text(p) or "")]
-        if tests := [test for path in files[:_MAX_FILES] for test in tests_in(project, path) if mention.is_about(test)]:
+        tests = [test for path in files[:_MAX_FILES] for test in tests_in(project, path, None)]
+        if tests := list(filter(mention.is_about, tests)):
             yield tests, mention.claim

@@ -1,8 +1,8 @@
 import pytest
 
 from rules.core.options import Options, Thresholds
-from rules.legacy.devices.footprint import footprint_of
-from rules.legacy.suites.collect import tests_in as collected
+from rules.facts.footprints import footprint_of
+from rules.facts.suites import tests_in as collected
 from tests.repos import project_of, review
 from tests.snippets import in_test, judged, module
 
@@ -34,14 +34,14 @@ LANE = "on: push\njobs:\n  t:\n    runs-on: gpu\n    steps:\n      - run: pytest
 
 def footprint(code):
     with project_of({"test_it.py": module(code)}) as project:
-        (test,) = collected(project, "test_it.py")
-        return footprint_of(project, test)
+        (test,) = collected(project, "test_it.py", None)
+        return footprint_of(test)
 
 
 @pytest.mark.parametrize(("body", "peak"), PEAKS.values(), ids=PEAKS)
 def test_peak(body, peak):
     found = footprint("def make(n):\n    t = torch.ones(n, device='cuda')\n    return t + 1\n" + in_test(body))
-    assert (found and found.bytes) == peak
+    assert (found.bytes or None) == peak
 
 
 def test_the_worst_case_is_one_that_runs():

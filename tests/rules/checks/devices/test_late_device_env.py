@@ -17,19 +17,21 @@ FILES = {
     "jax": "jax.devices()\nos.environ.update(HIP_VISIBLE_DEVICES='0')  #!",
     "both names": "cp.zeros(1)\nfor name in ('HIP_VISIBLE_DEVICES', 'X'):\n    os.environ[name] = '0'  #!",
     "merged": f"{PROBE}\nos.environ |= {{'HIP_VISIBLE_DEVICES': '0'}}  #!",
-    "patched": f"{PROBE}\nwith mock.patch.dict(os.environ, HIP_VISIBLE_DEVICES='0'):  #!\n    x.cuda()",
+    "patched": f"from unittest import mock\n{PROBE}\n"
+    "with mock.patch.dict(os.environ, HIP_VISIBLE_DEVICES='0'):  #!\n    x.cuda()",
     "import": f"import ops\n{SET}  #!",
     "call": f"import lazy\nlazy.ready()\n{SET}  #!",
     "hook": f"def pytest_configure(config):\n    {SET}  #!\nimport ops",
     "helper": f"def pin():\n    {SET}  #!\n{PROBE}\npin()",
-    "test": f"def test_a(patch, x):\n    {PROBE}\n    patch.setenv('HIP_VISIBLE_DEVICES', '1')  #!\n    x.cuda()",
+    "test": f"def test_a(monkeypatch, x):\n    {PROBE}\n"
+    "    monkeypatch.setenv('HIP_VISIBLE_DEVICES', '1')  #!\n    x.cuda()",
     "quiet: first": f"{SET}\nimport ops",
     "quiet: helper first": f"def pin():\n    {SET}\npin()\n{PROBE}",
     "quiet: starts nothing": f"import lazy\ntorch.cuda.device_count()\ntorch.device('cuda')\n{SET}",
     "quiet: child": f"{PROBE}\n{SET}\nsubprocess.run(['./a'])",
     "quiet: copy": f"{PROBE}\nenv = os.environ.copy()\nenv['CUDA_VISIBLE_DEVICES'] = '1'",
     "quiet: other branch": f"if flag:\n    {PROBE}\nelse:\n    {SET}",
-    "quiet: restored": f"{PROBE}\nos.environ['CUDA_VISIBLE_DEVICES'] = old_value",
+    "quiet: restored": f"was = os.getenv('HIP_VISIBLE_DEVICES')\n{PROBE}\nos.environ['HIP_VISIBLE_DEVICES'] = was",
     "quiet: parsing": f"import ops\ndef test_a():\n    {SET}\n    assert parse() == [1]",
 }
 
@@ -51,13 +53,14 @@ def test_a_library_that_now_starts_on_import_is_blamed():
 
 @pytest.mark.parametrize(("body", "mark"), [("torch.ones(1).cuda()", "  #!"), ("subprocess.run(x)", "")])
 def test_set_up_is_judged_by_its_tests(body, mark):
-    code = f"{PROBE}\nclass T:\n    def setUp(self):\n        {SET}{mark}\n    def test_a(self):\n        {body}"
+    code = f"import unittest\n{PROBE}\nclass T(unittest.TestCase):\n"
+    code += f"    def setUp(self):\n        {SET}{mark}\n    def test_a(self):\n        {body}"
     assert len(judged(RULE, {"tests/test_a.py": module(code)})) == bool(mark)
 
 
 @pytest.mark.parametrize(("variable", "count"), [("HIP", 0), ("CUDA", 1)])
 def test_a_start_on_the_other_platform(variable, count):
-    text = "import os, torch\nif IS_CUDA:\n    torch.cuda.current_device()\n"
+    text = "import os, torch\nIS_CUDA = torch.version.cuda is not None\nif IS_CUDA:\n    torch.cuda.current_device()\n"
     text += f"os.environ['{variable}_VISIBLE_DEVICES'] = '0'\n"
     assert len(review({"tests/conftest.py": text}, None, RULE).findings) == count
 

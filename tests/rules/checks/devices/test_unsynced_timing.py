@@ -60,9 +60,8 @@ def test_follows_a_callable_into_a_timing_helper():
 
 @pytest.mark.parametrize(("wait", "mark"), [("pass", "  #!"), ("torch.cuda.synchronize()", "")])
 def test_follows_a_context_manager(wait, mark):
-    timer = (
-        f"@contextmanager\ndef timer():\n    t0 = time.time()\n    yield\n    {wait}\n    log(time.time() - t0){mark}\n"
-    )
+    timer = "from contextlib import contextmanager\n@contextmanager\n"
+    timer += f"def timer():\n    t0 = time.time()\n    yield\n    {wait}\n    log(time.time() - t0){mark}\n"
     assert len(judged(RULE, {PATH: module(f"{SET_UP}{timer}with timer():\n    model(a)")})) == bool(mark)
 
 
@@ -103,8 +102,9 @@ INDIRECT = {
     "timer class": TIMER.format("") + "with Timer():  #!\n    a @ a",
     "pytest-benchmark": "def test_it(benchmark):\n    benchmark(lambda: a @ a)  #!",
     "fixture": "def test_it(q):\n    start = time.time()\n    q @ q\n    print(time.time() - start)  #!",
-    "option": "p.add_argument('--on', default='cuda')\nb = torch.ones(3, device=args.on)\n" + clocked("b @ b"),
-    "rank": "b = torch.ones(3, device=local_rank)\n" + clocked("b @ b"),
+    "option": "p = argparse.ArgumentParser()\np.add_argument('--on', default='cuda')\n"
+    "b = torch.ones(3, device=p.parse_args().on)\n" + clocked("b @ b"),
+    "rank": "b = torch.ones(3, device=int(os.environ['LOCAL_RANK']))\n" + clocked("b @ b"),
     "copy": clocked("a.copy_(host, non_blocking=True)"),
     "after the warm-up": "# after the warm-up\n" + clocked("a @ a"),
     "quiet: on the host": MEASURE.format("", "") + "measure(torch.mm, host, host)",
