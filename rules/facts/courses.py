@@ -2,7 +2,6 @@
 
 import ast
 import itertools
-import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -24,6 +23,7 @@ from rules.syntax.python.spelling import last_name
 ANY_HOST = Host()
 _STEPS_OF_REVIEW = 1_500_000
 _SKIPS = regex(r"(?i)skip|require(?!s_grad)")
+_MAY_SKIP = Sign(r"(?i)skip")
 _MAY_TURN_AWAY = Sign(
     r"(?im)skip|\breturn( +(None|True))? *(#.*)?$|^ *@(\w+\.)*(require|need|only)|parametrize\(.*(\[\]|\(\))"
     r"|^ +if .*(availab|support|capab|count|gpu|has_|is_|version|size|env)"
@@ -48,8 +48,9 @@ def files_in(view: View, also: Sequence[str] = ()) -> Iterator[tuple[str, Names]
     helpers = [path for path in paths if view.focus is not None and not _has_tests(project, path)]
     users = (user for path in helpers if _edits_a_guard(view, path) for user in project.derived(users_of, path))
     for path in dict.fromkeys((*paths, *users, *also)):
-        only = None if path in also else _narrowed(view, path, names_in(view, path))
-        if only == frozenset() or not _has_tests(project, path) or not _is_worth_playing(project, path):
+        if not (_has_tests(project, path) and _is_worth_playing(project, path)):
+            continue
+        if (only := None if path in also else _narrowed(view, path, names_in(view, path))) == frozenset():
             continue
         if view.base and steps > _STEPS_OF_REVIEW:
             project.give_up_on(path, "the change has more tests than one review can follow") if path in paths else None
@@ -85,7 +86,7 @@ def _narrowed(view: View, path: str, only: Names) -> Names:
     project, base = view.project, view.base
     if not (only and base) or any(names_in(view, other) != frozenset() for other in sources_of(project, path)):
         return only
-    now, then = _texts(project, path), _texts(base, path)
+    now, then = project.derived(_texts, path), base.derived(_texts, path)
     return frozenset(name for name in now if now[name] != then.get(name)) if now.get("") == then.get("") else only
 
 
@@ -94,9 +95,10 @@ def _texts(project: Project, path: str) -> dict[str, str]:
     if (source := project.parsed(path, Source, needed=False)) is None:
         return {}
     lines, found = list(source.lines), {}
+    bases = {last_name(base) for node in source.nodes(ast.ClassDef) for base in node.bases}
     for function in source.functions:
         holder = source.parent(function)
-        is_inherited = isinstance(holder, ast.ClassDef) and len(re.findall(rf"\b{holder.name}\b", source.text)) > 1
+        is_inherited = isinstance(holder, ast.ClassDef) and holder.name in bases
         if function.name.startswith("test") and not is_inherited and isinstance(holder, ast.ClassDef | ast.Module):
             rows = slice((place := source.extent(function)).line - 1, place.end_line)
             found[source.symbol(function).replace(".", "::")] = "\n".join(source.lines[rows])
@@ -110,7 +112,7 @@ def courses_of(project: Project, path: str, only: Names, host: Host = ANY_HOST) 
 
 
 def _courses_of(project: Project, path: str, only: Names, host: Host) -> Courses:
-    names = project.derived(_leads, path)
+    names = names_leading_to(project, _skips_in, path)[0]
     context = new_context(project, healthy=True, wanted=frozenset()).within(stack=("pytest alone",))
     context.play.collected = {path: only}.get
     return play_courses(context, path, host, lambda test: project.derived(_horizon, path, test.node), names)
@@ -127,18 +129,27 @@ def hosts_that_differ_in(topics: Sequence[Topic]) -> Iterator[Host]:
     return (Host(tuple((topic, _EVERY[topic][at]) for topic, at in zip(varied, pick, strict=True))) for pick in picks)
 
 
+def _skips_in(project: Project, path: str) -> set[ast.AST]:
+    """The nodes that may skip a test, with all around them."""
+    is_worth = _MAY_SKIP.is_in(project.text(path, needed=False) or "")
+    if not is_worth or (source := project.parsed(path, Source, needed=False)) is None:
+        return set()
+    found = {node for node in source.nodes(ast.Call, ast.Raise) if _skips(node)}
+    return set[ast.AST](found).union(*map(source.ancestors, found))
+
+
 def _seeds(project: Project, path: str) -> set[ast.AST]:
-    """The nodes that may skip a test or leave it early, with all around them."""
+    """With those that may leave it early."""
     is_worth = _MAY_TURN_AWAY.is_in(project.text(path, needed=False) or "")
     if not is_worth or (source := project.parsed(path, Source, needed=False)) is None:
         return set()
-    found: list[ast.AST] = [node for node in source.nodes(ast.Call, ast.Raise) if _skips(node)]
+    found: list[ast.AST] = []
     for function in source.functions:
         is_test, last = function.name.startswith("test"), function.body[-1]
         returns = (node for node in source.within(function, ast.Return) if node is not last)
         found += (node for node in returns if is_test or _gives_nothing(node))
         found += [last] if isinstance(last, ast.If) and not source.within(last, ast.Return) else []
-    return set(found).union(*map(source.ancestors, found))
+    return project.derived(_skips_in, path).union(found, *map(source.ancestors, found))
 
 
 def _skips(node: ast.AST) -> bool:

@@ -15,12 +15,12 @@ from rules.core.finding import HABIT, Edit
 from rules.core.marks import Gap, gaps_in
 from rules.core.place import Place
 from rules.core.regex import regex
-from rules.facts.commands import Command, commands_for, work_of
+from rules.facts.commands import Command, commands_for, lanes_for, work_of
 from rules.facts.courses import ANY_HOST, courses_of, hosts_that_differ_in
 from rules.facts.lane_hosts import has_a_gpu, host_of, may_be_missing
 from rules.facts.rosters import mentions_of
-from rules.facts.selection import selecting, tests_in
-from rules.facts.skips import Skip, distinct, skip_at, skips_of, symbol_at, written, written_tests
+from rules.facts.selection import Choice, Test, choices_in, tests_in
+from rules.facts.skips import Skip, distinct, skip_at, skips_of, written, written_tests
 from rules.facts.stages import Names
 from rules.model.python.hosts import ELSEWHERE, OF_THE_GPUS, Compared, Host, Misnamed, Topic, Uncalled, asked_in
 from rules.model.python.record import Result, Unset
@@ -32,6 +32,7 @@ from rules.syntax.python.spelling import last_name, replaced
 _STEPS_OF_HOSTS = 300_000
 _MAX_HOSTS = 80
 _OTHER_HOSTS = 6
+_LIKELY_LANES = 12
 _NEAR_RELEASES = 10
 _DOTTED = regex(r"(\d{1,4})\.(\d{1,4})(\.\d{1,4})?")
 _OF_A_SUBCLASS = regex(r"\b(self|cls)\b")
@@ -198,8 +199,7 @@ class _File:
 
     def _words(self, test: str, skip: Skip) -> object:
         lines = self.project.lines(skip.place.path, needed=False)[skip.place.line - 1 : skip.place.end_line]
-        is_shared = skip.is_mark or not symbol_at(self.project, skip.place)
-        return (skip.condition, "".join(lines).strip()) if is_shared else test
+        return (skip.condition, "".join(lines).strip()) if skip.is_shared else test
 
     def _last_among(self, only: Names, name: str, host: Host) -> list[Skip]:
         courses = courses_of(self.project, self.path, only, host)
@@ -281,38 +281,49 @@ class _File:
             why, place, [skip], [written(self.project, one.path, one.node) for one in marks], versions=versions
         )
 
+    @cached_property
+    def _selectable(self) -> dict[str, Test]:
+        among = self.only and frozenset(name.partition("::")[0] for name in self.only)
+        return {"::".join(test.names): test for test in tests_in(self.project, self.path, among)}
+
+    def _choices(self, name: str) -> Iterator[Choice | None]:
+        """None where the likeliest lanes all pass the test by. Each costs a play, and `never-run` looks further."""
+        is_selected = False
+        for number, lane in enumerate(lanes_for(self.project, self.path)):
+            choices = (
+                [None] if number == _LIKELY_LANES and not is_selected else choices_in(lane, self._selectable[name])
+            )
+            is_selected = is_selected or bool(choices)
+            yield from choices
+
     def on_every_lane(self, name: str) -> Cause | None:
         project, asked = self.project, [one for skip in self.open[name] for one in asked_in(skip.marks)]
         named = dict.fromkeys(one.name for one in asked if one.topic is Topic.PACKAGE)
         packages = [package for package in named if project.derived(may_be_missing, package)]
         topics = {one.topic for one in asked} & OF_THE_GPUS
-        among = self.only and frozenset(one.partition("::")[0] for one in self.only)
-        tests = tests_in(project, self.path, among) if packages or topics else ()
-        test = next((one for one in tests if "::".join(one.names) == name), None)
-        commands, last, missing, is_sure = list[Command](), list[Skip](), set[str](), True
-        for choice in selecting(test) if test else ():
-            if choice.command is None:
+        if not (packages or topics) or name not in self._selectable:
+            return None
+        hosts: dict[Command, Host] = {}
+        for choice in self._choices(name):
+            if choice is None or choice.command is None:
                 is_sure = False
-                continue
-            host = host_of(choice.command, packages)
+                break
+            host = hosts[choice.command] = host_of(choice.command, packages)
             is_telling = host.missing or any(topic in topics for topic, _ in host.known)
-            if not is_telling or not (here := self.last_skips(name, host)):
+            if not is_telling or (has_a_gpu(choice.command) and not self.last_skips(name, host)):
                 return None
-            commands.append(choice.command)
-            last += here
-            missing |= host.missing
-        if not commands:
-            return (
-                None
-                if is_sure
-                else Cause(
-                    Why.PACKAGE if packages else Why.HARDWARE, self.open[name][0].place, names=packages, is_sure=False
-                )
-            )
-        read = {path for command in commands for path in work_of(command.lane).files}
-        is_sure &= all(place.path in read or place.path.endswith(".py") for place in mentions_of(project, self.path))
-        last = distinct(last)
+        else:
+            is_sure = True
+        each = [self.last_skips(name, host) for host in dict.fromkeys(hosts.values())]
+        if not all(each) or (is_sure and not each):
+            return None
+        read = {path for command in hosts for path in work_of(command.lane).files}
+        is_sure = is_sure and all(
+            place.path in read or place.path.endswith(".py") for place in mentions_of(project, self.path)
+        )
+        last = distinct([skip for skips in each for skip in skips]) or self.open[name]
+        missing = {package for host in hosts.values() for package in host.missing} if hosts else packages
         lacking = [one for skip in last for one in asked_in(skip.marks) if one.name in missing]
         skip = next((skip for skip in last if lacking and lacking[0] in skip.marks), last[0])
         names, why = list(dict.fromkeys(one.name for one in lacking)), Why.PACKAGE if lacking else Why.HARDWARE
-        return Cause(why, skip.place, last, names, [one.place for one in lacking[:1]], (), commands, is_sure=is_sure)
+        return Cause(why, skip.place, last, names, [one.place for one in lacking[:1]], (), [*hosts], is_sure=is_sure)

@@ -10,9 +10,10 @@ from rules.core.place import Place
 from rules.core.values import HOLE
 from rules.facts.courses import courses_of
 from rules.model.python import texts
-from rules.model.python.hosts import Asked, Misnamed, Topic, asked_in
+from rules.model.python.hosts import Asked, Misnamed, asked_in
 from rules.model.python.values import all_leaves
 from rules.model.runners.pytest.courses import Courses
+from rules.model.runners.pytest.natives import Site
 from rules.model.runners.pytest.turning import Stop, Turn
 from rules.repo.project import Project
 from rules.syntax.python.source import Source
@@ -31,8 +32,12 @@ class Skip(Struct, frozen=True):
     """Those of the condition, each with its file."""
     takes_condition_as_reason: str = ""
     is_of_unittest: bool = False
-    is_literal: bool = False
-    is_mark: bool = False
+    is_shared: bool = False
+    """It is a mark or stands at a file's top level, so it is the same for each test that has it."""
+
+    @property
+    def is_literal(self) -> bool:
+        return all(isinstance(node, ast.Constant) for _, node in self.nodes)
 
 
 def skips_of(project: Project, path: str, test: str, only: frozenset[str] | None = None) -> list[Skip]:
@@ -53,51 +58,54 @@ def distinct(skips: list[Skip]) -> list[Skip]:
 
 
 def skip_at(project: Project, courses: Courses, stop: Stop, path: str, test: str) -> Skip:
-    reason = texts.piece(stop.reason).replace(HOLE, "…")
+    when = " and ".join(_condition(project, turn) for turn in stop.turns)
+    skip = Skip(Place.at(path, 1), when, texts.piece(stop.reason).replace(HOLE, "…"), stop.marks)
+    decorators = {
+        Place(path, one.lineno, one.end_lineno or one.lineno): one for one in _decorators_of(project, path, test)
+    }
     if site := stop.site:
-        own = [Place(path, node.lineno, node.end_lineno or node.lineno) for node in _decorators_of(project, path, test)]
-        uses = (place for place in courses.applied.get(site, ()) if any(map(place.overlaps, own)))
-        place, call = next(uses, site.place), site.node if isinstance(site.node, ast.Call) else None
-        given = argument(call, 0, "condition") if call else None
-        text = written(project, site.place.path, given) if given else ""
-        if site.given is None or site.decorator == "skip":
-            is_truth = all(type(leaf.data) is bool for leaf in all_leaves(stop.reason))
-            is_slip = is_truth or isinstance(given, ast.Compare)
-            slip = text if is_slip else ""
-            when = " and ".join(_condition(project, turn) for turn in stop.turns)
-            place = _asking_decorator(project, path, test, site.symbol, place) or place if when else place
-            return Skip(place, when, "" if is_slip else reason, stop.marks, (), slip, site.given is not None)
-        text = f"not ({text})" if site.decorator == "skipUnless" else text
-        nodes = ((site.place.path, given),) if given else ()
-        return Skip(place, text, reason, stop.marks, nodes, is_literal=isinstance(given, ast.Constant), is_mark=True)
-    name = test.rpartition("::")[2]
-    frames = [(frame, at) for frame, at in stop.frames if frame.function and frame.function.name == name] or stop.frames
-    place = frames[0][1] if frames else Place.at(path, 1)
-    imports = [one for one in asked_in(stop.marks) if one.topic is Topic.PACKAGE]
-    parts = [_condition(project, turn) for turn in stop.turns]
-    if stop.turns and stop.turns[-1].frame is frames[0][0] is stop.frames[-1][0]:
-        turn = stop.turns[-1]
-        is_import = isinstance(turn.node, ast.ExceptHandler) and imports
-        place = imports[0].place if is_import else Place.at(turn.frame.module.path, turn.node.lineno)
-    here = (mark for mark in stop.marks if isinstance(mark, Asked | Misnamed))
-    parts += [f"import {one.name} fails" for one in here if stop.frames and one.place == stop.frames[-1][1]][:1]
-    tests = tuple((turn.frame.module.path, turn.node.test) for turn in stop.turns if isinstance(turn.node, ast.If))
-    if place.path != path or not ((stop.frames and frames is not stop.frames) or frames[0][0].function is None):
-        place = _asking_decorator(project, path, test, frames[0][0].symbol, place) or place
-    is_literal = all(isinstance(node, ast.Constant) for _, node in tests)
-    return Skip(place, " and ".join(parts), reason, stop.marks, tests, is_literal=is_literal)
+        applied = next((place for place in decorators if place in courses.applied.get(site, ())), None)
+        place = applied or (when and _asking(project, decorators, site.place.path, site.symbol)) or site.place
+        return _of_mark(project, stop, site, replace(skip, place=place))
+    if not stop.frames:
+        return skip
+    own = [(frame, at) for frame, at in stop.frames if frame.function and frame.function.name == test.split("::")[-1]]
+    (frame, place), (innermost, here) = (own or stop.frames)[0], stop.frames[-1]
+    imports = sorted((one for one in stop.marks if isinstance(one, Asked | Misnamed)), key=lambda one: one.place)
+    if stop.turns and stop.turns[-1].frame is frame is innermost:
+        node = stop.turns[-1].node
+        place = (
+            imports[0].place if isinstance(node, ast.ExceptHandler) and imports else Place.at(place.path, node.lineno)
+        )
+    if frame.function and not own:
+        place = _asking(project, decorators, place.path, frame.symbol) or place
+    failed = [f"import {one.name} fails" for one in imports if one.place == here][:1]
+    nodes = tuple((turn.frame.module.path, turn.node.test) for turn in stop.turns if isinstance(turn.node, ast.If))
+    condition = " and ".join(filter(None, (when, *failed)))
+    return replace(skip, place=place, condition=condition, nodes=nodes, is_shared=frame.function is None)
 
 
-def _asking_decorator(project: Project, path: str, test: str, symbol: str, skip: Place) -> Place | None:
+def _of_mark(project: Project, stop: Stop, site: Site, skip: Skip) -> Skip:
+    given = argument(site.node, 0, "condition") if isinstance(site.node, ast.Call) else None
+    if given is None:
+        return skip
+    text = written(project, site.place.path, given)
+    if site.given and site.decorator != "skip":
+        condition = f"not ({text})" if site.decorator == "skipUnless" else text
+        return replace(skip, condition=condition, nodes=((site.place.path, given),), is_shared=True)
+    if isinstance(given, ast.Compare) or all(type(leaf.data) is bool for leaf in all_leaves(stop.reason)):
+        return replace(skip, reason="", takes_condition_as_reason=text, is_of_unittest=site.given is not None)
+    return skip
+
+
+def _asking(project: Project, decorators: dict[Place, ast.expr], path: str, symbol: str) -> Place | None:
     """For a skip in a wrapper or a hook: the test's decorator that the function around it is, or looks for."""
-    holder = project.derived(definitions_in, skip.path).get(symbol.partition(".")[0])
-    words = (
-        {getattr(node, "value", None) for node in ast.walk(holder) if isinstance(node, ast.Constant)} if holder else ()
-    )
-    named = (
-        node for node in _decorators_of(project, path, test) if last_name(node) in (*words, symbol.partition(".")[0])
-    )
-    return next((Place.at(path, node.lineno) for node in named), None)
+    holder = project.derived(_definitions_in, path).get(outermost := symbol.partition(".")[0])
+    words = {
+        outermost,
+        *(node.value for node in (ast.walk(holder) if holder else ()) if isinstance(node, ast.Constant)),
+    }
+    return next((place for place, node in decorators.items() if last_name(node) in words), None)
 
 
 def _condition(project: Project, turn: Turn) -> str:
@@ -115,7 +123,7 @@ def written(project: Project, path: str, node: ast.expr) -> str:
 
 def _decorators_of(project: Project, path: str, test: str) -> list[ast.expr]:
     """Those of the test, then those of its classes."""
-    symbol, named = test.replace("::", "."), project.derived(definitions_in, path)
+    symbol, named = test.replace("::", "."), project.derived(_definitions_in, path)
     holders = [named.get(symbol.rsplit(".", depth)[0]) for depth in range(symbol.count(".") + 1)]
     return [node for holder in holders if holder for node in holder.decorator_list]
 
@@ -131,11 +139,11 @@ def written_tests(project: Project, path: str) -> dict[str, Place]:
 
 def symbol_at(project: Project, place: Place) -> str:
     source, line = project.parsed(place.path, Source, needed=False), Place.at(place.path, place.line)
-    named = project.derived(definitions_in, place.path).items()
+    named = project.derived(_definitions_in, place.path).items()
     return max((name for name, node in named if source and source.extent(node).overlaps(line)), key=len, default="")
 
 
-def definitions_in(project: Project, path: str) -> dict[str, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef]:
+def _definitions_in(project: Project, path: str) -> dict[str, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef]:
     source = project.parsed(path, Source, needed=False)
     nodes = (*source.functions, *source.nodes(ast.ClassDef)) if source else ()
     return {source.symbol(node): node for node in nodes if source}

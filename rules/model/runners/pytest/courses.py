@@ -8,6 +8,7 @@ from msgspec import Struct, field
 from rules.core.marks import Mark
 from rules.core.place import Place
 from rules.core.values import HOLE
+from rules.model.python.attributes import set_attribute
 from rules.model.python.hosts import ELSEWHERE, Host
 from rules.model.python.objects import Instance, Module, is_skip
 from rules.model.python.paths import How
@@ -29,6 +30,7 @@ from rules.syntax.python.source import Source
 
 _PATIENCE, _STEPS_OF_CASE = 15_000, 60_000
 _STEPS_OF_CASES = 250_000
+_STEPS_OF_FILE = 1_200_000
 _SET_UP = ("setUpModule", "setup_module", "setUpClass", "setup_class", "setUp", "setup_method", "setup_function")
 
 
@@ -63,12 +65,12 @@ class Courses(Struct, eq=False):
     end: Result = Result.UNKNOWN
     """Of that import. It has passed if it may."""
     replaced: list[Replaced] = field(default_factory=list)
-    applied: dict[Site, list[Place]] = field(default_factory=dict)
+    applied: dict[Site, set[Place]] = field(default_factory=dict)
     steps: int = 0
 
 
 def play_courses(context: Context, path: str, host: Host, horizon: Horizon, leads: Set[str]) -> Courses:
-    """`leads` has the names of the code that may turn a test away."""
+    """`leads` has the names of the code that may skip."""
     it = Turning(context, LIBRARIES, STEPS_OF_SESSION, host)
     it.horizon = horizon
     session = _Surveying(context, Selection(context, [Text(word) for word in (path, "-m", "", "-k", "")]), None, it)
@@ -96,7 +98,7 @@ class _Surveying(Session):
             courses.tests["::".join(found.names)] = Course(found, empty=rows[0][1][0] if rows else None)
         for _, group in itertools.groupby(self.suite.items, key=lambda item: item.cases):
             items = list(group)
-            found, is_affordable = items[0].found, it.steps > _STEPS_OF_CASES
+            found, is_affordable = items[0].found, start - it.steps < _STEPS_OF_FILE
             courses.tests["::".join(found.names)] = (
                 self._course(items) if is_affordable else Course(found, is_whole=False)
             )
@@ -119,6 +121,7 @@ class _Surveying(Session):
         is_marked = any(name.data in ("skip", "skipif") for name in names) or "pytest_runtest_setup" in self.leads
         if not (is_marked or self._is_entered(items[0])):
             return Course(course.found, self.courses.stops)
+        self._spare_fixtures(items[0])
         axes = [Axis(index, names, places) for index, (names, _, places) in enumerate(cases.axes)]
         rows = [Val(Unknown(), (), cases.marks | {axis}) for axis in axes]
         stops, is_skipped = self._run(items, rows, course)
@@ -129,12 +132,15 @@ class _Surveying(Session):
         if is_skipped or not asked or not course.is_whole:
             course.last_stops = stops[-1:] if is_skipped else []
             return course
-        last, start = [], it.steps
-        for picked in itertools.product(*(cases.axes[axis.index][1] for axis in asked)):
+        last, start, table = [], it.steps, [cases.axes[axis.index][1] for axis in asked]
+        # Cases that skip lie together, so one that runs is soonest found far from the first.
+        spread = [[listed[len(listed) * part // 3 - 1] for listed in table] for part in (3, 2)]
+        for picked in itertools.chain(spread, itertools.product(*table)):
             for axis, row in zip(asked, picked, strict=True):
                 rows[axis.index] = row.marked(frozenset([axis]))
             stops, is_skipped = self._run(items, rows, Course(course.found))
-            if not is_skipped or start - it.steps > _STEPS_OF_CASES:
+            course.is_whole = start - it.steps < _STEPS_OF_CASES
+            if not (is_skipped and course.is_whole):
                 return course
             last.append(stops[-1])
         course.last_stops = last
@@ -176,6 +182,14 @@ class _Surveying(Session):
             return True
         fixtures = it.items(it.attribute(it.attribute(item.value, "definition"), "fixturenames"))
         return any(name in self.leads for name in (*_SET_UP, *(one.data for one in fixtures if type(one.data) is str)))
+
+    def _spare_fixtures(self, item: Item) -> None:
+        """Leaves out those that come unasked from another file, and lead to no skip."""
+        it, definition = self.it, self.it.attribute(item.value, "definition")
+        text = it.project.text(item.found.function.module.path, needed=False) or ""
+        names = it.items(it.attribute(definition, "fixturenames"))
+        kept = [name for name in names if type(name.data) is not str or name.data in self.leads or name.data in text]
+        set_attribute(it, definition, "fixturenames", it.new_list(kept))
 
     def _marks_of(self, item: Item) -> Iterator[Val]:
         return (leaf for mark in self.it.items(self.it.attribute(item.value, "_marks")) for leaf in leaves(mark))

@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import NoReturn
 
 from msgspec import Struct
@@ -26,6 +27,8 @@ Horizon = Callable[[Function], int]
 _STARTS_WORKERS = ("torch.multiprocessing.spawn", "torch.multiprocessing.start_processes")
 _MAY_JUDGE = regex(r"(?i)check|verify|compare|expect|valid|test|run")
 """For a call whose code is not at hand, and that is given nothing to judge."""
+_CHECKING = ("pytest", "unittest")
+_MAX_TURNS = 256
 _STEPS_OF_DECORATOR = 3_000
 
 
@@ -75,7 +78,7 @@ class Turning(Hosted):
         """The name of the one that is run, and what the runner calls for it."""
         self.stops: list[Stop] = []
         self.replaced: list[Replaced] = []
-        self.applied: dict[Site, list[Place]] = {}
+        self.applied: dict[Site, set[Place]] = {}
         """The decorators that put each mark on something."""
         self.idle = Slot(self.heap, FALSE)
         """True on paths that have checked something. On the others it has their turns as marks."""
@@ -101,7 +104,8 @@ class Turning(Hosted):
                 self.leave(How.EXIT)
 
     def _take(self, turn: Turn, body: Sequence[ast.stmt]) -> None:
-        if self._is_testing and (state := resolved(self.idle.content)).data is not True:
+        state = resolved(self.idle.content)
+        if self._is_testing and state.data is not True and len(state.marks) < _MAX_TURNS:
             self.heap.put(self.idle, Val(state.data, (), state.marks | {turn}))
         self._turns.append(turn)
         try:
@@ -113,7 +117,7 @@ class Turning(Hosted):
         frame = self.frame
         function, node = frame.function, frame.node
         if frame.module.is_library:
-            self._run(body)
+            (self._run if frame.module.name in _CHECKING else partial(statements.run, self))(body)
         elif isinstance(node, ast.ExceptHandler) and body is node.body and self.handling:
             self._take(Turn(node, True, self.handling.marks, frame, in_worker=self._in_worker), body)
         elif function and body is function.node.body and function.name == self.test[0]:
@@ -254,7 +258,7 @@ class Turning(Hosted):
 
     def _after_decorator(self, callee: Val, target: Function | Class, result: Val) -> None:
         if type(callee.data) is Instance and type(site := callee.data.content.get("at", NONE).data) is Site:
-            self.applied.setdefault(site, []).extend(place_of(one.module, one.node) for one in self.shown_frames())
+            self.applied.setdefault(site, set()).update(place_of(one.module, one.node) for one in self.shown_frames())
         maker, node = function_in(callee), self.frame.node
         is_bare = isinstance(node, ast.Name | ast.Attribute) and not self.frame.module.is_library
         if is_bare and maker and type(target) is Function and self._is_decorator(result, target):

@@ -311,3 +311,80 @@ def test_a_test_that_moves_with_its_guard(left, count):
 def test_a_guard_on_every_parameter_that_says_so(reason, count):
     test = f"{HEADER}@pytest.mark.parametrize('n', [1])\ndef test_op(n):\n    if n == 1:\n"
     assert len(messages({PATH: f"{test}        pytest.skip('{reason}')\n    assert n\n"})) == count
+
+
+def marked(mark, *, before="", body="assert torch.ones(1).item() == 1", parameters=""):
+    return {PATH: f"{HEADER}{dedent(before)}\n{mark}\ndef test_op({parameters}):\n    {body}\n"}
+
+
+HOOK = """
+    import pytest, torch
+    def pytest_collection_modifyitems(items):
+        if torch.cuda.get_device_capability()[0] < {}:
+            for item in items:
+                if "hopper" in item.keywords:
+                    item.add_marker(pytest.mark.skip(reason="needs Hopper"))
+"""
+CARD = "@pytest.fixture\ndef card():\n    if torch.cuda.device_count() < {}:\n        pytest.skip('few')\n"
+WAYS = {
+    "hook": (lambda n: marked("@pytest.mark.hopper") | {"tests/conftest.py": HOOK.format(n)}, 9, 8),
+    "fixture": (lambda n: marked("", before=CARD.format(n), parameters="card"), 4, 2),
+    "properties": (lambda n: guarded(f"torch.cuda.get_device_properties(0).major < {n}"), 9, 8),
+    "table": (lambda n: guarded(f"torch.cuda.get_device_capability() not in [(9, 0), ({n}, 0)]"), 10, 8),
+    "overlap": (lambda n: guarded("torch.cuda.device_count() > 2", f"torch.cuda.device_count() < {n}"), 4, 2),
+    "fixture against mark": (
+        lambda n: marked(
+            "@pytest.mark.skipif(torch.cuda.device_count() > 2, reason='x')", before=CARD.format(n), parameters="card"
+        ),
+        3,
+        2,
+    ),
+    "python": (lambda n: guarded(f"sys.version_info[:2] < (3, {n})"), 80, 8),
+    "class for module": (
+        lambda name: marked("", before=f"Image = pytest.importorskip('PIL.{name}')", body="assert Font()"),
+        "Font",
+        "Image",
+    ),
+    "variable of a fixture": (
+        lambda values: marked(
+            "",
+            before=f"@pytest.fixture(params={values})\ndef width(request):\n    return request.param",
+            parameters="width",
+            body="if width % 64: pytest.skip('ragged')",
+        ),
+        [1, 33],
+        [1, 64],
+    ),
+}
+
+
+@pytest.mark.parametrize(("files", "dead", "alive"), WAYS.values(), ids=WAYS)
+def test_ways_to_skip_everywhere(files, dead, alive):
+    assert [len(messages(files(one), lane("a100-x2"))) for one in (dead, alive)] == [1, 0]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        marked("", before="SEEN = []\ndef test_first():\n    SEEN.append(1)", body="if not SEEN: pytest.skip('x')"),
+        guarded("not BUILT", before="from kernels import BUILT") | {"kernels/__init__.py": "BUILT = False\n"},
+        guarded("not os.getenv('RUN_SLOW')"),
+        guarded("not list(pathlib.Path('tests').glob('*.bin'))", before="import pathlib"),
+        marked("@pytest.mark.parametrize('n', glob.glob('tests/*.bin'))", before="import glob", parameters="n"),
+        marked("", body="if True: pytest.xfail('known')"),
+        guarded("torch.cuda.get_device_capability() < (12, 0)", "torch.cuda.get_device_capability()[1] != 1"),
+        guarded("not (8 <= major < 10)", before="major = torch.cuda.get_device_capability()[0]"),
+    ],
+)
+def test_what_may_differ_in_a_real_run_is_left_alone(files):
+    report = check(files)
+    assert (report.findings, report.gaps) == ([], [])
+
+
+def test_a_list_that_drops_the_only_lane_with_the_card():
+    def hopper(*files):
+        return {path: text.replace("pytest tests", f"pytest {' '.join(files)}") for path, text in big.items()}
+
+    big, other = lane("h100", job="big"), {"tests/test_b.py": "def test_b(): ...\n"}
+    base = guarded("torch.cuda.get_device_capability() < (9, 0)") | lane("linux.g5.12xlarge.nvidia.gpu") | other
+    assert len(messages(hopper(*other), base | hopper(PATH, *other))) == 1
