@@ -4,6 +4,7 @@ import ast
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -65,17 +66,14 @@ class WrongCard(Struct, frozen=True):
 
 def wrong_cards_in(view: View) -> Iterator[WrongCard | Gap]:
     project = view.project
-    paths = (path for path in view.files if path.endswith(".py") and is_judged(project, path))
+    paths = [path for path in view.files if path.endswith(".py") and is_judged(project, path)]
     picks: dict[object, dict[ast.AST, tuple[DeviceWork, Pick]]] = defaultdict(dict)
-    for work in device_work_in(
-        view, (path for path in paths if _may_pick(project, path)), SecondNode, _LEARNS_ITS_RANK
-    ):
+    for work in device_work_in(view, filter(partial(_may_pick, project), paths), SecondNode, _LEARNS_ITS_RANK):
         yield from work.unplayed
         for pick in (one for one in work.seen if type(one) is Pick and is_judged(project, one.site.place.path)):
             if not (pick.rank and pick.rank.is_guessed and pick.rank.number != NODE):
-                site, index = _index_of(work, pick)
-                key = site, pick.rank and pick.rank.site.node, pick.gaps
-                picks[key].setdefault(index, (work, pick))
+                key = pick.site.place.path, pick.rank and pick.rank.site.node, pick.gaps
+                picks[key].setdefault(_index_of(work, pick), (work, pick))
     yield from (_in_python(uses) for uses in picks.values())
     for path in view.harness_files(*_SCRIPT_SUFFIXES, *NATIVE_SUFFIXES):
         text = project.text(path, needed=False) or ""
@@ -91,17 +89,17 @@ def _may_pick(project: Project, path: str) -> bool:
     return any(map(_PICKS_BY_NUMBER.is_in, texts)) or (is_helper and _LEARNS_ITS_RANK.is_in(texts[0]))
 
 
-def _index_of(work: DeviceWork, pick: Pick) -> tuple[str, ast.AST]:
-    """The file and the expression by which the rank becomes a device: in the call, or in a name that it is given."""
+def _index_of(work: DeviceWork, pick: Pick) -> ast.AST:
+    """The expression by which the rank becomes a device: in the call, or in a name that it is given."""
     source, node = work.source(pick.site), pick.site.node
     for place in (origin for origin in pick.origins if origin.path == source.path):
         for text in source.nodes(ast.Constant):
             if text.lineno == place.line and str(text.value).startswith("cuda:") and (whole := source.parent(text)):
-                return source.path, _bare(source.parent(whole) or whole if isinstance(whole, ast.Attribute) else whole)
+                return _bare(source.parent(whole) or whole if isinstance(whole, ast.Attribute) else whole)
     if isinstance(node, ast.Call):
         named = {keyword.arg: keyword.value for keyword in node.keywords} | dict(enumerate(node.args))
-        return source.path, _bare(named.get(pick.position, node.args[-1] if node.args else node))
-    return source.path, _bare(getattr(node, "value", node))
+        return _bare(named.get(pick.position, node.args[-1] if node.args else node))
+    return _bare(getattr(node, "value", node))
 
 
 def _bare(node: ast.AST) -> ast.AST:
@@ -128,17 +126,15 @@ def _in_python(uses: dict[ast.AST, tuple[DeviceWork, Pick]]) -> WrongCard:
         return WrongCard(places, symbol, spelled, "", gaps=pick.gaps)
     joins = [act for act in (*work.on_import, *work.acts) if act.does is Does.JOINS]
     edits = [_local_rank(source, rank, index) for index in indices]
+    origin = spelled if rank.variable.startswith("--") else work.spelling(rank.site, _origin_of(work, rank))
+    files = {work.path, source.path, rank.site.place.path, *(site.place.path for act in joins for site in act.sites)}
     return WrongCard(
         places,
         symbol,
         spelled,
-        work.spelling(rank.site, _origin_of(work.source(rank.site), rank))
-        if not rank.variable.startswith("--")
-        else spelled,
+        origin,
         rank.site.place.noted("the global rank"),
-        tuple(
-            {work.path, source.path, rank.site.place.path, *(site.place.path for act in joins for site in act.sites)}
-        ),
+        tuple(files),
         counts_nodes=rank.number == NODE,
         may_be_spawned=rank.asks_the_group and not joins,
         gaps=pick.gaps,
@@ -146,11 +142,9 @@ def _in_python(uses: dict[ast.AST, tuple[DeviceWork, Pick]]) -> WrongCard:
     )
 
 
-def _origin_of(source: Source, rank: Rank) -> ast.AST:
-    reads = (
-        one for one in source.within(rank.site.node, ast.Subscript) if getattr(one.slice, "value", "") == rank.variable
-    )
-    return next(reads, rank.site.node)
+def _origin_of(work: DeviceWork, rank: Rank) -> ast.AST:
+    reads = work.source(rank.site).within(rank.site.node, ast.Subscript)
+    return next((one for one in reads if getattr(one.slice, "value", "") == rank.variable), rank.site.node)
 
 
 def _local_rank(source: Source, rank: Rank, index: ast.AST) -> Edit | None:

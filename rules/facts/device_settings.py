@@ -110,14 +110,10 @@ def _is_for_this_process(work: DeviceWork, setting: Act, later: list[Act]) -> bo
         return False
     if work.trial is None or work.trial.kind == "script" or Does.STARTS in while_set:
         return True
-    site = setting.sites[0]
-    fixture = work.source(site).function_of(site.node)
-    return (
-        fixture is not None
-        and bool(fixture.decorator_list)
-        and not fixture.name.startswith("test")
-        and "worker" in work.source(site).segment(fixture).lower()
-    )
+    source = work.source(setting.sites[0])
+    outermost = source.function_of(setting.sites[0].node)
+    is_fixture = outermost and outermost.decorator_list and not outermost.name.startswith("test")
+    return bool(outermost and is_fixture and "worker" in source.segment(outermost).lower())
 
 
 def _trail(work: DeviceWork, start: Act) -> tuple[Place, ...]:

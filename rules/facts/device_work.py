@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 from rules.core import roles
 from rules.core.marks import Gap
 from rules.core.regex import Sign, regex
-from rules.facts.parts import parts_of, reached, sources_of
+from rules.facts.parts import Part, parts_in, parts_of, reached, sources_of
 from rules.facts.stages import Names, Stage, Way, importers_of
 from rules.facts.view import View
 from rules.facts.workings import names_in
@@ -17,11 +18,13 @@ from rules.model.devices.acts import Act, Site
 from rules.model.python.record import Exhausted, Trial
 from rules.repo.project import Project
 from rules.syntax.python.source import Source
+from rules.syntax.python.spelling import last_name
 
 _STEPS_OF_REVIEW = 30_000
 _STEPS_OF_LONG_FILE = 2_000
 _MAX_USERS = 4
 _DEPTH = 2
+_RUNS_UNNAMED = regex(r"(?i)__(init|post_init|enter|exit)__|set_?up|tear_?down")
 _EXAMPLES = regex(r"(?i)(^|/)(examples?|samples?|tutorials?|demos?)/")
 
 
@@ -57,52 +60,74 @@ def is_judged(project: Project, path: str) -> bool:
 def device_work_in(view: View, paths: Iterable[str], device: type, sign: Sign) -> Iterator[DeviceWork]:
     """Of these Python files, and of some that use them. Only the code that leads to the sign is played."""
     project, steps = view.project, 0
-    own = [path for path in paths if names_leading_to(project, path, sign) != frozenset()]
+    own = [path for path in paths if not _is_unreadable(project, path, sign) and parts_leading_to(project, path, sign)]
     helpers = [path for path in own if view.focus is not None and not roles.is_test_module(path)]
     users = [user for path in helpers if names_in(view, path) != frozenset() for user in _users(project, path, sign)]
     for path in dict.fromkeys((*own, *users)):
-        leading, affected = names_leading_to(project, path, sign), names_in(view, path)
-        if affected == frozenset() or not (source := project.parsed(path, Source, needed=path in own)):
+        leading, affected = parts_leading_to(project, path, sign), names_in(view, path)
+        only: Names = frozenset(name for part in leading for name in part.binds if affected is None or name in affected)
+        if any(part.is_definition and part.acts_unasked for part in leading) and roles.is_test_module(path):
+            only = affected
+        if affected == frozenset() or (affected and not only):
             continue
         if view.base is not None and steps > _STEPS_OF_REVIEW:
             if path in own:
                 project.give_up_on(path, "the change has more code for a GPU than one review can follow")
             continue
-        only = affected if leading is None else leading if affected is None else leading & affected
         for stage in _stages(project, path, only, device):  # which are too large to keep
             steps += stage.healthy.steps
             gaps = [one.gap for one in stage.healthy.all_seen(Exhausted)]
             # Where the code in question stands in a helper, the file's own length has no part in it.
-            if gaps and stage.healthy.steps > _STEPS_OF_LONG_FILE and path in own and sign.is_in(source.text):
+            if (
+                gaps
+                and stage.healthy.steps > _STEPS_OF_LONG_FILE
+                and path in own
+                and sign.is_in(project.text(path) or "")
+            ):
                 project.give_up_on(path, gaps[0].reason.replace("`", ""))
             yield from _work_on(stage, gaps[:1])
 
 
+def _is_unreadable(project: Project, path: str, sign: Sign) -> bool:
+    """Asking for it names it as unread."""
+    return sign.is_in(project.text(path) or "") and project.parsed(path, Source) is None
+
+
 def _users(project: Project, helper: str, sign: Sign) -> list[str]:
-    users = (path for path in importers_of(project, helper) if names_leading_to(project, path, sign) != frozenset())
-    return [path for path, _ in zip(users, range(_MAX_USERS), strict=False)]
+    users = (path for path in importers_of(project, helper) if parts_leading_to(project, path, sign))
+    return list(islice(users, _MAX_USERS))
 
 
-def names_leading_to(project: Project, path: str, sign: Sign, depth: int = _DEPTH) -> Names:
-    """The top-level names whose code shows the sign, here or in a helper. `""` stands for the file's own statements."""
-    return project.derived(_names_leading_to, path, sign, depth)
+def parts_leading_to(project: Project, path: str, sign: Sign) -> list[Part]:
+    """The statements of its top level that show the sign, or use something that does, here or in a helper."""
+    return project.derived(_leading, path, sign, _DEPTH)[0]
 
 
-def _names_leading_to(project: Project, path: str, sign: Sign, depth: int) -> Names:
-    text, names = project.text(path, needed=False) or "", set[str]()
-    for other in sources_of(project, path) if depth else ():
-        names |= {name for name in names_leading_to(project, other, sign, depth - 1) or () if name and name in text}
-    if not (names or sign.is_in(text)):
-        return frozenset()
+def _leading(project: Project, path: str, sign: Sign, depth: int) -> tuple[list[Part], set[str]]:
+    """With the names by which other files may get there."""
+    text = project.text(path, needed=False) or ""
+    offered = (project.derived(_leading, other, sign, depth - 1)[1] for other in sources_of(project, path) if depth)
+    names = {name for each in offered for name in each if name in text}
+    source = project.parsed(path, Source, needed=False) if names or sign.is_in(text) else None
+    if source is None:
+        return [], set()
     parts = parts_of(project, path)
-    found = reached(parts, (part for part in parts if sign.is_in(part.text)), names, lambda part: part.binds)
-    if any(part.is_definition and part.acts_unasked for part in found) and roles.is_test_module(path):
-        return None
-    return (
-        frozenset(name for part in found for name in part.binds or [""])
-        if found
-        else frozenset(text and [""] * (not parts))
-    )
+    found = reached(parts, (part for part in parts if sign.is_in(part.text)), set(names), lambda part: part.binds)
+    for part in sorted(found, key=lambda part: part.node.lineno):
+        names |= _offered_by(source, part, sign, names)
+    return found, names
+
+
+def _offered_by(source: Source, part: Part, sign: Sign, names: set[str]) -> frozenset[str]:
+    """Every test may derive from one class, and few of them call the method in question."""
+    if not isinstance(part.node, ast.ClassDef):
+        return part.binds
+    methods = parts_in(source, part.node.body)
+    found = reached(methods, (one for one in methods if sign.is_in(one.text)), set(names), lambda one: one.binds)
+    own = frozenset(name for one in found for name in one.binds) - {"__call__"}
+    is_inherited = any(last_name(base) in names for base in part.node.bases)
+    is_whole = is_inherited or any(map(_RUNS_UNNAMED.match, own)) or bool(found and not own and not part.node.bases)
+    return own | part.binds if is_whole else own
 
 
 def _stages(project: Project, path: str, only: Names, device: type) -> list[Stage]:

@@ -7,11 +7,11 @@ from msgspec import Struct
 
 from rules.core.marks import Gap
 from rules.core.place import Place
-from rules.facts.device_work import DeviceWork, names_leading_to
+from rules.facts.device_work import DeviceWork, parts_leading_to
 from rules.facts.timer_signs import TIMES, is_preamble, may_keep_state, names_a_preamble
 from rules.facts.timings import inside, timed_work_in
 from rules.facts.view import View
-from rules.model.devices.acts import Act, Does, Interval, Site
+from rules.model.devices.acts import Act, Does, Interval
 from rules.model.devices.table import Trait
 from rules.repo.project import Project
 from rules.syntax.python.source import Source
@@ -53,7 +53,7 @@ class Caller(Struct, frozen=True):
 
 def repetitions_in(view: View) -> Iterator[Repetition | Gap]:
     project = view.project
-    timing = (path for path in view.harness_files(".py") if names_leading_to(project, path, TIMES) != frozenset())
+    timing = (path for path in view.harness_files(".py") if parts_leading_to(project, path, TIMES))
     for work, intervals in timed_work_in(view, (path for path in timing if may_keep_state(project, path)), TIMES):
         yield from work.unplayed
         timed = {act: interval for interval in intervals for act in interval.acts if act.does in _CALLS}
@@ -62,18 +62,11 @@ def repetitions_in(view: View) -> Iterator[Repetition | Gap]:
             key = act.does, *(site.node for site in act.sites)
             if act in timed and key not in done:
                 earlier = acts[latest[key]] if key in latest else None
-                if earlier and act.follows(earlier) and _are_alike(act, earlier):
+                if earlier and act.follows(earlier) and act.operands == earlier.operands:
                     done.add(key)
                     between = [one for one in acts[latest[key] + 1 : index] if one.sites != act.sites]
                     yield from _repetition(work, timed[act], act, between)
                 latest[key] = index
-
-
-def _are_alike(act: Act, other: Act) -> bool:
-    return len(act.operands) == len(other.operands) and all(
-        a is b or (type(a) is type(b) and type(a) in (int, float, str) and a == b)
-        for a, b in zip(act.operands, other.operands, strict=True)
-    )
 
 
 def _repetition(work: DeviceWork, interval: Interval, act: Act, between: list[Act]) -> Iterator[Repetition]:
@@ -88,41 +81,26 @@ def _repetition(work: DeviceWork, interval: Interval, act: Act, between: list[Ac
     writers = (one for one in between if one.does in (Does.WRITES, Does.CHANGES))
     untouched = owners - {array.owner for one in writers for array in one.arrays}
     node, source = site.node, work.source(site)
-    is_call = isinstance(node, ast.Call)
+    loop = source.enclosing(node, ast.For, ast.While, ast.FunctionDef) or node
+    makers = (array.made_at for array in owners if array.made_at)
+    others = {last_name(each.node) for one in between for each in one.sites} - {
+        last_name(one.node) for one in act.sites
+    }
+    is_own_call = isinstance(node, ast.Call) and site is act.sites[-1] and act.does is not Does.CHANGES
     yield Repetition(
         place=source.place(node),
         symbol=site.symbol,
         name=last_name(node),
         spelling=work.spelling(site, getattr(node, "func", node)),
-        blame=tuple(
-            dict.fromkeys(
-                (
-                    *_loops_around(work, site),
-                    interval.start.sites[-1].place,
-                    *(array.made_at for array in owners if array.made_at),
-                )
-            )
-        ),
-        between=tuple(
-            {last_name(each.node) for one in between for each in one.sites}
-            - {last_name(each.node) for each in act.sites}
-        ),
+        blame=(source.place(loop), interval.start.sites[-1].place, *sorted(makers)),
+        between=tuple(others),
         unknown_between=tuple(one.name for one in between if one.does in (Does.UNSEEN, Does.STALLS)),
-        is_for_effect=is_call
-        and site is act.sites[-1]
-        and act.does is not Does.CHANGES
-        and isinstance(source.parent(node), ast.stmt | ast.Lambda),
+        is_for_effect=is_own_call and isinstance(source.parent(node), ast.stmt | ast.Lambda),
         feeds_on=names.get(site, "") if any(not array.is_inferred for array in untouched) else "",
         is_collective=bool(act.traits & Trait.COLLECTIVE),
         may_feed=bool(untouched),
         gaps=act.gaps,
     )
-
-
-def _loops_around(work: DeviceWork, site: Site) -> list[Place]:
-    source = work.source(site)
-    loop = source.enclosing(site.node, ast.For, ast.While, ast.FunctionDef)
-    return [source.place(loop)] if loop else []
 
 
 def other_callers(project: Project, call: Repetition) -> list[Caller]:
@@ -131,15 +109,10 @@ def other_callers(project: Project, call: Repetition) -> list[Caller]:
     paths, found = paths if len(paths) <= _MAX_OTHER_FILES else [call.place.path], list[Caller]()
     if not any(_may_have_preamble(project.lines(path, needed=False), call.name) for path in paths):
         return []
-    for path in paths:
-        source = project.parsed(path, Source, needed=False)
-        for node in source.nodes(ast.Call) if source else ():
-            if (
-                source
-                and last_name(node) == call.name
-                and (path, source.symbol(node)) != (call.place.path, call.symbol)
-            ):
-                is_repeated = not project.is_harness(path) or source.enclosing(node, ast.For, ast.While) is not None
+    for source in filter(None, (project.parsed(path, Source, needed=False) for path in paths)):
+        for node in source.nodes(ast.Call):
+            if last_name(node) == call.name and (source.path, source.symbol(node)) != (call.place.path, call.symbol):
+                is_repeated = not project.is_harness(source.path) or bool(source.enclosing(node, ast.For, ast.While))
                 preambles = (other for other in _before(source, node) if is_preamble(other.note))
                 found.append(Caller(next(preambles, None), is_repeated))
     return found

@@ -15,6 +15,7 @@ TIMES = Sign(rf"{_CLOCK}|{_TIMER}|elapsed_time|do_bench|cupyx")
 _READS_A_CLOCK, _USES_A_TIMER = regex(_CLOCK), Sign(_TIMER)
 _READING_KEPT = regex(r"\s*([\w.]+) = [\w.]+\(\)\s*(#.*)?$")
 _WAIT = regex(r"\s*[\w.]*(synchronize|block_until_ready)\(")
+_DEADLINE = regex(r"^\s*(while|if|elif) |\(\) [+<>]")
 _USES_A_GPU = Sign(r"torch|cupy|jax|triton|numba|cuda")
 _IN_PLACE = Sign(rf"\.({'|'.join(IN_PLACE_METHODS)})\(|(all_|dist\.)reduce\b|inplace *= *True|\bout=")
 _MAY_BE_IN_PLACE = Sign(r"[*/]= |getattr\([^()]*\)\(")
@@ -34,7 +35,7 @@ class _UnwaitedClock(Sign):
             return False
         lines = [line for line in text.split("\n") if line.strip() and not line.lstrip().startswith("#")]
         for before, line in zip(["", *lines], lines, strict=False):
-            if _READS_A_CLOCK.search(line) and not _WAIT.match(before):
+            if _READS_A_CLOCK.search(line) and not (_WAIT.match(before) or _DEADLINE.search(line)):
                 kept = _READING_KEPT.match(line)
                 if not kept or f"{kept[1]} -" in text or f"{kept[1]}-" in text:
                     return True

@@ -100,7 +100,7 @@ def _unfinished(work: DeviceWork, interval: Interval, last: Act) -> Unfinished:
     sites = blocks if is_class else stop.sites
     reading = ([one for one in sites if work.project.is_harness(one.place.path)] or stop.sites)[-1]
     source, is_direct = work.source(reading), stop.is_written_out and reading is stop.sites[-1]
-    operators = () if isinstance(site.node, ast.expr) else work.source(site).within(site.node, ast.BinOp)
+    operators = () if isinstance(site.node, ast.Call) else work.source(site).within(site.node, ast.BinOp)
     node = next(iter(operators), site.node)
     is_handed = site.node is stop.sites[-1].node
     library = last.arrays[0].library if last.arrays else "torch"

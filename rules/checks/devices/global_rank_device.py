@@ -35,12 +35,8 @@ def judge(card: WrongCard, view: View) -> Iterator[Defect | Undecided]:
     scripts = (text, *(script for _, script in launchers))
     # An example is copied to other clusters, whatever its own launcher does.
     is_local = view.project.is_harness(first.path) and any(map(_LAUNCHES_LOCALLY.search, scripts))
-    if (
-        card.counts_nodes
-        or spread
-        or _MANY_NODES.search(text)
-        or (not is_local and _is_launched_from_outside(card, view))
-    ):
+    is_spread = card.counts_nodes or spread or _MANY_NODES.search(text)
+    if is_spread or (not is_local and _is_launched_from_outside(card, view)):
         origins = [card.origin] if card.origin else spread
         yield Defect(
             place=first,

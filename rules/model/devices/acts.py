@@ -115,7 +115,8 @@ class Journal:
 
     def add(self, does: Does, name: str, **fields: Any) -> Act:
         it = self._it
-        sites = tuple(Site(place_of(one.module, one.node), one.symbol, one.node) for one in it.shown_frames())[::-1]
+        frames = (frame for frame in it.shown_frames() if isinstance(frame.node, ast.AST))
+        sites = tuple(Site(place_of(frame.module, frame.node), frame.symbol, frame.node) for frame in frames)[::-1]
         act = Act(does, name, sites, len(self._acts), self.past.content, it.frame is it.shown_frame, **fields)
         if sites:
             it.spend(act.number >> 10)

@@ -1,6 +1,7 @@
 """Follows a play, and lists what it does to the device."""
 
 import ast
+from itertools import islice
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,8 @@ _STAND_INS = {
 }
 _MEASUREMENTS_OF_SWEEP = 6
 _BASE_CLASSES = {"Module": "torch.nn", "Function": "torch.autograd"}
+_RUN_ELSEWHERE = ("multiprocessing.Process.start", "concurrent.futures.ThreadPoolExecutor.submit")
+"""Pools of processes are restated by the latter."""
 _NEED_THE_VALUE = frozenset(["float", "int", "bool", "str", "range", "print", "repr", "min", "max", "round"])
 _DEVICE_ARGUMENTS = ("device", "device_id", "output_device", "device_ids", "local_device_ids")
 _SET_FOR_EACH_PROCESS = regex(r"RANK|rank$|WORLD_SIZE|SLURM_|XDIST_")
@@ -71,7 +74,7 @@ class Device:
             return self._enters(data, arguments)
         if dotted == "_pytest.session._built_in" and arguments.get(1).data == "benchmark":
             return it.call(it.library("_devices", "Benchmark"))
-        if dotted == "multiprocessing.Process.start" and not self.is_child:
+        if dotted in _RUN_ELSEWHERE and not self.is_child:
             return self._as_child(callee, arguments)
         if dotted.startswith("subprocess."):
             self.journal.add(Does.LAUNCHES, dotted)
@@ -95,16 +98,23 @@ class Device:
         return self._as_child(given.get(0), Arguments([self.local_rank()]))
 
     def _as_child(self, function: Val, arguments: Arguments) -> Val:
-        """A new process has not used the device, and what it does to it is its own affair."""
+        """A new process has used the device only by its imports, and what it does to it is its own affair."""
         self.journal.add(Does.LAUNCHES, "spawn")
         past = self.journal.past
         was_child, before, self.is_child = self.is_child, past.content, True
-        self.it.heap.put(past, 0)
+        starts = (act for act in self.journal.so_far() if act.does is Does.STARTS and self._is_on_import(act))
+        self.it.heap.put(past, sum(1 << act.number for act in islice(starts, 1)))
         try:
             return self.it.invoke(function, arguments)
         finally:
             self.is_child = was_child
             self.it.heap.put(past, before)
+            self.journal.add(Does.STALLS, "spawn")
+
+    def _is_on_import(self, act: Act) -> bool:
+        site = act.sites[0]
+        text = "" if site.symbol else self.it.project.text(site.place.path, needed=False) or ""
+        return site.place.line <= text.partition("__main__")[0].count("\n")
 
     def attribute(self, value: Val, name: str) -> Val | None:
         if _BASE_CLASSES.get(name) == value.data.name:
@@ -131,10 +141,10 @@ class Device:
         return Val(Unknown()) if is_off and not self.it.shown_frame.module.is_distant else None
 
     def stores(self, holder: Table, key: Val, value: Val) -> None:
-        if type(key.data) is str and key.data in table.VISIBILITY_VARIABLES and holder is self._environment():
+        if type(key.data) is str and key.data in table.VISIBILITY_VARIABLES and holder is self.environment():
             self._sets(key.data, value)
 
-    def _environment(self) -> Any:
+    def environment(self) -> Any:
         return (getattr(present(self.it.library("os", "environ")).data, "payload", None) or NONE).data
 
     def _sets(self, name: str, value: Val) -> None:
@@ -165,7 +175,7 @@ class Device:
         return self._answer(operation, traits) or self._give(self._work.of_call(operation, traits), operation)
 
     def _asks_nvml(self, name: str) -> bool:
-        names = getattr(self._environment(), "content", ()) if name == "torch.cuda.is_available" else ()
+        names = getattr(self.environment(), "content", ()) if name == "torch.cuda.is_available" else ()
         return "PYTORCH_NVML_BASED_CUDA_CHECK" in names
 
     def _take_settings(self, operation: Operation, traits: Trait) -> None:

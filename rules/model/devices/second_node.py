@@ -10,8 +10,9 @@ from rules.model.devices.acts import Site
 from rules.model.devices.device import Device
 from rules.model.devices.table import Trait
 from rules.model.python import effects
+from rules.model.python.objects import builtin_class
 from rules.model.python.operations import Operation, ancestry, maker_of
-from rules.model.python.values import Unknown, Val, leaves
+from rules.model.python.values import Unknown, Val, leaves, present
 from rules.model.python.walker import Walker
 
 CARDS, NODE, LOCAL_RANK = 8, 1, 5
@@ -84,9 +85,9 @@ class SecondNode(Device):
 
     def sees(self, operation: Operation) -> Val:
         given, traits = operation.arguments, table.traits_of(operation)
-        if traits & Trait.JOINS and (rank := given.named.get("rank")):
-            self._joined_as = rank
-            if found := self._rank_in(rank):
+        if traits & Trait.JOINS:
+            self._joined_as = given.named.get("rank") or self._own_variable("RANK")
+            if self._joined_as and (found := self._rank_in(self._joined_as)):
                 found.is_guessed = False
         elif traits & (Trait.GLOBAL_RANK | Trait.WORLD_SIZE):
             return self._of_group(operation, traits)
@@ -98,16 +99,21 @@ class SecondNode(Device):
             self.picks(given.get(1), None)
         return super().sees(operation)
 
+    def _own_variable(self, name: str) -> Val | None:
+        """The number that the process has set it to."""
+        _, value = getattr(self.environment(), "content", {}).get(name, (None, None))
+        return value and self.it.call(Val(builtin_class(int)), present(value))
+
     def _of_group(self, operation: Operation, traits: Trait) -> Val:
         makers = ancestry([Val(operation.receiver)]) if operation.receiver else ()
         is_part = any(one.data is not None for one in operation.arguments.values)
-        if self.is_child and self._joined_as and traits & Trait.GLOBAL_RANK and not is_part:
+        if self._joined_as and traits & Trait.GLOBAL_RANK and not is_part:
             return self._joined_as
         if self.is_child or is_part or any("Split" in one.name or "Create" in one.name for one in makers):
             return Val(LOCAL_RANK) if traits & Trait.GLOBAL_RANK else Val(Unknown(kind=int))
         if traits & Trait.WORLD_SIZE:
             return Val(WORLD_SIZE)
-        is_torch = operation.name == "torch.distributed.get_rank" and not self._joined_as
+        is_torch = operation.name == "torch.distributed.get_rank"
         return self._known(RANK, "RANK" if is_torch else "", asks_the_group=not operation.name.endswith("Get_rank"))
 
     def _rank_in(self, value: Val) -> Rank | None:

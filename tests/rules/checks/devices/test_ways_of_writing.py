@@ -254,6 +254,30 @@ def test_picks(code):
     twins("global-rank-device", "tests/ring.py", JOIN + dedent(code), "", " % 8")
 
 
+WORKER = "def work(card):\n    os.environ['CUDA_VISIBLE_DEVICES'] = str(card){}\n    torch.ones(1).cuda()\n"
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "torch.multiprocessing.spawn(work)",
+        "multiprocessing.Process(target=work, args=(1,)).start()",
+        "multiprocessing.get_context('spawn').Pool(2).map(work, [0, 1])",
+        "futures.ProcessPoolExecutor().submit(work, 1)",
+    ],
+)
+def test_a_worker_has_started_the_runtime_only_by_its_imports(start):
+    code = f"import multiprocessing\nfrom concurrent import futures\n{WORKER}{{}}\nif __name__ == '__main__':\n"
+    code += f"    {PROBE}\n    {start}"
+    assert judged("late-device-env", {"benchmarks/a.py": module(code.format("  #!", PROBE))})
+    assert not judged("late-device-env", {"benchmarks/a.py": module(code.format("", ""))})
+
+
+@pytest.mark.parametrize("join", ["dist.init_process_group(rank=0)", f"os.environ['RANK'] = '0'\n{JOIN}"])
+def test_a_process_that_gives_itself_its_rank(join):
+    assert not judged("global-rank-device", {"tests/ring.py": module(f"{join}\nx.cuda(dist.get_rank())")})
+
+
 def test_a_world_that_must_fit_on_one_node():
     code = f"{JOIN}assert dist.get_world_size() <= torch.cuda.device_count()\ntorch.cuda.set_device(dist.get_rank())"
     assert not judged("global-rank-device", {"tests/ring.py": module(code)})
