@@ -4,7 +4,8 @@ What the host leaves open is unknown, and the same each time that it is asked. E
 """
 
 import ast
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Mapping, Sequence
 from enum import Enum, auto
 from typing import Any
 
@@ -87,6 +88,7 @@ ELSEWHERE = Mark()
 
 Row = tuple[Topic, Callable[[Any], Any] | None]
 _PROPERTIES = "torch.cuda.get_device_properties()"
+_CHANGES = "torch.distributed.is_initialized()"
 # From the references of PyTorch, CuPy, JAX, Numba, mpi4py and Python.
 _QUESTIONS: dict[str, Row] = {
     **{f"{name}()": (Topic.COUNT, int) for name in effects.COUNTS_DEVICES if ".xpu." not in name},
@@ -103,7 +105,7 @@ _QUESTIONS: dict[str, Row] = {
     **dict.fromkeys(
         (
             *(_PROPERTIES, "torch.cuda.get_device_name()", "torch.cuda.mem_get_info()", "torch.xpu.device_count()"),
-            *("torch.distributed.get_world_size()", "torch.distributed.is_initialized()", "torch.cuda.nccl.version()"),
+            *("torch.distributed.get_world_size()", _CHANGES, "torch.cuda.nccl.version()"),
             *("torch.cuda.can_device_access_peer()", "torch.backends.cudnn.version()", "platform.machine()"),
             *("jax.devices()", "jax.local_devices()", "jax.device_count()", "jax.local_device_count()"),
             *("jax.default_backend()", "jax.process_count()", "pynvml.nvmlDeviceGetCount()"),
@@ -144,12 +146,15 @@ class Hosted(Interpreter):
     def _either_way(self, key: object) -> Val:
         return self._open.setdefault(key, maybe(frozenset()))
 
-    def _answer(self, name: str) -> Val | None:
+    def _answer(self, name: str, given: Sequence[Val] = ()) -> Val | None:
         is_version = name.endswith(".__version__")
         topic, read = (Topic.VERSION, str) if is_version else _QUESTIONS.get(name, (None, None))
         if topic is None:
             return None
         marks = self.asking(topic, name)
+        is_other_card = topic is Topic.CAPABILITY and any(type(one.data) is int and one.data for one in given)
+        if is_other_card or (given and not read) or name == _CHANGES:
+            return Val(Unknown("" if read else name), (), marks)
         if topic is Topic.VENDOR and read:
             is_built = Val(read(self._known[topic])) if topic in self._known else self._either_way(name)
             version = (
@@ -165,7 +170,9 @@ class Hosted(Interpreter):
             found: Any = read(tuple(self._unknown((topic, part), int).marked(marks) for part in range(2)))
             parts = tuple(one if type(one) is Val else Val(one) for one in found) if type(found) is tuple else ()
             return Val(parts or found.data, (), marks)
-        return self._unknown(name, effects.result_kind(name.removesuffix("()")), "" if read else name).marked(marks)
+        return self._unknown(
+            (name, *map(known_text, given)), effects.result_kind(name[:-2]), "" if read else name
+        ).marked(marks)
 
     def find(self, value: Val, name: str) -> Val:
         data = value.data
@@ -197,7 +204,7 @@ class Hosted(Interpreter):
             return self.split(callee, lambda leaf: self.invoke(leaf, arguments))
         if type(data) is Native:
             return self._native(callee, arguments)
-        if type(data) is Unknown and data.name and (answer := self._answer(f"{data.name}()")):
+        if type(data) is Unknown and data.name and (answer := self._answer(f"{data.name}()", arguments.values)):
             return answer
         result, function = super().invoke(callee, arguments), function_in(callee)
         if type(result.data) is not Unknown or (function and function.module.is_library):
@@ -238,15 +245,13 @@ class Hosted(Interpreter):
         return result.marked(frozenset([ELSEWHERE])) if name in ("os._glob", "builtins._spawn") else result
 
     def _has(self, module: str) -> Val:
-        package, last, path = module.partition(".")[0], module.rpartition(".")[2], self.shown_frame.module.path
-        is_called = (
-            last != module and f"{last}(" in (self.project.text(path, needed=False) or "") and last[:1].isupper()
-        )
-        if "-" in module or is_called:
+        package, path = module.partition(".")[0], self.shown_frame.module.path
+        if finder.is_own(self.project, module, path):
+            return self._either_way(("import", module)).marked(self.asking(Topic.FEATURE, module))
+        if "-" in module or (package != module and _is_called(self.project.text(path, needed=False) or "", module)):
             return FALSE.marked(frozenset([Misnamed(module, self.place)]))
-        is_own = finder.is_own(self.project, module, path)
-        marks = self.asking(Topic.FEATURE, module) if is_own else self.asking(Topic.PACKAGE, package)
-        return (FALSE if package in self._host.missing else self._either_way(("import", module))).marked(marks)
+        has = FALSE if package in self._host.missing else self._either_way(("import", module))
+        return has.marked(self.asking(Topic.PACKAGE, package))
 
     def importing(self, module: str) -> None:
         """An import that nothing guards is taken to work, since its failure would show."""
@@ -285,6 +290,12 @@ class Hosted(Interpreter):
                 if (first := next(asked, None)) and not _compares_numbers(one, first, other):
                     result = result.marked(frozenset([Compared(first, other.data, self.frame.module.path, node)]))
         return result
+
+
+def _is_called(text: str, module: str) -> bool:
+    """Whether the file calls what `importorskip` gives for it, which a module cannot be."""
+    bound = re.search(rf"""(?m)^(\w+) = [\w.]*importorskip\(\s*["']{re.escape(module)}["']""", text)
+    return bool(bound and re.search(rf"(?<![\w.]){bound[1]}\(", text))
 
 
 def _compares_numbers(version: Val, asked: Asked, bound: Val) -> bool:

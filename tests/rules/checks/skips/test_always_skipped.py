@@ -341,7 +341,7 @@ WAYS = {
     ),
     "python": (lambda n: guarded(f"sys.version_info[:2] < (3, {n})"), 80, 8),
     "class for module": (
-        lambda name: marked("", before=f"Image = pytest.importorskip('PIL.{name}')", body="assert Font()"),
+        lambda name: marked("", before=f"{name} = pytest.importorskip('PIL.{name}')", body="assert Font()"),
         "Font",
         "Image",
     ),
@@ -371,6 +371,8 @@ def test_ways_to_skip_everywhere(files, dead, alive):
         guarded("not os.getenv('RUN_SLOW')"),
         guarded("not list(pathlib.Path('tests').glob('*.bin'))", before="import pathlib"),
         marked("@pytest.mark.parametrize('n', glob.glob('tests/*.bin'))", before="import glob", parameters="n"),
+        guarded("torch.cuda.get_device_capability(0) == torch.cuda.get_device_capability(1)"),
+        guarded("not A", before="try:\n    from far.A import A\nexcept ImportError:\n    A = None\nA and A()"),
         marked("", body="if True: pytest.xfail('known')"),
         guarded("torch.cuda.get_device_capability() < (12, 0)", "torch.cuda.get_device_capability()[1] != 1"),
         guarded("not (8 <= major < 10)", before="major = torch.cuda.get_device_capability()[0]"),
