@@ -35,7 +35,8 @@ _CAPABILITIES = {
 }
 _CARD = "|".join((r"mi\d{3}x?", *_CAPABILITIES))
 _COUNT = regex(rf"(?<![a-z0-9.])(?:(\d\d?)(?:[-_x]?gpus?|x[-_]?(?:{_CARD}))|(?:{_CARD})[-_]x(\d\d?))(?![a-z0-9])")
-_HOSTED = regex(r"(ubuntu|windows|macos)-(latest|[\d.]+)")
+HOSTED = regex(r"(ubuntu|windows|macos)-(latest|slim|[\d.]+)(-arm|-intel|-x?large)?")
+"""GitHub's own runners. Their ceilings are in "Actions limits" and the "GitHub-hosted runners reference"."""
 
 
 class Card(Struct, frozen=True):
@@ -57,7 +58,7 @@ def labelled_card(labels: str) -> Card:
 
 def is_hosted(lane: Lane) -> bool:
     """GitHub's standard runners have no GPU, and start afresh."""
-    return lane.system == "github" and bool(_HOSTED.fullmatch(" ".join(lane.runner).lower()))
+    return lane.system == "github" and bool(HOSTED.fullmatch(" ".join(lane.runner).lower()))
 
 
 def visible_devices(command: Node) -> int | None:

@@ -230,7 +230,7 @@ class Hosted(Interpreter):
             return choose(
                 self._either_way((name, text)), self._unknown((name, text, str), str), arguments.get(1)
             ).marked(marks)
-        if name == "_pytest.session._defaulted" and text and not arguments.get(1).data:
+        if name == "argparse._defaulted" and text and not arguments.get(1).data:
             is_given = self._either_way((name, text))
             given = self._unknown((name, text, object), object) if arguments.get(1).data is not False else TRUE
             return choose(is_given, given, arguments.get(1)).marked(self.asking(Topic.VARIABLE, f"--{text}"))

@@ -3,10 +3,10 @@
 from msgspec import Struct
 
 from rules.core.place import Place
-from rules.core.regex import regex
 from rules.core.values import HOLE, ROOT, Value
 from rules.model.ci.blocks import STRICT, Blocks, snippet
 from rules.model.ci.data import as_list, as_text, leaves
+from rules.model.ci.devices import HOSTED
 from rules.model.ci.github.expressions import Contexts
 from rules.model.ci.github.references import runs_no_tests
 from rules.model.ci.github.steps import Steps, perhaps_tolerated, tolerated, variables
@@ -17,8 +17,6 @@ from rules.repo.project import Project
 from rules.syntax.yaml_nodes import Yaml
 
 _BUILT_IN = {"CI": Value("true"), "GITHUB_ACTIONS": Value("true"), "GITHUB_WORKSPACE": Value(ROOT)}
-_HOSTED = regex(r"(ubuntu|windows|macos)-(latest|slim|[\d.]+)(-arm|-intel|-x?large)?")
-"""GitHub's own runners. Their ceilings are in "Actions limits" and the "GitHub-hosted runners reference"."""
 _TIMEOUT_IN_MINUTES = ("pytorch/test-infra/",)
 """Shared workflows whose `timeout` input is known to be minutes."""
 
@@ -51,7 +49,7 @@ def lay_out(job: Job, blocks: Blocks) -> Node:
     minutes = spec["timeout-minutes"]
     stated = limit_from(contexts.read(minutes), minutes.place, "timeout-minutes", MINUTE)
     root.limit = stated or platform_default(6 * HOUR, job.place, "timeout-minutes")
-    if all(map(_HOSTED.fullmatch, job.runner)):
+    if all(map(HOSTED.fullmatch, job.runner)):
         ceiling = 15 * MINUTE if "ubuntu-slim" in job.runner else 6 * HOUR
         root.limit = held_to(root.limit, ceiling, spec["runs-on"].place, "runs-on")
     steps = Steps(
@@ -64,7 +62,7 @@ def lay_out(job: Job, blocks: Blocks) -> Node:
         checkout=_checkout_folder(job),
     )
     root.children = steps.lay_out(spec["steps"], contexts, env)
-    if not all(map(_HOSTED.fullmatch, job.runner)):
+    if not all(map(HOSTED.fullmatch, job.runner)):
         _doubt_sole_action(job, root)
     blocks.settle(root, perhaps_tolerated(blocks.own_status(root), contexts, spec))
     return root

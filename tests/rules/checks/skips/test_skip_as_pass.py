@@ -206,3 +206,16 @@ def test_ways_to_come_to_the_return(test, helper):
 def test_a_return_that_loses_no_test(text):
     report = review({"tests/test_a.py": f"{HEAD}{text}\n"}, None, "skip-as-pass")
     assert (report.findings, report.gaps) == ([], [])
+
+
+def test_a_suite_that_an_option_turns_on():
+    hooks = """
+        import pytest
+        def pytest_addoption(parser):
+            parser.addoption("--run-release", action="store_true")
+        def pytest_collection_modifyitems(config, items):
+            for item in [] if config.getoption("--run-release") else items:
+                item.add_marker(pytest.mark.skip(reason="on request"))
+    """
+    files = {"tests/test_a.py": f"{HEAD}def test_a():\n    {ONE_CARD}\n        return\n    {SUM}\n"}
+    assert len(review(files, {"tests/conftest.py": hooks}, "skip-as-pass").findings) == 1
