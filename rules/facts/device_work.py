@@ -74,7 +74,7 @@ def device_work_in(view: View, paths: Iterable[str], device: type, sign: Sign) -
             if path in own:
                 project.give_up_on(path, "the change has more code for a GPU than one review can follow")
             continue
-        for stage in _stages(project, path, only, device):  # which are too large to keep
+        for stage in _stages(view, path, only, device):
             steps += stage.healthy.steps
             gaps = [one.gap for one in stage.healthy.all_seen(Exhausted)]
             # Where the code in question stands in a helper, the file's own length has no part in it.
@@ -130,20 +130,25 @@ def _offered_by(source: Source, part: Part, sign: Sign, names: set[str]) -> froz
     return own | part.binds if is_whole else own
 
 
-def _stages(project: Project, path: str, only: Names, device: type) -> list[Stage]:
-    text = project.text(path, needed=False) or ""
+def _script(project: Project, path: str, device: type) -> Stage:
+    return Stage(project, Way.SCRIPT, path, lists_operations=True, onlooker=device)
+
+
+def _stages(view: View, path: str, only: Names, device: type) -> list[Stage]:
+    """A review keeps a script's play for the next rule. A scan has too many."""
+    project, text = view.project, view.project.text(path, needed=False) or ""
     is_suite = "def test" in text or roles.is_test_module(path) or path.endswith("conftest.py")
     is_script = ("__main__" in text or not is_suite) and "pytest.main" not in text and "unittest.main" not in text
-    script = Stage(project, Way.SCRIPT, path, lists_operations=True, onlooker=device) if is_script else None
-    tests = Stage(project, Way.TESTS, path, only=only, lists_operations=True, onlooker=device, after=script)
-    if script is None:
+    script = project.derived(_script, path, device) if view.base else _script(project, path, device)
+    tests = Stage(project, Way.TESTS, path, only=only, lists_operations=True, onlooker=device)
+    if not is_script:
         return [tests]
     wanted = (
         part.node for part in parts_of(project, path) if part.is_definition and (only is None or only & part.binds)
     )
     functions = (one for node in wanted for one in (node.body if isinstance(node, ast.ClassDef) else [node]))
     is_done = all(one in script.healthy.play.followed for one in functions if isinstance(one, ast.FunctionDef))
-    return [script] if is_done else [script, tests]
+    return [script] if is_done else [script, replace(tests, after=script)]
 
 
 def _work_on(stage: Stage, gaps: list[Gap]) -> Iterator[DeviceWork]:
