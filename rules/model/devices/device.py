@@ -47,6 +47,7 @@ class Device:
         self.is_child = False
         """The code runs in a process that the play has started on this machine."""
         self._work = Work(it, self.journal, self.residence)
+        self._patched: set[str] = set()
         self._visible: list[Any] = []
         """What the visibility variables have held."""
         it.libraries = {**it.libraries, "_devices": Library({"_in_child": self._in_child}, _RESTATED, _prepare)}
@@ -76,7 +77,12 @@ class Device:
             return it.call(it.library("_devices", "Benchmark"))
         if dotted in _RUN_ELSEWHERE and not self.is_child:
             return self._as_child(callee, arguments)
-        if dotted.startswith("subprocess."):
+        if dotted.endswith(".MonkeyPatch.setattr"):
+            target = arguments.get(1).data
+            self._patched.add(
+                target if type(target) is str else f"{getattr(target, 'name', '')}.{arguments.get(2).data}"
+            )
+        elif dotted.startswith("subprocess."):
             self.journal.add(Does.LAUNCHES, dotted)
         elif dotted.removeprefix("builtins.") in _NEED_THE_VALUE or dotted.startswith("math."):
             for value in arguments.positional:
@@ -160,11 +166,13 @@ class Device:
         if operation.form is Form.OPERATOR:
             if name == "sub":
                 self.journal.measure(self._readings(given.get(1)), self._readings(given.get(0)))
+            elif name in ("mul", "truediv") and (readings := self._readings(given.get(0))):  # in another unit
+                self.residence.held[operation.result.data] = readings[-1]
             return self._give(self._work.of_operator(operation), operation)
         if operation.callee is None:
             return operation.result
         traits = table.traits_of(operation)
-        if traits & Trait.STARTS and not self._asks_nvml(name):
+        if traits & Trait.STARTS and name not in self._patched and not self._asks_nvml(name):
             self.journal.add(Does.STARTS, name)
         if traits & Trait.SELECTS or name == "to":
             position = int(name == "torch.device" and len(given.positional) > 1)

@@ -234,8 +234,15 @@ def _plain_items(it: Walker, iterable: Val) -> list[Val]:
         it.spend(len(data) >> 1)
         return [iterable.reading(item) for item in data]
     marks = it.unknown("what the loop goes through is not known", iterable).marks
+    if part := _part_of(it, iterable):
+        return [Val(Many(part.marked(marks)), (), marks)]
     aliases = mutables([iterable]) if type(data) is Unknown else ()
     return [Val(Many(Val(Unknown(aliases=aliases), (), marks) if aliases else None), (), marks)]
+
+
+def _part_of(it: Walker, whole: Val) -> Val | None:
+    """An onlooker may know something of each item, such as that it lives where the whole does."""
+    return it.onlooker.attribute(whole, "[]") if it.onlooker and type(whole.data) is Unknown else None
 
 
 def if_present(value: Val, item: Val) -> Val:
@@ -334,7 +341,7 @@ def unpacked(it: Walker, value: Val, before: int, after: int | None) -> list[Val
         marks = union(value.marks, marks_of(items))
         sure = [present(item) if is_counted(items[: at + 1]) else None for at, item in enumerate(items[:before])]
         found = [*sure, *[None] * (count - len(sure))]
-        return [item or Val(Unknown(aliases=mutables(items)), (), marks) for item in found]
+        return [item or _part_of(it, value) or Val(Unknown(aliases=mutables(items)), (), marks) for item in found]
     if len(items) < before + (after or 0) or (after is None and len(items) > before):
         it.throw(ValueError, "wrong number of values to unpack", value)
     if after is not None:

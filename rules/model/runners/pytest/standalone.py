@@ -72,6 +72,8 @@ def _try_out(it: Walker, function: Val, cls: Class | None) -> None:
     data: Function = function.data
     unknown = Val(Unknown())
     receiver = [Val(Instance(it.heap, cls, {OPEN: unknown}))] if cls else []
+    if it.onlooker and cls and (init := cls.member("__init__")) and init.data is not data:
+        it.call(init, *receiver)
     names = [parameter.arg for parameter in data.node.args.args[len(receiver) :] if parameter.arg not in data.defaults]
     wrapped = Val(Unknown(WRAPPED, own=True))
     is_decorator = any(isinstance(statement, ast.FunctionDef) for statement in getattr(data.node, "body", ()))

@@ -80,6 +80,23 @@ TIMINGS = {
         if __name__ == "__main__":
             main(int(os.environ["ROUNDS"]))
     """,
+    "a class that nothing here makes": """
+        class Bench:
+            def __init__(self, size):
+                self.q, self.k = torch.ones(size, device="cuda").chunk(2)
+            def run(self):
+                start = time.time() * 1000
+                self.q @ self.k
+                {}
+                return time.time() * 1000 - start  #!
+    """,
+    "batches": """
+        layer, start = torch.nn.Linear(64, 64).cuda(), time.time()
+        for batch in a.split(8):
+            layer(batch)
+        {}
+        print(time.time() - start)  #!
+    """,
     "behind an option": """
         parser = argparse.ArgumentParser()
         parser.add_argument("--speed", action="store_true")
@@ -276,6 +293,12 @@ def test_a_worker_has_started_the_runtime_only_by_its_imports(start):
 @pytest.mark.parametrize("join", ["dist.init_process_group(rank=0)", f"os.environ['RANK'] = '0'\n{JOIN}"])
 def test_a_process_that_gives_itself_its_rank(join):
     assert not judged("global-rank-device", {"tests/ring.py": module(f"{join}\nx.cuda(dist.get_rank())")})
+
+
+def test_a_probe_that_is_mocked_uses_no_gpu():
+    code = f"{PROBE}\ndef test_a(monkeypatch):\n    monkeypatch.setattr('torch.cuda.get_device_name', str)\n"
+    code += f"    monkeypatch.setenv('CUDA_VISIBLE_DEVICES', '1')\n    assert {PROBE}"
+    assert not judged("late-device-env", {"tests/test_a.py": module(code)})
 
 
 def test_a_world_that_must_fit_on_one_node():
