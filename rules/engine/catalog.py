@@ -1,4 +1,4 @@
-"""Every rule. The row `"never-run": "legacy.skips"` means `RULE` in the module `rules.legacy.skips.never_run`."""
+"""Every rule. The row `"never-run": "checks.skips"` means `RULE` in the module `rules.checks.skips.never_run`."""
 
 from functools import cache
 from importlib import import_module
@@ -11,7 +11,7 @@ _PACKAGES = {
     "silent-skip": "checks.skips",
     "always-skipped": "checks.skips",
     "skip-as-pass": "checks.skips",
-    "never-run": "legacy.skips",
+    "never-run": "checks.skips",
     "exit-code-only": "checks.verdicts",
     "lost-exit-status": "checks.verdicts",
     "vacuous-check": "legacy.verdicts",

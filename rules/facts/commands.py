@@ -3,20 +3,24 @@
 import posixpath
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
 from functools import cached_property
+from itertools import tee
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
 from rules.core import roles
+from rules.core.place import Place
 from rules.core.regex import Sign
 from rules.core.values import HOLE
 from rules.facts.lanes import Lane, all_lanes, ci_lanes, lanes_spelling
-from rules.facts.unread_work import is_unread, points_at
+from rules.facts.unread_work import HANDED_ON, is_unread, points_at
 from rules.model.ci.blocks import Blocks, Shell
 from rules.model.ci.mentions import reached_from
 from rules.model.ci.scripts import script_files, script_lane
 from rules.model.machine import RUNNERS, Machine, new_context
+from rules.model.runners.clocking import IMPORTS_FRAMEWORK
 from rules.model.runners.pytest.selecting import Selection
 from rules.model.runners.pytest.targets import Target, targets_of
 from rules.model.runners.pytest.unittest_command import UnittestSelection
@@ -27,12 +31,14 @@ from rules.model.world.context import Context
 from rules.model.world.kinds import installs
 from rules.model.world.outcome import Outcome
 from rules.model.world.programs import unknown_program
-from rules.model.world.texts import Status, Text
+from rules.model.world.texts import Status
 from rules.model.world.tree import Kind, Node
 from rules.repo.project import Project
 
-_PYTHON_WORDS = ("python", "PYTHON", ".py", "pytest", "unittest", "tox", "nox")
+_FINDS_TESTS = ("pytest", "unittest", "tox", "nox", "*.py", "test_*", "test_$")
 _LEADS_TO_TESTS = Sign(r"""["' ]pytest["' ]|pytest\.main|\bdiscover\b|loadTests|test_[\w*{}]*\.py|["']test_|\*\.py""")
+_SPELLS_A_RUN = Sign(r"""(?m)^[^#\n]*(["' ]pytest +[\w./{-]|["']pytest["'], |\.discover\()""")
+_LAUNCHES = Sign(r"subprocess|os\.(system|popen|exec)|pytest\.main|TestRunner")
 _TELLS_LATER_STEPS = Sign(r"GITHUB_(ENV|OUTPUT)")
 _LONGEST_LISTER = 12_000
 _PYTHON_STEPS_OF_LANE = 400_000
@@ -42,7 +48,6 @@ class Script(Struct, frozen=True):
     """`python file.py`."""
 
     targets: list[Target]
-    words: Sequence[Text]
 
     def of_file(self, path: str) -> Verdict:
         if not (target := next((each for each in self.targets if each.reaches(path)), None)):
@@ -75,6 +80,24 @@ class Command(Struct, frozen=True, eq=False, dict=True):
         is_subfolder = roles.is_test(f"{posixpath.dirname(home)}/") and not path.startswith(f"{home}/")
         return is_subfolder and all(each.path == "*" for each in self.selection.targets)
 
+    def filters_for(self, path: str) -> tuple[str, ...]:
+        """Equal for two commands that take the same tests from a file which both collect. Empty for all of them."""
+        selection = self.selection
+        return (
+            selection.filters_for(path).wording
+            if isinstance(selection, Selection)
+            else (type(selection).__name__, *(each.test for each in selection.targets if each.reaches(path)))
+        )
+
+    def entry_for(self, path: str) -> Place:
+        """The line that makes it run this file."""
+        node, stem = self.node, posixpath.basename(path).removesuffix(".py")
+        for place in (*node.reasons, node.place, *(place for word in node.argv for place in word.origins)):
+            lines = self.lane.project.lines(place.path, needed=False)[place.line - 1 : place.end_line]
+            if (offset := next((at for at, line in enumerate(lines) if stem in line), None)) is not None:
+                return Place.at(place.path, place.line + offset)
+        return node.place
+
     @property
     def chain(self) -> list[Node]:
         """From the lane's step down to the command."""
@@ -100,6 +123,7 @@ def _work_of(project: Project, lane: Lane) -> Work:
     play = context.play
     play.spawn, play.records, play.python_steps = _MACHINE.spawn, False, _PYTHON_STEPS_OF_LANE
     play.any_caller, play.spent = lane.system == "script", project.derived(_spent, lane.system == "script")
+    play.lists_commands = True
     root = lane.run(_SharedBlocks(context))
     work = Work(files={lane.path, *lane.declared_in, *play.files})
     for node, above in root.walk():
@@ -122,16 +146,18 @@ def commands_at(lane: Lane, node: Node, above: tuple[Node, ...]) -> list[Command
 
 def _selection(project: Project, node: Node) -> Selection | UnittestSelection | Script | None:
     context = Context(project, node.cwd).within(env=node.env)
+    given = node.argv[1:] if node.name == "pytest" else words_for_program(node)
+    words = [word if word.origins else replace(word, origins=(node.place,)) for word in given]
     if node.name == "pytest":
-        return Selection(context, node.argv[1:])
-    words = words_for_program(node)
+        return Selection(context, words)
     match [word.data for word in words[:2]]:
         case ["-m", "unittest"]:
             return UnittestSelection(context, words[2:])
-        case ["-m", name] if HOLE not in name and (path := module_file(context, name)):
-            return Script([Target(path)], words[2:])
+        case ["-m", name] if HOLE not in name:
+            path = module_file(context, f"{name}.__main__") or module_file(context, name)
+            return Script([Target(path)]) if path else None
         case [script, *_] if script.endswith((".py", HOLE)):
-            return Script(targets_of(context, words[0].word), words[1:])
+            return Script(targets_of(context, words[0].word))
     return None
 
 
@@ -145,25 +171,31 @@ def _run_python(node: Node, context: Context) -> Outcome:
     play.healthy, play.wanted = True, frozenset(each.path for each in targets if each.path in project)
     outcome = run_python(node, context)
     play.healthy, play.wanted = before
+    if any(each.is_sure and not project.derived(may_start_tests, each.path) for each in targets):
+        node.opaque = None
+    is_idle = not any(below.name in ("pytest", "python") or below.opaque for below, above in node.walk() if above)
+    if is_idle and any(_SPELLS_A_RUN.is_in(project.text(each.path, needed=False) or "") for each in targets):
+        node.opaque = node.opaque or HANDED_ON
     return replace(outcome, status=Status())
 
 
 def _is_driver(context: Context, target: Target) -> bool:
     project, path = context.project, target.path
-    if not target.is_sure:
-        return True
-    if not context.unheard and len(project.text(path, needed=False) or "") < _LONGEST_LISTER:
-        return not roles.is_test_module(path)
-    return project.derived(_may_start_tests, path)
-
-
-def _may_start_tests(project: Project, path: str) -> bool:
     text = project.text(path, needed=False) or ""
-    if roles.is_test_module(path) and ("def test" in text or "subprocess" not in text):
+    is_lister = (not context.unheard or _TELLS_LATER_STEPS.is_in(text)) and len(text) < _LONGEST_LISTER
+    is_lister = is_lister and not roles.is_test_module(path) and not IMPORTS_FRAMEWORK.search(text)
+    return not target.is_sure or is_lister or project.derived(may_start_tests, path)
+
+
+def may_start_tests(project: Project, path: str) -> bool:
+    """It launches, and speaks of Python tests in itself, in a helper or in a file that it names."""
+    text, folder = project.text(path, needed=False) or "", posixpath.dirname(path)
+    if roles.is_test_module(path) and "def test" in text:
         return False
-    scripts = (other for other in reached_from(project, path) if not roles.is_test_module(other) or other == path)
-    texts = [text, *(project.text(other, needed=False) or "" for other in scripts)]
-    return any(map(_LEADS_TO_TESTS.is_in, texts)) or _TELLS_LATER_STEPS.is_in(text)
+    others = (other for other in reached_from(project, path) if not roles.is_test_module(other))
+    near = (other for other in others if project.is_harness(other) or posixpath.dirname(other) == folder)
+    texts = [text, *(project.text(other, needed=False) or "" for other in near)]
+    return _SPELLS_A_RUN.is_in(text) or (any(map(_LAUNCHES.is_in, texts)) and any(map(_LEADS_TO_TESTS.is_in, texts)))
 
 
 _MACHINE = Machine({**RUNNERS, "python": _run_python, "pytest": unknown_program})
@@ -190,6 +222,15 @@ def _blocks(project: Project) -> dict[object, tuple[Outcome, dict[str, Context]]
 
 def lanes_for(project: Project, path: str = "") -> Iterator[Lane]:
     """All that may run Python tests, those likeliest to run this file first. Each is read when its turn comes."""
+    return copy(project.derived(_kept_lanes, path))
+
+
+def _kept_lanes(project: Project, path: str) -> Iterator[Lane]:
+    """A copy of a `tee` starts from the beginning, and shares the work."""
+    return tee(_lanes_for(project, path), 1)[0]
+
+
+def _lanes_for(project: Project, path: str) -> Iterator[Lane]:
     names = [posixpath.basename(path), f"{posixpath.dirname(path)}/", posixpath.dirname(path)] if "/" in path else []
     seen: set[Lane] = set()
     for lane in (lane for word in (*names, "pytest") for lane in lanes_spelling(project, word)):
@@ -197,7 +238,8 @@ def lanes_for(project: Project, path: str = "") -> Iterator[Lane]:
         seen.add(lane)
     declared = [lane for lane in ci_lanes(project) if lane not in seen]
     yield from sorted(declared, key=lambda lane: (path not in lane.reach, not lane.mentions("pytest", "unittest")))
-    scripts = [lane for lane in all_lanes(project) if lane.system == "script" and lane.mentions(*_PYTHON_WORDS)]
+    words = (*_FINDS_TESTS, posixpath.basename(path) or "pytest", f"{posixpath.dirname(path)}/test_")
+    scripts = [lane for lane in all_lanes(project) if lane.system == "script" and lane.mentions(*words)]
     yield from sorted(scripts, key=lambda lane: (path not in lane.reach, not lane.mentions("pytest", "unittest")))
     yield from unseen_scripts(project, [*ci_lanes(project), *scripts], project.derived(script_files))
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from rules.core.place import Place
 from rules.core.regex import regex
+from rules.core.roles import is_test_module
 from rules.model.ci.github.workflows import workflow_files
 from rules.model.ci.lists import is_workflow
 from rules.model.ci.mentions import SHELL_SUFFIXES
@@ -39,6 +40,8 @@ def commented_out(project: Project, path: str) -> list[Place]:
 
 def _mentions(project: Project, path: str) -> list[tuple[Place, bool]]:
     stem = posixpath.basename(path).removesuffix(".py")
+    if not is_test_module(path) and stem.isalpha():
+        stem += ".py"  # a plain word, such as `test`, stands everywhere
     others = (other for other in project.search([stem]) if other != path and not other.endswith(_PROSE))
     return [found for other in others for found in _mentions_in(project, other, path, stem)]
 

@@ -4,6 +4,8 @@
 may run one, and `nearest_choice` plays no more lanes than it takes to say whether any does.
 """
 
+import posixpath
+import re
 from collections.abc import Iterator
 
 from msgspec import Struct
@@ -16,6 +18,7 @@ from rules.core.roles import is_test_module
 from rules.core.values import Value
 from rules.facts.commands import Command, Script, commands_at, commands_for, lanes_for, work_of
 from rules.facts.lanes import Lane
+from rules.facts.rosters import mentions_of
 from rules.facts.scripted import by_script, main_of, words_reached
 from rules.facts.suites import Setting, Test, find_test, tests_in
 from rules.facts.switches import by_switches
@@ -37,6 +40,7 @@ __all__ = [
     "nearest_choice",
     "selecting",
     "tests_in",
+    "unexplained_mention",
 ]
 
 
@@ -97,6 +101,26 @@ def nearest_choice(test: Test) -> Choice | None:
 def is_collected(project: Project, path: str) -> bool:
     """Whether some lane surely looks for tests in this file. That needs no look into it."""
     return any(command.of_file(path).selected for command in commands_for(project, path))
+
+
+def unexplained_mention(test: Test, former: Choice | None) -> Place | None:
+    """A line that names the test's file and may be how it gets run, in a file whose part in that is not played."""
+    project, path = test.project, test.path
+    mentions = mentions_of(project, path)
+    commands = [each for each in commands_for(project, path) if each.of_file(path) is not ELSEWHERE] if mentions else []
+    nodes = [node for each in (*commands, former and former.command) if each for node in (*each.above, each.node)]
+    read = {place.path for node in nodes for place in (node.place, *node.reasons)}
+    read |= {choice.place.path} if mentions and (choice := nearest_choice(test)) else set()
+    return next((each for each in mentions if each.path not in read and not _imports_something_else(each, test)), None)
+
+
+def _imports_something_else(place: Place, test: Test) -> bool:
+    """`from test_ring import make_ring` runs no test of that file."""
+    project, stem, own = test.project, posixpath.basename(test.path).removesuffix(".py"), test.names[0]
+    if not re.match(rf"\s*from +[\w.]*\b{re.escape(stem)} +import +[^*]", project.lines(place.path)[place.line - 1]):
+        return False
+    others = ((project.text(test.path) or "").replace(f" {own}", "", 1), project.text(place.path) or "")
+    return not any(re.search(rf"\b{re.escape(own)}\b|__main__|globals\(", text) for text in others)
 
 
 def _nearness(choice: Choice) -> int:
@@ -172,5 +196,8 @@ def _by_script(command: Command, test: Test) -> Verdict:
     nodes = () if test.names[-1] in project.derived(words_reached, path) else project.derived(main_of, path).runners
     started = (each for node in nodes for each in commands_at(command.lane, node, ()))
     inner = (replace(each, node=replace(each.node, env={**command.node.env, **each.node.env})) for each in started)
-    verdicts = (verdict_of(each, test) for each in inner if not isinstance(each.selection, Script))
+    runners = [each for each in inner if not isinstance(each.selection, Script)]
+    if any(each.selection.of_file(path).selected is None for each in runners):
+        return Verdict(None, "its own runner decides", runners[0].node.place, is_likely=True)
+    verdicts = (verdict_of(each, test) for each in runners)
     return by_script(test, [verdict for verdict in verdicts if verdict is not ELSEWHERE])

@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rules.core.place import Place
+from rules.core.roles import is_test_module
 from rules.core.values import HOLE
 from rules.facts.parts import parts_of, reached, sources_of
 from rules.model.machine import new_context
@@ -180,9 +181,10 @@ class Test(Struct, frozen=True, eq=False, dict=True):
         return tuple(found[symbol] for symbol in symbols if symbol in found) or (self.place,)
 
     @property
-    def gate(self) -> tuple[Ending, frozenset[str]] | None:
-        """Where nothing is set."""
-        return self.suite.gate(self.symbol, Setting())
+    def is_skipped_outright(self) -> bool:
+        """Whatever is set."""
+        gate = self.suite.gate(self.symbol, Setting())
+        return "skip" in self.marks if gate is None else not gate[1]
 
 
 def _headings(project: Project, path: str) -> dict[str, Place]:
@@ -212,6 +214,10 @@ def _tests_in(project: Project, path: str, among: Names) -> list[Test]:
             entry = Entry(path, names, f"[{HOLE}]", (Tag(HOLE, place, is_sure=False),), count=None)
             found.setdefault(".".join(names), Listed(names, place, [entry], len(names) > 1))
     return [Test(suite, listed) for listed in found.values()]
+
+
+def all_test_files(project: Project) -> list[str]:
+    return [path for path in project.paths if is_test_module(path) and project.is_harness(path)]
 
 
 def find_test(project: Project, path: str, name: str) -> Test | None:

@@ -19,6 +19,7 @@ from rules.model.runners.pytest.configuration import folders_above
 from rules.model.world.tree import Kind, Node
 from rules.repo.project import Project
 
+HANDED_ON = "it puts a test command together, and what runs that is not followed"
 _WITHOUT_CODE = frozenset(
     {"issues", "label", "milestone", "discussion", "discussion_comment", "fork", "watch", "gollum"}
 )
@@ -45,6 +46,8 @@ def may_lead_to(lane: Lane, node: Node, path: str) -> bool:
         return may_run(lane, node, path)
     if node.name == "buildkite-agent":
         return lane.mentions("pytest", "unittest") or points_at(lane, path)
+    if node.opaque == HANDED_ON:
+        return points_at(lane, path)
     copies = _originals(lane.project, node)
     if copies and not any(_STARTS_TESTS.search(lane.project.text(copy, needed=False) or "") for copy in copies):
         return path in copies

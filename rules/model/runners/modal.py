@@ -14,7 +14,7 @@ _RUNS_APP = Text("import _stand_ins; _stand_ins.run_app()")
 
 
 def run_modal(node: Node, context: Context) -> Outcome:
-    if not context.play.timed or [word.data for word in node.argv[1:2]] != ["run"]:
+    if not (context.play.timed or context.play.lists_commands) or [word.data for word in node.argv[1:2]] != ["run"]:
         return unknown_program(node, context)
     flags = split_flags(node.argv[2:], valued=("-e", "--env", "-w", "--write-result"))
     target, _, function = flags.rest[0].data.partition("::") if flags.rest else ("", "", "")

@@ -22,7 +22,6 @@ HIDDEN = [
     ("vacuous-check", [FARM, ("torch.allclose", "farm.compare")]),
     ("loosened-tolerance", [FARM, ("1e-2", "farm.tolerance()")]),
     ("stale-timing-claim", [("import pytest\n", "import farm\nimport pytest\n"), ("range(1, 21)", "farm.ROWS")]),
-    ("never-run", [("import pytest\n", "import farm\nimport pytest\n"), ("pytest.mark.slow", "farm.tier(2)")]),
     ("timeout-inversion", [("45m", '"$CAP"')]),
     ("timeout-inversion", [("timeout 45m", "with_cap 45m")]),
     ("timeout-inversion", [("minutes: 30", "minutes: ${{ fromJSON(vars.LIMIT) }}")]),

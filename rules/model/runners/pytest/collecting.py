@@ -69,7 +69,7 @@ def _within(
         if in_unittest:
             is_test = name.startswith("test")
         else:
-            is_test = of_pytest and (flag or _fits(name, rules.words("python_functions")))
+            is_test = of_pytest and (flag or is_named(name, rules.words("python_functions")))
         function = innermost(value) if is_test and flag is not False else None
         if function and not function.module.is_library and "_pytest_fixture" not in getattr(cls, "content", ()):
             yield Found((*names, name), classes, value, function)
@@ -81,10 +81,10 @@ def _is_test_class(name: str, cls: Class, rules: Configuration, of_pytest: bool)
         return False
     if cls.is_named("unittest.TestCase"):
         return True
-    return of_pytest and (flag or _fits(name, rules.words("python_classes"))) and not cls.member("__init__")
+    return of_pytest and (flag or is_named(name, rules.words("python_classes"))) and not cls.member("__init__")
 
 
-def _fits(name: str, patterns: Sequence[str]) -> bool:
+def is_named(name: str, patterns: Sequence[str]) -> bool:
     return any(name.startswith(one) or (one.count("*") < 5 and fnmatch.fnmatchcase(name, one)) for one in patterns)
 
 

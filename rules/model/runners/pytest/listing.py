@@ -17,6 +17,7 @@ from rules.model.python.values import NONE, Val, is_counted, is_vague, present
 from rules.model.runners.pytest.configuration import folders_above
 from rules.model.runners.pytest.entries import Entry, entry_of
 from rules.model.runners.pytest.globs import is_match
+from rules.model.runners.pytest.passed_over import PassedOver, passed_over
 from rules.model.runners.pytest.probing import Probe
 from rules.model.runners.pytest.suite import Item
 from rules.model.runners.pytest.verdicts import YES, Obstacle, Verdict, kept_by
@@ -61,6 +62,7 @@ class Listing(Struct, eq=False):
     """The variables and options that it has looked for and not found."""
     flags: dict[str, str] = field(default_factory=dict)
     """Those that the hooks declare, each with the option's name in `asked`."""
+    passed_over: tuple[PassedOver, ...] = ()
     gap: Gap | None = None
     """Why there may be more tests."""
 
@@ -90,6 +92,8 @@ class _Lister(Probe):
         for argument in it.items(it.attribute(it.attribute(suite.config, "_parser"), "_arguments")):
             flags, name = it.items(it.attribute(argument, "flags")), texts.piece(it.attribute(argument, "dest"))
             listing.flags |= dict.fromkeys(map(texts.piece, flags), f"--{name}")
+        if module := it.modules.get(paths[0]):
+            listing.passed_over = tuple(passed_over(it, module.data, self.selection.configuration))
         given = self.selection.arguments.last("-m")
         markers = it.attribute(suite.config, "option").data.content.get("markexpr")
         if markers and texts.piece(markers) != (given.data if given else ""):

@@ -28,7 +28,7 @@ class Target(Struct, frozen=True):
 def targets_of(context: Context, word: Word) -> list[Target]:
     name, _, test = word.data.partition("::")
     project, place = context.project, next(iter(word.origins), None)
-    folder = context.folder(name)
+    folder = context.folder(f"/{posixpath.normpath(name)}" if context.cwd is None and _is_relative(name) else name)
     path = folder if folder == "" or folder in project.snapshot.folders else context.locate(name)
     paths = [path] if path is not None else existing(project, folder) if folder else []
     if not paths and folder and place and context.cwd == "":  # a script that is meant to be run from its own folder
@@ -36,9 +36,15 @@ def targets_of(context: Context, word: Word) -> list[Target]:
     return [Target(path, test, place) for path in paths] or [Target(_pattern(context, name), test, place, False)]
 
 
+def _is_relative(word: str) -> bool:
+    return word.removeprefix("./")[:1].isalnum()
+
+
 def _pattern(context: Context, text: str) -> str:
     """Whatever the word might mean. It errs on the wide side, since a checkout may be mounted or copied anywhere."""
     known = context.path(text.replace(HOLE, "*"))
+    if context.cwd is None and _is_relative(text):
+        return f"*/{posixpath.normpath(text.replace(HOLE, '*'))}"
     if HOLE in text and known is not None and not text.startswith(HOLE):
         return f"*/{known.removeprefix(f'{context.cwd}/')}"
     name = posixpath.basename(posixpath.normpath(text.replace(HOLE, "*")))

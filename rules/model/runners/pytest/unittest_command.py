@@ -88,7 +88,7 @@ class UnittestSelection:
         self.targets, self._pattern = targets_of(context, start.word), pattern.data.replace(HOLE, "*")
 
     def _named(self, word: Text) -> list[Target]:
-        if word.data.endswith(".py") or HOLE in word.data:
+        if word.data.partition("::")[0].endswith(".py") or HOLE in word.data:
             return targets_of(self._context, word.word)
         parts, importer = word.data.split("."), f"{self._context.cwd or ''}/-".lstrip("/")
         for length in range(len(parts), 0, -1):

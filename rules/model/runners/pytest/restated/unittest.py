@@ -2,6 +2,7 @@ import contextlib
 import operator
 import re
 import subprocess
+import sys
 import types
 from typing import Any
 
@@ -48,14 +49,63 @@ class TestResult:
         return not self.failures
 
 
-class TextTestRunner:
-    """What a loader has put into a suite is not modelled, so running it is like running an unknown module's tests."""
+class TestSuite:
+    """Each part is the arguments by which `python -m unittest` would run it."""
 
+    def __init__(self, tests: Any = ()) -> None:
+        self._parts: list[Any] = []
+        self.addTests(tests)
+
+    def addTest(self, test: Any) -> None:
+        self._parts = [*self._parts, *_parts_of(test)]
+
+    def addTests(self, tests: Any) -> None:
+        for test in [tests] if _is_known(tests) and isinstance(tests, TestSuite) else tests:
+            self.addTest(test)
+
+    def __iter__(self) -> Any:
+        return iter(_unknown("the tests of a suite are not known"))
+
+
+def _parts_of(test: Any) -> Any:
+    return test._parts if _is_known(test) and isinstance(test, TestSuite) else [[_unknown("the suite is not modelled")]]
+
+
+def _suite(*words: Any) -> TestSuite:
+    suite = TestSuite()
+    suite._parts = [words]
+    return suite
+
+
+class TestLoader:
+    def discover(self, start_dir: Any, pattern: Any = "test*.py", top_level_dir: Any = None) -> TestSuite:
+        return _suite("discover", "-s", str(start_dir), "-p", pattern)
+
+    def loadTestsFromName(self, name: Any) -> TestSuite:
+        return _suite(name)
+
+    def loadTestsFromNames(self, names: Any) -> TestSuite:
+        return _suite(*names)
+
+    def loadTestsFromModule(self, module: Any) -> TestSuite:
+        return _suite(module.__file__)
+
+    def loadTestsFromTestCase(self, case: Any) -> TestSuite:
+        return _suite(f"{sys.modules[case.__module__].__file__}::{case.__name__}")
+
+
+defaultTestLoader = TestLoader()
+
+
+class TextTestRunner:
     def __init__(self, *args: Any, **options: Any) -> None:
         pass
 
     def run(self, suite: Any) -> TestResult:
-        return TestResult(subprocess.call(["python", "-m", "unittest", _unknown("the suite is not modelled")]))
+        status = 0
+        for words in _parts_of(suite):
+            status = subprocess.call(["python", "-m", "unittest", *words]) or status
+        return TestResult(status)
 
 
 def _check(holds: Any, arity: int) -> Any:

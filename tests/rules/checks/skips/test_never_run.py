@@ -99,6 +99,9 @@ def test_option_that_a_hook_demands(command, expected):
     conftest = """
         import pytest
 
+        def pytest_addoption(parser):
+            parser.addoption("--runslow", action="store_true")
+
         def pytest_collection_modifyitems(config, items):
             if config.getoption("--runslow"):
                 return

@@ -2,26 +2,23 @@
 
 import posixpath
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from rules.core import roles
-from rules.core.announcements import Step
-from rules.core.finding import Defect
 from rules.core.place import Place
-from rules.core.prose import code, listed
 from rules.core.regex import regex
 from rules.core.roles import is_run_by_hand
+from rules.facts.neighbours import MOST
 from rules.facts.view import Change
-from rules.legacy.skips.unrun.orphans import NEIGHBOURS_RUN
 from rules.model.world.kinds import is_chore, is_named_as_test
 from rules.repo.project import Project
 from rules.syntax.c_tokens import SOURCE_SUFFIXES
 
-_SCRIPTS = (".sh", ".bash")
+SCRIPTS = (".sh", ".bash")
 _BUILD_LISTS = ("CMakeLists.txt", ".cmake", "Makefile", ".mk", "meson.build", "BUILD", "BUILD.bazel", "Makefile.am")
-_RUN_LISTS = (*_SCRIPTS, ".sbatch", ".slurm", ".yml", ".yaml", "Makefile", "Jenkinsfile")
+_RUN_LISTS = (*SCRIPTS, ".sbatch", ".slurm", ".yml", ".yaml", "Makefile", "Jenkinsfile")
 _PROSE = (".md", ".rst", ".html", "CODEOWNERS", "ignore")
 _HOLDS_CASES = regex(r"^\s*((TYPED_)?TEST(_[FP]|_CASE)?|\w+_TEST_CASE)\s*\(|\bint\s+main\s*\(", re.MULTILINE)
 _SUPPORT = regex(r"util|helper|common|(^|_)(lib|env|main|template|debug|repro|demo|example)s?[_.]|docker|perf", re.I)
@@ -34,26 +31,23 @@ _MAX_NEIGHBOURS = 60
 _MAX_CANDIDATES = 40
 
 
-def unlisted(change: Change) -> Iterator[Defect]:
-    groups: dict[tuple[str, bool], list[tuple[str, Place]]] = defaultdict(list)
-    for path, entry in _dropped(change):
-        groups[entry.path, True].append((path, entry))
+def unlisted(change: Change) -> Iterator[tuple[str, Place, bool]]:
+    """Each with its list, and whether it stood there."""
+    yield from ((path, entry, True) for path, entry in _dropped(change))
     for path in sorted(filter(_may_be_test, change.diff.added))[:_MAX_CANDIDATES]:
         if _is_orphan(change.head, path) and (last := _list_of_neighbours(change, path)):
-            groups[last.path, False].append((path, last))
-    for (_, was_listed), members in groups.items():
-        yield _defect([path for path, _ in members], members[0][1], was_listed=was_listed)
+            yield path, last, False
 
 
 def _may_be_test(path: str) -> bool:
     name = posixpath.basename(path)
-    if not path.endswith((*_SCRIPTS, *SOURCE_SUFFIXES)) or not roles.is_test(path) or roles.is_vendored(path):
+    if not path.endswith((*SCRIPTS, *SOURCE_SUFFIXES)) or not roles.is_test(path) or roles.is_vendored(path):
         return False
     return not (roles.is_benchmark(path) or is_run_by_hand(path) or _SUPPORT.search(name) or is_chore(name))
 
 
 def _lists_for(path: str) -> tuple[str, ...]:
-    return _RUN_LISTS if path.endswith(_SCRIPTS) else _BUILD_LISTS
+    return _RUN_LISTS if path.endswith(SCRIPTS) else _BUILD_LISTS
 
 
 def _code_of(project: Project, path: str) -> list[str]:
@@ -80,7 +74,7 @@ def _is_orphan(project: Project, path: str) -> bool:
 
 
 def _is_beside(other: str, path: str) -> bool:
-    return not other.endswith((".py", *_SCRIPTS)) and posixpath.dirname(other) == posixpath.dirname(path)
+    return not other.endswith((".py", *SCRIPTS)) and posixpath.dirname(other) == posixpath.dirname(path)
 
 
 def _fits_a_pattern(project: Project, path: str) -> bool:
@@ -121,7 +115,7 @@ def _dropped(change: Change) -> Iterator[tuple[str, Place]]:
 def _list_of_neighbours(change: Change, path: str) -> Place | None:
     """The last entry of the list that names most of the older tests in this file's folder."""
     project, folder = change.head, posixpath.dirname(path)
-    kind = _SCRIPTS if path.endswith(_SCRIPTS) else SOURCE_SUFFIXES
+    kind = SCRIPTS if path.endswith(SCRIPTS) else SOURCE_SUFFIXES
     beside = (other for other in project.paths if other.endswith(kind) and posixpath.dirname(other) == folder)
     older = [other for other in beside if other not in change.diff.added and _may_be_test(other)]
     names = {posixpath.basename(other) for other in older[:_MAX_NEIGHBOURS]}
@@ -136,25 +130,4 @@ def _list_of_neighbours(change: Change, path: str) -> Place | None:
                 found |= here
                 last[other] = Place.at(other, number)
         counts[other] = len(found)
-    return next((last[home] for home, count in counts.most_common(1) if count >= NEIGHBOURS_RUN * len(names)), None)
-
-
-def _defect(paths: list[str], entry: Place, *, was_listed: bool) -> Defect:
-    names = [code(posixpath.basename(path)) for path in paths]
-    what, them = listed(names, most=3), "it" if len(paths) == 1 else "them"
-    verb = "runs" if paths[0].endswith(_SCRIPTS) else "builds"
-    if was_listed:
-        message = f"This change takes {what} off this list, and nothing else {verb} {them}. Restore or delete {them}?"
-    else:
-        message = f"Nothing {verb} {what}. The tests beside {them} are listed in {code(entry)}. Add {them} there?"
-    tests = tuple(Place.at(path, 1, "never runs") for path in paths)
-    return Defect(
-        place=entry,
-        symbol="",
-        subject="taken off the list" if was_listed else "not on the list",
-        step=Step.RETIRES_TEST if was_listed else None,
-        message=message,
-        gist=f"nothing {verb} {listed(names, most=1)}",
-        related=tests,
-        blame=tests,
-    )
+    return next((last[home] for home, count in counts.most_common(1) if count >= MOST * len(names)), None)

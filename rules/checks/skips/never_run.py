@@ -1,28 +1,56 @@
 from collections.abc import Iterator
 
 from rules.checks.rule import Example, Rule
+from rules.checks.skips.unrun.causes import defects_of
+from rules.checks.skips.unrun.orphans import Orphan, Site, doubts, judge
+from rules.checks.skips.unrun.unseen import trigger_defects, uncollected_defect, unlisted_defects
 from rules.core.finding import Defect, Severity, Undecided
+from rules.core.marks import Gap
+from rules.core.place import Place
+from rules.core.prose import counted
+from rules.facts.steering import edited_names, selected_alike, steered_files
+from rules.facts.suites import Names, tests_in
+from rules.facts.uncollected import is_meant_as_tests, newly_uncollected
 from rules.facts.view import View
-from rules.legacy.skips.novelty import files_with_tests, new_in
-from rules.legacy.skips.unrun.causes import defects_of
-from rules.legacy.skips.unrun.misnamed import misnamed_file
-from rules.legacy.skips.unrun.orphans import Orphan, orphans_in
-from rules.legacy.skips.unrun.triggers import dead_triggers
-from rules.legacy.skips.unrun.uncollected import renamed_away, uncollected
-from rules.legacy.skips.unrun.unlisted import unlisted
+
+_MAX_STEERED = 24
 
 
 def check(view: View) -> Iterator[Defect | Undecided]:
-    for path in files_with_tests(view):
-        yield from new_in(view, path, uncollected)
-        yield from new_in(view, path, misnamed_file)
-        yield from renamed_away(view.change, path) if view.change else ()
+    project, change = view.project, view.change
+    written = (path for path in view.harness_files(".py") if "def " in (project.text(path) or ""))
+    edited = {path: among for path in written if (among := edited_names(view, path)) != frozenset()}
+    steered = list(dict.fromkeys(steered_files(change))) if change else []
+    for path, among in edited.items():
+        yield from map(uncollected_defect, newly_uncollected(view, path, among))
     for path in view.harness_files(".yml", ".yaml"):
-        yield from new_in(view, path, dead_triggers)
-    yield from unlisted(view.change) if view.change else ()
-    found = list(orphans_in(view))
-    yield from dict.fromkeys(item for item in found if isinstance(item, Undecided))
-    yield from defects_of([item for item in found if isinstance(item, Orphan)], view)
+        yield from trigger_defects(view, path)
+    yield from unlisted_defects(change) if change else ()
+    asked = edited | dict.fromkeys(steered[:_MAX_STEERED])
+    sites = (site for path, among in asked.items() for site in _sites(view, path, among, path in steered))
+    found = [verdict for site in sites for verdict in judge(site, view)]
+    yield from dict.fromkeys(each for each in found if isinstance(each, Undecided))
+    yield from defects_of([each for each in found if isinstance(each, Orphan)], view)
+    if (left := steered[_MAX_STEERED:]) and not found:
+        reason = f"too much to follow: {counted(len(left), 'test file')} from here on may have lost a lane"
+        yield from doubts(Gap(Place.at(left[0], 1), reason), left[0], change)
+
+
+def _sites(view: View, path: str, among: Names, is_steered: bool) -> Iterator[Site]:
+    """The tests that are new, or that something new may keep out."""
+    project, change = view.project, view.change
+    tests = tests_in(project, path, among) if project.options.covers(path) and is_meant_as_tests(project, path) else []
+    old = (
+        {test.names: test for test in tests_in(change.base, change.diff.base_path(path), among)}
+        if change and tests
+        else {}
+    )
+    gone = (
+        [old[names] for names in sorted(old.keys() - {test.names for test in tests})] if len(tests) <= len(old) else []
+    )
+    for test in tests:
+        if (before := old.get(test.names)) is None or is_steered or not selected_alike(before, test):
+            yield Site(test, before, () if before else gone)
 
 
 _BASE = {
@@ -42,6 +70,17 @@ _SLOW_TEST = {
 
 
         @pytest.mark.slow
+        def test_large_ring():
+            assert ring_sum(ranks=64) == 2016
+        """,
+}
+_HIDDEN = {
+    "tests/test_reduce.py": """
+        import farm
+        from kernels import ring_sum
+
+
+        @farm.tier(2)
         def test_large_ring():
             assert ring_sum(ranks=64) == 2016
         """,
@@ -99,6 +138,7 @@ adds it beside tests that a CI file, a script or a build file lists one by one.
 """,
     flagged=Example(base=_BASE, files=_SLOW_TEST, at="tests/test_reduce.py:5"),
     quiet=Example(base=_BASE, files=_SLOW_TEST | _NIGHTLY),
+    hidden=Example(files=_HIDDEN),
     check=check,
     compares=True,
     yields_to=("silent-skip", "always-skipped"),

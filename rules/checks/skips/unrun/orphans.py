@@ -1,0 +1,128 @@
+"""The tests that no lane selects, and of which the author would want to hear."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+
+from rules.core import roles
+from rules.core.finding import Undecided
+from rules.core.marks import Gap, gaps_in
+from rules.core.prose import code
+from rules.core.regex import regex
+from rules.facts.neighbours import is_known_to_stay_out, most_are_scripts, most_files_run, most_tests_run, neighbours_of
+from rules.facts.selection import Choice, Obstacle, Test, nearest_choice, unexplained_mention
+from rules.facts.uncollected import serves_another_test
+from rules.facts.view import Change, View
+
+_PRIVATE_PATH = regex(
+    r"""["']/(home|Users|lustre|mnt|scratch|nfs|gpfs)/(?!user|runner|test|fake|data/)[\w.-]+/[\w.-]+/"""
+)
+_MEASURES = regex(r"[/_](perf|benchmarks?)[_.].*::|(::test_|_)(perf(ormance)?|bench(mark)?)$")
+_OUTSIDE = regex(
+    r"(?<![a-z])(profil\w*|benchmarks?|live|online|internet|network access|external|credentials?"
+    r"|api[ _]?keys?|download\w*|real[ _](\w+[ _])?(backend|server|service|api|cluster|account|endpoint))(?![a-z])",
+    re.I,
+)
+_BY_FILTER = (Obstacle.NODE_ID, Obstacle.KEYWORD, Obstacle.MARKER, Obstacle.TEST_NAME)
+
+
+class Site(Struct, frozen=True):
+    test: Test
+    before: Test | None
+    """The same at the base."""
+    replaces: Sequence[Test] = ()
+    """For a new name in a file that has not grown: those that are gone."""
+
+
+class Orphan(Struct, frozen=True):
+    test: Test
+    nearest: Choice | None
+    """The miss that comes nearest, where some command does more than name other files."""
+    former: Choice | None = None
+    """What ran it at the base."""
+
+    @property
+    def obstacle(self) -> Obstacle:
+        return (self.nearest and self.nearest.verdict.obstacle) or Obstacle.NOT_NAMED
+
+
+def judge(site: Site, view: View) -> Iterator[Orphan | Undecided]:
+    test, change = site.test, view.change
+    choice = nearest_choice(test)
+    if choice and choice.selected:
+        return
+    if choice and choice.verdict.is_likely:
+        yield Undecided(symbol="", reason=choice.verdict.reason)
+        return
+    former = nearest_choice(site.before) if site.before else None
+    if choice is None and not (former and change and _is_switched_off(former, change)):
+        yield Undecided(symbol="", reason="no CI in this repository runs Python tests")
+        return
+    orphan = Orphan(test, choice if choice and choice.verdict.obstacle is not Obstacle.NOT_NAMED else None, former)
+    if _is_meant_to_stay_out(site, orphan) or (site.before and not _has_run(former, change)):
+        return
+    gap = choice.gap if choice else None
+    if gap is None and not (site.before or _stands_out(site, orphan, change)):
+        return
+    if not gap and orphan.obstacle is not Obstacle.GATE and (place := unexplained_mention(test, former)):
+        gap = Gap(place, f"this names {code(test.path)}, and may be how tests are run that no lane is seen to select")
+    yield from doubts(gap, test.path, change) if gap else [orphan]
+
+
+def doubts(gap: Gap, path: str, change: Change | None) -> list[Undecided]:
+    """The test is asked about because of the change, be that in its own file or in what selects it."""
+    edited = path if not change or path in change.diff.touched else min(change.diff.touched)
+    said = [Undecided(path=edited, symbol="", reason=gap.reason, gaps=(gap,))] if change else []
+    return [Undecided(symbol="", reason=gap.reason), *said]
+
+
+def _has_run(former: Choice | None, change: Change | None) -> bool:
+    """A script that nothing launches is no loss if it is deleted."""
+    if not (former and former.selected and change):
+        return False
+    return former.lane.system != "script" or change.diff.head_path(former.lane.path) in change.head
+
+
+def _is_switched_off(former: Choice, change: Change) -> bool:
+    """The command is still written there, as a comment or behind `if: false`. So CI has not just moved elsewhere."""
+    place = former.command.node.place if former.command else former.place
+    written = change.base.lines(place.path, needed=False)[place.line - 1].strip(" -\t")
+    return written in (change.head.text(change.diff.head_path(place.path), needed=False) or "")
+
+
+def _is_meant_to_stay_out(site: Site, orphan: Orphan) -> bool:
+    test = site.test
+    marks = [mark.note for mark in orphan.nearest.verdict.marks] if orphan.nearest else []
+    if any(map(roles.is_run_by_hand, (test.path, *marks))) or serves_another_test(test):
+        return True
+    if any(form and form.is_skipped_outright for form in (test, site.before)):
+        return True
+    if not site.before and _PRIVATE_PATH.search(test.project.text(test.path) or ""):
+        return True
+    reason = test.listed.skip.reason if test.listed.skip else ""
+    return orphan.obstacle is Obstacle.GATE and bool(_OUTSIDE.search(" ".join((test.symbol, reason, *marks))))
+
+
+def _stands_out(site: Site, orphan: Orphan, change: Change | None) -> bool:
+    """Whether a test that never ran is left out by oversight, as far as its surroundings tell."""
+    test, obstacle, verdict = site.test, orphan.obstacle, orphan.nearest.verdict if orphan.nearest else None
+    if roles.is_benchmark(test.path) or _MEASURES.search(test.id):
+        return False
+    if not all((choice := nearest_choice(old)) and choice.selected for old in site.replaces):
+        return False  # an unrun test was renamed
+    if verdict and verdict.marks:
+        names = (mark.note for mark in verdict.marks if obstacle is Obstacle.MARKER)
+        return not (change and any(is_known_to_stay_out(change.base, name) for name in names))
+    if verdict and obstacle in (Obstacle.IGNORED, Obstacle.DESELECTED):
+        is_spelled_out = change and verdict.place and change.diff.touches(verdict.place)
+        if not change or test.path not in change.diff.added or is_spelled_out:
+            return False
+    project = test.project
+    neighbours = project.derived(neighbours_of, test.path, frozenset(change.diff.added if change else ()))
+    if obstacle in _BY_FILTER:
+        return project.derived(most_tests_run, test.path, neighbours)
+    if obstacle is Obstacle.SCRIPT and orphan.nearest and orphan.nearest.command:
+        is_picked = not gaps_in(orphan.nearest.command.node.control)
+        return is_picked or most_are_scripts(project, neighbours)  # or else the driver's filter is meant to drop it
+    return project.derived(most_files_run, neighbours)

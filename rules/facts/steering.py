@@ -1,0 +1,156 @@
+"""The tests whose lanes a change may alter: by an edit of their file, of CI, or of pytest's settings and hooks."""
+
+import posixpath
+import re
+from collections.abc import Hashable, Iterator
+
+from rules.core.place import Place
+from rules.core.regex import regex
+from rules.core.roles import is_test_module
+from rules.facts.commands import Command, commands_for, lanes_for, may_start_tests, unseen_scripts, work_of
+from rules.facts.lanes import Lane, lanes_in
+from rules.facts.parts import affected_names, parts_of, reached
+from rules.facts.scripted import words_reached
+from rules.facts.suites import Names, Test, all_test_files, usual_selection
+from rules.facts.view import Change, View
+from rules.model.ci.github.workflows import FOLDER, read_workflow
+from rules.model.ci.mentions import SHELL_SUFFIXES
+from rules.model.ci.scripts import script_files
+from rules.model.runners.pytest.configuration import CONFIG_NAMES
+from rules.model.runners.pytest.globs import is_match
+from rules.model.runners.pytest.selecting import Selection
+from rules.repo.project import Project
+from rules.syntax.yaml_nodes import parse_yaml
+
+_ADDS_A_RUN = regex(r"\s*(#|$)|\s*(- (run: )?)?(\w+=\S+ )*(python3?|pytest) .{0,200}test.{0,500}[^\\]$")
+_MAY_STEER = regex(r"(?im)^(?!import |from |#)\S|^\s*(@|class |def |async def )|test_|main|skip|mark|env")
+"""A line of a test file that is more than a statement of some test's body."""
+_QUOTED = regex(r"""["']([\w*./:-]{3,})["']""")
+_HOOKS = {"collect_ignore", "collect_ignore_glob", "pytest_ignore_collect", "pytest_collection_modifyitems"}
+
+
+def _edited_text(change: Change, path: str) -> str:
+    old, new = change.base.lines(change.diff.base_path(path), needed=False), change.head.lines(path, needed=False)
+    edits = (
+        (*old[e.old.start - 1 : e.old.stop - 1], *new[e.new.start - 1 : e.new.stop - 1])
+        for e in change.diff.replacements(path)
+    )
+    return "\n".join(line for lines in edits for line in lines)
+
+
+def edited_names(view: View, path: str) -> Names:
+    """The top-level names of a file in focus that may be collected or selected otherwise than before."""
+    change = view.change
+    if change is None or path not in change.base or path in change.diff.added:
+        return None
+    return (
+        affected_names(change.head, change.base, path, 0)
+        if _MAY_STEER.search(_edited_text(change, path))
+        else frozenset()
+    )
+
+
+def selected_alike(old: Test, new: Test) -> bool:
+    """Whether the two have the same of all that a selection can depend on."""
+    return _outline(old) == _outline(new) and (old.listed.skip is None) == (new.listed.skip is None)
+
+
+def _outline(test: Test) -> Hashable:
+    marks = frozenset((tag.name, tag.is_sure) for entry in test.listed.entries for tag in entry.tags)
+    words = test.project.derived(words_reached, test.path)
+    return test.path, marks, test.listed.hooked.selected, test.names[-1] in words, "main" in words
+
+
+def steered_files(change: Change) -> list[str]:
+    """The test files that may have lost their last lane, though they are not edited."""
+    touched = sorted(change.diff.touched)
+    hooked = [file for path in touched if posixpath.basename(path) == "conftest.py" for file in _hooked(change, path)]
+    steering = frozenset(path for path in touched if _may_take_away(change, path))
+    is_reconfigured = any(_is_reconfigured(change, path) for path in touched)
+    lanes = list(lanes_for(change.base)) if is_reconfigured else _lanes_using(change.base, steering, change.head)
+    if not (before := [command for lane in lanes for command in work_of(lane).commands]):
+        return hooked
+    after = [each for lane in _lanes_using(change.head, steering, change.base) for each in work_of(lane).commands]
+    kept = set() if is_reconfigured else set(map(_wording, after))
+    paths = [path for path in change.base.derived(all_test_files) if change.diff.head_path(path) in change.head]
+    lost = {
+        new: None
+        for command in {_wording(each): each for each in before if _wording(each) not in kept}.values()
+        for old, new in ((path, change.diff.head_path(path)) for path in paths if command.of_file(path).selected)
+        if not any(each.of_file(new).selected and each.filters_for(new) == command.filters_for(old) for each in after)
+    }
+    unclaimed = [path for path in lost if not _is_taken_whole(change.head, path)]
+    return [*unclaimed, *_gated_files(change, before, after), *hooked]
+
+
+def _may_take_away(change: Change, path: str) -> bool:
+    """Whether what the change does to this file could stop a lane from running a test."""
+    if path not in change.base or is_test_module(path):
+        return False
+    if path.endswith(".py"):
+        return change.base.derived(may_start_tests, path)
+    if not path.endswith((*SHELL_SUFFIXES, ".yml", ".yaml")) or not (edits := change.diff.replacements(path)):
+        return True
+    return any(edit.old for edit in edits) or not all(map(_ADDS_A_RUN.match, _edited_text(change, path).split("\n")))
+
+
+def _wording(command: Command) -> Hashable:
+    """Equal for two commands that select alike under one configuration."""
+    options = command.node.env.get("PYTEST_ADDOPTS")
+    return tuple(word.data for word in command.node.argv), command.node.cwd, options and options.data
+
+
+def _lanes_using(project: Project, paths: frozenset[str], other: Project) -> list[Lane]:
+    lanes = [lane for lane in lanes_in(View(project, paths, base=other)) if lane.mentions("test")] if paths else []
+    scripts = (
+        path for path in sorted(paths) if path.endswith(SHELL_SUFFIXES) and path in project.derived(script_files)
+    )
+    return [*lanes, *unseen_scripts(project, lanes, scripts)]
+
+
+def _is_reconfigured(change: Change, path: str) -> bool:
+    if posixpath.basename(path) not in CONFIG_NAMES:
+        return False
+    trees = (usual_selection(tree, posixpath.dirname(path) or ".").configuration for tree in (change.base, change.head))
+    old, new = ({key: each.data for key, each in tree.settings.items() if key != "markers"} for tree in trees)
+    return old != new
+
+
+def _hooked(change: Change, conftest: str) -> list[str]:
+    """The files below that an edit of the hooks, or of a table that they read, names by a path, a test or a mark."""
+    project, words = change.head, set(_QUOTED.findall(_edited_text(change, conftest)))
+    parts = parts_of(project, conftest) if words else []
+    edited = (part for part in parts if any(word in part.text for word in words))
+    if not any(
+        part.binds & _HOOKS or part.uses & _HOOKS for part in reached(parts, edited, set(), lambda part: part.binds)
+    ):
+        return []
+    below = [path for path in project.below(posixpath.dirname(conftest)) if is_test_module(path)]
+    signs = [sign for word in words for sign in (f"mark.{word}", f"def {word}(", f"class {word}")]
+    patterns = [f"*/{word.partition('::')[0].strip('/')}{end}" for word in words for end in ("", ".py", "/*")]
+    holding = set(project.search(signs, "*.py"))
+    return [path for path in below if path in holding or any(is_match(f"/{path}", each) for each in patterns)]
+
+
+def _is_taken_whole(project: Project, path: str) -> bool:
+    runners = (each for each in commands_for(project, path) if isinstance(each.selection, Selection))
+    return any(each.of_file(path).selected and not each.filters_for(path) for each in runners)
+
+
+def _gated_files(change: Change, before: list[Command], after: list[Command]) -> list[str]:
+    """The test files that name a variable which some lane no longer sets as it did."""
+    old, new = ({(name, word.data) for one in each for name, word in one.node.env.items()} for each in (before, after))
+    names = {name for name, _ in old - new if len(name) > 2}
+    found = change.head.search(names, "*.py") if names else []
+    return [path for path in found if is_test_module(path) and change.head.is_harness(path)]
+
+
+def dead_triggers(project: Project, path: str) -> Iterator[tuple[str, Place, Place]]:
+    """The events of a workflow with tests whose `paths` are all negated, each with that key's place and the list's."""
+    is_suspect = path.startswith(FOLDER) and re.search(r"""["']!""", project.text(path, needed=False) or "")
+    workflow = project.parsed(path, parse_yaml) if is_suspect else None
+    for event, filters in workflow["on"].fields.items() if workflow else ():
+        patterns = [item.text for item in filters["paths"] if item.text]
+        is_dead = patterns and all(pattern.startswith("!") for pattern in patterns)
+        if is_dead and any(lane.mentions("test") for lane in project.derived(read_workflow, path)):
+            yield event, filters.keys["paths"], filters["paths"].place
