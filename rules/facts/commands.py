@@ -27,8 +27,8 @@ from rules.model.runners.pytest.unittest_command import UnittestSelection
 from rules.model.runners.pytest.verdicts import ELSEWHERE, YES, Verdict
 from rules.model.runners.python import module_file, run_python, words_for_program
 from rules.model.shell.run import Snippet
-from rules.model.world.context import Context
 from rules.model.world.kinds import installs
+from rules.model.world.context import FUEL, Context
 from rules.model.world.outcome import Outcome
 from rules.model.world.programs import unknown_program
 from rules.model.world.texts import Status
@@ -40,6 +40,8 @@ _LEADS_TO_TESTS = Sign(r"""["' ]pytest["' ]|pytest\.main|\bdiscover\b|loadTests|
 _SPELLS_A_RUN = Sign(r"""(?m)^[^#\n]*(["' ]pytest +[\w./{-]|["']pytest["'], |\.discover\()""")
 _LAUNCHES = Sign(r"subprocess|os\.(system|popen|exec)|pytest\.main|TestRunner")
 _TELLS_LATER_STEPS = Sign(r"GITHUB_(ENV|OUTPUT)")
+_READS_FILES = Sign(r"glob|listdir|walk\(|iterdir|open\(|read_text|stdin|test_|GITHUB_")
+_MAX_FRUITLESS = 2
 _LONGEST_LISTER = 12_000
 _PYTHON_STEPS_OF_LANE = 400_000
 
@@ -107,6 +109,7 @@ class Command(Struct, frozen=True, eq=False, dict=True):
 class Work(Struct):
     commands: list[Command] = field(default_factory=list)
     unread: list[Node] = field(default_factory=list)
+    steps: int = 0
     files: set[str] = field(default_factory=set)
     """Those that the play has read."""
     installs: list[str] = field(default_factory=list)
@@ -124,8 +127,8 @@ def _work_of(project: Project, lane: Lane) -> Work:
     play.spawn, play.records, play.python_steps = _MACHINE.spawn, False, _PYTHON_STEPS_OF_LANE
     play.any_caller, play.spent = lane.system == "script", project.derived(_spent, lane.system == "script")
     play.lists_commands = True
-    root = lane.run(_SharedBlocks(context))
-    work = Work(files={lane.path, *lane.declared_in, *play.files})
+    root = lane.run(blocks := _SharedBlocks(context))
+    work = Work(steps=blocks.steps or FUEL - play.fuel, files={lane.path, *lane.declared_in, *play.files})
     for node, above in root.walk():
         work.files.add(node.place.path)
         if not (node.times and node.times.data == 0):
@@ -171,8 +174,9 @@ def _run_python(node: Node, context: Context) -> Outcome:
     play.healthy, play.wanted = True, frozenset(each.path for each in targets if each.path in project)
     outcome = run_python(node, context)
     play.healthy, play.wanted = before
-    if any(each.is_sure and not project.derived(may_start_tests, each.path) for each in targets):
+    for lister in (each.path for each in targets if each.is_sure and not project.derived(may_start_tests, each.path)):
         node.opaque = None
+        project.derived(_fruitless)[lister] += not any(line.known for line in outcome.stdout) and not outcome.written
     is_idle = not any(below.name in ("pytest", "python") or below.opaque for below, above in node.walk() if above)
     if is_idle and any(_SPELLS_A_RUN.is_in(project.text(each.path, needed=False) or "") for each in targets):
         node.opaque = node.opaque or HANDED_ON
@@ -183,8 +187,14 @@ def _is_driver(context: Context, target: Target) -> bool:
     project, path = context.project, target.path
     text = project.text(path, needed=False) or ""
     is_lister = (not context.unheard or _TELLS_LATER_STEPS.is_in(text)) and len(text) < _LONGEST_LISTER
+    is_lister = is_lister and project.derived(_fruitless)[path] < _MAX_FRUITLESS and _READS_FILES.is_in(text)
     is_lister = is_lister and not roles.is_test_module(path) and not IMPORTS_FRAMEWORK.search(text)
     return not target.is_sure or is_lister or project.derived(may_start_tests, path)
+
+
+def _fruitless(project: Project) -> Counter[str]:
+    """How often each script was entered for what it prints, and none of that was known."""
+    return Counter()
 
 
 def may_start_tests(project: Project, path: str) -> bool:

@@ -43,6 +43,10 @@ __all__ = [
     "unexplained_mention",
 ]
 
+_STEPS_OF_SEARCH = 300_000
+_STEPS_IN_DOUBT = 20_000
+"""Once a lane may run the test, the rest can at best show that one does."""
+
 
 class Choice(Struct, frozen=True):
     """What one lane does about one test."""
@@ -86,16 +90,23 @@ def choices_in(lane: Lane, test: Test) -> list[Choice]:
 
 def nearest_choice(test: Test) -> Choice | None:
     """The first that is a yes or likely one, or else the nearest of all. None where no lane runs Python tests."""
-    nearest = None
-    for lane in lanes_for(test.project, test.path):
+    return test.project.derived(_nearest_choice, test)
+
+
+def _nearest_choice(project: Project, test: Test) -> Choice | None:
+    nearest, steps = None, 0
+    for lane in lanes_for(project, test.path):
         for choice in _by_commands(lane, test):
             if choice.selected or choice.verdict.is_likely:
                 return choice
             nearest = choice if nearest is None or _nearness(choice) > _nearness(nearest) else nearest
-    if nearest and nearest.selected is None:
-        return nearest
-    blind = (choice for lane in lanes_for(test.project, test.path) for choice in _blind_spots(lane, test.path))
-    return next(blind, nearest)
+        if nearest is None or nearest.selected is False:
+            nearest = next(_blind_spots(lane, test.path), nearest)
+        is_in_doubt = nearest is not None and nearest.selected is None
+        steps += work_of(lane).steps
+        if steps > (_STEPS_IN_DOUBT if is_in_doubt else _STEPS_OF_SEARCH):
+            return nearest if is_in_doubt else Choice(lane, Verdict(None, "the lanes are too much to follow"))
+    return nearest
 
 
 def is_collected(project: Project, path: str) -> bool:

@@ -109,7 +109,7 @@ def _call_native(it: Walker, native: Native, arguments: Arguments) -> Val:
 
 def call_unknown(it: Walker, callee: Val, arguments: Arguments) -> Val:
     data: Unknown = callee.data
-    if it.play.timed and data.name in effects.STAND_INS:
+    if data.name in effects.STAND_INS and (it.play.timed or it.play.lists_commands):
         return invoke(it, it.library("_stand_ins", effects.STAND_INS[data.name]), arguments)
     if it.play.timed:
         watchers.note_call(it, data, arguments)

@@ -30,22 +30,18 @@ _ADVICE = {
 def defects_of(orphans: list[Orphan], view: View) -> Iterator[Defect]:
     groups: dict[tuple[str, str], dict[Test, tuple[Orphan, Place]]] = defaultdict(dict)
     for orphan in orphans:
-        cause, marks = _cause(orphan, view), sorted({mark.note for mark in _marks(orphan)})
+        cause, marks = _cause(orphan, view), sorted({mark.note for mark in orphan.marks})
         groups[cause.path, " ".join((orphan.obstacle.name.lower(), *marks))][orphan.test] = orphan, cause
     for (path, subject), members in groups.items():
         alike, causes = [orphan for orphan, _ in members.values()], [cause for _, cause in members.values()]
         yield _defect(alike, causes, subject if view.change else f"{subject} in {path}", view)
 
 
-def _marks(orphan: Orphan) -> tuple[Place, ...]:
-    return orphan.nearest.verdict.marks if orphan.nearest else ()
-
-
 def _cause(orphan: Orphan, view: View) -> Place:
     test, change = orphan.test, view.change
-    own = [orphan.nearest.place, *_marks(orphan)] if orphan.nearest else []
+    own = [orphan.nearest.place, *orphan.marks] if orphan.nearest else []
     former = orphan.former.command if orphan.former else None
-    if change and former and not any(map(change.diff.touches, (*own, *(test.headings if _marks(orphan) else ())))):
+    if change and former and not any(map(change.diff.touches, (*own, *(test.headings if orphan.marks else ())))):
         return _loss(former, test.path, change) or next(iter(own), test.place)
     if own or (own := commented_out(view.project, test.path)):
         return own[0]
@@ -97,7 +93,7 @@ def _names(orphans: list[Orphan]) -> tuple[list[str], list[Place]]:
 def _defect(orphans: list[Orphan], causes: list[Place], subject: str, view: View) -> Defect:
     first, cause = orphans[0], min(causes)
     names, places = _names(orphans)
-    marks = list(dict.fromkeys(mark for orphan in orphans for mark in _marks(orphan)))
+    marks = list(dict.fromkeys(mark for orphan in orphans for mark in orphan.marks))
     what, them = listed(names, most=3), "it" if len(orphans) == 1 else "them"
     advice = _ADVICE.get(first.obstacle, "Should a lane select {them}?").format(them=them)
     if first.obstacle is Obstacle.GATE and first.nearest and first.nearest.verdict.place:

@@ -7,7 +7,8 @@ from msgspec import Struct
 
 from rules.core import roles
 from rules.core.finding import Undecided
-from rules.core.marks import Gap, gaps_in
+from rules.core.marks import Gap
+from rules.core.place import Place
 from rules.core.prose import code
 from rules.core.regex import regex
 from rules.facts.neighbours import is_known_to_stay_out, most_are_scripts, most_files_run, most_tests_run, neighbours_of
@@ -46,9 +47,15 @@ class Orphan(Struct, frozen=True):
     def obstacle(self) -> Obstacle:
         return (self.nearest and self.nearest.verdict.obstacle) or Obstacle.NOT_NAMED
 
+    @property
+    def marks(self) -> tuple[Place, ...]:
+        return self.nearest.verdict.marks if self.nearest else ()
+
 
 def judge(site: Site, view: View) -> Iterator[Orphan | Undecided]:
     test, change = site.test, view.change
+    if _is_not_for_ci(site):
+        return
     choice = nearest_choice(test)
     if choice and choice.selected:
         return
@@ -60,7 +67,7 @@ def judge(site: Site, view: View) -> Iterator[Orphan | Undecided]:
         yield Undecided(symbol="", reason="no CI in this repository runs Python tests")
         return
     orphan = Orphan(test, choice if choice and choice.verdict.obstacle is not Obstacle.NOT_NAMED else None, former)
-    if _is_meant_to_stay_out(site, orphan) or (site.before and not _has_run(former, change)):
+    if _is_rightly_opt_in(orphan) or (site.before and not _has_run(former, change)):
         return
     gap = choice.gap if choice else None
     if gap is None and not (site.before or _stands_out(site, orphan, change)):
@@ -91,24 +98,26 @@ def _is_switched_off(former: Choice, change: Change) -> bool:
     return written in (change.head.text(change.diff.head_path(place.path), needed=False) or "")
 
 
-def _is_meant_to_stay_out(site: Site, orphan: Orphan) -> bool:
+def _is_not_for_ci(site: Site) -> bool:
     test = site.test
-    marks = [mark.note for mark in orphan.nearest.verdict.marks] if orphan.nearest else []
-    if any(map(roles.is_run_by_hand, (test.path, *marks))) or serves_another_test(test):
+    if roles.is_run_by_hand(test.path) or serves_another_test(test):
         return True
     if any(form and form.is_skipped_outright for form in (test, site.before)):
         return True
-    if not site.before and _PRIVATE_PATH.search(test.project.text(test.path) or ""):
-        return True
-    reason = test.listed.skip.reason if test.listed.skip else ""
-    return orphan.obstacle is Obstacle.GATE and bool(_OUTSIDE.search(" ".join((test.symbol, reason, *marks))))
+    is_private = _PRIVATE_PATH.search(test.project.text(test.path) or "")
+    return not site.before and bool(is_private or roles.is_benchmark(test.path) or _MEASURES.search(test.id))
+
+
+def _is_rightly_opt_in(orphan: Orphan) -> bool:
+    """Its mark or switch says that it is run by hand, only measures, or needs what CI should not depend on."""
+    test, marks = orphan.test, [mark.note for mark in orphan.marks]
+    words = " ".join((test.symbol, test.listed.skip.reason if test.listed.skip else "", *marks))
+    return any(map(roles.is_run_by_hand, marks)) or (orphan.obstacle is Obstacle.GATE and bool(_OUTSIDE.search(words)))
 
 
 def _stands_out(site: Site, orphan: Orphan, change: Change | None) -> bool:
     """Whether a test that never ran is left out by oversight, as far as its surroundings tell."""
     test, obstacle, verdict = site.test, orphan.obstacle, orphan.nearest.verdict if orphan.nearest else None
-    if roles.is_benchmark(test.path) or _MEASURES.search(test.id):
-        return False
     if not all((choice := nearest_choice(old)) and choice.selected for old in site.replaces):
         return False  # an unrun test was renamed
     if verdict and verdict.marks:
@@ -123,6 +132,6 @@ def _stands_out(site: Site, orphan: Orphan, change: Change | None) -> bool:
     if obstacle in _BY_FILTER:
         return project.derived(most_tests_run, test.path, neighbours)
     if obstacle is Obstacle.SCRIPT and orphan.nearest and orphan.nearest.command:
-        is_picked = not gaps_in(orphan.nearest.command.node.control)
-        return is_picked or most_are_scripts(project, neighbours)  # or else the driver's filter is meant to drop it
+        is_by_shell = not orphan.nearest.command.node.place.path.endswith(".py")
+        return is_by_shell or most_are_scripts(project, neighbours)  # or else a driver's filter may be meant to drop it
     return project.derived(most_files_run, neighbours)
