@@ -195,11 +195,14 @@ def _by_pytest(selection: Selection, test: Test, setting: Setting) -> Verdict:
 def _by_unittest(selection: UnittestSelection, test: Test) -> Verdict:
     if "load_tests" in (test.project.text(test.path, needed=False) or ""):
         return Verdict(None, "`load_tests` decides what runs", is_likely=True)
+    verdict = selection.of_test(test.path, test.names)
+    if verdict.selected is False and not selection.of_file(test.path).selected:
+        return ELSEWHERE
     if not test.listed.is_unittest:
         is_sure = len(test.names) == 1 or all(tag.is_sure for entry in test.listed.entries for tag in entry.tags)
         reason = "unittest runs only the methods of a `TestCase`"
         return Verdict(False, reason, None, Obstacle.TEST_NAME) if is_sure else Verdict(None, reason, is_likely=True)
-    return selection.of_test(test.path, test.names)
+    return verdict
 
 
 def _by_script(command: Command, test: Test) -> Verdict:

@@ -85,7 +85,7 @@ def steered_files(change: Change) -> list[str]:
 
 def _may_take_away(change: Change, path: str) -> bool:
     """Whether what the change does to this file could stop a lane from running a test."""
-    if path not in change.base or is_test_module(path):
+    if path not in change.base:
         return False
     if path.endswith(".py"):
         return change.base.derived(may_start_tests, path)

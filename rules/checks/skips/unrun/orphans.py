@@ -86,7 +86,7 @@ def doubts(gap: Gap, path: str, change: Change | None) -> list[Undecided]:
 
 def _has_run(former: Choice | None, change: Change | None) -> bool:
     """A script that nothing launches is no loss if it is deleted."""
-    if not (former and former.selected and change):
+    if not (former and (former.selected or former.verdict.is_likely) and change):
         return False
     return former.lane.system != "script" or change.diff.head_path(former.lane.path) in change.head
 

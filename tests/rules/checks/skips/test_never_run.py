@@ -560,3 +560,135 @@ def test_a_lane_may_collect_other_names(setup, count):
 def test_an_attribute_is_a_keyword():
     new = {"tests/test_new.py": NEW["tests/test_new.py"] + "test_min.gpu = True\n"}
     assert check(new, OLD | ci("pytest -k 'sum or max or gpu'")).findings == []
+
+
+def indented(text):
+    return "".join(f"    {line}\n" for line in text.splitlines())
+
+
+CASE = "import unittest\nclass Ring(unittest.TestCase):\n    def test_ring(self):\n        self.assertTrue(ring())\n"
+MARKER_MAP = """
+SLOW = {{{}}}
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.name in SLOW:
+            item.add_marker("slow")
+"""
+SUITE_LIST = """
+import subprocess, sys
+from dataclasses import dataclass
+
+@dataclass
+class File:
+    name: str
+    seconds: int = 60
+
+SUITES = {{"gpu": [File("test_a.py"), File("test_b.py", 5){}]}}
+for file in SUITES[sys.argv[1]]:
+    subprocess.run([sys.executable, "-m", "pytest", f"tests/{{file.name}}"], check=True)
+"""
+REGISTRY = """
+import ast, glob, subprocess
+for path in sorted(glob.glob("tests/test_*.py")):
+    if "register_ci(" in open(path).read():
+        subprocess.run(["pytest", path], check=True)
+"""
+REGISTERED = {path: f"register_ci(5)\n{text}" for path, text in OLD.items()}
+TIERS = "import pytest\ndef tier(name):\n    return getattr(pytest.mark, name)\n"
+TIERED = "from tiers import tier\n@tier('{}')\n" + NEW["tests/test_new.py"]
+FIXTURE_GATE = """
+import os, pytest
+@pytest.fixture
+def cluster():
+    if "BIG_CLUSTER" not in os.environ:
+        pytest.skip("needs the big one")
+"""
+USES_GATE = {"tests/test_new.py": "def test_wide(cluster):\n    assert wide()\n"}
+HELPER_GATE = "import os, unittest\nlong = unittest.skipUnless(int(os.environ.get('LONG', 0)), 'long')\n"
+GATED_CASE = CASE.replace("class", "from gates import long\n@long\nclass")
+MODULE_GATE = "import os, pytest\nif not os.getenv('LONG'):\n    pytest.skip('long', allow_module_level=True)\n" + PLAIN
+DROPS = """
+def pytest_addoption(parser):
+    parser.addoption("--all", dest="everything", action="store_true")
+
+def pytest_collection_modifyitems(config, items):
+    if not config.option.everything:
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+"""
+LOADER = "suite = unittest.TestLoader().loadTestsFromTestCase({})\nunittest.TextTestRunner().run(suite)"
+TWO_CASES = CASE + "class Old(unittest.TestCase):\n    def test_old(self): ...\nif __name__ == '__main__':\n"
+QUICK = ci("pytest -m 'not slow'")
+
+
+@pytest.mark.parametrize(
+    ("base", "flagged", "quiet"),
+    [
+        (
+            QUICK | {"tests/conftest.py": MARKER_MAP.format("'none'")},
+            {"tests/conftest.py": MARKER_MAP.format("'test_b.py'")},
+            {"tests/conftest.py": MARKER_MAP.format("'test_b.py'")} | ci("pytest -m slow", path=f"{WORKFLOW}.yml"),
+        ),
+        (
+            ci("python ci/suite.py gpu") | {"ci/suite.py": SUITE_LIST.format("")},
+            NEW,
+            NEW | {"ci/suite.py": SUITE_LIST.format(', File("test_new.py")')},
+        ),
+        (
+            ci("python ci/each.py") | {"ci/each.py": REGISTRY} | REGISTERED,
+            NEW,
+            {"tests/test_new.py": "register_ci(5)\n" + NEW["tests/test_new.py"]},
+        ),
+        (
+            QUICK | {"tests/tiers.py": TIERS},
+            {"tests/test_new.py": TIERED.format("slow")},
+            {"tests/test_new.py": TIERED.format("fast")},
+        ),
+        (ci("pytest") | {"conftest.py": FIXTURE_GATE}, USES_GATE, USES_GATE | ci("BIG_CLUSTER=1 pytest")),
+        (
+            ci("python -m unittest discover tests") | {"tests/gates.py": HELPER_GATE},
+            {"tests/test_new.py": GATED_CASE},
+            {"tests/test_new.py": GATED_CASE} | ci("LONG=2 python -m unittest discover tests"),
+        ),
+        (ci("pytest"), {"tests/test_new.py": MODULE_GATE}, {"tests/test_new.py": MODULE_GATE} | ci("LONG=1 pytest")),
+        (
+            ci("pytest") | {"conftest.py": DROPS},
+            {"tests/test_new.py": SLOW},
+            {"tests/test_new.py": SLOW} | ci("pytest --all"),
+        ),
+        (
+            ci("python tests/test_c.py") | {"tests/test_c.py": TWO_CASES + "    unittest.main()\n"},
+            {"tests/test_c.py": TWO_CASES + indented(LOADER.format("Old"))},
+            {"tests/test_c.py": TWO_CASES + indented(LOADER.format("Old") + "\n" + LOADER.format("Ring"))},
+        ),
+        (
+            QUICK,
+            {"tests/test_new.py": "\ufeff" + SLOW.replace("\n", "\r\n")},
+            {"tests/test_new.py": "\ufeff" + PLAIN.replace("\n", "\r\n")},
+        ),
+        (
+            QUICK,
+            {"tests/test_b.py": "import pytest\npytestmark = [pytest.mark.slow]\n" + OLD["tests/test_b.py"]},
+            {"tests/test_b.py": "import pytest\npytestmark = [pytest.mark.gpu]\n" + OLD["tests/test_b.py"]},
+        ),
+        (
+            ci("pytest -m gpu") | {path: f"import pytest\n@pytest.mark.gpu\n{text}" for path, text in OLD.items()},
+            {"tests/test_new.py": "import torch\n@torch.no_grad()\n" + PLAIN},
+            {"tests/test_new.py": "import farm\n@farm.on_gpu()\n" + PLAIN},
+        ),
+        (
+            ci("python ci/far.py") | LIST | {"ci/far.py": ""},
+            NEW,
+            NEW | ci("bash ci/run.sh", "python ci/far.py") | {"ci/far.py": "import farm\nfarm.run('pytest tests/')\n"},
+        ),
+        (
+            ci("pytest"),
+            {"tests/test_new.py": "from pytest import mark\nbig = mark.big\n@big\ndef checks_sum(): ...\n"},
+            {"tests/test_new.py": "from pytest import fixture as made\n@made\ndef tset_sum(): ...\n"},
+        ),
+    ],
+    ids=range(14),
+)
+def test_a_project_s_own_selection_is_followed(base, flagged, quiet):
+    assert len(check(flagged, OLD | base).findings) == 1
+    assert check(quiet, OLD | base).findings == []

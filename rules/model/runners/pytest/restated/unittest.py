@@ -91,7 +91,8 @@ class TestLoader:
         return _suite(module.__file__)
 
     def loadTestsFromTestCase(self, case: Any) -> TestSuite:
-        return _suite(f"{sys.modules[case.__module__].__file__}::{case.__name__}")
+        home = f"{sys.argv[0]}::" if case.__module__ == "__main__" else f"{case.__module__}."
+        return _suite(home + case.__name__)
 
 
 defaultTestLoader = TestLoader()
