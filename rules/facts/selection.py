@@ -23,6 +23,7 @@ from rules.facts.scripted import by_script, main_of, words_reached
 from rules.facts.suites import Setting, Test, find_test, tests_in
 from rules.facts.switches import by_switches
 from rules.facts.unread_work import may_lead_to
+from rules.model.runners.pytest.configuration import folders_above
 from rules.model.runners.pytest.selecting import Selection
 from rules.model.runners.pytest.unittest_command import UnittestSelection
 from rules.model.runners.pytest.verdicts import ELSEWHERE, YES, Obstacle, Verdict, strictest
@@ -121,6 +122,7 @@ def unexplained_mention(test: Test, former: Choice | None) -> Place | None:
     commands = [each for each in commands_for(project, path) if each.of_file(path) is not ELSEWHERE] if mentions else []
     nodes = [node for each in (*commands, former and former.command) if each for node in (*each.above, each.node)]
     read = {place.path for node in nodes for place in (node.place, *node.reasons)}
+    read |= {posixpath.join(folder, "conftest.py") for folder in folders_above(path)}
     read |= {choice.place.path} if mentions and (choice := nearest_choice(test)) else set()
     return next((each for each in mentions if each.path not in read and not _imports_something_else(each, test)), None)
 

@@ -8,6 +8,7 @@ import posixpath
 import re
 
 from rules.core import roles
+from rules.core.marks import gaps_in
 from rules.core.regex import regex
 from rules.core.values import HOLE
 from rules.facts.lanes import Lane
@@ -31,6 +32,7 @@ _STARTS_TESTS = regex(r"""["' ]pytest["' ]|pytest\.main|\bdiscover\b|\btox\b|\.s
 _NAMES_PYTHON_TESTS = regex(r"pytest|unittest|test_[\w*{}]*\.py|[\"']test_[\"'*]|\*\.py|sys\.executable")
 _LISTS_FILES = regex(r"\bfind |glob\(|listdir\(|walk\(|iterdir\(|\bdiscover\b|\bls ")
 _RUNS_A_SUITE = regex(r"test|\bci\b|\bqa\b|\be2e\b", re.IGNORECASE)
+_DOWNLOADED = regex(r"`(curl|wget)`")
 _UNREAD_RUNNERS = ("nox", "nosetests", "nose2", "bazel", "bazelisk", "just", "invoke", "spin", "stestr")
 
 
@@ -71,7 +73,9 @@ def _originals(project: Project, node: Node) -> list[str]:
 
 
 def _may_be_any_command(node: Node) -> bool:
-    """Unlike a missing `build.sh`, or an unknown compiler with its flags."""
+    """Unlike a missing `build.sh`, a downloaded installer, or an unknown compiler with its flags."""
+    if any(_DOWNLOADED.search(gap.reason) for word in node.argv[:1] for gap in gaps_in(word.marks)):
+        return False
     names = [posixpath.basename(word.data.rstrip("/")) for word in node.argv]
     if not names or "test" in " ".join(names):
         return True

@@ -103,10 +103,10 @@ RULE = Rule(
     summary="A test that no CI lane runs.",
     explanation="""
 A test that a change adds, or takes out of its last lane, appears in no report: not as passed, failed or skipped.
-The rule works out what each lane's pytest, unittest or script command selects, and reports a test that all of them
-leave out:
+The rule plays each lane, with its scripts and Python runners, and collects the file as each pytest, unittest or script
+command would, with its hooks and decorators. It reports a test that all of them leave out:
 
-- by `-m`, `-k`, `testpaths`, `--ignore`, `--deselect`, `collect_ignore` or node ids;
+- by `-m`, `-k`, `testpaths`, `--ignore`, `--deselect`, node ids, `collect_ignore` or a hook in `conftest.py`;
 - by a hand-kept list of files that lacks it, or a command that was removed or commented out;
 - by an environment variable or a pytest option that no lane turns on, such as `RANK` without `torchrun`, or
   that the job sets and `docker run`, tox or `env -i` does not pass on;
@@ -124,7 +124,7 @@ adds it beside tests that a CI file, a script or a build file lists one by one.
 - A lane that might select it cannot be read: its work is defined outside the repository, whatever it is called; it is a
   template that may start tests; or it has an unknown command and names the test's folder or a pattern for test files.
   The report then says what was not checked.
-- A `conftest.py` hook changes the selection, or a script or a list that Skipjack does not follow names the test's
+- An unknown decorator may mark the test, or a script or a list that Skipjack does not follow names the test's
   file. That is said too. A linter's settings and a workflow's path filters do not count.
 - The repository has no CI that runs Python tests, unless the change switches the last such command off.
 - A new test file lies among files of which fewer than two thirds are run: that is the project's habit.

@@ -42,7 +42,8 @@ def _cause(orphan: Orphan, view: View) -> Place:
     own = [orphan.nearest.place, *orphan.marks] if orphan.nearest else []
     former = orphan.former.command if orphan.former else None
     if change and former and not any(map(change.diff.touches, (*own, *(test.headings if orphan.marks else ())))):
-        return _loss(former, test.path, change) or next(iter(own), test.place)
+        hooks = [place for place in own if place.path.endswith("conftest.py")]
+        return _loss(former, test.path, hooks, change) or next(iter(own), test.place)
     if own or (own := commented_out(view.project, test.path)):
         return own[0]
     neighbours = view.project.derived(neighbours_of, test.path, frozenset(change.diff.added if change else ()))
@@ -50,12 +51,14 @@ def _cause(orphan: Orphan, view: View) -> Place:
     return last.noted(_LIST) if last else test.place
 
 
-def _loss(former: Command, path: str, change: Change) -> Place | None:
+def _loss(former: Command, path: str, hooks: list[Place], change: Change) -> Place | None:
     """The changed lines that lie nearest to what used to run the file."""
     diff, node = change.diff, former.node
     chain = [place for each in (node, *former.above[::-1]) for place in (*each.reasons, each.place)]
     origins = [place for word in (*node.argv, *node.env.values()) for place in word.origins]
-    places = [(old, diff.head_path(old.path)) for old in (former.entry_for(diff.base_path(path)), *chain, *origins)]
+    places = [
+        (old, diff.head_path(old.path)) for old in (former.entry_for(diff.base_path(path)), *chain, *origins, *hooks)
+    ]
     edits = [
         (
             0 if edit.old.start <= old.end_line and old.line < edit.old.stop else 1 + abs(edit.old.start - old.line),
