@@ -27,8 +27,8 @@ from rules.model.runners.pytest.unittest_command import UnittestSelection
 from rules.model.runners.pytest.verdicts import ELSEWHERE, YES, Verdict
 from rules.model.runners.python import module_file, run_python, words_for_program
 from rules.model.shell.run import Snippet
-from rules.model.world.kinds import installs
 from rules.model.world.context import FUEL, Context
+from rules.model.world.kinds import installs
 from rules.model.world.outcome import Outcome
 from rules.model.world.programs import unknown_program
 from rules.model.world.texts import Status

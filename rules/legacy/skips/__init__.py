@@ -1,1 +1,0 @@
-"""Rules about tests that do not run."""
