@@ -67,6 +67,15 @@ class Command(Struct, frozen=True, eq=False, dict=True):
 
     def of_file(self, path: str) -> Verdict:
         """Whether it looks for tests there, less the doubts that nothing in the lane gives ground for."""
+        if path not in self._verdicts:
+            self._verdicts[path] = self._of_file(path)
+        return self._verdicts[path]
+
+    @cached_property
+    def _verdicts(self) -> dict[str, Verdict]:
+        return {}
+
+    def _of_file(self, path: str) -> Verdict:
         verdict = self.selection.of_file(path)
         is_remote = verdict.is_remote or (verdict.selected is None and self._is_for_another_folder(path))
         return ELSEWHERE if is_remote and (self._runs_its_own_file or not points_at(self.lane, path)) else verdict

@@ -15,7 +15,7 @@ from rules.core.marks import Gap
 from rules.core.place import Place
 from rules.core.prose import code
 from rules.core.roles import is_test_module
-from rules.core.values import Value
+from rules.core.values import HOLE, Value
 from rules.facts.commands import Command, Script, commands_at, commands_for, lanes_for, work_of
 from rules.facts.lanes import Lane
 from rules.facts.rosters import mentions_of
@@ -24,6 +24,8 @@ from rules.facts.suites import Setting, Test, find_test, tests_in
 from rules.facts.switches import by_switches
 from rules.facts.unread_work import may_lead_to
 from rules.model.runners.pytest.configuration import folders_above
+from rules.model.runners.pytest.entries import Entry
+from rules.model.runners.pytest.filters import Filters
 from rules.model.runners.pytest.selecting import Selection
 from rules.model.runners.pytest.unittest_command import UnittestSelection
 from rules.model.runners.pytest.verdicts import ELSEWHERE, YES, Obstacle, Verdict, strictest
@@ -163,6 +165,10 @@ def verdict_of(command: Command, test: Test) -> Verdict:
     if (of_file := command.of_file(test.path)).selected is False:
         return of_file
     selection = command.selection
+    if isinstance(selection, Selection) and not selection.arguments.unknown:
+        named = Filters(selection.filters_for(test.path).node_ids)  # whatever its cases are, which may cost much
+        if (by_id := named.of_test(test.project, [Entry(test.path, test.names, f"[{HOLE}]")])).selected is False:
+            return by_id
     setting = test.suite.setting_of(selection if isinstance(selection, Selection) else None, command.node.env)
     if isinstance(selection, Selection):
         own = _by_pytest(selection, test, setting)

@@ -1,6 +1,7 @@
 """The tests of a Python file, and what its hooks, marks and fixtures make of a command's variables and options."""
 
 import ast
+from collections import Counter
 from collections.abc import Mapping
 from functools import cached_property
 from itertools import pairwise
@@ -8,6 +9,7 @@ from itertools import pairwise
 from msgspec import Struct
 from msgspec.structs import replace
 
+from rules.core.marks import Gap
 from rules.core.place import Place
 from rules.core.roles import is_test_module
 from rules.core.values import HOLE
@@ -17,6 +19,7 @@ from rules.model.python.record import Ending, Unset
 from rules.model.runners.pytest.entries import Entry, Tag
 from rules.model.runners.pytest.listing import Listed, Listing, list_tests
 from rules.model.runners.pytest.selecting import Selection
+from rules.model.world.context import FUEL
 from rules.model.world.texts import Text
 from rules.model.world.tree import Environment
 from rules.repo.project import Project
@@ -25,6 +28,7 @@ from rules.syntax.python.source import Source
 Names = frozenset[str] | None
 """Of a file's top level. None stands for all."""
 _ROUNDS = 3
+_STEPS_OF_SETTINGS = 5_000
 _MAX_TRIED = 6
 _SKIPS = frozenset({"skip", "skipTest", "SkipTest"})
 _READS_SWITCHES = frozenset({"environ", "getenv", "getoption", "option"})
@@ -109,12 +113,24 @@ def usual_selection(project: Project, path: str) -> Selection:
 
 
 def _listing(project: Project, path: str, among: Names, setting: Setting) -> Listing:
+    if setting != Setting() and (plain := project.derived(_listing, path, among, Setting())).gap and not plain.tests:
+        return plain  # it would hardly get further
+    spent = project.derived(_spent)
+    if setting != Setting() and not setting.switches and spent[path] > _STEPS_OF_SETTINGS:
+        return Listing(gap=Gap(Place.at(path, 1), "its file is too long to collect for each of the commands"))
     context = new_context(project, healthy=True, wanted=frozenset())
     play = context.play
+    play.lists_tests = True
     play.collected, play.switches = {path: among}.get, setting.switches
     play.entered = {path: project.derived(_gated_inside, path)}.get
     env = {name: Text(text, (), frozenset([Unset(name)])) for name, text in setting.env}
-    return list_tests(replace(context, env=env, shallow=True), [Text(word) for word in (path, *setting.words)], path)
+    listing = list_tests(replace(context, env=env, shallow=True), [*map(Text, (path, *setting.words))], path)
+    spent[path] += FUEL - play.fuel if setting.words or setting.env else 0
+    return listing
+
+
+def _spent(project: Project) -> Counter[str]:
+    return Counter()
 
 
 def _gated_inside(project: Project, path: str) -> Names:

@@ -2,8 +2,10 @@
 
 import ast
 from collections.abc import Sequence
+from functools import partial
 
 from rules.model.python.attributes import bound
+from rules.model.python.calls import distantly
 from rules.model.python.objects import Arguments, Class, Descriptor, Function, Instance, Scope, builtin_class
 from rules.model.python.values import NONE, Either, Unknown, Val, any_of, resolved, union
 from rules.model.python.walker import Frame, Walker, place_of
@@ -32,8 +34,19 @@ def evaluated_decorators(it: Walker, nodes: Sequence[ast.expr]) -> list[tuple[as
     found = []
     for node in nodes:
         it.frame.node = node
-        found.append((node, it.evaluate(node)))
+        found.append((node, _in_haste(it, node) if it.is_hasty and isinstance(node, ast.Call) else it.evaluate(node)))
     return found
+
+
+def _in_haste(it: Walker, call: ast.Call) -> Val:
+    """A table of cases may cost more than all the rest of its file. One that is not had cheaply is unknown."""
+    if it.distant_files is not None or getattr(call.func, "attr", "") != "parametrize" or len(call.args) != 2:
+        return it.evaluate(call)
+    callee = it.evaluate(call.func)
+    given = [distantly(it, "", Arguments(), partial(it.evaluate, each)) for each in call.args]
+    named = {each.arg: it.evaluate(each.value) for each in call.keywords if each.arg}
+    it.frame.node = call
+    return it.invoke(callee, Arguments(given, named))
 
 
 def decorated(it: Walker, value: Val, decorators: Sequence[tuple[ast.expr, Val]]) -> Val:

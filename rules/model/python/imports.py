@@ -2,6 +2,7 @@
 
 import ast
 import posixpath
+from collections import Counter
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
@@ -225,7 +226,17 @@ def _run_file(it: Walker, module: Module) -> None:
     if source is None:
         module.why_open = it.unknown(f"`{module.path}` cannot be read")
     else:
-        execute(it, module, source.tree)
+        execute(it, module, _without_other_tests(it, source))
+
+
+def _without_other_tests(it: Walker, source: Source) -> ast.Module:
+    """Where only some tests of a file are listed, the decorators of the others need not be worked out."""
+    if not it.play.lists_tests or (only := it.play.collected(source.path)) is None:
+        return source.tree
+    others = (node for node in source.tree.body if isinstance(node, ast.FunctionDef) and node.name.startswith("test"))
+    names = Counter(node.id for node in source.nodes(ast.Name))
+    idle = {node for node in others if node.name not in only and not names[node.name]}
+    return ast.Module([node for node in source.tree.body if node not in idle], [])
 
 
 def execute(it: Walker, module: Module, tree: ast.Module) -> None:

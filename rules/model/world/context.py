@@ -66,6 +66,8 @@ class Play(Struct):
     """What all of its Python may still take, where that has a bound of its own."""
     launches_only: bool = False
     """Only launches are asked about. So tests that launch nothing are not entered, and only a few cases are run."""
+    lists_tests: bool = False
+    """Only what a runner would collect is asked about."""
     lists_commands: bool = False
     """Only the test commands that it may start are asked about, on whichever machine."""
     any_caller: bool = False

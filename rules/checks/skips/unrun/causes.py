@@ -109,7 +109,8 @@ def _defect(orphans: list[Orphan], causes: list[Place], subject: str, view: View
     if first.former:
         is_one_lane = len({orphan.former and orphan.former.lane.id for orphan in orphans}) == 1
         lane = code(first.former.lane.title) if is_one_lane else "their lanes"
-        why = f" {_why(first, cause)}." if first.nearest else ""
+        is_telling = first.nearest and (first.nearest.lane.job == first.former.lane.job or first.marks)
+        why = f" {_why(first, cause)}." if is_telling else ""
         message = f"This change takes {what} out of {lane}, and no other lane runs {them}.{why} {advice}"
     command = first.nearest.command if first.nearest else None
     nearest = [command.node.place.noted("the nearest command")] if command else []

@@ -94,7 +94,7 @@ class Cases:
     def __init__(self, it: Walker, definition: Val, found: Found) -> None:
         self._it, self._definition = it, definition
         self._axes = [it.items(axis) for axis in it.items(it.attribute(definition, "axes"))]
-        self._rows = [it.items(axis[1]) for axis in self._axes if len(axis) == 5]
+        self._rows = [it.items(axis[1]) for axis in itertools.takewhile(lambda axis: len(axis) == 5, self._axes)]
         sources = [value for axis, rows in zip(self._axes, self._rows, strict=False) for value in (axis[1], *rows[:48])]
         self.marks: Marks = union(marks_of(sources), found.function.wrapped)
         is_known = len(self._rows) == len(self._axes) and all(map(is_counted, self._rows))

@@ -1,1 +1,0 @@
-"""Programs that tests and CI launch, and the build files that make and register them."""
