@@ -66,7 +66,11 @@ def test_a_runner_reads_a_list_and_a_folder():
         unittest.TextTestRunner().run(unittest.defaultTestLoader.discover("more"))
     """
     node = script({"ci/run.py": runner, "ci/suite.json": '[{"name": "x", "cap": 9}]', "tests/test_a.py": ""})
-    assert leaves(node) == [("./x", [9]), ("pytest -q tests/test_a.py", []), ("python -m unittest …", [])]
+    assert leaves(node) == [
+        ("./x", [9]),
+        ("pytest -q tests/test_a.py", []),
+        ("python -m unittest discover -s more -p test*.py", []),
+    ]
 
 
 def test_a_test_launches_through_a_helper_and_a_fixture():
