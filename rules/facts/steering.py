@@ -9,7 +9,7 @@ from rules.core.regex import regex
 from rules.core.roles import is_test_module
 from rules.facts.commands import Command, commands_for, lanes_for, may_start_tests, unseen_scripts, work_of
 from rules.facts.lanes import Lane, lanes_in
-from rules.facts.parts import affected_names, parts_of, reached
+from rules.facts.parts import affected_names, parts_of, reached, sources_of
 from rules.facts.scripted import words_reached
 from rules.facts.suites import Names, Test, all_test_files, usual_selection
 from rules.facts.view import Change, View
@@ -25,6 +25,7 @@ from rules.syntax.yaml_nodes import parse_yaml
 _ADDS_A_RUN = regex(r"\s*(#|$)|\s*(- (run: )?)?(\w+=\S+ )*(python3?|pytest) .{0,200}test.{0,500}[^\\]$")
 _MAY_STEER = regex(r"(?im)^(?!import |from |#)\S|^\s*(@|class |def |async def )|test_|main|skip|mark|env")
 """A line of a test file that is more than a statement of some test's body."""
+_READS_SWITCH = regex(r"env|option")
 _QUOTED = regex(r"""["']([\w*./:-]{3,})["']""")
 _HOOKS = {"collect_ignore", "collect_ignore_glob", "pytest_ignore_collect", "pytest_collection_modifyitems"}
 
@@ -130,6 +131,13 @@ def _hooked(change: Change, conftest: str) -> list[str]:
     patterns = [f"*/{word.partition('::')[0].strip('/')}{end}" for word in words for end in ("", ".py", "/*")]
     holding = set(project.search(signs, "*.py"))
     return [path for path in below if path in holding or any(is_match(f"/{path}", each) for each in patterns)]
+
+
+def is_plainly_run(project: Project, path: str) -> bool:
+    """A lane takes the whole file, and nothing near it could drop a test or skip it by a switch."""
+    texts = [project.text(each, needed=False) or "" for each in (path, *sources_of(project, path))]
+    may_gate = any("skip" in text.lower() for text in texts) and any(map(_READS_SWITCH.search, texts))
+    return not (may_gate or any(hook in text for hook in _HOOKS for text in texts)) and _is_taken_whole(project, path)
 
 
 def _is_taken_whole(project: Project, path: str) -> bool:

@@ -27,7 +27,9 @@ _STARTS_RANKS = regex(r"subprocess|spawn|__file__|launch|Process|environ\[.{1,12
 
 
 def by_switches(command: Command, test: Test, setting: Setting) -> Verdict:
-    """A test that skips whatever is set is selected all the same."""
+    """A test that skips whatever is set, or because of what the lane sets, is selected all the same."""
+    if test.suite.gate(test.symbol, Setting()) is None:
+        return YES
     ending, names = test.suite.gate(test.symbol, setting) or (None, frozenset[str]())
     if ending is None or not names:
         return YES

@@ -3,7 +3,7 @@
 import ast
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from enum import Enum
 
 from msgspec import Struct
@@ -31,6 +31,7 @@ _MEANT_AS_BASE = regex(r"^_|Base|Mixin|Abstract|Template|Common")
 _NO_SUITE = regex(r"conftest|__init__|base|mixin|template|bench")
 _MAY_BE_SUPPORT = regex(r"util|helper|common")
 _REFLECTS = regex(r"\b(globals|locals|__subclasses__)\(")
+_NO_MARKS = {"fixture", "staticmethod", "classmethod", "property", "contextmanager", "jit"}
 _MIN_TESTS = 2
 
 
@@ -64,7 +65,7 @@ def uncollected(project: Project, path: str, among: Names, before: str = "") -> 
         return list(_misnamed_file(project, path)) if source else []
     suite, words = Suite(project, path, among), project.derived(usual_selection, path).configuration.words
     found = [*_replaced(source, words("python_functions")), *_misplaced(source)]
-    for each in suite.listing(Setting()).passed_over:
+    for each in suite.listing(Setting()).passed_over if _may_be_passed_over(source, words, before) else ():
         name = each.symbol.rpartition(".")[2]
         is_meant = not _MEANT_AS_BASE.search(name) if each.methods else _is_meant_as_test(source, each, before)
         if is_meant and not _is_used(project, source, name) and not _is_taken_otherwise(suite, each.symbol):
@@ -75,6 +76,20 @@ def uncollected(project: Project, path: str, among: Names, before: str = "") -> 
                 )
             )
     return found
+
+
+def _may_be_passed_over(source: Source, words: Callable[[str], tuple[str, ...]], before: str) -> bool:
+    """Whether the file is worth collecting for that."""
+    for function in (each for each in source.functions if not source.function_of(each)):
+        owner, marks = source.parent(function), {*map(last_name, function.decorator_list)} - _NO_MARKS
+        if not is_named(function.name, words("python_functions")):
+            if _is_meant_as_test(source, PassedOver("", source.place(function), tuple(marks)), before):
+                return True
+        elif isinstance(owner, ast.ClassDef) and not any("TestCase" in last_name(base) for base in owner.bases):
+            may_have_constructor = owner.bases or "def __init__" in source.text
+            if may_have_constructor or not is_named(owner.name, words("python_classes")):
+                return True
+    return False
 
 
 def newly_uncollected(view: View, path: str, among: Names) -> list[Uncollected]:

@@ -8,7 +8,7 @@ from rules.core.finding import Defect, Severity, Undecided
 from rules.core.marks import Gap
 from rules.core.place import Place
 from rules.core.prose import counted
-from rules.facts.steering import edited_names, selected_alike, steered_files
+from rules.facts.steering import edited_names, is_plainly_run, selected_alike, steered_files
 from rules.facts.suites import Names, tests_in
 from rules.facts.uncollected import is_meant_as_tests, newly_uncollected
 from rules.facts.view import View
@@ -39,7 +39,13 @@ def check(view: View) -> Iterator[Defect | Undecided]:
 def _sites(view: View, path: str, among: Names, is_steered: bool) -> Iterator[Site]:
     """The tests that are new, or that something new may keep out."""
     project, change = view.project, view.change
-    tests = tests_in(project, path, among) if project.options.covers(path) and is_meant_as_tests(project, path) else []
+    if not (project.options.covers(path) and is_meant_as_tests(project, path)):
+        return
+    tests = (
+        []
+        if (change is None or path in change.diff.added) and is_plainly_run(project, path)
+        else tests_in(project, path, among)
+    )
     old = (
         {test.names: test for test in tests_in(change.base, change.diff.base_path(path), among)}
         if change and tests

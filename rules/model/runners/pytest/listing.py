@@ -24,8 +24,6 @@ from rules.model.runners.pytest.verdicts import YES, Obstacle, Verdict, kept_by
 from rules.model.world.context import Context
 from rules.model.world.texts import Status, Text
 
-_UNMODELLED_HOOKS = ("pytest_collect_file", "pytest_pycollect_makeitem", "pytest_itemcollected", "pytest_cmdline_main")
-
 
 class Axis(Struct, frozen=True):
     names: tuple[str, ...]
@@ -115,9 +113,8 @@ class _Lister(Probe):
 
     def load(self, path: str) -> Module | None:
         module = super().load(path)
-        hooks = (module.content.get(name) for name in _UNMODELLED_HOOKS) if module else ()
-        if name := next((hook.data.name for hook in hooks if hook and not is_vague(hook.data)), None):
-            self.listing.gap = Gap(Place.at(path, 1), f"what the hook {code(name)} collects is not followed")
+        if module and "pytest_pycollect_makeitem" in module.content:
+            self.listing.gap = Gap(Place.at(path, 1), "what its `pytest_pycollect_makeitem` collects is not followed")
         return module
 
     def _is_ignored(self, path: str, plugins: Sequence[Val]) -> Val | None:

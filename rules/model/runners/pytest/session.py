@@ -227,6 +227,10 @@ class Session:
         items = it.new_list([item.value for item in suite.items])
         given = {"session": suite.config, "config": suite.config, "items": items}
         first = len(it.play.seen)
+        for plugin in (each for each in plugins if "pytest_itemcollected" in each.data.content):
+            for item in suite.items:
+                greet = partial(self._call_hooks, [plugin], "pytest_itemcollected", item=item.value)
+                suite.attempt(plugin.data.path, Place.at(plugin.data.path, 1), "file", greet, quiet=True)
         for plugin in plugins:
             modify = partial(self._call_hooks, [plugin], "pytest_collection_modifyitems", **given)
             suite.attempt(plugin.data.path, Place.at(plugin.data.path, 1), "file", modify, quiet=True)

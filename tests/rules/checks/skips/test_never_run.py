@@ -562,6 +562,17 @@ def test_an_attribute_is_a_keyword():
     assert check(new, OLD | ci("pytest -k 'sum or max or gpu'")).findings == []
 
 
+@pytest.mark.parametrize(("command", "switch"), [("pytest", "CI"), ("QUICK=1 pytest", "QUICK")])
+def test_a_switch_that_turns_a_test_off_is_no_gate(command, switch):
+    text = GATED.replace('os.getenv("RUN_LONG", "0") != "1"', f'os.getenv("{switch}")')
+    assert check({"tests/test_new.py": text}, OLD | ci(command)).findings == []
+
+
+def test_a_mark_that_a_hook_gives_each_item():
+    hook = "def pytest_itemcollected(item):\n    if 'min' in item.name:\n        item.add_marker('slow')\n"
+    assert len(check(NEW, OLD | ci("pytest -m 'not slow'") | {"conftest.py": hook}).findings) == 1
+
+
 def indented(text):
     return "".join(f"    {line}\n" for line in text.splitlines())
 
