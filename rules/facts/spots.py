@@ -24,7 +24,7 @@ from rules.repo.project import Project
 
 _HOUR = 3600
 _FEW_FILES = 10
-_STEPS_OF_GRAFTS = 3_000
+_STEPS_OF_GRAFTS = 2_000
 
 
 class Spot(Struct, frozen=True, eq=False, dict=True):
@@ -92,6 +92,10 @@ class _Grafts:
         self.entered: set[str] = set()
         self.unplayed: list[Undecided] = []
 
+    @property
+    def _is_spent(self) -> bool:
+        return sum(played.steps for played in self._plays.values()) > _STEPS_OF_GRAFTS
+
     def walk(self, run: TimedRun) -> Iterator[Spot]:
         return self._below(run.played, [run.played.root], (), 0, False, run.lane)
 
@@ -140,7 +144,11 @@ class _Grafts:
 
     def _may_matter(self, test: str, way: tuple[Node, ...]) -> bool:
         """Whether the file has anything that could clash with these limits, or lack one."""
+        if self._is_spent and test not in self._plays and test not in self._tests:
+            return True
         project, alone = self._project, timed_alone(self._project, test).played
+        if test not in self._tests:  # those are paid for
+            self._plays[test] = alone
         if _read_by(project, test, way[-1]) or any(trial.may(Result.SKIPPED) for trial in alone.all_seen(Trial)):
             return True
         nodes = [node for child in alone.root.children for node, _ in child.walk()]
@@ -164,7 +172,7 @@ class _Grafts:
         words = tuple(word.data for word in command.argv)
         key = path, command.place, words, command.cwd, _read_by(self._project, path, command)
         if key not in self._plays:
-            if sum(played.steps for played in self._plays.values()) > _STEPS_OF_GRAFTS:
+            if self._is_spent:
                 self.unplayed.append(Undecided(path=path, reason="the file was not played"))
                 return None
             self._plays[key] = play_clocked_command(self._project, command, path)
