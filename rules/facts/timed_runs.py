@@ -50,6 +50,7 @@ _SCRIPTS = ("*.sh", "*.sbatch", ".*.yml", ".*.yaml")
 _LISTS = (".txt", ".list", ".json", ".csv", ".toml", ".yml", ".yaml")
 _STEPS_IN_ALL = 20 * FUEL
 _STEPS_OF_FILES_ALONE = 5_000
+_STEPS_OF_RANK_TESTS = 1_500
 _STEPS_FOR_ALL_PYTHON = 12_000
 """After this many in all, the plays are lean."""
 _STEPS_FOR_EVERY_ROW = 5_000
@@ -112,7 +113,7 @@ def unplayed_in(view: View, found: TimedRuns) -> Iterator[Undecided]:
 def _timed_runs(project: Project, focus: frozenset[str] | None, base: Project | None) -> TimedRuns:
     view = View(project, focus, base=base)
     tests = timed_tests_in(view)
-    alone, spared = _each_alone(project, tests)
+    alone, spared = _each_alone(project, tests, _STEPS_OF_FILES_ALONE)
     spending = [*spared, *(path for path, run in alone.items() if _spends_time(run.played))]
     unasked: list[Lane] = []
     found = play_timed(project, _lanes_for(view, spending, unasked, _may_have_sum))
@@ -128,7 +129,9 @@ def wider_runs(view: View) -> TimedRuns:
     """`timed_runs`, and those that add up no caps but may start ranks."""
     project, found = view.project, timed_runs(view)
     timed, done = timed_tests_in(view), {*found.spared, *(run.lane for run in found.runs)}
-    alone, spared = _each_alone(project, [path for path in timed_tests_in(view, ranks=True) if path not in timed])
+    alone, spared = _each_alone(
+        project, [path for path in timed_tests_in(view, ranks=True) if path not in timed], _STEPS_OF_RANK_TESTS
+    )
     played = [path for path in (*timed, *alone) if path not in found.spared_files]
     tests = [path for path in played if _has_ranks(timed_alone(project, path).played)]
 
@@ -143,7 +146,7 @@ def wider_runs(view: View) -> TimedRuns:
         )
 
     unasked: list[Lane] = []
-    more = play_timed(project, _lanes_for(view, tests, unasked, matters))
+    more = play_timed(project, _lanes_for(view, tests, unasked, matters), lean=True)
     bare = _without_python(view, found.spared + more.spared)
     runs = [*found.runs, *more.runs, *bare, *alone.values()]
     return TimedRuns(runs, found.spared + more.spared + unasked, found.spared_files + spared)
@@ -165,11 +168,11 @@ def _names_launching_test(lane: Lane) -> bool:
     return any(is_test_file(path) and may_start_ranks(lane.project, path) for path in lane.reach)
 
 
-def _each_alone(project: Project, tests: list[str]) -> tuple[dict[str, TimedRun], list[str]]:
+def _each_alone(project: Project, tests: list[str], steps: int) -> tuple[dict[str, TimedRun], list[str]]:
     """The shortest first, and then the files for which no steps were left."""
     runs: dict[str, TimedRun] = {}
     for path in sorted(tests, key=lambda path: (len(project.text(path, needed=False) or ""), path)):
-        if sum(run.played.steps for run in runs.values()) <= _STEPS_OF_FILES_ALONE:
+        if sum(run.played.steps for run in runs.values()) <= steps:
             runs[path] = timed_alone(project, path)
     return runs, [path for path in tests if path not in runs]
 
@@ -197,7 +200,7 @@ def _spends_time(played: Played) -> bool:
     )
 
 
-def play_timed(project: Project, lanes: Iterable[Lane]) -> TimedRuns:
+def play_timed(project: Project, lanes: Iterable[Lane], *, lean: bool = False) -> TimedRuns:
     found, steps, by_job = TimedRuns([], [], []), 0, Counter[Place]()
     for lane in lanes:
         if steps > _STEPS_IN_ALL:
@@ -205,7 +208,7 @@ def play_timed(project: Project, lanes: Iterable[Lane]) -> TimedRuns:
         if steps > _STEPS_IN_ALL or (steps > _STEPS_FOR_EVERY_ROW and by_job[lane.place] > _STEPS_OF_COSTLY_JOB):
             found.spared.append(lane)
             continue
-        found.runs.append(run := project.derived(_with_its_tests, lane, steps > _STEPS_FOR_ALL_PYTHON))
+        found.runs.append(run := project.derived(_with_its_tests, lane, lean or steps > _STEPS_FOR_ALL_PYTHON))
         steps += run.played.steps + _STEPS_OF_START
         by_job[lane.place] += run.played.steps + _STEPS_OF_START
     return found
