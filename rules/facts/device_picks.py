@@ -84,9 +84,13 @@ def wrong_cards_in(view: View) -> Iterator[WrongCard | Gap]:
 
 
 def _may_pick(project: Project, path: str) -> bool:
-    texts = [project.text(one, needed=False) or "" for one in (path, *sources_of(project, path))]
-    is_helper = "def test" not in texts[0] and "__main__" not in texts[0]
-    return any(map(_PICKS_BY_NUMBER.is_in, texts)) or (is_helper and _LEARNS_ITS_RANK.is_in(texts[0]))
+    """Where one helper both learns the rank and picks the card, that is judged when the helper changes."""
+    text = project.text(path, needed=False) or ""
+    if _PICKS_BY_NUMBER.is_in(text):
+        return True
+    others = (project.text(one, needed=False) or "" for one in sources_of(project, path))
+    is_helper = "def test" not in text and "__main__" not in text
+    return _LEARNS_ITS_RANK.is_in(text) and (is_helper or any(map(_PICKS_BY_NUMBER.is_in, others)))
 
 
 def _index_of(work: DeviceWork, pick: Pick) -> ast.AST:

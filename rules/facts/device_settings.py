@@ -53,7 +53,8 @@ def settings_in(view: View) -> Iterator[Setting | Gap]:
         judged = [path for path in each.files if path.endswith(".py") and is_judged(project, path)]
         names = {path: _variables_set(project, path, *sources_of(project, path)) for path in judged}
         for device, variables in ((Startup, VISIBILITY_VARIABLES[:1]), (RocmStartup, VISIBILITY_VARIABLES[1:])):
-            for work in device_work_in(each, (path for path in judged if names[path] & {*variables}), device, _SETS):
+            paths = (path for path in judged if names[path] & {*variables})
+            for work in device_work_in(each, paths, device, _SETS, is_of_process=True):
                 found += [*work.unplayed, *(one for one in _settings(work) if one.variable in variables)]
     return iter(sorted(found, key=lambda one: one.place))
 

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from rules.core import roles
 from rules.core.marks import Gap
+from rules.core.place import Place
 from rules.core.regex import Sign, regex
 from rules.facts.parts import Part, parts_in, parts_of, reached, sources_of
 from rules.facts.stages import Names, Stage, Way, importers_of
@@ -22,6 +23,7 @@ from rules.syntax.python.spelling import last_name
 
 _STEPS_OF_REVIEW = 30_000
 _STEPS_OF_LONG_FILE = 2_000
+_TOO_MUCH = "the change has more code for a GPU than one review can follow"
 _MAX_USERS = 4
 _DEPTH = 2
 _RUNS_UNNAMED = regex(r"(?i)__(init|post_init|enter|exit)__|set_?up|tear_?down")
@@ -57,33 +59,31 @@ def is_judged(project: Project, path: str) -> bool:
     return project.is_harness(path) or bool(_EXAMPLES.search(path))
 
 
-def device_work_in(view: View, paths: Iterable[str], device: type, sign: Sign) -> Iterator[DeviceWork]:
-    """Of these Python files, and of some that use them. Only the code that leads to the sign is played."""
+def device_work_in(
+    view: View, paths: Iterable[str], device: type, sign: Sign, *, is_of_process: bool = False
+) -> Iterator[DeviceWork]:
+    """Of these Python files, and of some that use them. Only the code that leads to the sign is played.
+
+    Where the question is about the whole process, any edit of a file bears on all of that code.
+    """
     project, steps = view.project, 0
     own = [path for path in paths if not _is_unreadable(project, path, sign) and parts_leading_to(project, path, sign)]
     helpers = [path for path in own if view.focus is not None and not roles.is_test_module(path)]
     users = [user for path in helpers if names_in(view, path) != frozenset() for user in _users(project, path, sign)]
     for path in dict.fromkeys((*own, *users)):
-        leading, affected = parts_leading_to(project, path, sign), names_in(view, path)
-        only: Names = frozenset(name for part in leading for name in part.binds if affected is None or name in affected)
-        if any(part.is_definition and part.acts_unasked for part in leading) and roles.is_test_module(path):
-            only = affected
-        if affected == frozenset() or (affected and not only):
+        if (affected := names_in(view, path)) == frozenset():
             continue
+        # Where the code in question stands in a helper, the file's own length cannot hide it.
+        is_at_stake = path in own and sign.is_in(project.text(path) or "")
         if view.base is not None and steps > _STEPS_OF_REVIEW:
-            if path in own:
-                project.give_up_on(path, "the change has more code for a GPU than one review can follow")
+            if is_at_stake:
+                project.give_up_on(path, _TOO_MUCH)
+            yield DeviceWork(project, path, None, [], unplayed=[Gap(Place.at(path, 1), _TOO_MUCH)])
             continue
-        for stage in _stages(view, path, only, device):
+        for stage in _stages(view, path, None if is_of_process else affected, device, sign):
             steps += stage.healthy.steps
             gaps = [one.gap for one in stage.healthy.all_seen(Exhausted)]
-            # Where the code in question stands in a helper, the file's own length has no part in it.
-            if (
-                gaps
-                and stage.healthy.steps > _STEPS_OF_LONG_FILE
-                and path in own
-                and sign.is_in(project.text(path) or "")
-            ):
+            if gaps and is_at_stake and stage.healthy.steps > _STEPS_OF_LONG_FILE:
                 project.give_up_on(path, gaps[0].reason.replace("`", ""))
             yield from _work_on(stage, gaps[:1])
 
@@ -125,6 +125,8 @@ def _offered_by(source: Source, part: Part, sign: Sign, names: set[str]) -> froz
     methods = parts_in(source, part.node.body)
     found = reached(methods, (one for one in methods if sign.is_in(one.text)), set(names), lambda one: one.binds)
     own = frozenset(name for one in found for name in one.binds) - {"__call__"}
+    if any(one.acts_unasked for one in found):
+        return own | part.binds
     is_inherited = any(last_name(base) in names for base in part.node.bases)
     is_whole = is_inherited or any(map(_RUNS_UNNAMED.match, own)) or bool(found and not own and not part.node.bases)
     return own | part.binds if is_whole else own
@@ -134,20 +136,22 @@ def _script(project: Project, path: str, device: type) -> Stage:
     return Stage(project, Way.SCRIPT, path, lists_operations=True, onlooker=device)
 
 
-def _stages(view: View, path: str, only: Names, device: type) -> list[Stage]:
-    """A review keeps a script's play for the next rule. A scan has too many."""
+def _stages(view: View, path: str, affected: Names, device: type, sign: Sign) -> list[Stage]:
     project, text = view.project, view.project.text(path, needed=False) or ""
+    leading, names = project.derived(_leading, path, sign, _DEPTH)
+    wanted = [part for part in leading if affected is None or part.binds & affected]
+    if not wanted and all(part.is_definition or isinstance(part.node, ast.Import | ast.ImportFrom) for part in leading):
+        return []
+    tests = Stage(project, Way.TESTS, path, only=affected, lists_operations=True, onlooker=device)
+    if not (roles.is_test_module(path) and any(part.is_definition and part.acts_unasked for part in leading)):
+        tests = replace(tests, only=frozenset(name for part in wanted for name in part.binds), entered=frozenset(names))
     is_suite = "def test" in text or roles.is_test_module(path) or path.endswith("conftest.py")
-    is_script = ("__main__" in text or not is_suite) and "pytest.main" not in text and "unittest.main" not in text
-    script = project.derived(_script, path, device) if view.base else _script(project, path, device)
-    tests = Stage(project, Way.TESTS, path, only=only, lists_operations=True, onlooker=device)
-    if not is_script:
+    if (is_suite and "__main__" not in text) or "pytest.main" in text or "unittest.main" in text:
         return [tests]
-    wanted = (
-        part.node for part in parts_of(project, path) if part.is_definition and (only is None or only & part.binds)
-    )
-    functions = (one for node in wanted for one in (node.body if isinstance(node, ast.ClassDef) else [node]))
-    is_done = all(one in script.healthy.play.followed for one in functions if isinstance(one, ast.FunctionDef))
+    # A review keeps a script's play for the next rule. A scan has too many.
+    script = project.derived(_script, path, device) if view.base else _script(project, path, device)
+    nodes = (one for part in wanted for one in (part.node.body if isinstance(part.node, ast.ClassDef) else [part.node]))
+    is_done = all(one in script.healthy.play.followed for one in nodes if isinstance(one, ast.FunctionDef))
     return [script] if is_done else [script, replace(tests, after=script)]
 
 

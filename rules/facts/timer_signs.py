@@ -10,7 +10,7 @@ from rules.repo.project import Project
 from rules.syntax.python.source import Source
 
 _CLOCK = r"\btime(_ns)?\(\)|\.time\b|import .*\btime as|perf_counter|monotonic|default_timer|\.now\("
-_TIMER = r"timeit|def \w+\([^)]*\bbenchmark\b|(with|@|=) *[\w.]*(?i:tim(er|ed|ing)|watch|clock)\w*[(\n]"
+_TIMER = r"timeit|def \w+\([^)]*\bbenchmark\b|(with|@|=) *[\w.]*(?i:tim(er|ed|ing)s?|watch|clock)(_\w+|[A-Z]\w*)?[(\n]"
 TIMES = Sign(rf"{_CLOCK}|{_TIMER}|elapsed_time|do_bench|cupyx")
 _READS_A_CLOCK, _USES_A_TIMER = regex(_CLOCK), Sign(_TIMER)
 _READING_KEPT = regex(r"\s*([\w.]+) = [\w.]+\(\)\s*(#.*)?$")

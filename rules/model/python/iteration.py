@@ -32,6 +32,7 @@ from rules.model.python.walker import MAX_ITEMS, Walker
 Body = Callable[[Val], Val | None]
 _STEPS_OF_IDLE_LOOP = 150_000
 _STEPS_OF_VAGUE_LOOP = 3_000
+_STEPS_OF_SWEEP = 8_000
 _STEPS_IN_HASTE = 200
 _VAGUE_ROUNDS = 2
 _MAX_REHEARSALS = 4
@@ -48,6 +49,12 @@ class Progress:
     def _restart(self) -> None:
         it = self._it
         self._steps, self._launches, self._vague = it.steps, it.launches, it.unknown_calls
+
+    def has_shown_enough(self) -> bool:
+        """A sweep over sweeps would cost a multiple for each, even with the rest of each taken as unknown."""
+        it = self._it
+        is_hasty = it.onlooker is not None and it.onlooker.is_hasty and not it.frame.module.is_library
+        return is_hasty and (self._steps - it.steps) * self._rounds > _STEPS_OF_SWEEP
 
     def is_idle(self) -> bool:
         it = self._it
@@ -107,7 +114,7 @@ def _live_item(sequence: Val, index: int) -> Val | None:
 def _each_of(it: Walker, count: int, nth: Callable[[int], Val | None], body: Body) -> None:
     progress = Progress(it)
     for index in range(count):
-        if (item := nth(index)) is None:
+        if (item := nth(index)) is None or progress.has_shown_enough():
             return
         if progress.is_idle():
             _visit(it, Val(Many(), (), it.gap("the loop is too long to follow")), body)

@@ -97,6 +97,11 @@ class Play(Struct):
         self.seen.append(row)
         return row
 
+    def enters(self, path: str, names: Sequence[str]) -> bool:
+        """Whether the function with these classes and this name is run. An onlooker may ask for a method alone."""
+        entered = self.entered(path)
+        return entered is None or not entered.isdisjoint(names if self.onlooker else names[:1])
+
     def spend_python(self, steps: int) -> None:
         if self.python_steps is not None:
             self.python_steps = max(self.python_steps - steps, 0)

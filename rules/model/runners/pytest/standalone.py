@@ -48,7 +48,8 @@ class _Alone(Session):
         module, only = it.modules.get(path), it.play.collected(path)
         helpers = list(_helpers(it, module.data)) if module and self.tries_helpers else []
         for function, receiver in helpers[::-1] if it.onlooker else helpers:  # callers mostly stand further down
-            is_wanted = only is None or function.data.symbol.partition(".")[0] in only
+            names = function.data.symbol.split(".")
+            is_wanted = (only is None or names[0] in only) and (not it.onlooker or it.play.enters(path, names))
             if is_wanted and function.data.node not in it.entered:
                 name, place = f"{path}::{function.data.symbol}", place_of(function.data.module, function.data.node)
                 self.suite.attempt(name, place, "helper", partial(_try_out, it, function, receiver))

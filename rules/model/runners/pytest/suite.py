@@ -68,6 +68,8 @@ class Suite:
         for found in tests_of(module, self.configuration, of_pytest=self.of_pytest):
             if only is not None and found.names[0] not in only and "::".join(found.names) not in only:
                 continue
+            if it.onlooker and not it.play.enters(module.path, found.names):
+                continue
             name = "::".join((module.path, *found.names))
             node_id = name.removeprefix(f"{self.configuration.root}/")
             where = Val((self.config, holder, path, Val(tuple(plugins)), Val(node_id)))
@@ -169,8 +171,7 @@ class Suite:
     def run_one(self, item: Item) -> Trial:
         it, place = self.it, item.found.place
         launched = it.timeline.content
-        entered = it.play.entered(item.name.partition("::")[0])
-        settings = Val(self.of_pytest), Val(entered is None or item.found.names[0] in entered)
+        settings = Val(self.of_pytest), Val(it.play.enters(item.name.partition("::")[0], item.found.names))
         trial = self.attempt(item.name, place, "test", lambda: self.session("run", item.value, self._kept, *settings))
         assert trial
         trial.cases, trial.case = item.count, texts.piece(it.attribute(item.value, "name")).partition("[")[2][:-1]

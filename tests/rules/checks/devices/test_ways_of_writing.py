@@ -301,6 +301,19 @@ def test_a_probe_that_is_mocked_uses_no_gpu():
     assert not judged("late-device-env", {"tests/test_a.py": module(code)})
 
 
+@pytest.mark.parametrize(
+    ("rule", "code", "before", "after"),
+    [
+        ("unsynced-timing", "a = {}\nt = time.time()\nb = a @ a\nt = time.time() - t", "torch.eye(2)", "cp.eye(2)"),
+        ("late-device-env", "GPU = {}\nos.environ['CUDA_VISIBLE_DEVICES'] = '1'", "True", PROBE),
+        ("late-device-env", f"GPU = {{}}\n{WORKER.format('')}def test_a():\n    work(1)", "True", PROBE),
+    ],
+)
+def test_an_edit_of_another_line_brings_it_in(rule, code, before, after):
+    old, new = ({"tests/test_a.py": module(code.format(one))} for one in (before, after))
+    assert len(review(new, old, rule).findings) == 1
+
+
 def test_a_world_that_must_fit_on_one_node():
     code = f"{JOIN}assert dist.get_world_size() <= torch.cuda.device_count()\ntorch.cuda.set_device(dist.get_rank())"
     assert not judged("global-rank-device", {"tests/ring.py": module(code)})
