@@ -13,6 +13,7 @@ from rules.model.runners.pytest.configuration import folders_above
 from rules.repo.project import Project
 
 MOST = 2 / 3
+_HABIT = 2
 _SAMPLE = 6
 _MANY_FILES = 4
 _MAX_ASKED = 40
@@ -43,10 +44,13 @@ def most_are_scripts(project: Project, paths: tuple[str, ...]) -> bool:
     return _is_most("__main__" in (project.text(path, needed=False) or "") for path in paths[:_MAX_ASKED])
 
 
-def most_tests_run(project: Project, path: str, neighbours: tuple[str, ...]) -> bool:
-    """In its own file, or where none runs there, in those around it."""
-    if any(own := [_runs(test) for test in tests_in(project, path, None)]):
-        return 2 * sum(own) >= len(own)
+def most_tests_run(project: Project, path: str, neighbours: tuple[str, ...], before: str) -> bool:
+    """In its own file, whose earlier text is `before`, or where none runs there, in those around it."""
+    own = {test: _runs(test) for test in tests_in(project, path, None)}
+    if sum(not runs and f"def {test.names[-1]}(" in before for test, runs in own.items()) >= _HABIT:
+        return False
+    if any(own.values()):
+        return 2 * sum(own.values()) >= len(own)
     return _is_most(any(map(_runs, tests_in(project, other, None))) for other in neighbours[:_SAMPLE])
 
 

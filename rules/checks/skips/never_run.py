@@ -134,6 +134,7 @@ adds it beside tests that a CI file, a script or a build file lists one by one.
   file. That is said too. A linter's settings and a workflow's path filters do not count.
 - The repository has no CI that runs Python tests, unless the change switches the last such command off.
 - A new test file lies among files of which fewer than two thirds are run: that is the project's habit.
+- A filter leaves out a new test as it does two older ones in the same file, unless by a mark that it excludes.
 - A new test's mark is one that five older files carry, or whose registration says that CI leaves it out.
 - The test is deleted, is skipped outright, is a benchmark, or has a mark or folder such as `manual`.
 - An opt-in test whose name, switch or reason says that it profiles, or needs an outside service or credentials.

@@ -130,7 +130,8 @@ def _stands_out(site: Site, orphan: Orphan, change: Change | None) -> bool:
     project = test.project
     neighbours = project.derived(neighbours_of, test.path, frozenset(change.diff.added if change else ()))
     if obstacle in _BY_FILTER:
-        return project.derived(most_tests_run, test.path, neighbours)
+        before = change.base.text(change.diff.base_path(test.path), needed=False) if change else ""
+        return project.derived(most_tests_run, test.path, neighbours, before or "")
     if obstacle is Obstacle.SCRIPT and orphan.nearest and orphan.nearest.command:
         is_by_shell = not orphan.nearest.command.node.place.path.endswith(".py")
         return is_by_shell or most_are_scripts(project, neighbours)  # or else a driver's filter may be meant to drop it

@@ -30,9 +30,11 @@ class Expression(Struct, frozen=True):
             return any_of(truths)
         return all_of(truths) if self.operator == "and" else negated(next(truths))
 
-    def terms(self) -> Iterator[Term]:
+    def unwanted(self, is_negated: bool = False) -> Iterator[str]:
+        """The names that count against a test."""
+        is_negated ^= self.operator == "not"
         for part in self.operands:
-            yield from [part] if isinstance(part, Term) else part.terms()
+            yield from [part.name] * is_negated if isinstance(part, Term) else part.unwanted(is_negated)
 
 
 def parse_expression(text: str) -> Expression | None:

@@ -60,7 +60,7 @@ class Filters(Struct, frozen=True):
                 expression, place = parse_expression(given.data), next(iter(given.origins), None)
                 is_kept = expression.holds(matches) if expression else None
                 verdict = kept_by(code(f'{flag} "{given.data}"'), is_kept, place, obstacle)
-                names = {term.name for term in expression.terms()} if expression and flag == "-m" else ()
+                names = set(expression.unwanted()) if expression and flag == "-m" else ()
                 marks = tuple(tag.place.noted(tag.name) for tag in entry.tags if tag.name in names)
                 yield replace(verdict, marks=marks) if is_kept is False else verdict
 

@@ -573,6 +573,14 @@ def test_a_mark_that_a_hook_gives_each_item():
     assert len(check(NEW, OLD | ci("pytest -m 'not slow'") | {"conftest.py": hook}).findings) == 1
 
 
+@pytest.mark.parametrize(("older", "count"), [(1, 1), (2, 0)])
+def test_a_file_whose_older_tests_lack_the_mark_too(older, count):
+    marked = "".join(f"@pytest.mark.gpu\n@pytest.mark.one\ndef test_on_{n}(): ...\n" for n in range(4))
+    text = "import pytest\n" + marked + "".join(f"def test_off_{n}(): ...\n" for n in range(older))
+    base = ci("pytest -m 'gpu and one'") | {"tests/test_a.py": text}
+    assert len(check({"tests/test_a.py": text + "@pytest.mark.gpu\ndef test_new(): ...\n"}, base).findings) == count
+
+
 def indented(text):
     return "".join(f"    {line}\n" for line in text.splitlines())
 
