@@ -6,6 +6,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from rules.core import roles
+from rules.core.finding import Undecided
+from rules.core.marks import Gap
+from rules.core.place import Place
 from rules.core.regex import Sign, regex
 from rules.facts.parts import parts_of, sources_of
 from rules.facts.risks import names_leading_to
@@ -57,11 +60,25 @@ def files_in(view: View, also: Sequence[str] = ()) -> Iterator[tuple[str, Names]
         elif project.parsed(path, Source, needed=path in paths):
             courses = courses_of(project, path, only)
             steps += courses.steps
-            cut_short = (one.found.function.node for one in courses.tests.values() if not one.is_whole)
-            is_unread = any(test in project.derived(_seeds, path) for test in cut_short)
-            if path in paths and (is_unread or courses.end is Result.UNKNOWN):
+            if path in paths and _hides_a_guard(project, path, courses):
                 project.give_up_on(path, "what may skip its tests is too long to follow")
             yield path, only
+
+
+def _hides_a_guard(project: Project, path: str, courses: Courses) -> bool:
+    """Whether the steps ran out short of a skip or a `return` that a test's own lines hold."""
+    seeds = project.derived(_seeds, path)
+    if courses.end is Result.UNKNOWN:
+        return bool(project.derived(_skips_in, path)) or any(getattr(one, "name", "")[:4] == "test" for one in seeds)
+    return any(not course.is_whole and course.found.function.node in seeds for course in courses.tests.values())
+
+
+def left_unfollowed(project: Project, path: str, only: Names) -> Iterator[Undecided]:
+    courses = courses_of(project, path, only)
+    places = [course.found.place for course in courses.tests.values() if not (course.is_whole and course.is_searched)]
+    places += [Place.at(path, 1)] * (courses.end in (Result.UNKNOWN, Result.FAILED))
+    for gap in (Gap(place, "what may skip the tests here cannot be followed") for place in places):
+        yield Undecided(path=path, reason=gap.reason, gaps=(gap,), places=(gap.place,), is_remote=True)
 
 
 def _has_tests(project: Project, path: str) -> bool:

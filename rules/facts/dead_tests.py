@@ -24,7 +24,7 @@ from rules.facts.skips import Skip, distinct, skip_at, skips_of, written, writte
 from rules.facts.stages import Names
 from rules.model.python.hosts import ELSEWHERE, OF_THE_GPUS, Compared, Host, Misnamed, Topic, Uncalled, asked_in
 from rules.model.python.record import Result, Unset
-from rules.model.runners.pytest.courses import Axis
+from rules.model.runners.pytest.turning import Axis
 from rules.repo.project import Project
 from rules.syntax.python.source import Source
 from rules.syntax.python.spelling import last_name, replaced
@@ -95,8 +95,6 @@ def _dead_tests(project: Project, path: str, only: Names) -> Verdicts:
             cause = file.on_every_host(name) or file.by_version(name) or file.on_every_lane(name)
         if cause:
             verdicts.causes[name] = cause
-        elif name in courses.tests and not courses.tests[name].is_whole:
-            verdicts.gaps[name] = (Gap(courses.tests[name].found.place, "what the test calls is too long to follow"),)
         elif gaps := [gap for skip in skips for gap in _doubts(skip)]:
             verdicts.gaps[name] = tuple(gaps)
     return verdicts
@@ -219,10 +217,14 @@ class _File:
                 cause = Cause(Why.FACTORY, source.place(found.node), (), [name], [home], fix=fix)
                 yield source.symbol(test).replace(".", "::"), cause
 
+    def _of_every_case(self, name: str) -> Iterator[Skip]:
+        """A skip that asks about a parameter too is there to let other cases by, and is worth no further play."""
+        return (skip for skip in self.open[name] if not any(type(mark) is Axis for mark in skip.marks))
+
     def on_every_host(self, name: str) -> Cause | None:
         """One question about the GPUs cannot contradict itself, so only those that are asked twice are varied."""
         asked: Counter[Topic] = Counter()
-        for skip in self.open[name]:
+        for skip in self._of_every_case(name):
             about = [one.topic for one in asked_in(skip.marks)]
             asked.update(about if skip.condition.count("!=") > 1 else set(about))
         topics = [topic for topic, count in asked.items() if count > 1 or topic is Topic.PYTHON]
@@ -297,7 +299,7 @@ class _File:
             yield from choices
 
     def on_every_lane(self, name: str) -> Cause | None:
-        project, asked = self.project, [one for skip in self.open[name] for one in asked_in(skip.marks)]
+        project, asked = self.project, [one for skip in self._of_every_case(name) for one in asked_in(skip.marks)]
         named = dict.fromkeys(one.name for one in asked if one.topic is Topic.PACKAGE)
         packages = [package for package in named if project.derived(may_be_missing, package)]
         topics = {one.topic for one in asked} & OF_THE_GPUS

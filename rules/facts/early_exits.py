@@ -16,11 +16,11 @@ from rules.facts.stages import Names
 from rules.model.native.outcomes.notices import Topic as Saying
 from rules.model.native.outcomes.notices import notice_in
 from rules.model.python.hosts import FEATURE, OF_THE_GPUS, Topic, asked_in
-from rules.model.runners.pytest.courses import Axis, Course
-from rules.model.runners.pytest.turning import Turn
+from rules.model.runners.pytest.courses import Course
+from rules.model.runners.pytest.turning import Axis, Turn
 from rules.repo.project import Project
 from rules.syntax.python.source import Function, Source
-from rules.syntax.python.spelling import last_name, needing_import, replaced
+from rules.syntax.python.spelling import dotted, last_name, needing_import, replaced
 
 _HOSTS_TRIED = 8
 
@@ -47,10 +47,7 @@ def early_exits(project: Project, path: str, only: Names) -> Iterator[Exit]:
         return
     for name, course in courses_of(project, path, only).tests.items():
         found = [(turn, one) for turn in course.idle if (one := _exit_by(project, course, turn))]
-        if not course.is_whole:
-            gap = Gap(course.found.place, "what the test calls is too long to follow")
-            yield Exit(test=name, place=gap.place, symbol=course.found.function.symbol, rests_on=(gap,))
-        elif found and not _is_called_by_its_file(source, course):
+        if found and not _is_called_by_its_file(source, course):
             for turn, one in sorted(found, key=lambda pair: pair[1].place):
                 if _happens_somewhere(project, path, name, course, turn):
                     yield one
@@ -59,7 +56,8 @@ def early_exits(project: Project, path: str, only: Names) -> Iterator[Exit]:
 def _is_called_by_its_file(source: Source, course: Course) -> bool:
     """It would take the caller with it if it skipped."""
     is_used = any(node.id == course.found.names[-1] for node in source.nodes(ast.Name))
-    return is_used and not getattr(course.found.function.node, "decorator_list", ())
+    decorators = getattr(course.found.function.node, "decorator_list", ())
+    return is_used and not any(dotted(source, node).startswith("pytest.mark.") for node in decorators)
 
 
 def _happens_somewhere(project: Project, path: str, name: str, course: Course, turn: Turn) -> bool:

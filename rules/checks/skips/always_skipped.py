@@ -10,7 +10,7 @@ from rules.core.announcements import Step, says_it_is_off
 from rules.core.finding import HABIT, Defect, Severity, Undecided
 from rules.core.prose import code, listed
 from rules.core.regex import regex
-from rules.facts.courses import files_in
+from rules.facts.courses import files_in, left_unfollowed
 from rules.facts.dead_tests import Cause, Why, dead_tests, is_for_other_machines
 from rules.facts.lane_hosts import left_behind, machine_of
 from rules.facts.skips import symbol_at, written_tests
@@ -91,6 +91,7 @@ def check(view: View) -> Iterator[Defect | Undecided]:
     """The files that go without one package make one finding."""
     also, by_package = left_behind(view), defaultdict(list)
     for path, only in files_in(view, also):
+        yield from left_unfollowed(view.project, path, only)
         for found in judge(view, path, only, path in also):
             if isinstance(found, Undecided) or not found.subject.startswith(Why.PACKAGE) or view.base is None:
                 yield found

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from rules.checks.rule import Example, Rule, at_each
 from rules.core.finding import Defect, Severity, Undecided
 from rules.core.prose import code, listed
-from rules.facts.courses import files_in
+from rules.facts.courses import files_in, left_unfollowed
 from rules.facts.early_exits import Exit, early_exits
 from rules.facts.native_files import bears_on_returns
 from rules.facts.view import View
@@ -52,6 +52,7 @@ def _what_happens(found: Exit, tests: str, ending: str) -> str:
 
 def check(view: View) -> Iterator[Defect | Undecided]:
     yield from at_each(sites, judge)(view)
+    yield from (doubt for path, only in files_in(view) for doubt in left_unfollowed(view.project, path, only))
     if bears_on_returns(view):
         from rules.checks.skips.native_returns import native_returns
 

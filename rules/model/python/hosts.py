@@ -15,6 +15,7 @@ from rules.core.marks import Mark, Marks
 from rules.core.place import Place
 from rules.core.regex import regex
 from rules.model.python import effects, finder
+from rules.model.python.calls import distantly
 from rules.model.python.comparing import choose
 from rules.model.python.containers import Items, Table
 from rules.model.python.interpreter import Interpreter
@@ -206,9 +207,15 @@ class Hosted(Interpreter):
             return self._native(callee, arguments)
         if type(data) is Unknown and data.name and (answer := self._answer(f"{data.name}()", arguments.values)):
             return answer
-        result, function = super().invoke(callee, arguments), function_in(callee)
+        function = function_in(callee)
+        home = function.module if function else data.module if type(data) is Class else None
+        if home and self._is_entered_briefly(home):
+            name = f"{home.name}.{function.symbol if function else data.name}"
+            result = distantly(self, name, arguments, lambda: Interpreter.invoke(self, callee, arguments))
+        else:
+            result = super().invoke(callee, arguments)
         if type(result.data) is not Unknown or (function and function.module.is_library):
-            return self._from(function.module if function else data.module if type(data) is Class else None, result)
+            return self._from(home, result)
         name = function.name if function else (data.attribute or data.name) if type(data) is Unknown else ""
         if FEATURE.search(name.rpartition(".")[2]) and not asked_in(result.marks):
             try:
@@ -220,6 +227,11 @@ class Hosted(Interpreter):
             # A tensor is no answer, although the device that it is made on is one.
             return Val(result.data, (), frozenset(mark for mark in result.marks if type(mark) is not Asked))
         return result
+
+    def _is_entered_briefly(self, module: Module) -> bool:
+        """A question to the code under test is short. What takes longer is its work, which decides no skip."""
+        is_callers = self.distant_files is None and not self.frame.module.is_library
+        return is_callers and not module.is_distant and self.is_under_test(module) and "test" not in module.name
 
     def _native(self, callee: Val, arguments: Arguments) -> Val:
         name, text = callee.data.name, known_text(arguments.get(0))

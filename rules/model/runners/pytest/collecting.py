@@ -93,11 +93,13 @@ class Cases:
 
     def __init__(self, it: Walker, definition: Val, found: Found) -> None:
         self._it, self._definition = it, definition
-        self._axes = [it.items(axis) for axis in it.items(it.attribute(definition, "axes"))]
-        self._rows = [it.items(axis[1]) for axis in itertools.takewhile(lambda axis: len(axis) == 5, self._axes)]
+        axes = [it.items(axis) for axis in it.items(it.attribute(definition, "axes"))]
+        # One that only some paths have is unknown in all its parts.
+        self._axes = [axis if len(axis) == 5 and is_counted(axis) else [Val(Unknown())] * 5 for axis in axes]
+        self._rows = [it.items(axis[1]) for axis in self._axes]
         sources = [value for axis, rows in zip(self._axes, self._rows, strict=False) for value in (axis[1], *rows[:48])]
         self.marks: Marks = union(marks_of(sources), found.function.wrapped)
-        is_known = len(self._rows) == len(self._axes) and all(map(is_counted, self._rows))
+        is_known = all(map(is_counted, self._rows))
         # A decorator that is unknown and has parameters to fill, as in unittest, multiplies the test.
         is_multiplied = found.function.wrapped and found.classes and found.classes[-1].is_named("unittest.TestCase")
         is_known &= not (is_multiplied and len(found.function.node.args.args) > 1)

@@ -22,24 +22,16 @@ from rules.model.runners.pytest.natives import Site
 from rules.model.runners.pytest.selecting import Selection
 from rules.model.runners.pytest.session import STEPS_OF_SESSION, Session
 from rules.model.runners.pytest.suite import Item
-from rules.model.runners.pytest.turning import Horizon, Replaced, Stop, Turn, Turning
+from rules.model.runners.pytest.turning import Axis, Horizon, Replaced, Stop, Turn, Turning
 from rules.model.world.context import Context
 from rules.model.world.texts import Status, Text
 from rules.model.world.tree import Kind, Node
 from rules.syntax.python.source import Source
 
 _PATIENCE, _STEPS_OF_CASE = 15_000, 60_000
-_STEPS_OF_CASES = 250_000
+_STEPS_OF_CASES = 120_000
 _STEPS_OF_FILE = 1_200_000
 _SET_UP = ("setUpModule", "setup_module", "setUpClass", "setup_class", "setUp", "setup_method", "setup_function")
-
-
-class Axis(Mark, eq=False):
-    """It depends on the parameters of one `parametrize`."""
-
-    index: int
-    names: list[str]
-    places: tuple[Place, ...]
 
 
 class Course(Struct, eq=False):
@@ -55,6 +47,8 @@ class Course(Struct, eq=False):
     """A list of parameters that has none."""
     is_whole: bool = True
     """It did not run out of steps."""
+    is_searched: bool = True
+    """Nor did the search for a case that runs."""
 
 
 class Courses(Struct, eq=False):
@@ -123,27 +117,36 @@ class _Surveying(Session):
             return Course(course.found, self.courses.stops)
         self._spare_fixtures(items[0])
         axes = [Axis(index, names, places) for index, (names, _, places) in enumerate(cases.axes)]
-        rows = [Val(Unknown(), (), cases.marks | {axis}) for axis in axes]
+        rows = [Val(Unknown(), (), frozenset([axis])) for axis in axes]
         stops, is_skipped = self._run(items, rows, course)
         course.stops, course.fruitful = [*self.courses.stops, *stops], it.fruitful
         course.idle = [turn for turn in dict.fromkeys(course.idle) if turn not in it.fruitful]
-        asked = [axis for axis in axes if any(axis in stop.marks for stop in stops)]
-        asked = [axis for axis in asked if is_counted(cases.axes[axis.index][1])]
-        if is_skipped or not asked or not course.is_whole:
-            course.last_stops = stops[-1:] if is_skipped else []
-            return course
-        last, start, table = [], it.steps, [cases.axes[axis.index][1] for axis in asked]
-        # Cases that skip lie together, so one that runs is soonest found far from the first.
-        spread = [[listed[len(listed) * part // 3 - 1] for listed in table] for part in (3, 2)]
-        for picked in itertools.chain(spread, itertools.product(*table)):
-            for axis, row in zip(asked, picked, strict=True):
+        table = {axis: listed for axis, (_, listed, _) in zip(axes, cases.axes, strict=True) if is_counted(listed)}
+        limit = it.steps - _STEPS_OF_CASES
+
+        def last_stops(stops: list[Stop], is_skipped: bool, left: list[Axis]) -> list[Stop]:
+            """Gives one more parameter its values, the one that settles the most skips. Empty once a case may run."""
+            asked = [wanted for stop in stops if (wanted := [axis for axis in left if axis in stop.marks])]
+            if is_skipped or not asked:
+                return stops[-1:] if is_skipped else []
+            axis, last = (
+                max(left, key=lambda one: sum(len(each) ** -3.0 for each in asked if one in each)),
+                list[Stop](),
+            )
+            unknown = rows[axis.index]
+            for row in table[axis]:
+                course.is_searched = it.steps > limit
                 rows[axis.index] = row.marked(frozenset([axis]))
-            stops, is_skipped = self._run(items, rows, Course(course.found))
-            course.is_whole = start - it.steps < _STEPS_OF_CASES
-            if not (is_skipped and course.is_whole):
-                return course
-            last.append(stops[-1])
-        course.last_stops = last
+                others = [other for other in left if other is not axis]
+                if not (
+                    here := course.is_searched and last_stops(*self._run(items, rows, Course(course.found)), others)
+                ):
+                    return []
+                last += here
+            rows[axis.index] = unknown
+            return last
+
+        course.last_stops = last_stops(stops, is_skipped, list(table) if course.is_whole else [])
         return course
 
     def _run(self, items: list[Item], rows: list[Val], course: Course) -> tuple[list[Stop], bool]:

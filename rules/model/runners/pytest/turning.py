@@ -29,7 +29,17 @@ _MAY_JUDGE = regex(r"(?i)check|verify|compare|expect|valid|test|run")
 """For a call whose code is not at hand, and that is given nothing to judge."""
 _CHECKING = ("pytest", "unittest")
 _MAX_TURNS = 256
+_STEPS_AFTER_A_CHECK = 4_000
+"""Once one path has come to a check, another that is still busy after so many is taken to be at work too."""
 _STEPS_OF_DECORATOR = 3_000
+
+
+class Axis(Mark, eq=False):
+    """It depends on the parameters of one `parametrize`."""
+
+    index: int
+    names: list[str]
+    places: tuple[Place, ...]
 
 
 class Turn(Mark, eq=False):
@@ -88,6 +98,7 @@ class Turning(Hosted):
         self._added: dict[object, list[Turn]] = {}
         """The conditions under which a hook adds each mark."""
         self._is_testing = self._has_begun = self._in_worker = False
+        self._cut_at = 0
         self._unused: ast.AST | None = None
 
     def idle_turns(self) -> list[Turn] | None:
@@ -98,6 +109,8 @@ class Turning(Hosted):
     def _works(self, *, for_sure: bool) -> None:
         if self._is_testing:
             self._has_begun = True
+            if self.distant_files is None:
+                self._cut_at = max(self._cut_at, self.steps - _STEPS_AFTER_A_CHECK)
             self.fruitful.update(self.idle_turns() or ())
             self.heap.put(self.idle, TRUE)
             if for_sure:
@@ -118,6 +131,8 @@ class Turning(Hosted):
         function, node = frame.function, frame.node
         if frame.module.is_library:
             (self._run if frame.module.name in _CHECKING else partial(statements.run, self))(body)
+        elif self._is_testing and self.steps < self._cut_at and self.distant_files is None:
+            self._works(for_sure=True)
         elif isinstance(node, ast.ExceptHandler) and body is node.body and self.handling:
             self._take(Turn(node, True, self.handling.marks, frame, in_worker=self._in_worker), body)
         elif function and body is function.node.body and function.name == self.test[0]:
@@ -193,7 +208,7 @@ class Turning(Hosted):
             turns = [turn for turn in self._turns if any(turn.frame is frame for frame, _ in frames)]
             site = data.content.get("_site", NONE).data
             turns = self._added.get(site, turns)
-            marks = self.control.union(*(turn.marks for turn in turns))
+            marks = _of_parameter(self.control, "").union(*(turn.marks for turn in turns))
             if site and site.given:
                 marks = marks | site.given.marks | self.truth(site.given).marks
             self.stops.append(Stop(reason, marks, site, turns, frames))
@@ -202,9 +217,11 @@ class Turning(Hosted):
     def invoke(self, callee: Val, arguments: Arguments) -> Val:
         data, function, caller = callee.data, function_in(callee), self.frame
         if not self._is_testing and (function or data) is self.test[1] and data is not None:
-            self._is_testing, self._has_begun = True, False
+            self._is_testing, self._has_begun, self._cut_at = True, False, 0
+            self.control = _of_parameter(self.control, "")
+            named = {name: _as_parameter(value, name) for name, value in arguments.named.items()}
             try:
-                return super().invoke(callee, arguments)
+                return super().invoke(callee, Arguments(arguments.positional, named, arguments.others))
             finally:
                 self._is_testing = False
         if type(data) is Unknown and data.name in _STARTS_WORKERS:
@@ -277,6 +294,16 @@ class Turning(Hosted):
         self.resume(start)
         del self.stops[stops:]
         return bool(ends) and all(type(end.value.data) is Function or end.value.data is stand_in.data for end in ends)
+
+
+def _of_parameter(marks: Marks, name: str) -> Marks:
+    return frozenset(mark for mark in marks if type(mark) is not Axis or name in mark.names)
+
+
+def _as_parameter(value: Val, name: str) -> Val:
+    """On its way through the runner it has picked up the marks of the other parameters."""
+    is_parameter = any(type(mark) is Axis and name in mark.names for mark in value.marks)
+    return Val(value.data, value.origins, _of_parameter(value.marks, name)) if is_parameter else value
 
 
 def _is_failure(error: object, branch: ast.If) -> bool:

@@ -390,3 +390,14 @@ def test_a_list_that_drops_the_only_lane_with_the_card():
     big, other = lane("h100", job="big"), {"tests/test_b.py": "def test_b(): ...\n"}
     base = guarded("torch.cuda.get_device_capability() < (9, 0)") | lane("linux.g5.12xlarge.nvidia.gpu") | other
     assert len(messages(hopper(*other), base | hopper(PATH, *other))) == 1
+
+
+def test_one_parameter_settles_a_million_cases():
+    axes = "".join(f"@pytest.mark.parametrize('{name}', range(10))\n" for name in "abcdef")
+    body = "if a + b + c > 9: pytest.skip('slow')\n    if e >= 0: pytest.skip('slow')"
+    assert len(messages(marked(axes.strip(), parameters="a, b, c, d, e, f", body=body))) == 1
+
+
+def test_parameters_that_only_some_machines_have():
+    before = "sizes = pytest.mark.parametrize('n', [1]) if torch.version.hip else lambda test: test"
+    assert messages(marked("@sizes", before=before, parameters="n=2", body="if n < 2: pytest.skip('small')")) == []
