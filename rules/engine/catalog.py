@@ -14,7 +14,7 @@ _PACKAGES = {
     "never-run": "checks.skips",
     "exit-code-only": "checks.verdicts",
     "lost-exit-status": "checks.verdicts",
-    "vacuous-check": "legacy.verdicts",
+    "vacuous-check": "checks.verdicts",
     "loosened-tolerance": "checks.verdicts",
     "wall-clock-overrun": "checks.budgets",
     "stale-timeout-math": "checks.budgets",

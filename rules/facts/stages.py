@@ -89,7 +89,7 @@ class Stage(Struct, frozen=True, dict=True):
         context.play.cases_at = self.cases_at
         context.play.onlooker, context.play.python_steps = self.onlooker, _STEPS_LOOKED_ON if self.onlooker else None
         context.play.followed = set(self.after.healthy.play.followed if self.after else ())
-        context.play.usual_failures = self.healthy.failures if fault else frozenset()
+        context.play.usual_failures = self.healthy.failures if fault and not self.lists_operations else frozenset()
         if self.way is Way.TESTS:
             outcome = run_alone(context, self.path, test)
         else:

@@ -42,6 +42,8 @@ class View(Struct, frozen=True, dict=True):
     """Given only to a rule that `compares`, and not by `scan`."""
     base: Project | None = None
     """The tree before the change, where this is the head. It serves only to leave out what did not change."""
+    head: Project | None = None
+    """Likewise the tree after the change, where this is the base."""
 
     @cached_property
     def files(self) -> list[str]:

@@ -293,6 +293,8 @@ def store_attribute(it: Walker, target: Val, name: str, value: Val) -> None:
         if it.play.timed and f"{data.name}.{name}" in STAND_INS:
             note_patch(it, f"{data.name}.{name}")
         data.derived.pop(name, None)
+        if it.play.fault:
+            it.operates("setattr", (target, value))
         spoil(it, data.aliases, union(target.marks, value.marks))
     elif isinstance(data, Namespace) and not (type(data) is Class and data.real):
         if value is ABSENT:

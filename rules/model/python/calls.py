@@ -199,7 +199,8 @@ def distantly(it: Walker, name: str, arguments: Arguments, action: Callable[[], 
     """Enters a large package under test for as long as that is cheap. If it is not, the call is unknown."""
     callee = Val(Unknown(name, own=True))
     unknowns = [value for value in arguments.values if type(value.data) is Unknown]
-    if not unknowns or (it.onlooker and any(map(it.onlooker.follows, unknowns))):
+    is_helper = it.play.lists_operations and not it.onlooker and effects.may_compare(name)
+    if is_helper or not unknowns or (it.onlooker and any(map(it.onlooker.follows, unknowns))):
         start, steps, frame = it.end(How.ON), it.steps, it.frame
         it.heap.seal()
         it.steps = allowed = min(steps, _STEPS_OF_DISTANT_CALL)
@@ -279,6 +280,7 @@ def _watched(it: Walker, frame: Frame) -> Val:
         errors = (end.value.data for end in it.ends[first_end:])
         is_idle = is_idle and all(type(error) is Instance and error.cls.real for error in errors)
         is_test = frame.function.name.startswith("test") and frame.caller and frame.caller.module.is_library
+        is_idle = is_idle and not (it.play.lists_operations and effects.may_compare(frame.function.name))
         it.idle_calls[frame.function.node] += is_idle and not frame.module.is_library and not is_test
     return result
 

@@ -39,7 +39,8 @@ _FUNCTIONS = {
 }
 _METHODS = {"allclose": _ALLCLOSE, "isclose": _ALLCLOSE, "equal": Closeness(False, _EXACT)}
 _METHODS["assertAlmostEqual"] = Closeness(True, {"places": 7, "msg": None, "delta": None}, operands=3)
-"""Of a tensor, and of a `TestCase` that is not modelled."""
+_METHODS["equals"] = _METHODS["equal"]
+"""Of a tensor, of a pandas frame, and of a `TestCase` that is not modelled."""
 
 
 def closeness_of(operation: Operation) -> Closeness | None:

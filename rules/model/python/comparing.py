@@ -30,6 +30,7 @@ from rules.model.python.values import (
     marks_of,
     resolved,
     union,
+    without_gaps,
 )
 from rules.model.python.walker import Walker
 
@@ -161,6 +162,7 @@ def any_holds(it: Walker, truths: Iterable[Val]) -> Val:
             result = Val(True, (), one.marks) if side else result.marked(one.marks)
         else:
             result = _tree(choice, TRUE, result) if side else _tree(choice, result, TRUE)
+            result = result.marked(without_gaps(one.marks))
         if result.data is True:
             break
     return result

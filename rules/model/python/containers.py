@@ -19,6 +19,7 @@ from rules.model.python.values import (
     present,
     resolved,
     union,
+    without_gaps,
 )
 
 OPEN = "*"
@@ -36,7 +37,7 @@ def _or_absent(value: Val, marks: Marks) -> Val:
 def _widened(before: Val, after: Val, marks: Marks) -> Val:
     if before is after or before.data is after.data:
         return before
-    options = [*all_leaves(before), *all_leaves(after)]
+    options, marks = [*all_leaves(before), *all_leaves(after)], union(marks, without_gaps(after.marks))
     value = any_of(options, marks)
     if before is ABSENT:
         value.data.kind = None

@@ -27,6 +27,8 @@ def function_of(it: Walker, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.L
             *zip(signature.kwonlyargs, signature.kw_defaults, strict=True),
         ]
         function.defaults = {parameter.arg: it.evaluate(default) for parameter, default in pairs if default}
+    if it.play.lists_operations and not (frame.module.is_library or it.onlooker or isinstance(node, ast.Lambda)):
+        it.defined.setdefault(node, function)
     return Val(function)
 
 

@@ -1,5 +1,6 @@
 """What is known of library calls that are not modelled, by their dotted names."""
 
+from rules.core.regex import regex
 from rules.model.python.objects import EXCEPTIONS, Class, builtin_class
 
 # These compute on or show what they are given. They change no list or object of the caller's, and end no test.
@@ -36,6 +37,10 @@ _STOOD_IN_FOR = """
 """
 STAND_INS = {name: name.rpartition(".")[2] for name in _STOOD_IN_FOR.split()}
 """Calls that start ranks or set a limit, each with its name in `restated/stand_ins.py`. From each one's reference."""
+_MAY_COMPARE = regex(
+    r"(?i)(?!test)(_test|.*(check(?!point)|verif|validat|compar|close|equal|match|same|diff(?!us)|cmp|assert|correct"
+    r"|agree|within))"
+)
 REFUSED = Class(None, "refused", (builtin_class(ConnectionRefusedError),), {})
 """Each network library has its own error for it."""
 
@@ -47,6 +52,11 @@ def may_act(name: str) -> bool:
 
 def is_check(name: str) -> bool:
     return name.rpartition(".")[2].startswith("assert")
+
+
+def may_compare(name: str) -> bool:
+    """Whether a function's name suggests that it compares values, which makes it worth entering."""
+    return bool(_MAY_COMPARE.match(name.rpartition(".")[2]))
 
 
 def is_function(name: str) -> bool:

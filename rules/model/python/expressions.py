@@ -186,7 +186,8 @@ def _unary(it: Walker, node: ast.UnaryOp) -> Val:
 
 
 def _conditional(it: Walker, node: ast.IfExp) -> Val:
-    return it.branch(evaluate(it, node.test), lambda: evaluate(it, node.body), lambda: evaluate(it, node.orelse))
+    test = it.uses(node, evaluate(it, node.test))
+    return it.branch(test, lambda: evaluate(it, node.body), lambda: evaluate(it, node.orelse))
 
 
 def _slice(it: Walker, node: ast.Slice) -> Val:

@@ -4,7 +4,17 @@ import ast
 from collections.abc import Mapping, Sequence
 
 from rules.core.values import HOLE, ROOT
-from rules.model.python import attributes, calls, comparing, expressions, imports, iteration, statements, texts
+from rules.model.python import (
+    attributes,
+    calls,
+    comparing,
+    expressions,
+    imports,
+    iteration,
+    mismatches,
+    statements,
+    texts,
+)
 from rules.model.python.library import constructors, methods
 from rules.model.python.library.crossing import value_of
 from rules.model.python.objects import EXCEPTIONS, Arguments, Class, Module, builtin_class
@@ -26,6 +36,7 @@ class Interpreter(Walker):
     or_else = iteration.or_else
     text = texts.as_str
     beyond_module = imports.beyond_module
+    answer = mismatches.answer
 
     def __init__(self, context: Context, libraries: Mapping[str, Library], steps: int) -> None:
         super().__init__(context, libraries, steps)

@@ -1,5 +1,6 @@
 """Going through a value's items. A loop's body is handed to what it iterates, so that a generator may fork."""
 
+import ast
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -10,6 +11,7 @@ from rules.model.python.heap import Choice, Version
 from rules.model.python.objects import Class, Instance, Stream, unwrapped
 from rules.model.python.paths import Action, End, How, Rehearsal
 from rules.model.python.plain import size_of
+from rules.model.python.survey import holds_a_loop
 from rules.model.python.timeline import grouped
 from rules.model.python.values import (
     ABSENT,
@@ -20,6 +22,7 @@ from rules.model.python.values import (
     Val,
     either,
     is_counted,
+    made_from,
     marks_of,
     may_be_absent,
     mutables,
@@ -27,7 +30,7 @@ from rules.model.python.values import (
     resolved,
     union,
 )
-from rules.model.python.walker import MAX_ITEMS, Walker
+from rules.model.python.walker import MAX_ITEMS, Frame, Walker
 
 Body = Callable[[Val], Val | None]
 _STEPS_OF_IDLE_LOOP = 150_000
@@ -62,6 +65,8 @@ class Progress:
         if it.launches != self._launches and not it.is_hasty:
             self._restart()
             self._rounds = 0
+        if it.is_hasty and it.play.lists_operations and not it.onlooker and _is_outer_loop(it.frame):
+            return True  # even two rounds of each of many nested loops are too many
         self._rounds += 1
         spent = self._steps - it.steps
         is_vague = self._rounds > _VAGUE_ROUNDS and it.unknown_calls - self._vague >= self._rounds - 1
@@ -69,6 +74,10 @@ class Progress:
         if is_hasty and self._rounds > _VAGUE_ROUNDS and spent > _STEPS_IN_HASTE:
             return True
         return spent > (_STEPS_OF_VAGUE_LOOP if is_vague else _STEPS_OF_IDLE_LOOP)
+
+
+def _is_outer_loop(frame: Frame) -> bool:
+    return isinstance(frame.node, ast.For) and not frame.module.is_library and holds_a_loop(frame.node)
 
 
 def each(it: Walker, iterable: Val, body: Body) -> None:
@@ -125,7 +134,15 @@ def _each_of(it: Walker, count: int, nth: Callable[[int], Val | None], body: Bod
 def _visit(it: Walker, item: Val, body: Body) -> None:
     item = resolved(item)
     if type(data := item.data) is Many:
-        repeat(it, lambda: body(data.sample or Val(Unknown(), (), item.marks)), item.marks)
+
+        def one_round() -> Val | None:
+            return body(data.sample or Val(made_from([item]), (), item.marks))
+
+        if (fault := it.play.fault) and it.shown_frame.node in fault.loops:
+            one_round()
+            one_round()
+        else:
+            repeat(it, one_round, item.marks)
     elif type(data) is Either and not is_counted([item]):
         it.fork(data.choice, lambda: _visit(it, data.yes, body), lambda: _visit(it, data.no, body))
     elif item is not ABSENT:
@@ -244,7 +261,9 @@ def _plain_items(it: Walker, iterable: Val) -> list[Val]:
     if part := _part_of(it, iterable):
         return [Val(Many(part.marked(marks)), (), marks)]
     aliases = mutables([iterable]) if type(data) is Unknown else ()
-    return [Val(Many(Val(Unknown(aliases=aliases), (), marks) if aliases else None), (), marks)]
+    many = Many(None, [iterable])
+    many.sample = Val(made_from([Val(many)], None, aliases), (), marks) if aliases else None
+    return [Val(many, (), marks)]
 
 
 def _part_of(it: Walker, whole: Val) -> Val | None:
@@ -348,7 +367,8 @@ def unpacked(it: Walker, value: Val, before: int, after: int | None) -> list[Val
         marks = union(value.marks, marks_of(items))
         sure = [present(item) if is_counted(items[: at + 1]) else None for at, item in enumerate(items[:before])]
         found = [*sure, *[None] * (count - len(sure))]
-        return [item or _part_of(it, value) or Val(Unknown(aliases=mutables(items)), (), marks) for item in found]
+        aliases = mutables(items)
+        return [item or _part_of(it, value) or Val(made_from([value], None, aliases), (), marks) for item in found]
     if len(items) < before + (after or 0) or (after is None and len(items) > before):
         it.throw(ValueError, "wrong number of values to unpack", value)
     if after is not None:

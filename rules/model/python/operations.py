@@ -9,10 +9,12 @@ from enum import Enum, auto
 
 from msgspec import Struct
 
+from rules.core.marks import NO_MARKS, Marks
 from rules.core.place import Place
 from rules.model.python.containers import Items
 from rules.model.python.heap import Choice
 from rules.model.python.objects import Arguments
+from rules.model.python.record import Guard
 from rules.model.python.values import NONE, Either, Unknown, Val, resolved
 
 Branch = tuple[Choice, bool]
@@ -43,10 +45,17 @@ class Operation(Struct, eq=False):
     """The lines that lead to it, each with the function that holds it, outermost first. The last is its own."""
     branches: tuple[Branch, ...]
     """The forks that it stands within, outermost first."""
-    node: ast.AST
-    """The call, comparison or statement at its own line."""
+    nodes: tuple[ast.AST, ...]
+    """The call, comparison or statement at each of those lines."""
     callee: Unknown | None = None
     result: Val = NONE
+    guards: tuple[Guard, ...] = ()
+    control: Marks = NO_MARKS
+    """What the conditions that lead to it depend on."""
+
+    @property
+    def node(self) -> ast.AST:
+        return self.nodes[-1]
 
     @property
     def place(self) -> Place:
@@ -64,6 +73,15 @@ class Operation(Struct, eq=False):
     def operands(self) -> list[Val]:
         """Those given by position, after a method's receiver."""
         return [*([Val(receiver)] if (receiver := self.receiver) else []), *self.arguments.positional]
+
+
+class Use(Struct, eq=False):
+    """A value that is dropped, bound to a name, returned, asserted or branched on."""
+
+    node: ast.AST
+    """The statement; the name; or the `if` or the assertion."""
+    path: str
+    value: Val
 
 
 def frozen(arguments: Arguments) -> Arguments:

@@ -10,6 +10,9 @@ from rules.model.python.objects import EXCEPTIONS, Arguments, Class, Instance, b
 from rules.model.python.values import NONE, SCALARS, Either, Many, Unknown, Val, derived, resolved
 from rules.model.python.walker import MAX_BITS, MAX_ITEMS, MAX_TEXT, Walker
 
+_OPERATORS = (abs, float, int)
+"""A tensor answers these itself."""
+
 _MAX_NESTING = 32
 
 
@@ -125,7 +128,8 @@ def call_pure(
         named = {key: plain(it, value, parts) for key, value in arguments.named.items()}
     except NotKnownError:
         reason = f"`{name or function.__name__}` is given what is not known"
-        return it.unknown(reason, *parts[-2:], *arguments.values, kind=kind)
+        result = it.unknown(reason, *parts[-2:], *arguments.values, kind=kind)
+        return it.operates(function.__name__, arguments.positional, result) if function in _OPERATORS else result
     try:
         refuse_large(parts)
         result = function(*positional, **named)

@@ -185,6 +185,12 @@ class Sought(Struct, frozen=True):
     symbol: str
 
 
+class Kept(Struct, frozen=True):
+    """Consequences of the fault that outlive the tests, in a module or a class. Code that was not run may read them."""
+
+    marks: Marks
+
+
 class Weighed(Struct, frozen=True):
     """A comparison of something that comes of the fault."""
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from rules.core.marks import Marks
 from rules.model.python.containers import OPEN, Items, Table
-from rules.model.python.objects import Bound, Function, Instance, Scope
+from rules.model.python.objects import Bound, Class, Function, Instance, Scope
 from rules.model.python.survey import outer_writes
 from rules.model.python.values import Either, Many, Unknown, Val, any_of, leaves, marks_of, mutables, union
 from rules.model.python.walker import Walker
@@ -30,7 +30,7 @@ def marks_inside(it: Walker, values: Iterable[Val]) -> Marks:
             it.spend()
             if type(data) is Table:
                 pending += [item for _, item in data.entries]
-            elif type(data) is Instance:
+            elif type(data) in (Instance, Class):
                 pending += data.content.values()
             elif type(data) in (Items, tuple, Either):
                 pending += leaves(value) if type(data) is Either else data if type(data) is tuple else data.content
@@ -50,7 +50,7 @@ def _spoil_one(it: Walker, value: Val, marks: Marks) -> Iterable[Val]:
         return [data.receiver] if type(data.receiver.data) in (Items, Table) else [data.function]
     if kind is Items:
         inside = data.content
-        it.heap.put(data, [Val(Many(), (), union(marks, marks_of(inside)))])
+        it.heap.put(data, [Val(Many(None, inside), (), union(marks, marks_of(inside)))])
         return mutables(inside)
     if kind is Table and data.kind is not frozenset:
         inside = [item for _, item in data.entries]

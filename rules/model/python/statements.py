@@ -20,6 +20,7 @@ from rules.model.python.subscripts import get_item, set_item, store
 from rules.model.python.survey import may_jump, written_names
 from rules.model.python.values import ABSENT, NONE, Either, Unknown, Val, resolved, without_gaps
 from rules.model.python.walker import Walker, place_of, source_of
+from rules.model.world.texts import DEFAULTED
 
 
 def run(it: Walker, body: Sequence[ast.stmt]) -> None:
@@ -32,7 +33,7 @@ def run(it: Walker, body: Sequence[ast.stmt]) -> None:
 
 
 def _expression(it: Walker, node: ast.Expr) -> None:
-    it.evaluate(node.value)
+    it.uses(node, it.evaluate(node.value))
 
 
 def _assign(it: Walker, node: ast.Assign) -> None:
@@ -87,7 +88,7 @@ def _delete(it: Walker, node: ast.Delete) -> None:
 
 
 def _if(it: Walker, node: ast.If) -> None:
-    holds, control = resolved(it.truth(it.evaluate(node.test))), it.control
+    holds, control = resolved(it.truth(it.uses(node, it.evaluate(node.test)))), it.control
     if holds.marks and type(holds.data) is not Either:
         holds = holds.marked(decided(it, holds, node.test))
         mark_names(it, written_names(node), without_gaps(holds.marks))
@@ -109,8 +110,8 @@ def decided(it: Walker, holds: Val, test: ast.expr) -> Marks:
 
 def check(it: Walker, condition: Val) -> Val:
     """A check that is unknown is taken to hold, unless the fault, a notice or a handler bears on it."""
-    holds = resolved(it.truth(condition))
-    it.does(Form.CHECK, "", Arguments([holds]))
+    holds = resolved(it.truth(it.uses(None, condition)))
+    holds = it.does(Form.CHECK, "", Arguments([holds]), holds)
     it.work += [] if holds.data is False else [it.place]
     goes_on_working(it)
     matters = it.is_consequence(holds.marks) or bool(it.said.content)
@@ -127,13 +128,20 @@ def _assert(it: Walker, node: ast.Assert) -> None:
         message = [it.evaluate(node.msg)] if node.msg else []
         it.raise_(it.new_error(builtin_class(AssertionError), *message))
 
-    control = it.control
-    it.decide(check(it, it.evaluate(node.test)), lambda: None, fail)
+    control, holds = it.control, check(it, it.evaluate(node.test))
+    if holds.data is not False or not _is_passed_over(it, node, holds):
+        it.decide(holds, lambda: None, fail)
     it.control = control
 
 
+def _is_passed_over(it: Walker, node: ast.Assert, holds: Val) -> bool:
+    """Where operations are listed, so are those after an assertion of the harness that only the defaults fail."""
+    is_listed = it.play.lists_operations and not (it.onlooker or it.guards or it.is_consequence(holds.marks))
+    return is_listed and DEFAULTED in holds.marks and not isinstance(node.test, ast.Constant)
+
+
 def _return(it: Walker, node: ast.Return) -> None:
-    it.leave(How.RETURN, returned(it, it.evaluate(node.value) if node.value else NONE))
+    it.leave(How.RETURN, it.uses(node, returned(it, it.evaluate(node.value) if node.value else NONE)))
 
 
 def _define(it: Walker, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) -> None:

@@ -172,7 +172,7 @@ def store(it: Walker, table: Table, key: Val, value: Val) -> None:
     try:
         hashed = key_of(it, key)
     except NotKnownError:
-        marks = union(it.unknown("the key is not known", key).marks, value.marks)
+        marks = union(it.unknown("the key is not known", key).marks, union(value.marks, it.control))
         it.spend(len(table.content))
         it.heap.put(table, table.spoiled(marks, keeps_keys=value is not ABSENT))
         return

@@ -71,6 +71,10 @@ def may_jump(statement: ast.stmt) -> bool:
     return kept(statement, "jumps", lambda: any(isinstance(node, jumps) for node in _own_nodes(statement)))
 
 
+def holds_a_loop(statement: ast.stmt) -> bool:
+    return kept(statement, "loops", lambda: any(isinstance(node, ast.For) for node in _own_nodes(statement)))
+
+
 def written_names(statement: ast.stmt) -> tuple[str, ...]:
     """The variables that it may bind, or call a method of."""
 

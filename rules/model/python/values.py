@@ -37,7 +37,20 @@ class Val(Struct, frozen=True, eq=False):
 
 
 class Unknown:
-    __slots__ = ("aliases", "among", "attribute", "choice", "derived", "kind", "made", "name", "negated", "of", "own")
+    __slots__ = (
+        "aliases",
+        "among",
+        "attribute",
+        "choice",
+        "derived",
+        "kind",
+        "made",
+        "name",
+        "negated",
+        "of",
+        "own",
+        "sources",
+    )
 
     def __init__(self, name: str = "", kind: type | None = None, aliases: tuple[Val, ...] = (), own: bool = False):
         self.name = name
@@ -58,6 +71,8 @@ class Unknown:
         """The `Operation` whose result it is, where those are listed."""
         self.among: Sequence[Val] = ()
         """The values that it stands for, where paths or rounds have met."""
+        self.sources: Sequence[Val] = ()
+        """What it is worked out or taken from, where no operation says so."""
         self.derived: dict[object, Val] = {}
         """Its attributes and comparisons, for the same reason."""
 
@@ -75,6 +90,8 @@ class Many(Struct, eq=False):
 
     sample: Val | None = None
     """What is known of each."""
+    sources: Sequence[Val] = ()
+    """What they are taken from."""
 
 
 class _Absent:
@@ -99,6 +116,11 @@ def union(first: Marks, second: Marks) -> Marks:
     return first | (without_gaps(second) if has_gap else second)
 
 
+def is_saturated(marks: Marks) -> bool:
+    """Whether there are so many that others may have been left out."""
+    return len(marks) >= _MAX_MARKS
+
+
 def without_gaps(marks: Marks) -> Marks:
     return frozenset([mark for mark in marks if type(mark) is not Gap]) if marks else marks
 
@@ -117,7 +139,13 @@ def derived(data: Any, sources: Iterable[Val]) -> Val:
 
 
 def unknown_from(*sources: Val, kind: type | None = None) -> Val:
-    return Val(Unknown(kind=kind), (), marks_of(sources))
+    return Val(made_from(sources, kind), (), marks_of(sources))
+
+
+def made_from(sources: Sequence[Val], kind: type | None = None, aliases: tuple[Val, ...] = ()) -> Unknown:
+    made = Unknown(kind=kind, aliases=aliases)
+    made.sources = sources
+    return made
 
 
 def any_of(values: Iterable[Val], marks: Marks = NO_MARKS) -> Val:

@@ -14,11 +14,11 @@ from rules.core.values import merged
 from rules.model.native.outcomes.notices import Notice
 from rules.model.python.containers import Items, Namespace, Table
 from rules.model.python.objects import Arguments, Class, Function, Instance, Module, Native, Scope, builtin_class
-from rules.model.python.operations import Form, Operation, frozen
+from rules.model.python.operations import Form, Operation, Use, frozen
 from rules.model.python.paths import Action, How, Paths
 from rules.model.python.record import Guard
 from rules.model.python.timeline import Timeline
-from rules.model.python.values import NONE, Unknown, Val, marks_of, union
+from rules.model.python.values import NONE, Unknown, Val, made_from, marks_of, resolved, union
 from rules.model.world.context import Context
 from rules.model.world.faults import Fault
 from rules.model.world.texts import Lines
@@ -122,6 +122,8 @@ class Walker(Paths, ABC):
         self.is_hasty = False
         """The code has proved too long, so each loop of the repository's is taken as unknown after a few rounds."""
         self.entered: set[object] = context.play.followed if context.play.lists_operations else set()
+        self.defined: dict[ast.AST, Function] = {}
+        """Where operations are listed: the repository's functions, also those that no name leads to any more."""
         self.patterns: set[tuple[str, int]] = set()
         """The regular expressions that it has paid for."""
         self.noted: set[object] = set()
@@ -182,6 +184,10 @@ class Walker(Paths, ABC):
     @abstractmethod
     def builtin(self, name: str) -> Val | None: ...
 
+    @abstractmethod
+    def answer(self, operation: Operation) -> Val:
+        """Its result under the play's fault."""
+
     def call(self, callee: Val, *positional: Val, **named: Val) -> Val:
         return self.invoke(callee, Arguments(list(positional), named))
 
@@ -234,7 +240,7 @@ class Walker(Paths, ABC):
     def raise_(self, error: Val) -> NoReturn:
         if type(error.data) is Instance and error.data.raised_at is None:
             error.data.raised_at = self.place, self.symbol
-            self.does(Form.RAISE, "", Arguments([error]))
+            error = self.does(Form.RAISE, "", Arguments([error]), error)
         self.leave(How.RAISE, error.marked(union(self.control, self.doubt)))
 
     def is_under_test(self, module: Module) -> bool:
@@ -252,7 +258,7 @@ class Walker(Paths, ABC):
         marks = marks_of(sources)
         if not any(type(mark) is Gap for mark in marks):
             marks = union(self.gap(reason), marks)
-        return Val(Unknown(kind=kind), (), marks)
+        return Val(made_from(sources, kind), (), marks)
 
     def is_consequence(self, marks: Marks) -> bool:
         return self.play.fault is not None and self.play.fault in marks
@@ -271,15 +277,24 @@ class Walker(Paths, ABC):
     def does(self, form: Form, name: str, given: Arguments, result: Val = NONE, callee: Unknown | None = None) -> Val:
         """Lists an operation, where the play asks for that, and gives its result."""
         if self.play.lists_operations and (calls := self.calls):
-            operation = Operation(
-                form, name, frozen(given), calls, self.branches, self.shown_frame.node, callee, result
-            )
+            nodes = tuple(frame.node for frame in self.shown_frames())[::-1]
+            operation = Operation(form, name, frozen(given), calls, self.branches, nodes, callee, result)
+            operation.guards, operation.control = self.guards, self.control
             if type(result.data) is Unknown and result.data.made is None:
                 result.data.made = operation
             if self.onlooker:
                 return self.onlooker.sees(operation)
             self.play.seen += [] if self.rehearsal else [operation]
+            return self.answer(operation) if self.play.fault else result
         return result
+
+    def uses(self, node: ast.AST | None, value: Val) -> Val:
+        """Likewise for what the repository's code does with a value. With no node, that is the line that leads here."""
+        if self.play.lists_operations and not (self.rehearsal or self.onlooker):
+            frame = self.frame if node else self.shown_frame
+            if not frame.module.is_library and not frame.module.shown_at:
+                self.play.seen.append(Use(node or frame.node, frame.module.path, resolved(value)))
+        return value
 
     def operates(self, name: str, operands: Sequence[Val], result: Val = NONE) -> Val:
         """Likewise for an operator. One on known values is of no interest."""

@@ -10,6 +10,8 @@ from rules.model.world.tree import Node
 class Fault(Mark, eq=False, kw_only=True):
     what: str
     """The first row of the trace, such as "rocminfo exits 1"."""
+    loops: frozenset[object] = frozenset()
+    """Python loops of unknown length that run exactly twice, to show what a later round does to an earlier one's."""
 
 
 class ProgramFault(Fault, eq=False, kw_only=True):

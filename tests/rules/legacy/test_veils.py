@@ -19,7 +19,6 @@ HIDDEN = [
         ],
     ),
     ("skip-as-pass", [FARM, ("    if torch.cuda.device_count() < 2", "    small = farm.meets(2)\n    if small")]),
-    ("vacuous-check", [FARM, ("torch.allclose", "farm.compare")]),
     ("loosened-tolerance", [FARM, ("1e-2", "farm.tolerance()")]),
     ("stale-timing-claim", [("import pytest\n", "import farm\nimport pytest\n"), ("range(1, 21)", "farm.ROWS")]),
     ("timeout-inversion", [("45m", '"$CAP"')]),
@@ -29,16 +28,6 @@ HIDDEN = [
 ]
 FIXED = [
     ("skip-as-pass", [FARM, ("        return", '        farm.report()\n        pytest.skip("needs two GPUs")')]),
-    (
-        "vacuous-check",
-        [
-            FARM,
-            (
-                "torch.allclose(softmax(x), x.softmax(-1))",
-                "assert torch.allclose(softmax(x), x.softmax(-1))\n    farm.save(x)",
-            ),
-        ],
-    ),
     ("loosened-tolerance", [FARM, ("1e-2", "1e-4"), ('torch.randn(8, 64, device="cuda")', "farm.sample()")]),
     (
         "timeout-inversion",

@@ -62,6 +62,7 @@ def _len(it: Walker, given: Arguments) -> Val:
     if is_counted(items):
         return Val(len(items), merged(value.origins, *(item.origins[:1] for item in items[:48])), value.marks)
     length = it.unknown("the length is not known", value, *items[-8:], kind=int)
+    length = it.operates("len", [value], length)
     return (
         it.branch(value, lambda: _nonzero(it, length), lambda: Val(0))
         if len(items) > 1 or type(data) is Items
@@ -169,10 +170,10 @@ def _item_truth(it: Walker, item: Val, accepts: Callable[[Val], Val]) -> Val:
 
 def _sum(it: Walker, given: Arguments) -> Val:
     source, total = given.get(0), given.get(1, "start", Val(0))
-    for item in it.items(source):
+    for item in (items := it.items(source)):
         it.spend()
         if type(item.data) is Many:
-            return unknown_from(total, item, source)
+            return unknown_from(total, item, source, *items)
         total = arithmetic.binary(it, ast.Add, total, it.or_else(item, lambda: Val(0)))
     return Val(total.data, merged(total.origins, source.origins), total.marks).marked(source.marks)
 
@@ -213,7 +214,7 @@ def _zip(it: Walker, given: Arguments) -> Val:
         it.spend(len(columns))
         row = [nth(index) if nth else (column or [])[index] for nth, column in zip(endless, columns, strict=True)]
         if not is_counted(row):
-            rows.append(Val(Many(), (), marks_of(row)))
+            rows.append(Val(Many(None, row), (), marks_of(row)))
             break
         rows.append(Val(tuple(row), merged(*(item.origins[:1] for item in row))))
     return stream_of(it, rows).marked(marks_of(given.positional))

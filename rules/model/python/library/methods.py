@@ -217,7 +217,7 @@ def _add(it: Walker, table: Table, item: Val) -> None:
         try:
             key_of(it, leaf)
         except NotKnownError:
-            it.heap.edit(table)[OTHER_KEYS] = Val(Many(), (), leaf.marks), NONE
+            it.heap.edit(table)[OTHER_KEYS] = Val(Many(), (), leaf.marks).marked(it.control), NONE
         else:
             store(it, table, leaf, NONE)
 

@@ -11,7 +11,9 @@ from rules.model.python.calls import call_unknown
 from rules.model.python.containers import OPEN
 from rules.model.python.handling import within_generator
 from rules.model.python.objects import Arguments, Class, Function, Instance, Module, Stream
-from rules.model.python.values import Unknown, Val, present
+from rules.model.python.record import Kept
+from rules.model.python.spoiling import marks_inside
+from rules.model.python.values import Many, Unknown, Val, present
 from rules.model.python.walker import Walker, place_of
 from rules.model.runners.pytest.natives import innermost
 from rules.model.runners.pytest.selecting import Selection
@@ -42,24 +44,30 @@ class _Alone(Session):
     def run(self, paths: Sequence[str]) -> Status:
         it, path = self.it, paths[0]
         is_test = roles.is_test_module(path) or "def test" in (it.project.text(path, needed=False) or "")
+        if it.play.lists_operations:  # it may be a script too, which reads its arguments as it is imported
+            it.start_with([Val(path), Val(Many())], None)
         status = super().run(paths if is_test else [])
         if not is_test and self.plugins_for(path) is not None:
             self.load(path)
-        module, only = it.modules.get(path), it.play.collected(path)
-        helpers = list(_helpers(it, module.data)) if module and self.tries_helpers else []
-        for function, receiver in helpers[::-1] if it.onlooker else helpers:  # callers mostly stand further down
+        only, helpers = it.play.collected(path), _helpers(it, path) if self.tries_helpers else iter(())
+        for function, receiver in [*helpers][::-1] if it.onlooker else helpers:  # callers mostly stand further down
             names = function.data.symbol.split(".")
-            is_wanted = (only is None or names[0] in only) and (not it.onlooker or it.play.enters(path, names))
+            is_wanted = only is None or not only.isdisjoint([names[0], "::".join(names[:2])])
+            is_wanted = is_wanted and (not it.onlooker or it.play.enters(path, names))
             if is_wanted and function.data.node not in it.entered:
                 name, place = f"{path}::{function.data.symbol}", place_of(function.data.module, function.data.node)
                 self.suite.attempt(name, place, "helper", partial(_try_out, it, function, receiver))
+        if it.play.lists_operations and it.play.fault:
+            ours = [one.data for one in it.modules.values() if type(one.data) is Module and not one.data.is_library]
+            values = [value for one in ours if it.project.is_harness(one.path) for value in one.content.values()]
+            it.note(Kept(marks_inside(it, [*values, self.suite.kept])))
         return status
 
 
-def _helpers(it: Walker, module: Module) -> Iterator[tuple[Val, Class | None]]:
+def _helpers(it: Walker, path: str) -> Iterator[tuple[Val, Class | None]]:
     """Those that could end a test green by themselves; all, where operations are listed."""
-    lines = it.project.lines(module.path, needed=False)
-    for value in [present(value) for value in module.content.values()]:
+    lines, module = it.project.lines(path, needed=False), it.modules[path].data if path in it.modules else None
+    for value in [present(value) for value in module.content.values()] if module else ():
         cls = value.data if type(value.data) is Class and value.data.module is module else None
         for member in list(cls.content.values()) if cls else [value]:
             function = innermost(member)
@@ -67,6 +75,7 @@ def _helpers(it: Walker, module: Module) -> Iterator[tuple[Val, Class | None]]:
                 text = "\n".join(lines[function.node.lineno - 1 : function.node.end_lineno])
                 if it.play.lists_operations or (not function.name.startswith("test") and _MAY_END_GREEN.search(text)):
                     yield Val(function), cls
+    yield from [(Val(function), None) for function in it.defined.values() if function.module.path == path]
 
 
 def _try_out(it: Walker, function: Val, cls: Class | None) -> None:
@@ -79,6 +88,9 @@ def _try_out(it: Walker, function: Val, cls: Class | None) -> None:
     wrapped = Val(Unknown(WRAPPED, own=True))
     is_decorator = any(isinstance(statement, ast.FunctionDef) for statement in getattr(data.node, "body", ()))
     result = it.call(function, *receiver, *(wrapped if is_decorator else Val(Unknown()) for _ in names))
+    if it.play.lists_operations and it.play.fault:
+        closure = data.scope.content.values() if data.scope.outer else ()
+        it.note(Kept(marks_inside(it, [*receiver, *closure])))
     if type(result.data) is Function and is_decorator:
         it.invoke(result, Arguments(others=unknown))
     elif type(result.data) is Stream and "_pytest_fixture" in data.content:

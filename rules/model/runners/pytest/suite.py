@@ -55,7 +55,7 @@ class Suite:
         """For each test that sets none of its own."""
         self.reruns = Value(0)
         """Likewise."""
-        self._kept = it.new_dict({})
+        self.kept = it.new_dict({})
 
     def session(self, name: str, *arguments: Val) -> Val:
         return self.it.call(self.it.library(SESSION, name), *arguments)
@@ -155,7 +155,7 @@ class Suite:
         it.heap.seal()
         trial = self.run_one(whole)
         matters = it.launches != launches or any(it.is_consequence(ending.marks) for ending in trial.endings)
-        if matters and count and count.data <= _CASES_RUN:
+        if matters and not it.play.lists_operations and count and count.data <= _CASES_RUN:
             it.resume(start)
             it.play.seen[seen:] = [one for one in it.play.seen[seen:] if type(one) in (GuardedCall, Import)]
             self.trials.pop()
@@ -172,7 +172,7 @@ class Suite:
         it, place = self.it, item.found.place
         launched = it.timeline.content
         settings = Val(self.of_pytest), Val(it.play.enters(item.name.partition("::")[0], item.found.names))
-        trial = self.attempt(item.name, place, "test", lambda: self.session("run", item.value, self._kept, *settings))
+        trial = self.attempt(item.name, place, "test", lambda: self.session("run", item.value, self.kept, *settings))
         assert trial
         trial.cases, trial.case = item.count, texts.piece(it.attribute(item.value, "name")).partition("[")[2][:-1]
         children = it.timeline.take_since(it.heap, launched)
@@ -224,6 +224,8 @@ class Suite:
         it = self.it
         before = it.control, it.struck, len(it.play.seen)
         it.work, it.escapes, it.wavers = [], [], False
+        if it.play.lists_operations:  # what each test does counts, even if another has done the like
+            it.idle_calls.clear()
         ends = ends_even_in_haste(it, _STEPS_OF_HEALTHY_TEST, STEPS_OF_TEST, action)
         if ends is None:
             what = "the file" if kind == "file" else f"`{name.rpartition('::')[2]}`"

@@ -1,1 +1,0 @@
-"""Rules about checks that cannot fail."""

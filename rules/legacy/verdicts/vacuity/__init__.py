@@ -1,1 +1,0 @@
-"""The ways in which a check cannot fail, one module for each."""
