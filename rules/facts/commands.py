@@ -37,7 +37,7 @@ from rules.repo.project import Project
 
 _FINDS_TESTS = ("pytest", "unittest", "tox", "nox", "*.py", "test_*", "test_$")
 _LEADS_TO_TESTS = Sign(r"""["' ]pytest["' ]|pytest\.main|\bdiscover\b|loadTests|test_[\w*{}]*\.py|["']test_|\*\.py""")
-_SPELLS_A_RUN = Sign(r"""(?m)^[^#\n]*(["' ]pytest +[\w./{-]|["']pytest["'], |\.discover\()""")
+_SPELLS_A_RUN = Sign(r"""(?m)^[^#\n]*(["' ]pytest +([{-]|tests?\b|[\w.]*/)|["']pytest["'], |\.discover\()""")
 _LAUNCHES = Sign(r"subprocess|os\.(system|popen|exec)|pytest\.main|TestRunner")
 _TELLS_LATER_STEPS = Sign(r"GITHUB_(ENV|OUTPUT)")
 _READS_FILES = Sign(r"glob|listdir|walk\(|iterdir|open\(|read_text|stdin|test_|GITHUB_")

@@ -32,6 +32,7 @@ _STARTS_TESTS = regex(r"""["' ]pytest["' ]|pytest\.main|\bdiscover\b|\btox\b|\.s
 _NAMES_PYTHON_TESTS = regex(r"pytest|unittest|test_[\w*{}]*\.py|[\"']test_[\"'*]|\*\.py|sys\.executable")
 _LISTS_FILES = regex(r"\bfind |glob\(|listdir\(|walk\(|iterdir\(|\bdiscover\b|\bls ")
 _RUNS_A_SUITE = regex(r"test|\bci\b|\bqa\b|\be2e\b", re.IGNORECASE)
+_SPEAKS_OF_TESTS = regex(r"(?i)(?<![a-z])(py|unit)?test")
 _DOWNLOADED = regex(r"`(curl|wget)`")
 _UNREAD_RUNNERS = ("nox", "nosetests", "nose2", "bazel", "bazelisk", "just", "invoke", "spin", "stestr")
 
@@ -59,9 +60,11 @@ def may_lead_to(lane: Lane, node: Node, path: str) -> bool:
 
 
 def _may_start_python_tests(lane: Lane, node: Node) -> bool:
-    """A Python script that puts a command together says so somewhere, in itself or in what it reads."""
+    """A script that puts a test command together says so somewhere, in itself or in what it reads."""
     if not node.place.path.endswith(".py"):
-        return True
+        return lane.system != "script" or bool(
+            _SPEAKS_OF_TESTS.search(lane.project.text(node.place.path, needed=False) or "")
+        )
     sources = {node.place.path, *reached_from(lane.project, node.place.path)}
     return any(_NAMES_PYTHON_TESTS.search(lane.project.text(path, needed=False) or "") for path in sources)
 

@@ -101,7 +101,7 @@ def _defect(orphans: list[Orphan], causes: list[Place], subject: str, view: View
     advice = _ADVICE.get(first.obstacle, "Should a lane select {them}?").format(them=them)
     if first.obstacle is Obstacle.GATE and first.nearest and first.nearest.verdict.place:
         advice = "Pass it on there?"
-    elif first.former:
+    elif first.former and first.obstacle is not Obstacle.FILE_NAME:
         advice = f"Restore {them}, or skip {them} with a reason so that reports show the gap?"
     elif any(mark.note in OF_LAUNCHERS for mark in marks):
         advice = f"Run {them} under `torchrun` in a lane?"
