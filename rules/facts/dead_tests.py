@@ -210,12 +210,14 @@ class _File:
         source = self.project.parsed(self.path, Source, needed=False)
         for found in courses_of(self.project, self.path, self.only).replaced:
             test = source.parent(found.node) if source and found.path == self.path else None
-            if source and isinstance(test, ast.FunctionDef | ast.AsyncFunctionDef) and test.name.startswith("test"):
+            if source and test:
                 maker, name = found.decorator, source.segment(found.node)
                 fix = (replaced(source, found.node, f"{name}()"),) * (len(maker.node.args.args) <= len(maker.defaults))
                 home = Place.at(maker.module.path, maker.node.lineno)
                 cause = Cause(Why.FACTORY, source.place(found.node), (), [name], [home], fix=fix)
-                yield source.symbol(test).replace(".", "::"), cause
+                holder = source.symbol(test).replace(".", "::")
+                tests = self.project.derived(written_tests, self.path)
+                yield from ((name, cause) for name in tests if f"{name}::".startswith(f"{holder}::"))
 
     def _of_every_case(self, name: str) -> Iterator[Skip]:
         """A skip that asks about a parameter too is there to let other cases by, and is worth no further play."""

@@ -132,7 +132,13 @@ def _doubts(source: Source, function: Function, turn: Turn, block: list[ast.stmt
     if Topic.RANK in asked or is_example or any("rank" in word.lower() for word in words):
         return None
     gaps, is_of_case = gaps_in(turn.marks), any(type(mark) is Axis for mark in turn.marks)
-    if asked or (any(map(FEATURE.search, words - parameters)) and (gaps or not is_of_case)):
+    own = parameters | {
+        one.id for one in source.within(function, ast.Name) if is_of_case and isinstance(one.ctx, ast.Store)
+    }
+    named = source.within(node.test, ast.Name, ast.Attribute)
+    if asked or any(
+        FEATURE.search(last_name(one)) and dotted(source, one).partition(".")[0] not in own for one in named
+    ):
         return ()
     notices = (notice_in(text, source.place(node)) for statement in block for text in _texts_in(statement))
     if "isinstance" not in words and any(notice and notice.topic is Saying.SKIP for notice in notices):

@@ -30,7 +30,6 @@ from rules.syntax.python.source import Source
 
 _PATIENCE, _STEPS_OF_CASE = 15_000, 60_000
 _STEPS_OF_CASES = 120_000
-_STEPS_OF_FILE = 1_200_000
 _SET_UP = ("setUpModule", "setup_module", "setUpClass", "setup_class", "setUp", "setup_method", "setup_function")
 
 
@@ -92,7 +91,7 @@ class _Surveying(Session):
             courses.tests["::".join(found.names)] = Course(found, empty=rows[0][1][0] if rows else None)
         for _, group in itertools.groupby(self.suite.items, key=lambda item: item.cases):
             items = list(group)
-            found, is_affordable = items[0].found, start - it.steps < _STEPS_OF_FILE
+            found, is_affordable = items[0].found, it.steps > 2 * (_STEPS_OF_CASE + _STEPS_OF_CASES)
             courses.tests["::".join(found.names)] = (
                 self._course(items) if is_affordable else Course(found, is_whole=False)
             )

@@ -278,10 +278,10 @@ class Turning(Hosted):
             self.applied.setdefault(site, set()).update(place_of(one.module, one.node) for one in self.shown_frames())
         maker, node = function_in(callee), self.frame.node
         is_bare = isinstance(node, ast.Name | ast.Attribute) and not self.frame.module.is_library
-        if is_bare and maker and type(target) is Function and self._is_decorator(result, target):
+        if is_bare and maker and self._is_decorator(result, target):
             self.replaced.append(Replaced(maker, self.frame.module.path, node))
 
-    def _is_decorator(self, value: Val, test: Function) -> bool:
+    def _is_decorator(self, value: Val, test: Function | Class) -> bool:
         """Whether it answers a function with a function, and runs no test."""
         if type(value.data) is Either:
             return all(self._is_decorator(leaf, test) for leaf in leaves(value))

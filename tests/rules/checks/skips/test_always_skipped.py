@@ -401,3 +401,8 @@ def test_one_parameter_settles_a_million_cases():
 def test_parameters_that_only_some_machines_have():
     before = "sizes = pytest.mark.parametrize('n', [1]) if torch.version.hip else lambda test: test"
     assert messages(marked("@sizes", before=before, parameters="n=2", body="if n < 2: pytest.skip('small')")) == []
+
+
+def test_a_factory_that_is_not_called_on_a_class():
+    text = f"{HEADER}{dedent(FACTORIES)}@needs_gpu\nclass TestOps:\n    def test_op(self):\n        assert torch\n"
+    assert [message.split(":")[0] for message in messages({PATH: text})] == ["`TestOps` is never run"]

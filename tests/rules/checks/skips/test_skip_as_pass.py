@@ -219,3 +219,10 @@ def test_a_suite_that_an_option_turns_on():
     """
     files = {"tests/test_a.py": f"{HEAD}def test_a():\n    {ONE_CARD}\n        return\n    {SUM}\n"}
     assert len(review(files, {"tests/conftest.py": hooks}, "skip-as-pass").findings) == 1
+
+
+@pytest.mark.parametrize(("flag", "count"), [("torch._C.has_lapack", 1), ("case.has_bias", 0)])
+def test_a_flag_of_the_library_and_one_of_the_case(flag, count):
+    test = f"def test_a(case):\n    if case.device == 'cpu' and not {flag}:\n        return\n    {SUM}\n"
+    text = f"{HEAD}@pytest.mark.parametrize('case', farm.CASES)\n{test}"
+    assert len(review({"tests/test_a.py": text}, None, "skip-as-pass").findings) == count
