@@ -1,4 +1,4 @@
-"""Every rule. The row `"never-run": "checks.skips"` means `RULE` in the module `rules.checks.skips.never_run`."""
+"""Every rule. The row `"never-run": "skips"` means `RULE` in the module `rules.checks.skips.never_run`."""
 
 from functools import cache
 from importlib import import_module
@@ -7,39 +7,39 @@ from rules.checks.rule import Rule
 from rules.core.errors import InputError
 from rules.core.prose import nearest
 
-_PACKAGES = {
-    "silent-skip": "checks.skips",
-    "always-skipped": "checks.skips",
-    "skip-as-pass": "checks.skips",
-    "never-run": "checks.skips",
-    "exit-code-only": "checks.verdicts",
-    "lost-exit-status": "checks.verdicts",
-    "vacuous-check": "checks.verdicts",
-    "loosened-tolerance": "checks.verdicts",
-    "wall-clock-overrun": "checks.budgets",
-    "stale-timeout-math": "checks.budgets",
-    "timeout-inversion": "checks.budgets",
-    "unchecked-budget-input": "checks.budgets",
-    "unbounded-launch": "checks.budgets",
-    "stale-timing-claim": "checks.budgets",
-    "unsynced-timing": "checks.devices",
-    "stale-benchmark-state": "checks.devices",
-    "late-device-env": "checks.devices",
-    "global-rank-device": "checks.devices",
-    "memory-footprint": "checks.devices",
-    "implausible-results": "checks.devices",
-    "copied-helper": "checks.upkeep",
-    "dead-assignment": "checks.upkeep",
-    "untested-config": "checks.upkeep",
-    "stray-files": "checks.upkeep",
-    "skipped-in-ci": "checks.runs",
-    "near-timeout": "checks.runs",
+_FAMILY = {
+    "silent-skip": "skips",
+    "always-skipped": "skips",
+    "skip-as-pass": "skips",
+    "never-run": "skips",
+    "exit-code-only": "verdicts",
+    "lost-exit-status": "verdicts",
+    "vacuous-check": "verdicts",
+    "loosened-tolerance": "verdicts",
+    "wall-clock-overrun": "budgets",
+    "stale-timeout-math": "budgets",
+    "timeout-inversion": "budgets",
+    "unchecked-budget-input": "budgets",
+    "unbounded-launch": "budgets",
+    "stale-timing-claim": "budgets",
+    "unsynced-timing": "devices",
+    "stale-benchmark-state": "devices",
+    "late-device-env": "devices",
+    "global-rank-device": "devices",
+    "memory-footprint": "devices",
+    "implausible-results": "devices",
+    "copied-helper": "upkeep",
+    "dead-assignment": "upkeep",
+    "untested-config": "upkeep",
+    "stray-files": "upkeep",
+    "skipped-in-ci": "runs",
+    "near-timeout": "runs",
 }
-RULE_IDS = tuple(_PACKAGES)
+RULE_IDS = tuple(_FAMILY)
 
 
 def family_of(rule_id: str) -> str:
-    return _PACKAGES.get(rule_id, "").partition(".")[2]
+    return _FAMILY.get(rule_id, "")
 
 
 FAMILIES = {
@@ -48,17 +48,13 @@ FAMILIES = {
 }
 
 
-def is_legacy(rule_id: str) -> bool:
-    return _PACKAGES.get(rule_id, "").startswith("legacy.")
-
-
 def naming_of(rule_id: str) -> int:
     """The edition of a rule's symbols and subjects. It is stored with findings, and a rebuilt rule has the next."""
-    return 2 if _PACKAGES.get(rule_id, "").startswith("checks.") else 1
+    return 2 if rule_id in _FAMILY else 1
 
 
 def rule_named(rule_id: str) -> Rule:
-    rule: Rule = import_module(f"rules.{_PACKAGES[rule_id]}.{rule_id.replace('-', '_')}").RULE
+    rule: Rule = import_module(f"rules.checks.{_FAMILY[rule_id]}.{rule_id.replace('-', '_')}").RULE
     return rule
 
 

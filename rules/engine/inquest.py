@@ -8,7 +8,6 @@ from rules.core.finding import Identity, Undecided
 from rules.core.marks import Gap
 from rules.core.place import Place
 from rules.core.prose import code
-from rules.engine.catalog import is_legacy
 from rules.engine.interval import Interval, squeezed
 from rules.engine.memo import Memo, new_gaps, stored
 from rules.engine.pairing import Pairing
@@ -17,13 +16,11 @@ from rules.engine.reviewing import brought_in
 from rules.engine.sighting import Sighting
 from rules.engine.suppressions import is_silenced
 from rules.engine.undoing import without
-from rules.legacy.veils import veils_in
 
 IGNORE_RULE = "ignore-comment"
 """Under `fail_on`, an ignore comment that the change adds is tracked like a finding of this rule."""
 _PASSAGE_LINES = 2
 _MIN_PASSAGE = 12
-_NEAR = 3
 
 
 class Inquest:
@@ -79,19 +76,13 @@ class Inquest:
     def _hiding(self, memo: Memo, doubts: list[Undecided]) -> list[Gap]:
         """The new gaps that may be all that ended the finding."""
         interval = self._intervals[memo.commit]
-        if is_legacy(memo.rule) and interval.is_too_large(memo.file):
-            return [Gap(interval.place_now(memo), "too much was rewritten to tell whether an earlier finding is fixed")]
         fresh = new_gaps(doubts, memo)
-        veils = _veils(interval) if is_legacy(memo.rule) else []
         near = [gap for doubt, gaps in fresh.items() if self._is_about(doubt, memo, any_subject=True) for gap in gaps]
-        suspects = [*veils, *(gap for gaps in fresh.values() for gap in gaps)]
+        suspects = [gap for gaps in fresh.values() for gap in gaps]
         line, successor = interval.place_now(memo), interval.successor(memo)
         is_line_known = successor is None or len(successor) == 1
-        if not suspects or (is_line_known and any(gap.place.overlaps(line) for gap in near)):
+        if not suspects or not interval.is_exact or (is_line_known and any(gap.place.overlaps(line) for gap in near)):
             return near
-        if not interval.is_exact:
-            around = Place(line.path, line.line - _NEAR, line.line + _NEAR)
-            return [*near, *(veil for veil in veils if veil.place.overlaps(around))]
         causes = (place for doubt in fresh for place in doubt.places[:1])
         if (trial := self._trial(memo, frozenset((*(gap.place for gap in suspects), *causes)))) is None:
             return near
@@ -118,15 +109,6 @@ class Inquest:
 
 def _as_doubt(identity: Identity) -> Undecided:
     return Undecided(path=identity.path, symbol=identity.symbol, subject=identity.subject, reason="")
-
-
-def _veils(interval: Interval) -> list[Gap]:
-    found: list[Gap] = []
-    for path in interval.files:
-        then = interval.lines_then(interval.diff.base_path(path))
-        removed = [line for hunk in interval.hunks(path) for line in then[hunk.old.start - 1 : hunk.old.stop - 1]]
-        found += veils_in(interval.head, path, interval.written(path), "\n".join(removed))
-    return found
 
 
 def _distance(place: Place, other: Place) -> tuple[bool, int]:

@@ -51,11 +51,6 @@ class Interval:
         own = sorted(own, key=lambda path: not self.head.is_harness(path))[:_MAX_FILES]
         return [path for path in own if sum(len(each.old) + len(each.new) for each in self.hunks(path)) <= _MAX_LINES]
 
-    def is_too_large(self, name: str) -> bool:
-        """Whether this file was written since, and is not among `files` for its size or their number."""
-        path = self.renamed(name)
-        return path in self.diff.files and path in self.change.diff.files and path not in self.files
-
     def _has(self, name: str) -> bool:
         return name == DESCRIPTION_PATH or name in self.head or name in self._stored_paths
 

@@ -8,7 +8,6 @@ from rules.checks.rule import Rule
 from rules.core.announcements import Step
 from rules.core.finding import Defect, Identity
 from rules.core.roles import is_test_module
-from rules.engine.catalog import is_legacy
 from rules.engine.sighting import Sighting
 from rules.facts.view import Change
 from rules.repo.project import Project
@@ -18,11 +17,9 @@ _MAX_FILES = 200
 _FEW_FILES = 30
 
 
-def files_at_base(rule: Rule, now: Sighting, change: Change) -> frozenset[str]:
+def files_at_base(now: Sighting, change: Change) -> frozenset[str]:
     """Where the base may have the same defects. One may lie in a file that the change only leads to."""
     diff, own = change.diff, frozenset(identity.path for identity in now.defects)
-    if is_legacy(rule.id):
-        return own | diff.touched
     places = (place for defect in now.defects.values() for place in (*defect.related, *defect.blame))
     leads = {diff.base_path(place.path) for place in places}
     signs = {_lines_of(change.head, defect)[0] for defect in now.defects.values()}

@@ -59,7 +59,7 @@ def brought_in(rule: Rule, change: Change) -> Sighting:
         return look(rule, replace(view, change=change), diff.base_path)
     now = look(rule, view, diff.base_path)
     if now.defects:
-        before = look(rule, View(change.base, files_at_base(rule, now, change), head=change.head))
+        before = look(rule, View(change.base, files_at_base(now, change), head=change.head))
         now.crash = now.crash or before.crash
         for identity in only_moved(now, before, change):
             del now.defects[identity]

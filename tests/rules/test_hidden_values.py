@@ -1,4 +1,4 @@
-"""A finding of a rule that keeps no gaps is not resolved by making its code unknowable, and still is by a fix."""
+"""A finding is not resolved by making its code unknowable, and still is by a fix."""
 
 from textwrap import dedent
 
@@ -8,6 +8,7 @@ from rules.engine.catalog import rule_named
 from tests.repos import review_since, states
 
 FARM = ("import torch\n", "import torch\nimport farm\n")
+ENV = ("import torch\n", "import os\nimport torch\n")
 HIDDEN = [
     ("skip-as-pass", [FARM, ("torch.cuda.device_count() < 2", "not farm.meets(2)")]),
     (
@@ -19,8 +20,14 @@ HIDDEN = [
         ],
     ),
     ("skip-as-pass", [FARM, ("    if torch.cuda.device_count() < 2", "    small = farm.meets(2)\n    if small")]),
+    ("vacuous-check", [FARM, ("torch.allclose", "farm.compare")]),
+    ("unsynced-timing", [FARM, ("    torch.matmul(a, a)", "    name = 'mm'\n    farm.launch(name)")]),
     ("loosened-tolerance", [FARM, ("1e-2", "farm.tolerance()")]),
+    ("late-device-env", [FARM, ("torch.cuda.is_available()", "farm.has_gpu()")]),
+    ("memory-footprint", [ENV, ("rows, 32768, d", 'rows, int(os.environ["WIDTH"]), d')]),
+    ("stale-benchmark-state", [FARM, ("dist.all_reduce", "farm.reduce")]),
     ("stale-timing-claim", [("import pytest\n", "import farm\nimport pytest\n"), ("range(1, 21)", "farm.ROWS")]),
+    ("never-run", [("import pytest\n", "import farm\nimport pytest\n"), ("pytest.mark.slow", "farm.tier(2)")]),
     ("timeout-inversion", [("45m", '"$CAP"')]),
     ("timeout-inversion", [("timeout 45m", "with_cap 45m")]),
     ("timeout-inversion", [("minutes: 30", "minutes: ${{ fromJSON(vars.LIMIT) }}")]),
@@ -28,7 +35,28 @@ HIDDEN = [
 ]
 FIXED = [
     ("skip-as-pass", [FARM, ("        return", '        farm.report()\n        pytest.skip("needs two GPUs")')]),
+    (
+        "vacuous-check",
+        [
+            FARM,
+            (
+                "torch.allclose(softmax(x), x.softmax(-1))",
+                "assert torch.allclose(softmax(x), x.softmax(-1))\n    farm.save(x)",
+            ),
+        ],
+    ),
+    (
+        "unsynced-timing",
+        [
+            FARM,
+            (
+                "print(time.perf_counter() - start)",
+                "torch.cuda.synchronize()\nprint(time.perf_counter() - start)\nfarm.upload()",
+            ),
+        ],
+    ),
     ("loosened-tolerance", [FARM, ("1e-2", "1e-4"), ('torch.randn(8, 64, device="cuda")', "farm.sample()")]),
+    ("global-rank-device", [("dist.get_rank()", 'int(os.environ["LOCAL_RANK"])')]),
     (
         "timeout-inversion",
         [("45m mpirun -np 8 build/reduce_test", "20m mpirun -np 8 build/reduce_test\n      - run: ${{ vars.UPLOAD }}")],

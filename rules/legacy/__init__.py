@@ -1,1 +1,0 @@
-"""Rules that still match shapes, with what only they use."""

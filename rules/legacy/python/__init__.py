@@ -1,1 +1,0 @@
-"""Reads Python source without importing it."""
