@@ -62,14 +62,14 @@ class Allowance(Struct, frozen=True, eq=False, dict=True):
             yield from (each.gap for each in self.run.played.seen if isinstance(each, Entrusted | Exhausted))
 
 
-def hidden_in(node: Node) -> Gap | None:
-    """It is not followed, or it is an unknown program that is given a time and then a command."""
+def hidden_in(node: Node, least: float = _SHORTEST_CAP) -> Gap | None:
+    """It is not followed, or it is an unknown program that is given a figure and then a command."""
     if HOLE in node.name:
         return None if node.children else Gap(node.place, "the program is unknown, and may hold caps")
     if node.opaque:
         return Gap(node.place, f"{code(node.name)} may hold caps, and {node.opaque}")
     words = [word.data for word in node.argv[1:4]]
-    timed = next((at for at, word in enumerate(words) if (seconds_of(word) or 0) >= _SHORTEST_CAP), None)
+    timed = next((at for at, word in enumerate(words) if (seconds_of(word) or 0) >= least), None)
     if timed is None or node.children or not any("/" in word.data for word in node.argv[timed + 2 :]):
         return None
     return Gap(node.place, f"{code(node.name)} is given a figure and a command, and what it does is not known")

@@ -24,6 +24,7 @@ from rules.repo.project import Project
 
 _HOUR = 3600
 _FEW_FILES = 10
+_FEWEST_RANKS = 2
 _STEPS_OF_GRAFTS = 2_000
 
 
@@ -47,7 +48,7 @@ class Spot(Struct, frozen=True, eq=False, dict=True):
     @cached_property
     def gap(self) -> Gap | None:
         """Why it is not known what the command starts, or under which limits."""
-        return hidden_in(self.node) if self.node.kind is Kind.COMMAND else None
+        return hidden_in(self.node, _FEWEST_RANKS) if self.node.kind is Kind.COMMAND else None
 
 
 class Spots(Struct, frozen=True):
