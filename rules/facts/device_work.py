@@ -143,7 +143,8 @@ def _stages(view: View, path: str, affected: Names, device: type, sign: Sign) ->
     if not wanted and all(part.is_definition or isinstance(part.node, ast.Import | ast.ImportFrom) for part in leading):
         return []
     tests = Stage(project, Way.TESTS, path, only=affected, lists_operations=True, onlooker=device)
-    if not (roles.is_test_module(path) and any(part.is_definition and part.acts_unasked for part in leading)):
+    set_up = (part for part in leading if part.is_definition and not min(part.binds).startswith("test"))
+    if not (roles.is_test_module(path) and any(part.acts_unasked for part in set_up)):
         tests = replace(tests, only=frozenset(name for part in wanted for name in part.binds), entered=frozenset(names))
     is_suite = "def test" in text or roles.is_test_module(path) or path.endswith("conftest.py")
     if (is_suite and "__main__" not in text) or "pytest.main" in text or "unittest.main" in text:

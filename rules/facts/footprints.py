@@ -79,7 +79,7 @@ def footprint_of(test: Test, beside: Iterable[Test] = ()) -> Footprint:
 def _footprints(project: Project, path: str, names: frozenset[str]) -> dict[str, Footprint]:
     context, found = new_context(project, healthy=True, wanted=frozenset()), dict[str, Footprint]()
     context.play.collected, context.play.lists_operations, context.play.onlooker = {path: names}.get, True, Scales
-    probe = Probe(context.within(shallow=True), [Text(path)])
+    probe = Probe(context, [Text(path)])
     probe.it.steps, scales = _STEPS_OF_FILE, probe.it.onlooker
     assert isinstance(scales, Scales)
 

@@ -102,6 +102,7 @@ def _unfinished(work: DeviceWork, interval: Interval, last: Act) -> Unfinished:
     source, is_direct = work.source(reading), stop.is_written_out and reading is stop.sites[-1]
     operators = () if isinstance(site.node, ast.Call) else work.source(site).within(site.node, ast.BinOp)
     node = next(iter(operators), site.node)
+    is_on_gpu = last.does is not Does.STALLS and any(array.on_gpu for array in last.arrays)
     is_handed = site.node is stop.sites[-1].node
     library = last.arrays[0].library if last.arrays else "torch"
     return Unfinished(
@@ -111,7 +112,7 @@ def _unfinished(work: DeviceWork, interval: Interval, last: Act) -> Unfinished:
         work=site.place,
         label=last.name if is_handed else work.spelling(site, node.func if isinstance(node, ast.Call) else node),
         is_queued=last.does is Does.QUEUES,
-        gaps=_doubts(interval, last) if any(array.on_gpu for array in last.arrays) else (),
+        gaps=_doubts(interval, last) if is_on_gpu else (),
         words=" ".join(_words_at(work, one) for one in (*blocks, start.sites[-1], interval.difference)),
         wait=_WAITS.get(library, "block_until_ready()"),
         fix=_added_wait(source, reading, library, site) if is_direct else (),
@@ -129,7 +130,7 @@ def _doubts(interval: Interval, last: Act) -> tuple[Gap, ...]:
         for act in unsure
         if act.sites not in elsewhere
     )
-    return tuple(dict.fromkeys(gaps))[-2:]
+    return tuple(gaps)[-1:]
 
 
 def _words_at(work: DeviceWork, site: Site) -> str:

@@ -50,6 +50,7 @@ class Device:
         self._patched: set[str] = set()
         self._visible: list[Any] = []
         """What the visibility variables have held."""
+        it.context = it.context.within(shallow=True)  # what its subprocesses do to the device is their own affair
         it.libraries = {**it.libraries, "_devices": Library({"_in_child": self._in_child}, _RESTATED, _prepare)}
 
     def picks(self, device: Val, position: int | str | None) -> None:
