@@ -21,6 +21,7 @@ from rules.repo.project import Project
 from rules.syntax.python.source import Source
 from rules.syntax.python.spelling import last_name
 
+_IMPORTS_A_GPU_LIBRARY = Sign(r"(import|from) [\w, ]*\b(torch|cupy|jax|triton|numba)\b")
 _STEPS_OF_REVIEW = 30_000
 _STEPS_OF_LONG_FILE = 2_000
 _TOO_MUCH = "the change has more code for a GPU than one review can follow"
@@ -74,7 +75,7 @@ def device_work_in(
         if (affected := names_in(view, path)) == frozenset():
             continue
         # Where the code in question stands in a helper, the file's own length cannot hide it.
-        is_at_stake = path in own and sign.is_in(project.text(path) or "")
+        is_at_stake = path in own and all(one.is_in(project.text(path) or "") for one in (sign, _IMPORTS_A_GPU_LIBRARY))
         if view.base is not None and steps > _STEPS_OF_REVIEW:
             if is_at_stake:
                 project.give_up_on(path, _TOO_MUCH)
