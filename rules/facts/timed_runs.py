@@ -138,12 +138,8 @@ def wider_runs(view: View) -> TimedRuns:
     is_any = bool(tests) or (view.focus is not None and _steers_caps(view))
 
     def matters(lane: Lane) -> bool:
-        had_limit = (
-            view.base and view.concerns([lane.path]) and "timeout" in (view.base.text(lane.path, needed=False) or "")
-        )
-        return lane not in done and (
-            is_any or bool(had_limit) or lane.mentions(*_RANK_WORDS) or _names_launching_test(lane)
-        )
+        is_edited = view.base is not None and view.concerns([lane.path])  # a limit or a launcher may have gone
+        return lane not in done and (is_any or is_edited or lane.mentions(*_RANK_WORDS) or _names_launching_test(lane))
 
     unasked: list[Lane] = []
     more = play_timed(project, _lanes_for(view, tests, unasked, matters), lean=True)
