@@ -94,6 +94,8 @@ def sides_of(operation: Operation) -> list[Any]:
     named = [value for name, value in operation.arguments.named.items() if name in ("actual", "expected", "desired")]
     own = [value.data for value in (*operation.operands, *named)]
     difference = next(filter(None, map(difference_in, [*own, operation.result.data])), None)
+    unlike_bits = (made for made in map(made_by, own) if verb(made) in ("xor", "bitwise_xor"))
+    difference = difference or next(unlike_bits, None)
     return [value.data for value in difference.operands] if difference else own[:2]
 
 

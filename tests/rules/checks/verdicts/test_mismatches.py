@@ -142,6 +142,8 @@ if __name__ == "__main__":
     answers = [(n, test_it(n)) for n in (1, 2, 3)]
     sys.exit(sum(1 for _, passed in answers if passed) < 3)
 """,
+    "bits shown beside a tolerance": "def same(a, b):\n    return (torch.bitwise_xor(a, b) == 0).all()\n"
+    + in_test("out = fn(x)\nprint(same(out, y))\ntorch.testing.assert_close(out, y)"),
     "a count of places": in_test("out = fn(x)\nassert (out != y).nonzero().numel() < 3\n# assert torch.equal(out, y)"),
     "strict on request": in_test("ok = torch.equal(fn(x), y)\nprint(ok)\nif os.getenv('STRICT'):\n    assert ok"),
     "judged by a later test": "SEEN = []\n"
