@@ -212,7 +212,8 @@ def distantly(it: Walker, name: str, arguments: Arguments, action: Callable[[], 
         finally:
             it.steps, it.frame, it.distant_files = steps - (allowed - max(it.steps, 0)), frame, None
         # An error of its own that nothing known has caused is likelier to be the model's than the library's.
-        if going_on := [end for end in ends if end.how is How.ON or end.struck != start.struck or _is_meant(end)]:
+        caused = [end for end in ends if _is_meant(end) or (is_helper and it.is_consequence(end.value.marks))]
+        if going_on := [end for end in ends if end.how is How.ON or end.struck != start.struck or end in caused]:
             it.ends += [end for end in going_on if end.how is not How.ON]
             return it.meet([end for end in going_on if end.how is How.ON])
         it.resume(start)

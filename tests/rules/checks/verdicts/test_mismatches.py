@@ -219,3 +219,11 @@ def test_deeply_nested_loops_are_followed():
     loops = "".join(f"{'    ' * depth}for n{depth} in (1, 2, 3):\n" for depth in range(9))
     report = review({"tests/test_it.py": module(in_test(f"{loops}{'    ' * 9}torch.equal(fn(x), y)"))}, None, RULE)
     assert (len(report.findings), report.unread) == (1, [])
+
+
+def test_a_helper_of_a_large_package_raises_too():
+    base = {f"big/part{number}.py": "" for number in range(41)} | {"big/__init__.py": ""}
+    base["big/utils.py"] = "import torch\ndef check_close(a, b):\n    assert torch.allclose(a, b)\n"
+    body = "try:\n    check_close(fn(x), y)\nexcept Exception as e:\n    raise e"
+    test = module("from big.utils import check_close\n" + in_test("print(torch.equal(fn(x), y))\n" + body))
+    assert not review({"tests/test_it.py": test}, base, RULE).findings
