@@ -154,7 +154,7 @@ def test_since_says_what_became_of_an_earlier_heads_findings(skipjack, tmp_path)
     assert report["earlier"] == [{"fingerprint": finding["fingerprint"], "rule": "skip-as-pass", "state": "unknown"}]
     assert report["gaps"] == [{"path": TEST, "line": 7, "reason": "what `farm.is_ready` does is not known"}]
     assert status == 0
-    assert f"Not checked: {TEST}:7: `farm.is_ready`" in skipjack("check", "--since", opened)[1]
+    assert f"Not checked: {TEST}:7: what `farm.is_ready`" in skipjack("check", "--since", opened)[1]
 
     write(tmp_path, {TEST: RETURNS.replace("return", 'pytest.skip("needs a GPU")')})
     assert f"skip-as-pass at {TEST}:7: resolved" in skipjack("check", "--since", opened)[1]

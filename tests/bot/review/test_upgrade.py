@@ -30,10 +30,12 @@ def stored_fields(pull):
 @pytest.fixture
 def rebuild(stage, monkeypatch):
     """The new rule has other subjects, no habits, and whatever else `alter` does to its defects."""
+    family = catalog.family_of(RULE_ID)
+    monkeypatch.delitem(catalog._FAMILY, RULE_ID)  # so its findings have the first naming
 
     def upgrade(pull, alter=lambda defect: defect):
         assert stored_fields(pull) <= RELEASE_FIELDS
-        monkeypatch.setitem(catalog._PACKAGES, RULE_ID, "checks.verdicts")
+        monkeypatch.setitem(catalog._FAMILY, RULE_ID, family)
 
         def check(view):
             for defect in filter(None, map(alter, flaws(view))):

@@ -13,7 +13,6 @@ from rules.core.finding import Defect, Severity, Undecided
 from rules.core.marks import Gap
 from rules.core.options import Options
 from rules.core.place import Place
-from rules.engine import catalog
 from tests.repos import review_since, states
 
 RULE_ID = "vacuous-check"
@@ -38,11 +37,6 @@ NONE = Example(files={})
 RULE = Rule(
     id=RULE_ID, severity=Severity.LOW, summary="", explanation="", stays_quiet="", flagged=NONE, quiet=NONE, check=flaws
 )
-
-
-@pytest.fixture(autouse=True)
-def rebuilt(monkeypatch):
-    monkeypatch.setitem(catalog._PACKAGES, RULE_ID, "checks.verdicts")
 
 
 def function(*lines, name="test_a"):

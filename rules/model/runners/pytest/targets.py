@@ -26,7 +26,7 @@ class Target(Struct, frozen=True):
 
 
 def targets_of(context: Context, word: Word) -> list[Target]:
-    name, _, test = word.data.partition("::")
+    name, _, test = (word.data, "", "") if word.data in context.project else word.data.partition("::")
     project, place = context.project, next(iter(word.origins), None)
     folder = context.folder(f"/{posixpath.normpath(name)}" if context.cwd is None and _is_relative(name) else name)
     path = folder if folder == "" or folder in project.snapshot.folders else context.locate(name)
