@@ -21,6 +21,7 @@ from rules.model.world.tree import Kind, Node
 from rules.repo.project import Project
 
 HANDED_ON = "it puts a test command together, and what runs that is not followed"
+FAILS_EARLY = "it fails before it starts any test"
 _WITHOUT_CODE = frozenset(
     {"issues", "label", "milestone", "discussion", "discussion_comment", "fork", "watch", "gollum"}
 )
@@ -49,6 +50,9 @@ def may_lead_to(lane: Lane, node: Node, path: str) -> bool:
         return may_run(lane, node, path)
     if node.name == "buildkite-agent":
         return lane.mentions("pytest", "unittest") or points_at(lane, path)
+    if node.opaque == FAILS_EARLY:
+        texts = lane.project.derived(lane_texts, lane).values()
+        return any(posixpath.basename(path) in text for text in texts) or points_at(lane, path)
     if node.opaque == HANDED_ON:
         return points_at(lane, path)
     copies = _originals(lane.project, node)

@@ -711,3 +711,19 @@ QUICK = ci("pytest -m 'not slow'")
 def test_a_project_s_own_selection_is_followed(base, flagged, quiet):
     assert len(check(flagged, OLD | base).findings) == 1
     assert check(quiet, OLD | base).findings == []
+
+
+def test_a_driver_that_fails_before_it_starts_any_test_is_not_blamed_for_each():
+    driver = """
+        import subprocess, sys
+        FILES = ["tests/test_a.py"{}]
+        if len(FILES) > int(sys.argv[1]):
+            sys.exit("too few partitions")
+        sys.exit(subprocess.call([sys.executable, "-m", "pytest", *FILES]))
+    """
+    workflow = "on: push\njobs:\n  gpu:\n    runs-on: gpu\n    steps:\n      - run: python ci/run.py 1\n"
+    test = "def test_it():\n    assert compute()\n"
+    base = {".github/workflows/ci.yml": workflow, "ci/run.py": driver.format(""), "tests/test_a.py": test}
+    added = {"ci/run.py": driver.format(', "tests/test_b.py"'), "tests/test_b.py": test}
+    assert not review(added, base, "never-run").findings
+    assert review({"tests/test_b.py": test}, base, "never-run").findings

@@ -153,3 +153,8 @@ def test_a_survey_gives_the_facts_behind_a_timeout():
     assert [(each.name, each.literal) for each in seen.assignments][1:3] == [("N", True), ("each", False)]
     assert len(seen.assignments[0].items) == 2
     assert [(each.result.data, each.feeds_timeout) for each in seen.calculations] == [(300, True), (3, False)]
+
+
+@pytest.mark.parametrize("options", ["", "-k 20", "--foreground -s INT"])
+def test_an_unknown_duration_after_options_is_no_option(options):
+    assert arguments(f'timeout {options} "$(cap)" job a') == ["a"]
