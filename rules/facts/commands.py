@@ -15,7 +15,7 @@ from rules.core.place import Place
 from rules.core.regex import Sign
 from rules.core.values import HOLE
 from rules.facts.lanes import Lane, all_lanes, ci_lanes, lanes_spelling
-from rules.facts.unread_work import FAILS_EARLY, HANDED_ON, is_unread, points_at
+from rules.facts.unread_work import HANDED_ON, is_unread, points_at
 from rules.model.ci.blocks import Blocks, Shell
 from rules.model.ci.mentions import reached_from
 from rules.model.ci.scripts import script_files, script_lane
@@ -189,8 +189,6 @@ def _run_python(node: Node, context: Context) -> Outcome:
     is_idle = not any(below.name in ("pytest", "python") or below.opaque for below, above in node.walk() if above)
     if is_idle and any(_SPELLS_A_RUN.is_in(project.text(each.path, needed=False) or "") for each in targets):
         node.opaque = node.opaque or HANDED_ON
-    elif is_idle and not outcome.status.may_pass and any(project.derived(may_start_tests, t.path) for t in targets):
-        node.opaque = node.opaque or FAILS_EARLY
     return replace(outcome, status=Status())
 
 

@@ -21,7 +21,6 @@ from rules.model.world.tree import Kind, Node
 from rules.repo.project import Project
 
 HANDED_ON = "it puts a test command together, and what runs that is not followed"
-FAILS_EARLY = "it fails before it starts any test"
 _WITHOUT_CODE = frozenset(
     {"issues", "label", "milestone", "discussion", "discussion_comment", "fork", "watch", "gollum"}
 )
@@ -50,11 +49,10 @@ def may_lead_to(lane: Lane, node: Node, path: str) -> bool:
         return may_run(lane, node, path)
     if node.name == "buildkite-agent":
         return lane.mentions("pytest", "unittest") or points_at(lane, path)
-    if node.opaque == FAILS_EARLY:
-        texts = lane.project.derived(lane_texts, lane).values()
-        return any(posixpath.basename(path) in text for text in texts) or points_at(lane, path)
     if node.opaque == HANDED_ON:
-        return points_at(lane, path)
+        driver = (lane.project.text(copy, needed=False) or "" for copy in _originals(lane.project, node))
+        is_named = any(posixpath.basename(path) in _COMMENT.sub("", text) for text in driver)
+        return is_named or points_at(lane, path)
     copies = _originals(lane.project, node)
     if copies and not any(_STARTS_TESTS.search(lane.project.text(copy, needed=False) or "") for copy in copies):
         return path in copies
