@@ -8,11 +8,11 @@ forwards, does not get that finding too.
 import argparse
 import json
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from benchmarks.clones import add_clones, clone_of
-from rules.core.finding import Finding
 from rules.core.options import Options
 from rules.core.place import Place
 from rules.engine.analysis import review
@@ -28,9 +28,9 @@ KINDRED = (
 Case = dict[str, Any]
 
 
-def points_at(finding: Finding, case: Case) -> bool:
+def points_at(places: Iterable[Place], case: Case) -> bool:
     spots = [Place(spot["path"], spot["lines"][0] - SLACK, spot["lines"][1] + SLACK) for spot in (case, *case["also"])]
-    return any(place.overlaps(spot) for place in (finding.place, *finding.related[:5]) for spot in spots)
+    return any(place.overlaps(spot) for place in places for spot in spots)
 
 
 def judge(case: Case, clones: str) -> str:
@@ -39,11 +39,11 @@ def judge(case: Case, clones: str) -> str:
         backwards = review(repo, case["fix"], case["broken"], Options())
         if backwards.errors:
             return "crashed"
-        hits = {
-            (each.rule, each.place.path) for each in backwards.findings if each.rule in family and points_at(each, case)
-        }
-        if not hits:
-            return "missed"
+        near = (each for each in backwards.findings if points_at((each.place, *each.related[:5]), case))
+        if not (hits := {(each.rule, each.place.path) for each in near if each.rule in family}):
+            if points_at((gap.place for gap in backwards.gaps), case):
+                return "missed, with a gap at the place"
+            return "missed, unread" if case["path"] in (file.path for file in backwards.unread) else "missed"
         forwards = review(repo, case["broken"], case["fix"], Options())
     return "found" if hits - {(each.rule, each.place.path) for each in forwards.findings} else "flags the fix too"
 
@@ -61,7 +61,10 @@ def main() -> None:
         if (verdict := judge(case, arguments.clones)) == "found":
             found[case["rule"]] += 1
         else:
-            print(f"{verdict}: {case['rule']} {case['repo']} {case['fix'][:10]} {case['path']}:{case['lines'][0]}")
+            print(
+                f"{verdict}: {case['rule']} {case['repo']} {case['fix'][:10]} {case['path']}:{case['lines'][0]}",
+                flush=True,
+            )
     for rule, count in Counter(case["rule"] for case in cases).most_common():
         print(f"{rule:24} {found[rule]:3} of {count}")
     print(f"recall {found.total()} of {len(cases)} ({found.total() / len(cases):.0%})")
