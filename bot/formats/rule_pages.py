@@ -45,9 +45,13 @@ def index_page() -> str:
     ]
     for family, title in TITLES.items():
         rules = [rule for rule in all_rules() if rule.id in FAMILIES[family]]
-        rows = [f"| [`{r.id}`]({r.id}.md) | {default_of(r)} | {r.summary.replace('|', '&#124;')} |" for r in rules]
+        rows = [f"| [`{r.id}`]({r.id}.md) | {default_of(r)} | {_cell(r.summary)} |" for r in rules]
         parts += [f"## {title}", "\n".join(["| Rule | Severity | Reports |", "|---|---|---|", *rows])]
     return "\n\n".join(parts) + "\n"
+
+
+def _cell(summary: str) -> str:
+    return f"{summary.rstrip('.')}.".replace("|", "&#124;")
 
 
 def rule_page(rule: Rule) -> str:

@@ -130,30 +130,20 @@ RULE = Rule(
     severity=Severity.MEDIUM,
     summary="A count, sum or duration that a time budget rests on disagrees with the code",
     explanation="""
-        Budgets are worked out once and the code moves on. The rule does the arithmetic again:
+Budgets are worked out once and the code moves on. The rule does the arithmetic again. It is medium where a count that
+feeds a timeout, or a number of shards, differs from the launches, cases or matrix that it stands for.
 
-        | Figure | Held against | Severity |
-        |---|---|---|
-        | A count that flows into a timeout as a factor | the launches, cases or list that the timeout covers | medium |
-        | A number of shards | the CI matrix | medium |
-        | Such a count that is right, but kept in another file than the cases | | low |
-        | A duration or sum in a comment, docstring or message | the value, or a loop's tries times its pause | low |
-        | A count of launches, their cap or their sum, in the comment at a limit | what runs under that limit | low |
-        | Any duration, count or case in such prose that was right before the change | what it matched then | low |
-        | A comment that lists cases | the test's parameters | low |
+It is low where a comment, docstring or message gives a wrong duration, sum or list of cases, and where a count is right
+today but kept in another file than its cases.
 
-        Derive the figure where the language allows it, as with `${#MODELS[@]}` or `len(CASES)`. Otherwise the
-        suggestion corrects it. An overrun that a stale count causes is reported here, not as `wall-clock-overrun`.
-    """,
+Derive the figure where the language allows it, as with `${#MODELS[@]}` or `len(CASES)`. Otherwise the suggestion
+corrects it. An overrun that a stale count causes is reported here, not as `wall-clock-overrun`.
+""",
     stays_quiet="""
-        - Durations within 10% (`thresholds.duration_tolerance`). Counts are exact.
-        - History ("was 10 min"), measurements ("took 11 min") and remarks about anything but the value itself.
-        - A limit that is above the sum in its comment, where the comment says more than the sum.
-        - A limit that is one term of the sum in its comment, as `CAP=600` is of `4 x 600 s`.
-        - A count that also makes the cases, or that the code checks against them.
-        - A count of launches that is right either with retries or without.
-        - A factor whose name, size and history all leave open that it is a count, such as a slowdown.
-    """,
+For durations within 10% (`thresholds.duration_tolerance`); counts are exact. For history ("was 10 min") and
+measurements ("took 11 min"). For a count that also makes the cases or is checked against them, and for a factor that
+may be no count at all, such as a slowdown.
+""",
     flagged=Example(
         base={"ci/smoke.sh": _SMOKE.format(models="resnet vit", count=2)},
         files={"ci/smoke.sh": _SMOKE.format(models="resnet vit swin", count=2)},

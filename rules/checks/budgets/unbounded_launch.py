@@ -95,14 +95,14 @@ pull request waits behind them.
 
 The rule reports a launch by `mpirun`, `srun`, `torchrun`, `deepspeed`, `accelerate` or a test's own processes that a
 change adds to such a lane, or whose last limit it removes. Put `timeout` around the launch, or a limit on the job.""",
-    stays_quiet="""\
-Any explicit limit above the launch or inside it, even one whose value is unknown, Azure's and GitLab's default of one
-hour, and a limit for each test by pytest-timeout or `faulthandler_exit_on_timeout`. A single rank. A launch that was
-already unbounded, wherever it moves, and one more in a job that had such a launch. Workers that give their process
-group a timeout. A test or a script that polls until a deadline, sets an alarm, or may kill what it starts. A server
-that nothing waits for. A script or a test that no lane of this repository runs, since whatever runs it may set a
-limit; state such limits under `limits` in the configuration. A test on a runner that has one GPU, none, or another
-kind of device.""",
+    stays_quiet="""
+Where anything bounds the launch: an explicit limit above or inside it, even of unknown value; Azure's and GitLab's
+default of one hour; a limit for each test; a process group's timeout; or code that may kill what it starts. For a
+single rank, and in a job that already had such a launch.
+
+A script or a test that no lane of this repository runs is left alone, since whatever runs it may set a limit. State
+such limits under `limits` in the configuration.
+""",
     flagged=Example(base=_BASE, files={_PATH: _WORKFLOW.format(_LAUNCH)}, at=f"{_PATH}:6"),
     quiet=Example(base=_BASE, files={_PATH: _WORKFLOW.format(f"timeout 10m {_LAUNCH}")}),
     hidden=Example(files={_PATH: _WORKFLOW.format("${{ vars.LAUNCHER }} checks/reduce.py")}),

@@ -236,27 +236,23 @@ RULE = Rule(
     id="wall-clock-overrun",
     severity=Severity.MEDIUM,
     summary="Caps that run one after another add up to more than the job's limit.",
-    explanation="""\
-Each command, step or test has a cap so that a hang costs one result. That holds only while the caps fit under the
-limit over them. Past it, a slow run is killed as a whole: no cap names the test that hung, the remaining tests give
-no result, and a report that is written at the end is lost.
+    explanation="""
+Each command, step or test has a cap so that a hang costs one result. That holds only while the caps fit under the limit
+over them. Past it, a slow run is killed as a whole: no cap names the test that hung, the remaining tests give no
+result, and a report that is written at the end is lost.
 
-The rule plays each lane with every launch running to its cap: through scripts, Python drivers, list entries, retries
-and test cases. A Python or shell loop that polls until a deadline has that deadline as its cap.
-It reports a change that takes the sum past the limit or further past it, by raising the sum or by
-lowering the limit. Where a compile with no cap shares the limit, it reports from 80% (`compile_share`).
+The rule plays each lane with every launch running to its cap, and
+[adds up the time](../ci-systems.md#how-time-adds-up). It reports a change that takes the sum past the limit or further
+past it. Where a compile with no cap shares the limit, it reports from 80% (`thresholds.compile_share`).
 
-Raise the limit, trim the caps, or split the work over several jobs. `skipjack budget` draws every lane's sum.""",
-    stays_quiet="""\
-Parallel work and branches that exclude each other count as their longest. A blanket timeout for each test is not
-multiplied by the number of tests. Time in SLURM's queue counts against the CI job, not the allocation. A checkout or a
-`pip install` is no compile, and a sum of nothing but downloads is not reported.
-
-Caps whose sum was already over twice the limit (`hang_guard_factor`) are hang guards and not a budget; `scan` leaves
-those out too. So are twenty equal caps under a platform's default limit, and caps far past the limit on commands that
-had none. One cap that is too long by itself is left to `timeout-inversion`, and an overrun that a stale count
-causes to `stale-timeout-math`. A cap or a count that cannot be worked out adds nothing to the sum, and an earlier
-finding then stays open. The caps inside tests are added up where a runner selects at most ten files that hold any.""",
+Raise the limit, trim the caps, or split the work over several jobs. `skipjack budget` draws every lane's sum.
+""",
+    stays_quiet="""
+Where the caps guard against hangs and are no budget: their sum was already over twice the limit
+(`thresholds.hang_guard_factor`), or twenty equal ones stand under a platform's default. A cap or a count that cannot be
+worked out adds nothing to the sum. One cap that is too long by itself is left to `timeout-inversion`, and an overrun
+that a stale count causes to `stale-timeout-math`.
+""",
     flagged=Example(
         base=_BASE,
         files={"ci/collectives.sh": _SCRIPT.format("reduce gather scatter broadcast")},

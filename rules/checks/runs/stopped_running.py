@@ -154,13 +154,12 @@ names something on that line, or the line deselects the tests, and medium where 
 Give the tests back what they need, or delete them. A run in which they run resolves the finding; a push does not.
 """,
     stays_quiet="""
-- One case of the test ran in any job, shard or attempt, or may have run in a job that names no tests.
-- The change deletes, renames or moves the test. If it edits the test, that is for `skipped-in-ci`.
-- No job that ran the test ran again, or one failed. A run is still going, or a log could not be read.
-- The test comes and goes on the base too. Or another pull request loses it as well, and no changed line is tied to it.
-- No changed line bears on the test: not its harness, its lane, the environment or a module that it imports.
-- The test is gone, and its job selects tests by the diff or in a way that is not known, or a shard was not heard.
-- The change deselects the test, and a lane that did not report, such as a nightly one, selects it.
+Where one case of the test ran, or may have: in any job, shard or attempt, or in a job that names no tests, selects them
+by the diff or has not been heard from. And where the change is not to blame: the test comes and goes on the base too,
+or no changed line bears on it.
+
+A test that the change deletes, renames, moves, or leaves to another lane such as a nightly one is no loss. One that it
+edits is left to `skipped-in-ci`.
 """,
     flagged=Example(base=_BASE, files=_DROPPED, base_logs=_PASSED, logs=_SKIPPED, at="requirements.txt:1"),
     quiet=Example(base=_BASE, files=_DROPPED, base_logs=_PASSED, logs=_SKIPPED | {"nightly": _PASSED["gpu"]}),

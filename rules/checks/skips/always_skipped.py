@@ -225,35 +225,20 @@ RULE = Rule(
     severity=Severity.MEDIUM,
     summary="A skip condition that always holds, so the test runs nowhere.",
     explanation="""
-A conditional skip promises that the test runs somewhere. The rule plays each test, with its marks, hooks, fixtures
-and helpers, on the kinds of machine that it asks about, and reports one that has no way to end but skipped:
+A conditional skip promises that the test runs somewhere. The rule plays each test on the kinds of machine that it asks
+about, and reports one that has no way to end but skipped.
 
-- a function that is named but not called, or a constant such as `skipif(True, reason="TBD")`;
-- a function that makes a skip decorator and is applied without a call, as in `@skip_on_rocm` for `@skip_on_rocm()`;
-- a condition given to plain `skip`, an empty list of parameters, or a probe for a name that no module can have;
-- conditions that together cover every machine, such as "not on ROCm" and "on ROCm";
-- a guard in the test, or in a helper that it calls, that holds for every one of its parameters;
-- versions compared as text, or major and minor numbers compared apart, which turns newer versions away;
-- a package that none of the lanes which select the test installs;
-- a GPU that none of those lanes has, judged by their runners' labels, by `CUDA_VISIBLE_DEVICES`, and by the number
-  that a step, pod, container or `srun` asks for.
+It is high where the condition holds on any machine: a function that is named but not called, say, or two guards that
+together cover everything. It also reports versions compared as text, and a package or GPU that none of the test's lanes
+has, judged by their runners' labels and by what they install and ask for.
 
-A condition that holds on any machine is high. Missing hardware is low, as is a text comparison that only a later
-version will get wrong.
-
-A skip for a GPU that no lane has is a note, unless a lane names the file. So is one for a GPU or a package that many
-test files go without.
+Missing hardware is low, and a note unless a lane names the file. So is a package that many test files go without.
 """,
     stays_quiet="""
-- A plain `skip`, or `skipif(True)` with a reason that explains it: it says what it does. So does a guard on
-  the parameters whose reason says "until" or "disabled".
-- A lane that may select the test has an image or hardware that the repository does not show. Packages count as known
-  only where the lane starts from a public base image or installs its own test dependencies.
-- A condition that rests on a constant of the library under test, on what a subclass sets, or on what another test
-  writes. A variable or an option that no lane turns on is left to `never-run`.
-- `torch.__version__ < "2.1"`: since torch 1.10 that compares numbers.
-- No lane runs the same test runner on a GPU.
-- A test that the change only moves, with a guard that it had before.
+For a plain `skip`, or a condition whose reason says that the test is off on purpose. Also where the repository does not
+show the answer: a lane's image or hardware is unknown, no lane runs that test runner on a GPU, or the condition rests
+on the library under test. Packages count as known only where a lane starts from a public base image or installs its own
+test dependencies. A switch that no lane turns on is left to `never-run`.
 """,
     flagged=Example(files={"tests/test_fp8.py": _FLAGGED}, at="tests/test_fp8.py:6"),
     quiet=Example(files={"tests/test_fp8.py": _FLAGGED.replace("capability !=", "capability() !=")}),

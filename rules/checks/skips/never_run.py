@@ -112,43 +112,20 @@ RULE = Rule(
     summary="A test that no CI lane runs.",
     explanation="""
 A test that a change adds, or takes out of its last lane, appears in no report: not as passed, failed or skipped.
-The rule plays each lane, with its scripts and Python runners, and collects the file as each pytest, unittest or script
-command would, with its hooks and decorators. It reports a test that all of them leave out:
 
-- by `-m`, `-k`, `testpaths`, `--ignore`, `--deselect`, node ids, `collect_ignore` or a hook in `conftest.py`;
-- by a hand-kept list of files that lacks it, or a command that was removed or commented out;
-- by an environment variable or a pytest option that no lane turns on, such as `RANK` without `torchrun`, or
-  that the job sets and `docker run`, tox or `env -i` does not pass on;
-- because its file is run as a script that never calls it, also by a driver that finds its files by a glob.
+The rule plays each lane, and collects the file as each of its commands would. It reports a test that all of them leave
+out, be that by a filter, a hand-kept list, a switch that never reaches the test, or a name that pytest does not
+collect. A test in shell, C, CUDA or HIP is reported when its neighbours are listed one by one and no file names it.
 
-It also reports a test that a second definition replaces, a file, class or function whose name pytest does not
-collect, an `async` test in a plain `TestCase`, and a workflow whose `paths` filter can match nothing.
-Tests that share a cause make one finding. `skipjack why TEST` shows the reasoning for any Python test.
-
-A test in shell, C, CUDA or HIP is reported when no other file names it, and the change either takes it off a list or
-adds it beside tests that a CI file, a script or a build file lists one by one.
-
-It is a note where the change spells it out, or where it is the project's custom:
-
-- The command is commented out, its job is switched off, or the file is ignored by name.
-- The test has a mark such as `manual`, or waits for a switch that no lane has ever spoken of.
-- A new test file lies among files of which fewer than two thirds are run.
-- A filter leaves out a new test as it does two older ones in the same file, unless by a mark that it excludes.
-- A new test's mark is one that five older files carry, or whose registration says that CI leaves it out.
+It is a note where the change spells it out, as with a command that is commented out or a mark such as `manual`, and
+where the project leaves out its older tests in the same way. `skipjack why TEST` shows the reasoning for any Python
+test.
 """,
     stays_quiet="""
-- Any lane selects the test, be it nightly or manual.
-- A lane that might select it cannot be read: its work is defined outside the repository, whatever it is called; it is a
-  template that may start tests; or it has an unknown command and names the test's folder or a pattern for test files.
-  The report then says what was not checked.
-- An unknown decorator may mark the test, or a script or a list that Skipjack does not follow names the test's
-  file. That is said too. A linter's settings and a workflow's path filters do not count.
-- The repository has no CI that runs Python tests, unless the change switches the last such command off.
-- The test is deleted, is skipped outright, is a benchmark, or lies in a folder such as `manual`.
-- `__test__`, a hook, or a lane's own `-o` or `-c` makes pytest collect a name that it would pass over.
-- A function that another test calls or spawns, and a new file that holds a path on somebody's own machine.
-- A renamed test's docstring says that it is off.
-- A shell or C test fits a pattern such as `*.cu` in a file near it. `scan` does not look at such tests.
+Where any lane selects the test, be it nightly or manual, or the repository has no CI that runs Python tests. For a test
+that is deleted, skipped outright, a benchmark, or in a folder such as `manual`. Where something that cannot be read
+[may run it](../ci-systems.md#what-may-run-a-test-unseen), the report says what was not checked. `scan` does not look at
+shell and C tests.
 """,
     flagged=Example(base=_BASE, files=_SLOW_TEST, at="tests/test_reduce.py:5"),
     quiet=Example(base=_BASE, files=_SLOW_TEST | _NIGHTLY),

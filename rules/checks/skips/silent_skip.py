@@ -191,39 +191,22 @@ RULE = Rule(
     severity=Severity.MEDIUM,
     summary="A failed probe, build, import or call under test becomes a skip or a success",
     explanation="""
-        A skip should mean that the machine lacks something. When a failure can cause it too, the run in which the
-        driver died or the kernel broke is as green as any other. The rule lets one thing fail, plays the tests or the
-        script, and reports those that then skip, drop out of the collection, or pass without their checks. What fails:
+A skip should mean that the machine lacks something. When a failure can cause it too, the run in which the driver died
+or the kernel broke is as green as any other.
 
-        - every GPU probe at once, as with a dead driver: it prints nothing and exits 1, or raises;
-        - a build, a launch of the project's own program, or the start of its server;
-        - an import of the project's own code, also by `pytest.importorskip` of a compiled extension;
-        - a call of the project's code from its tests, with a `RuntimeError`;
-        - the search for a GPU toolkit in a Makefile or CMake project, on a lane whose runner has a GPU.
+The rule lets one thing fail: the GPU probes, a build, the search for a GPU toolkit, or a launch, import or call of the
+project's own code. It reports the tests that then skip, drop out of the collection, or pass without their checks.
 
-        Let the failure fail, and skip on the one condition that means "not on this machine". Where the repository
-        has a probe that raises, the finding names it. The `probes` option names the project's own probes.
-    """,
+Let the failure fail, and skip on the one condition that means "not on this machine". The `probes` option names the
+project's own probes. A guard around a call or an import that three older files have too is a note.
+""",
     stays_quiet="""
-        - An honest capability test, such as `torch.cuda.device_count() < 2`.
-        - An optional third-party import, however broadly it is caught. The import of one of the project's modules
-          counts as one where that module needs a package which the test has not already imported.
-        - A guarded import of the project's own code that another test makes with no guard, since that one fails; or
-          of a part that is optional: the build has a switch for it, it is installed apart, it has an `is_available`
-          of its own, or a comment or the reason blames a dependency or the machine.
-        - `pytest.importorskip` of a Python module that the project has: that is the idiom for what the module needs.
-        - A question to the project about the machine whose error counts as "no", and a fallback on which tests run.
-        - `nvidia-smi nvlink` and other queries that fail on a healthy card without the feature.
-        - A failure that turns every lane of the file red by another test or step.
-        - A call that only selects a backend or a device, or whose skip blames a download.
-        - A skip that CI turns off with a variable such as `FAIL_WITHOUT_CODEC`.
-        - A guard around a call or an import that three older files have too: `scan` reports those.
-        - More than 24 things that may fail in one file or lane, or 4 in a very long one: the rest are not checked.
-        - Tests in a folder such as `manual` or `local_tests`.
-        - A handler that skips on one named error, code or message and re-raises the rest.
-        - JAX's `RuntimeError` for a missing backend, and a fallback inside the library under test.
-        - A benchmark's shell script that no CI file names: whoever starts it reads that it skipped.
-    """,
+Where the skip is honest: a capability test such as `torch.cuda.device_count() < 2`, the import of a third-party package
+or an optional part, or a handler that skips on one named error and re-raises the rest. Also where the same failure
+turns the lane red in another way, and for tests and benchmarks that are run by hand.
+
+It tries up to 24 failures in one file or lane, and 4 in a very long one. The rest are not checked.
+""",
     flagged=Example(
         files={
             "tests/test_peer.py": """

@@ -75,25 +75,18 @@ RULE = Rule(
     severity=Severity.MEDIUM,
     summary="A test returns on a missing device or feature, before any check, and is counted as passed",
     explanation="""
-        A test that leaves early is reported as passed, so nobody sees that a lane lost its GPU or that a backend is
-        never exercised. The rule plays each test on a machine that may lack anything: GPUs, ranks, a feature, a
-        package or a variable. It reports the `return` by which the test then passes with no check reached, whether
-        that stands in the test, a decorator, a helper or a spawned worker, and a test wholly under such an `if`.
+A test that leaves early is reported as passed, so nobody sees that a lane lost its GPU or that a backend is never
+exercised. The rule plays each test on a machine that may lack anything: GPUs, ranks, a feature, a package or a
+variable. It reports the `return` or `if` by which the test then passes with no check reached, in Python, GoogleTest and
+Catch2.
 
-        It also reports a `return` with no condition, one after the test has printed that it skips, and one at the
-        start of a GoogleTest or Catch2 case, also inside a macro. The suggestion makes it a real skip.
-    """,
+Make it a real skip, as the suggestion does.
+""",
     stays_quiet="""
-        - Ranks other than the first returning.
-        - A `return` after some checks have run, or in a helper whose caller goes on to other work.
-        - A `return` that a real skip makes unreachable.
-        - A silent `return` on a combination of parameters, which is no missing feature.
-        - A `return` on an example that Hypothesis drew.
-        - A condition whose code is not in the repository, unless its name asks for a device or a feature: the report
-          then says that it was not checked.
-        - Catch2 before version 3 and doctest, which cannot skip; a C++ macro from a file that the change leaves alone.
-        - Functions that a script calls by itself, since a skip would end the script.
-    """,
+Where checks have run or still will, as when only the other ranks return. Where the `return` depends on the test's
+parameters, which are no missing feature. And where there is no way to skip: in doctest, Catch2 before version 3, and
+functions that a script calls by itself. A C++ macro is followed only into files that the change edits.
+""",
     flagged=Example(files={"tests/test_copy.py": _FLAGGED}, at="tests/test_copy.py:7"),
     quiet=Example(files={"tests/test_copy.py": _FLAGGED.replace("return", 'pytest.skip("needs two GPUs")')}),
     hidden=Example(

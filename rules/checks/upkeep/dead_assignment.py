@@ -106,13 +106,10 @@ RULE = Rule(
         Export the variable, use it, or remove the line.
     """,
     stays_quiet="""
-        - A variable that is exported, or that a sourced, sourcing, calling or called script may read.
-        - Whatever `eval`, `${!name}`, a trap or an unknown sourced file may read.
-        - A defensive initial value such as `""` or `0`, a table of colours, and output that is captured only to
-          hide it. An argument or a `${NAME:-default}` setting, unless this change takes away its last reader.
-        - A line that is merely repeated, an unused name, folder or address, and scripts among the examples.
-        - In a CI file, a variable that the file names elsewhere, since it may be part of the job's environment.
-    """,
+Where something may read the variable: it is exported, or another script, a trap, `eval` or the rest of a CI file can
+see it. And where nobody would tune the line, as with an initial `""` or `0`, a table of colours, or a script among the
+examples.
+""",
     flagged=Example(files={"ci/build.sh": _SCRIPT}, at="ci/build.sh:3"),
     quiet=Example(files={"ci/build.sh": _SCRIPT.replace("MAX_JOBS", "export MAX_JOBS")}),
     hidden=Example(files={"ci/build.sh": _SCRIPT.replace("python setup.py build_ext", 'eval "$BUILD"')}),

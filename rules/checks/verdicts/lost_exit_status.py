@@ -95,46 +95,20 @@ RULE = Rule(
     severity=Severity.HIGH,
     summary="A test's failure cannot reach the job",
     explanation="""
-        The tests run, fail, and the job is green. The rule lets each test's process exit 1, follows the job to its end
-        as bash, Python and the CI system would, and reports where the failure stops:
+The tests run, fail, and the job is green. The rule lets each test's process exit 1, follows the job to its end as bash,
+Python, CTest and the CI system would, and reports where the failure stops: a pipe without `pipefail`, `|| true`, a bare
+`wait`, an unchecked `subprocess.run`, a gate job that passes although its test jobs did not, and the like.
 
-        - a pipe without `pipefail`, `|| true`, a branch that only prints, or a later command's status that wins;
-        - a background test with a bare `wait` or none, `find -exec`,
-          and a saved status or step output that nothing reads;
-        - a log that decides in place of the status, where a test that dies without printing a verdict passes;
-        - `continue-on-error`, `allow_failure` or `soft_fail`, GitLab's `after_script`,
-          and a `-` before a line of make or tox;
-        - a GitHub gate job that passes when its test jobs failed, were cancelled or were not allowed to run;
-        - an unchecked `subprocess.run`, `Process.exitcode` or `pytest.main`, or a result that a Python driver keeps
-          and leaves out of its exit status;
-        - a harness that exits 0 after a hang, and a dropped result of `RUN_ALL_TESTS()`, Catch2 or doctest;
-        - `docker compose up` without `--exit-code-from`;
-        - CTest's `PASS_REGULAR_EXPRESSION`, where the program can fail after it has printed the line: by a later
-          check, by another GoogleTest case, or by a sanitizer that a lane builds with. Likewise a skip pattern that a
-          failing GoogleTest program also prints, and `SKIP_RETURN_CODE 1`.
-
-        A test is a test runner, a program named as a test, a script among the tests that asserts, or one of the
-        repository's compiled programs that a step named for tests starts.
-
-        It is medium for a script that no CI file launches, for a gate job, and where the test's log is still checked.
-        Tests of one script that lose their status in the same way make one finding.
-    """,
+It is medium for a script that no CI file launches, for a gate job, and where the test's log is still checked.
+`continue-on-error`, `allow_failure` or `soft_fail` that the change itself writes is a note.
+""",
     stays_quiet="""
-        - Clean-up, diagnostics, and whatever runs only after another test has failed.
-        - A status that is saved and returned later, written to a file, or judged by a later step.
-        - A run whose JUnit report a later script reads and can fail on, unless that script exits 0 when
-          the report is missing.
-        - A process that the script kills before it waits for it.
-        - A test that is retried, or that is expected to fail.
-        - A failure that is tolerated on purpose where the log or report decides instead, where an expression chooses
-          it row by row, or where the job's or step's name says so ("experimental", "optional", "flaky").
-        - A new step with `continue-on-error` where two test steps already have it, and a tolerated failure that the
-          pull request's text announces.
-        - A gate that accepts skipped jobs, which is how path filters work, unless a failed build can cause the skip.
-        - A plain list of test programs that no CI file launches: a person reads its output.
-        - One more test in a script that already loses its tests' statuses for want of `set -e` or `pipefail`.
-        - A script that sources a file which cannot be read, since that may turn on `set -e`.
-    """,
+Where the failure still decides, through a saved status, a retry or a later step that judges the report. For clean-up
+and diagnostics. Where the job's or step's name says that it may fail ("experimental", "optional", "flaky"), or an
+expression chooses that row by row. And for one more test in a script that already loses its tests' statuses.
+
+A gate may accept skipped jobs, since that is how path filters work, unless a failed build can cause the skip.
+""",
     flagged=Example(files={".github/workflows/gpu.yml": _WORKFLOW}, at=".github/workflows/gpu.yml:9"),
     quiet=Example(files={".github/workflows/gpu.yml": _WORKFLOW.replace("- run:", "- shell: bash\n            run:")}),
     hidden=Example(files={".github/workflows/gpu.yml": _WORKFLOW.replace("pytest tests", "${{ vars.TEST_COMMAND }}")}),

@@ -117,37 +117,22 @@ RULE = Rule(
     severity=Severity.HIGH,
     summary="A check that cannot fail.",
     explanation="""
-        The test looks as if it compared something, and passes whatever the result is. The rule lets the values of a
-        comparison differ, plays the test or script through its helpers, fixtures and workers, and reports where the
-        mismatch is lost:
+The test looks as if it compared something, and passes whatever the result is. The rule lets the values of a comparison
+differ, plays the test through its helpers, fixtures and workers, and reports where the mismatch is lost: a dropped
+`allclose`, a tensor compared with itself, an asserted tuple, a swallowed `AssertionError`, a commented-out assertion.
+In C, CUDA and HIP it also reports `assert` as the only check where every build in CI defines `NDEBUG`.
 
-        - a comparison or `allclose` whose result is dropped, only printed, overwritten, or returned to pytest;
-        - a helper that returns or prints a mismatch, and whose result nothing acts on (medium);
-        - a tensor compared with itself or with its alias;
-        - an asserted tuple, string or generator, or an expected value given to `assertTrue`;
-        - an `AssertionError` that is caught and forgotten, or raised in a thread or process that nobody asks;
-        - a test tool that has no effect as it is used, such as `pytest.raises` outside a `with`, or a mock's
-          `called_once_with` (medium);
-        - a commented-out assertion on a result that nothing else checks, or one that the change comments out;
-        - `diff > tol` as the test for a mismatch, which NaN passes (medium). In C, CUDA and HIP the test is played
-          with each distance between two results too large, and then NaN, which `std::max` and `fmax` drop too;
-        - a C, CUDA or HIP program that checks with `assert` alone, where every build in CI defines `NDEBUG`, or that
-          drops the answer of its only check.
+It is medium for `diff > tol`, which NaN passes, for a helper whose verdict is dropped, and for a test tool that has no
+effect as it is used.
 
-        Assert the comparison, or use one that raises, such as `torch.testing.assert_close`.
-    """,
+Assert the comparison, or use one that raises, such as `torch.testing.assert_close`.
+""",
     stays_quiet="""
-        - Functions that raise, statements inside `pytest.raises`, retries, and `x == x` as a test for NaN.
-        - Diagnostics beside a real check, and any comparison of a result that another check judges.
-        - A check that only an option or a variable turns on, since CI may set it.
-        - A PASS or FAIL line that whatever launches the script looks for, and benchmarks that print their error.
-        - One more call in a file that already drops every result of a helper, or a new file where five others do.
-        - A commented-out assertion under a comment that says why it is off.
-        - A verdict that goes to unknown code, and a comparison that no play reaches: these are named as not checked.
-        - A compiled test that asks for NaN anywhere, checks the same data in another way, or has no GPU code.
-        - A compiled `assert` beside other checks, or where one lane builds without `NDEBUG` or the project sets that
-          itself.
-    """,
+Where another check judges the same result, or whatever launches the script looks for its PASS or FAIL line. For a check
+that only an option turns on, since CI may set it; one that a comment says is off, and why; and one more dropped result
+where that is the project's custom. A verdict that goes to unknown code, and a comparison that no play reaches, are
+named as not checked.
+""",
     flagged=Example(files={"tests/test_softmax.py": _TEST.format("")}, at="tests/test_softmax.py:7"),
     quiet=Example(files={"tests/test_softmax.py": _TEST.format("assert ")}),
     hidden=Example(
