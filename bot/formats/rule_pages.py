@@ -1,5 +1,6 @@
 """The pages of `docs/rules/`, which `skipjack rules` and `skipjack explain` print too."""
 
+import re
 from collections.abc import Mapping
 from textwrap import dedent
 
@@ -22,6 +23,7 @@ _LANGUAGES = {
     "hip": "cpp",
     "md": "markdown",
 }
+_LINK_TO_MANUAL = re.compile(r"\[([^\[\]]+)\]\(\.\./[^()]+\)")
 _HIDDEN = "If the flagged change goes on like this, nothing proves it mended, and its finding stays open."
 _SEVERITIES = """\
 | Severity | Meaning |
@@ -69,6 +71,11 @@ def rule_page(rule: Rule) -> str:
     if rule.hidden:
         parts += ["## Not taken for a fix", _HIDDEN, *_files("The next push writes", _written_next(rule, rule.hidden))]
     return "\n\n".join(parts) + "\n"
+
+
+def outside_the_manual(markdown: str) -> str:
+    """A rule's text for a place where its links to other pages would lead nowhere."""
+    return _LINK_TO_MANUAL.sub(r"\1", _tidy(markdown))
 
 
 def _written_next(rule: Rule, hidden: Example) -> dict[str, str]:

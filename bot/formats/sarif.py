@@ -5,6 +5,7 @@ from importlib.metadata import version
 from typing import Any
 from urllib.parse import quote
 
+from bot.formats.rule_pages import outside_the_manual
 from rules.api import Finding, Place, Report, Rule, Severity, rule_named
 
 _LEVELS = {Severity.HIGH: "error", Severity.MEDIUM: "warning", Severity.LOW: "note", Severity.NIT: "note"}
@@ -37,10 +38,11 @@ def as_sarif(report: Report) -> Json:
 
 
 def _rule(rule: Rule) -> Json:
+    explanation = outside_the_manual(rule.explanation)
     return {
         "id": rule.id,
         "shortDescription": {"text": rule.summary},
-        "help": {"text": rule.explanation, "markdown": rule.explanation},
+        "help": {"text": explanation, "markdown": explanation},
         "defaultConfiguration": {"level": _LEVELS[rule.severity]},
     }
 

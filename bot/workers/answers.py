@@ -2,7 +2,7 @@
 
 from io import StringIO
 
-from bot.formats.rule_pages import rule_page
+from bot.formats.rule_pages import outside_the_manual, rule_page
 from bot.formats.timeline import print_budgets
 from bot.formats.why import print_account
 from bot.review.analysis import Inquiry
@@ -13,7 +13,7 @@ from rules import api
 def answer(inquiry: Inquiry) -> str:
     verb, subject = inquiry.question
     if verb is Verb.EXPLAIN:
-        return rule_page(api.known_rule(subject))
+        return outside_the_manual(rule_page(api.known_rule(subject)))
     printed = StringIO()
     with api.Repository(inquiry.folder) as repo:
         options, _ = api.load_options(repo, inquiry.config_commit)

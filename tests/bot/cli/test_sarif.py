@@ -36,3 +36,10 @@ def test_sarif_holds_the_finding_its_fix_and_what_was_not_read():
     assert result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"] == "tests/test%20a%231.py"
     assert "pytest.skip" in result["fixes"][0]["artifactChanges"][0]["replacements"][0]["insertedContent"]["text"]
     assert run["invocations"][0]["executionSuccessful"] is False
+
+
+def test_a_rule_s_help_is_prose_with_no_link_into_the_manual():
+    [run] = as_sarif(review(FILES))["runs"]
+    texts = {rule["id"]: rule["help"]["markdown"] for rule in run["tool"]["driver"]["rules"]}
+    assert "adds up the time." in " ".join(texts["wall-clock-overrun"].split())
+    assert [name for name, text in texts.items() if "\n    " in text or "](../" in text] == []

@@ -65,6 +65,14 @@ async def test_explain_takes_the_rule_of_its_thread_and_names_what_is_missing(st
     assert "silent-skip" in answers(pull)[1]
 
 
+async def test_explain_posts_no_link_into_the_manual(stage):
+    pull = await stage.open()
+
+    await stage.say(pull, "@bot explain near-timeout")
+
+    assert "its time is foreseen from the base's runs" in answers(pull)[0]
+
+
 @pytest.mark.parametrize("printed", ["`" * 100_000, "```\n@evil é\udcff\n" * 20_000], ids=["fence", "lines"])
 async def test_a_long_answer_fits_and_a_slow_one_holds_up_no_more(stage, monkeypatch, printed):
     async def answer(_):
