@@ -10,7 +10,7 @@ from rules.core.place import Place
 from rules.core.values import HOLE
 from rules.model.python.attributes import set_attribute
 from rules.model.python.hosts import ELSEWHERE, Host
-from rules.model.python.objects import Instance, Module, is_skip
+from rules.model.python.objects import Class, Instance, Module, is_skip
 from rules.model.python.paths import How
 from rules.model.python.process import ends_even_in_haste
 from rules.model.python.record import Result
@@ -186,11 +186,15 @@ class _Surveying(Session):
         return any(name in self.leads for name in (*_SET_UP, *(one.data for one in fixtures if type(one.data) is str)))
 
     def _spare_fixtures(self, item: Item) -> None:
-        """Leaves out those that come unasked from another file, and lead to no skip."""
+        """Leaves out those that come unasked from another file, and lead to no skip. A method may prepare `self`."""
         it, definition = self.it, self.it.attribute(item.value, "definition")
         text = it.project.text(item.found.function.module.path, needed=False) or ""
-        names = it.items(it.attribute(definition, "fixturenames"))
-        kept = [name for name in names if type(name.data) is not str or name.data in self.leads or name.data in text]
+        owner, names = it.attribute(definition, "cls").data, it.items(it.attribute(definition, "fixturenames"))
+
+        def is_needed(name: str) -> bool:
+            return name in self.leads or name in text or (type(owner) is Class and owner.member(name) is not None)
+
+        kept = [name for name in names if type(name.data) is not str or is_needed(name.data)]
         set_attribute(it, definition, "fixturenames", it.new_list(kept))
 
     def _marks_of(self, item: Item) -> Iterator[Val]:

@@ -408,3 +408,21 @@ def test_parameters_that_only_some_machines_have():
 def test_a_factory_that_is_not_called_on_a_class():
     text = f"{HEADER}{dedent(FACTORIES)}@needs_gpu\nclass TestOps:\n    def test_op(self):\n        assert torch\n"
     assert [message.split(":")[0] for message in messages({PATH: text})] == ["`TestOps` is never run"]
+
+
+def test_an_inherited_fixture_prepares_the_instance():
+    base = """
+        import pytest
+        class Base:
+            @pytest.fixture(autouse=True)
+            def _prepare(self):
+                self.model = "small"
+            def load(self, is_local):
+                if is_local:
+                    try:
+                        name = self.model
+                    except Exception:
+                        pytest.skip("no model")
+    """
+    test = "from shared import Base\nclass TestIt(Base):\n    def test_it(self):\n        assert self.load(True)\n"
+    assert messages({"tests/shared.py": base, PATH: test}) == []
