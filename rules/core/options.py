@@ -95,9 +95,13 @@ class Options(Struct, frozen=True):
                 enabled={**options.enabled, **override.enabled},
                 severities={**options.severities, **override.severities},
                 thresholds=replace(options.thresholds, **override.thresholds),
-                limits=(*override.limits, *options.limits),
             )
         return options
+
+    def limits_at(self, path: str) -> list[tuple[OutsideLimit, ...]]:
+        """The lists that may hold for the lanes of one file. The first that has an entry for a lane wins."""
+        overriding = (each.limits for each in reversed(self.overrides) if matches(path, each.paths))
+        return list(filter(None, (*overriding, self.limits)))
 
     def wants(self, rule: str) -> bool:
         """Whether the rule is on for any file."""

@@ -295,6 +295,6 @@ def _steers_caps(view: View) -> bool:
 
 def _may_have_sum(lane: Lane) -> bool:
     project = lane.project
-    if project.options.at(lane.path).limits or project.options.launch_wrappers or lane.mentions(*_TIME_WORDS):
+    if project.options.limits_at(lane.path) or project.options.launch_wrappers or lane.mentions(*_TIME_WORDS):
         return True
     return any("timeout" in (project.text(path, needed=False) or "").lower() for path in {lane.path, *lane.declared_in})

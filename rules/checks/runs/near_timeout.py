@@ -22,21 +22,23 @@ _MAX_ROWS = 5
 
 
 def check(view: View) -> Iterator[Defect | Undecided]:
-    change, threshold = view.change, view.project.options.thresholds.near_timeout
+    change = view.change
     if change and change.runs and change.runs.earlier:
-        yield from filter(
-            None, (_foreseen(change, each, threshold) for each in forecasts(change, change.effect(change).tests))
-        )
+        yield from filter(None, (_foreseen(change, each) for each in forecasts(change, change.effect(change).tests)))
     if change is None or change.runs is None or not change.runs.jobs:
         yield Undecided(reason="no finished CI run was seen")
         return
-    yield from _slow_tests(change, change.runs, threshold)
-    yield from _slow_jobs(change, change.runs, threshold)
+    yield from _slow_tests(change, change.runs)
+    yield from _slow_jobs(change, change.runs)
 
 
-def _slow_tests(change: Change, evidence: RunEvidence, threshold: float) -> Iterator[Defect | Undecided]:
+def _threshold(change: Change, place: Place) -> float:
+    return change.head.options.at(place.path).thresholds.near_timeout
+
+
+def _slow_tests(change: Change, evidence: RunEvidence) -> Iterator[Defect | Undecided]:
     for test, row in touched_rows(change).items():
-        use = use_by_test(change.head, test, evidence.jobs, row.appearances)
+        use, threshold = use_by_test(change.head, test, evidence.jobs, row.appearances), _threshold(change, test.place)
         if use and use.share > threshold:
             old = in_base(test, change) if evidence.without_change else None
             before = use_by_test(change.base, old, evidence.without_change) if old else None
@@ -51,12 +53,12 @@ def _slow_tests(change: Change, evidence: RunEvidence, threshold: float) -> Iter
             yield Undecided(path=test.place.path, symbol=test.name, reason="no run shows how long it took")
 
 
-def _slow_jobs(change: Change, evidence: RunEvidence, threshold: float) -> Iterator[Defect | Undecided]:
+def _slow_jobs(change: Change, evidence: RunEvidence) -> Iterator[Defect | Undecided]:
     measured, unmeasured = set[str](), set[str]()
     for job in {job.title: job for job in evidence.jobs if seconds_of(job) is not None}.values():  # latest attempts
         if not (lane := lane_of(change.head, job)):
             continue
-        use = use_by_job(change.head, job)
+        use, threshold = use_by_job(change.head, job), _threshold(change, lane.place)
         (measured if job.green and not (use and use.gap) else unmeasured).add(symbol_of(lane))
         if not use or use.share <= threshold:
             continue
@@ -70,7 +72,7 @@ def _slow_jobs(change: Change, evidence: RunEvidence, threshold: float) -> Itera
         yield Undecided(symbol=symbol, reason="no green run shows how much of its limit it took")
 
 
-def _foreseen(change: Change, forecast: Forecast, threshold: float) -> Defect | None:
+def _foreseen(change: Change, forecast: Forecast) -> Defect | None:
     """It has the identity of the measured finding, so that the run carries on its thread or resolves it."""
     job, lane, before, after = forecast.job, forecast.lane, forecast.before, forecast.after
     if not (forecast.shifts or change.diff.touched & (lane.declared_in | {lane.path, CONFIG_PATH})):
@@ -78,7 +80,7 @@ def _foreseen(change: Change, forecast: Forecast, threshold: float) -> Defect | 
     old, new = use_of(change.base, job, before.usual), use_of(change.head, job, after.usual)
     if not (old and new and old.share and new.share) or after.high - after.low > 2 * _MAX_SPREAD * after.usual:
         return None
-    noise = (before.high - before.low) / old.allowed / 2
+    noise, threshold = (before.high - before.low) / old.allowed / 2, _threshold(change, lane.place)
     crosses = any(old.share <= line < new.share for line in (threshold, 1))
     if not crosses or after.low <= threshold * new.allowed or new.share - old.share <= noise:
         return None

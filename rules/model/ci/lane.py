@@ -99,9 +99,11 @@ class Lane(Struct, eq=False, kw_only=True, dict=True):
         """Its launch tree. This is the costly part: it interprets every script."""
         blocks.start_with(outside_variables(self.project, *self._names))
         root = self.lay_out(blocks)
-        for outside in self.project.options.at(self.path).limits:
-            if any(_fits(name, outside.lane) for name in self._names):
+        for limits in self.project.options.limits_at(self.path):
+            if fitting := [each for each in limits if any(_fits(name, each.lane) for name in self._names)]:
+                outside = min(fitting, key=lambda each: each.seconds)
                 root.limit = _tighter(root.limit, outside.seconds, Place.at(CONFIG_PATH, outside.line))
+                break
         return root
 
     @cached_property

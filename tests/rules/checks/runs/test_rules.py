@@ -3,7 +3,7 @@
 import pytest
 
 from rules.core.finding import Severity
-from rules.core.options import Options, Thresholds
+from rules.core.options import Options, Override, Thresholds
 from rules.engine.catalog import FAMILIES, rule_named
 from tests.repos import places
 from tests.rules.checks.runs.support import WORKFLOW, job, reasons, review_runs, statuses, verbose
@@ -12,6 +12,7 @@ PATH = "tests/test_a.py"
 ONE = {PATH: "def test_a():\n    assert launch()\n"}
 SKIPS, PASSES = verbose(f"{PATH}::test_a SKIPPED (no GPU)"), verbose(f"{PATH}::test_a PASSED")
 DIES = f"== test session starts ==\n{PATH} .\nSegmentation fault\n"
+LENIENT = Override((WORKFLOW,), thresholds={"near_timeout": 0.95})
 QUIET_PASSES = "...\n3 passed in 0.10s\n"
 
 
@@ -209,6 +210,7 @@ def test_a_job_near_its_limit_is_reported_with_the_figures():
         pytest.param(slow(54, log=verbose("tests/test_other.py::test_b PASSED")), {}, id="not touched"),
         pytest.param(slow(60, green=False), {}, id="red"),
         pytest.param(slow(54), {"options": Options(thresholds=Thresholds(near_timeout=0.95))}, id="own threshold"),
+        pytest.param(slow(54), {"options": Options(overrides=(LENIENT,))}, id="own threshold for its file"),
     ],
 )
 def test_a_slow_job_is_left_alone(ran, details):
