@@ -1,19 +1,23 @@
 """Each time limit, with the worst case of what runs under it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from rules.core.marks import Gap, gap_behind
+from rules.core.place import Place
 from rules.core.prose import code
 from rules.core.values import HOLE
 from rules.facts.lanes import Lane
 from rules.facts.limits import identity_of
 from rules.facts.plays import play_clocked
+from rules.facts.skips import skips_of
 from rules.facts.timed_runs import TimedRun, timed_runs
 from rules.facts.view import View
+from rules.model.ci.devices import labelled_card
+from rules.model.python.hosts import asked_in, asks_for_model
 from rules.model.python.record import Entrusted, Exhausted
 from rules.model.world.budget import Budget, Reckoner, Term, gap_of
 from rules.model.world.durations import seconds_of
@@ -22,7 +26,7 @@ from rules.model.world.texts import marks_of
 from rules.model.world.tree import Kind, Limit, Node
 from rules.repo.project import Project
 
-__all__ = ["Allowance", "Budget", "Term", "allowances_in", "allowances_of", "limits_over"]
+__all__ = ["Allowance", "Budget", "Term", "allowances_in", "allowances_of", "doubts_of_model", "limits_over"]
 
 _SHORTEST_CAP = 10
 
@@ -108,3 +112,26 @@ def limits_over(lane: Lane, runner: Node, test_id: str) -> list[Limit]:
     tests = [node for node, _ in way[-1].walk() if node.name == test_id and node.limit] if way else []
     limits = [node.limit for node in way if node.limit and not (tests and node.limit.per_test)]
     return [*limits, *(test.limit for test in tests[:1] if test.limit)]
+
+
+def doubts_of_model(allowance: Allowance, terms: Sequence[Term]) -> tuple[Gap, ...]:
+    """Where all these caps lie in tests that are marked for some models of GPU, and the lane has one model.
+
+    Such a suite has a lane for each model, so any one lane is as likely to skip them as to run them.
+    """
+    lane = allowance.run.lane
+    if lane is None or not labelled_card(" ".join(lane.runner)).vendor:
+        return ()
+    capped = {term.node for term in terms}
+    ways = ((*above, node) for node, above in allowance.node.walk() if node in capped)
+    tests = {next((node.name.partition("[")[0] for node in way if node.kind is Kind.TEST), "") for way in ways}
+    marks = [_mark_for_a_model(lane.project, test) for test in sorted(tests)]
+    reason = f"whether {code(lane.title)} has the GPU that this test asks for is not known"
+    return tuple(Gap(place, reason) for place in marks if place) if all(marks) else ()
+
+
+def _mark_for_a_model(project: Project, test_id: str) -> Place | None:
+    path, _, test = test_id.partition("::")
+    skips = skips_of(project, path, test, frozenset([test])) if test else []
+    asking = (skip for skip in skips if skip.is_shared and any(map(asks_for_model, asked_in(skip.marks))))
+    return next((skip.place for skip in asking), None)

@@ -13,7 +13,7 @@ from rules.core.options import Thresholds
 from rules.core.place import Place
 from rules.core.prose import code, counted, duration, figure, listed
 from rules.core.values import HOLE, merged
-from rules.facts.allowances import Allowance, Term, allowances_in
+from rules.facts.allowances import Allowance, Term, allowances_in, doubts_of_model
 from rules.facts.limits import holder, lines_of, variable_at, written_at
 from rules.facts.losses import written_last
 from rules.facts.timed_runs import timed_runs, unplayed_in
@@ -163,6 +163,7 @@ def _defect(view: View, now: Allowance, before: Allowance | None) -> Defect:
         blame=(*blame, *([build.place] if build else []), *_last_resort(view, now, list(blame))),
         magnitude=now.share,
         chart=timeline(now.budget, now.allowed),
+        rests_on=doubts_of_model(now, terms),
     )
 
 

@@ -132,6 +132,11 @@ def asked_in(marks: Marks) -> list[Asked]:
     return sorted(found, key=lambda mark: (mark.place, mark.topic.value, mark.name))
 
 
+def asks_for_model(asked: Asked) -> bool:
+    """For the card's name or `gfx` target, say, which no `Host` states."""
+    return asked.topic is Topic.FEATURE and asked.name in (_PROPERTIES, "torch.cuda.get_device_name()")
+
+
 class Hosted(Interpreter):
     def __init__(self, context: Context, libraries: Mapping[str, Library], steps: int, host: Host) -> None:
         super().__init__(context, libraries, steps)

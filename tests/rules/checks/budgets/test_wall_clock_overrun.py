@@ -331,3 +331,18 @@ def test_a_tree_of_hundreds_of_retries_is_added_up():
         launch = Node(kind=Kind.COMMAND, name="test", place=place, limit=Limit(Value(10.0), place, "timeout"))
         node = Node(kind=Kind.GROUP, name="", place=place, children=[launch, *filter(None, [node])])
     assert worst_case(node).seconds == 4000
+
+
+@pytest.mark.parametrize(("runner", "found"), [("gpu", 1), ("mi325", 0)])
+def test_caps_for_one_model_of_gpu_may_not_count_on_a_lane_that_has_one_model(runner, found):
+    test = """
+        import pytest, torch
+        @pytest.mark.skipif("gfx95" not in torch.cuda.get_device_properties(0).gcnArchName, reason="needs CDNA4")
+        @pytest.mark.timeout(900)
+        @pytest.mark.parametrize("size", {})
+        def test_gemm(size):
+            assert torch.ones(size).sum() == size
+    """
+    lane = {WORKFLOW: job("pytest tests")[WORKFLOW].replace("runs-on: gpu", f"runs-on: {runner}")}
+    report = review({"tests/test_a.py": test.format([1, 2, 3])}, lane | {"tests/test_a.py": test.format([1, 2])}, RULE)
+    assert (len(report.findings), len(report.gaps)) == (found, 1 - found)
