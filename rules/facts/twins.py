@@ -22,6 +22,7 @@ _TAKES_A_MESSAGE = regex(r"print|skip|fail|info|debug|warn(ing)?|\w+Error|Except
 _HARNESS_WORDS = ("util", "helper", "harness", "common", "conftest", "support", "fixture", "testing", "shared")
 _FRAMEWORK = regex(r"(?m)^(?:import|from) +(torch|jax|tensorflow|paddle|mlx)\b")
 _FAKES_MODULES = regex(r"sys\.modules(\[[^]]*\] *=[^=]|\.(setdefault|update)\()")
+_STARTS_ITSELF = regex(r"(?m)^if +__name__ *==")
 _TOOL_NAME = regex(r"(^|_)(\w*lib|runner|launch(er)?|tools?|base|refs?|references?|probes?|gpus?|devices?|checks)\.py")
 
 
@@ -109,6 +110,8 @@ def _can_import(user: Source, harness: Source, function: Function) -> bool:
     theirs, ours = (set(_FRAMEWORK.findall(each.text)) for each in (harness, user))
     if ours and theirs - ours:
         return False
+    if _STARTS_ITSELF.search(harness.text) and function.name.startswith("_"):
+        return False  # a script's private function is not offered to others
     if harness.path.endswith("conftest.py"):
         return any("fixture" in last_name(mark) for mark in function.decorator_list)
     return not _FAKES_MODULES.search(harness.text)

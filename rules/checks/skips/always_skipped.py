@@ -112,11 +112,17 @@ def check(view: View) -> Iterator[Defect | Undecided]:
 
 
 def _follows_habit(view: View, defect: Defect) -> bool:
-    """A new file that needs a package which many older tests already go without is no news."""
-    if (base := view.base) is None or defect.place.path in base:
+    """A new guard for a package that an older test already goes without is no news."""
+    if (base := view.base) is None:
         return False
-    users = base.search([defect.subject.partition(" ")[2]], "*test_*.py")
-    return sum("skip" in (base.text(path, needed=False) or "") for path in users) > HABIT
+    users = base.search([defect.subject.partition(" ")[2]], "*test_*.py", "*_test.py")
+    if defect.place.path in users:
+        return False
+    others = [path for path in users if "skip" in (base.text(path, needed=False) or "")]
+    if defect.place.path not in base and len(others) > HABIT:
+        return True
+    causes = (cause for path in others[:HABIT] for cause in dead_tests(base, path, None).causes.values())
+    return any(cause.is_sure and _subject(cause) == defect.subject for cause in causes)
 
 
 def _is_plain(cause: Cause) -> bool:
@@ -232,7 +238,7 @@ It is high where the condition holds on any machine: a function that is named bu
 together cover everything. It also reports versions compared as text, and a package or GPU that none of the test's lanes
 has, judged by their runners' labels and by what they install and ask for.
 
-Missing hardware is low, and a note unless a lane names the file. So is a package that many test files go without.
+Missing hardware is low, and a note unless a lane names the file. So is a package that older tests already go without.
 """,
     stays_quiet="""
 For a plain `skip`, or a condition whose reason says that the test is off on purpose. Also where the repository does not

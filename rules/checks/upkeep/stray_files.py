@@ -22,7 +22,7 @@ _DEBRIS = {
 }
 # Ignore patterns such as `*test*` or `lib/` catch written files too, and those were added with intent.
 _WRITTEN = regex(
-    r".*\.(py|pyi|c|cc|cpp|cu|cuh|h|hpp|hip|inl|sh|cmake|md|rst|ya?ml|toml|patch|jinja|rs|js|ts)|\.git\w+|CMakeLists\.txt"
+    r".*\.(py|pyi|c|cc|cpp|cu|cuh|h|hpp|hip|inl|sh|cmake|md|rst|ya?ml|toml|cfg|ini|patch|jinja|rs|js|ts)|\.git\w+|CMakeLists\.txt"
 )
 _FIXTURES = regex(r"(^|/)(\w*data|fixtures?|golden|assets|docs?)/")
 _KEPT_ON_PURPOSE = regex(r"(^|/)(samples?|fixtures?|golden|assets?|\w*(reference|baseline)\w*)/")

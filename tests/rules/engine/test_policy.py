@@ -233,3 +233,17 @@ def test_a_mistake_in_an_override_costs_only_its_entry():
         (5, "an entry of 'overrides' has no valid 'paths', and is left out"),
     ]
     assert [options.is_off("never-run", path) for path in ("a/test_x.py", "b/test_x.py")] == [True, False]
+
+
+@pytest.mark.parametrize(("older", "tier"), [("flash_attn", "note"), ("xformers", "finding")])
+def test_a_guard_for_a_package_that_an_older_test_goes_without(older, tier):
+    guard = "import pytest\nattention = pytest.importorskip('{}')\ndef test_it():\n    assert attention.run()\n"
+    base = ci("pip install pytest torch", "pytest tests") | {A: guard.format(older)}
+    assert tiers({B: guard.format("flash_attn")}, base, "always-skipped") == [tier]
+
+
+@pytest.mark.parametrize(("general", "own", "found"), [("10m", "30m", False), ("30m", "10m", True)])
+def test_a_limit_for_some_paths_replaces_the_general_one(general, own, found):
+    limits = "limits: [{{lane: '*', time: {}}}]".format
+    options = configured(f"{limits(general)}\noverrides: [{{paths: {CI}, {limits(own)}}}]")
+    assert bool(review(ci("timeout 20m ./soak"), {}, "timeout-inversion", options).findings) is found

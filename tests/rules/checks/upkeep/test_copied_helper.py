@@ -70,3 +70,9 @@ def prepare(size, rate):
     base = {"tests/utils.py": f"def build(size):\n    return Net(size)\n{helper}"}
     files = {"tests/test_big.py": f"def build(size):\n    {own}\n{helper}"}
     assert len(review(files, base, "copied-helper").findings) == count
+
+
+@pytest.mark.parametrize(("name", "count"), [("mean", 1), ("_mean", 0)])
+def test_a_script_does_not_offer_its_private_functions(name, count):
+    script = dedent(HELPER.format(name=name, local="kept", limit=8)) + "if __name__ == '__main__':\n    print(LIMIT)\n"
+    assert len(found({"tests/test_a.py": COPY}, {"tests/link_probe.py": script})) == count

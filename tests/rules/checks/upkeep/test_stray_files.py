@@ -19,7 +19,7 @@ def test_flagged(path):
     assert len(found(path)) == 1
 
 
-@pytest.mark.parametrize("path", ["keep.csv", "out.json", "lib/core.py", "tests/test_local_rank.py"])
+@pytest.mark.parametrize("path", ["keep.csv", "out.json", "lib/core.py", "tests/test_local_rank.py", "local.cfg"])
 def test_quiet(path):
     assert found(path) == []
 
