@@ -19,6 +19,7 @@ from typing import Any
 from benchmarks.clones import add_clones, clone_of
 from benchmarks.measuring import TooSlowError, cpu_limit
 from bot.caps import DEFAULT_SECONDS
+from bot.cli.main import collect_seldom
 from bot.cli.replay import Replayed
 from rules import api
 
@@ -51,13 +52,28 @@ UNSEEN = {
     "FlagOpen/FlagScale": "da4935ec60",
     "sgl-project/sglang-jax": "cddbf6f1cc",
 }
+BLIND = {
+    "ModelCloud/GPTQModel": "f4c327a17e",
+    "huggingface/optimum-habana": "1d8504c6c7",
+    "PennyLaneAI/pennylane-lightning": "de1210fc56",
+    "google-deepmind/mujoco_warp": "f76464fae7",
+    "mosaicml/llm-foundry": "8c8dd48f72",
+    "Lightning-AI/litgpt": "26857050fe",
+    "facebookresearch/fairseq2": "027bdebca4",
+    "rapidsai/cuvs": "ff0c8076bf",
+    "PrimeIntellect-ai/prime-rl": "559b44772e",
+    "allenai/open-instruct": "e6c3044aa6",
+    "NVIDIA-Merlin/NVTabular": "08e06339fb",
+    "huggingface/text-generation-inference": "db931fcf42",
+}
 # Each set's repositories with their tips, and how many changes it takes of each.
-SETS = {"tuning": (STUDIED, 200), "held-out": (UNSEEN, 120)}
+SETS = {"tuning": (STUDIED, 200), "held-out": (UNSEEN, 120), "blind": (BLIND, 250)}
 Json = dict[str, Any]
 
 
 def replay(clone: Path, tip: str, count: int, file: Path) -> None:
     """Adds a line for each change that the file lacks. Parsed files are kept between changes, as in a worker."""
+    collect_seldom()
     with api.Repository(clone) as repo:
         options, _ = api.load_options(repo, repo.commit(tip))
         history = api.merged_changes_at(repo, repo.commit(tip), options)
@@ -177,7 +193,7 @@ def main() -> None:
     steps = parser.add_subparsers(dest="step", required=True)
     replaying = steps.add_parser("replay")
     add_clones(replaying)
-    replaying.add_argument("--set", choices=SETS, default="held-out")
+    replaying.add_argument("--set", choices=SETS, default="blind")
     replaying.add_argument("--last", type=int, metavar="N", help="how many changes of each (default: the set's)")
     replaying.add_argument("projects", nargs="*", metavar="OWNER/NAME[@TIP]", help="these instead of the set's")
     steps.add_parser("sample")

@@ -54,9 +54,14 @@ def _parser(words: Sequence[str]) -> argparse.ArgumentParser:
     return parser
 
 
+def collect_seldom() -> None:
+    """Modules and syntax trees are many objects and no garbage."""
+    gc.set_threshold(200_000, 20, 20)
+
+
 def _run(words: Sequence[str]) -> int:
     if "serve" not in words[:1]:
-        gc.set_threshold(200_000, 20, 20)  # modules and syntax trees are many objects and no garbage
+        collect_seldom()
     parser = _parser(words)
     arguments = parser.parse_args(words)
     if arguments.version:
