@@ -55,8 +55,8 @@ def _parser(words: Sequence[str]) -> argparse.ArgumentParser:
 
 
 def collect_seldom() -> None:
-    """Modules and syntax trees are many objects and no garbage."""
-    gc.set_threshold(200_000, 20, 20)
+    """Young objects are looked at while the processor's cache still has them. Those that survive are seldom garbage."""
+    gc.set_threshold(10_000, 400, 20)
 
 
 def _run(words: Sequence[str]) -> int:

@@ -30,14 +30,16 @@ class Value(Struct, Generic[T_co], frozen=True):
 def merged(*groups: Iterable[Place]) -> tuple[Place, ...]:
     """The origins of a value that was computed from others."""
     given = [group for group in groups if group]
-    if len(given) == 1 and isinstance(given[0], tuple) and len(given[0]) == 1:
-        return given[0]
-    if given and isinstance(given[0], tuple) and len(given[0]) == _MAX_ORIGINS:
-        return given[0]
+    if not given:
+        return ()
+    if isinstance(first := given[0], tuple) and (len(first) == _MAX_ORIGINS or len(first) == len(given) == 1):
+        return first
     places: dict[object, Place] = {}
-    for group in {id(group): group for group in given}.values():  # the items of one list mostly share theirs
-        for place in group:
+    last = None
+    for group in given:
+        for place in () if group is last else group:  # the items of one list mostly share theirs
             places.setdefault(_LINES(place), place)
         if len(places) >= _MAX_ORIGINS:
             break
+        last = group
     return tuple(places.values())[:_MAX_ORIGINS]

@@ -66,10 +66,14 @@ def _names(project: Project, user: str, path: str) -> bool:
     """Whether the file means this list, and not another of the same name."""
     folder, name = posixpath.split(path)
     text = project.text(user, needed=False) or ""
-    if user == path or name not in text or not re.search(rf"(?<![\w.-]){re.escape(name)}\b", text):
+    if user == path or not project.derived(_spells, user, name):
         return False
     is_near = posixpath.dirname(user) == folder or (bool(folder) and posixpath.basename(folder) in text)
     return is_near or len(project.named(name)) == 1
+
+
+def _spells(project: Project, user: str, name: str) -> bool:
+    return bool(re.search(rf"(?<![\w.-]){re.escape(name)}\b", project.text(user, needed=False) or ""))
 
 
 def _is_test(path: str) -> bool:

@@ -49,7 +49,11 @@ class Spot(Struct, frozen=True, eq=False, dict=True):
     @cached_property
     def gap(self) -> Gap | None:
         """Why it is not known what the command starts, or under which limits."""
-        return hidden_in(self.node, _FEWEST_RANKS) if self.node.kind is Kind.COMMAND else None
+        return _gap_at(self.node)
+
+
+def _gap_at(node: Node) -> Gap | None:
+    return hidden_in(node, _FEWEST_RANKS) if node.kind is Kind.COMMAND else None
 
 
 class Spots(Struct, frozen=True):
@@ -115,15 +119,9 @@ class _Grafts:
             launch, inner = launches.get(node), (*way, node)
             cut = len(way) if node.detached or (launch and not (launch.is_waited_for or launch.is_polled)) else cut
             stoppable = stoppable or bool(launch and launch.is_stopped)
-            spot = Spot(
-                node,
-                way,
-                lane,
-                way[cut:],
-                stoppable,
-                watcher if _is_python(node) or any(map(_is_python, way)) else None,
-            )
-            yield from [spot] if spot.limit or starts_ranks(node) or spot.gap else ()
+            if node.limit or node.watchdog or starts_ranks(node) or _gap_at(node):
+                own_watcher = watcher if watcher and any(map(_is_python, inner)) else None
+                yield Spot(node, way, lane, way[cut:], stoppable, own_watcher)
             pending += [(child, inner, cut, stoppable) for child in reversed(node.children)]
             if (
                 lane

@@ -22,6 +22,7 @@ Args = TypeVarTuple("Args")
 # By content, so that results serve the base and the head, and in a server later reviews too. The size is that of the
 # source: syntax trees take some 40 times its room.
 _PARSED = SizedCache[object](8_000_000)
+_NOT_YET: Any = object()
 
 
 def _parse(snapshot: Snapshot, path: str, parser: Callable[[str, str], object]) -> object:
@@ -102,10 +103,10 @@ class Project:
 
     def derived(self, compute: Callable[["Project", *Args], T], *args: *Args) -> T:
         """`compute(self, *args)`, worked out once for this snapshot."""
-        key = (compute, *args)
-        if key not in self._derived:
-            self._derived[key] = compute(self, *args)
-        return cast(T, self._derived[key])
+        found: T = self._derived.get(key := (compute, args), _NOT_YET)
+        if found is _NOT_YET:
+            found = self._derived[key] = compute(self, *args)
+        return found
 
     def named(self, name: str) -> list[str]:
         """The files with this base name."""
@@ -171,6 +172,7 @@ def _search(project: Project, words: tuple[str, ...], globs: tuple[str, ...]) ->
     return project.snapshot.search(words, globs)
 
 
+@lru_cache(maxsize=4096)
 def repository_path(word: str, cwd: str | None = "") -> str | None:
     """A path as seen from the repository's root, existing or not. None where it is unknown or lies outside."""
     if HOLE in word:

@@ -104,7 +104,7 @@ def _named_in_file(project: Project, path: str) -> frozenset[str]:
 def _named_in_python(project: Project, script: str) -> Iterator[str]:
     """A module that neither launches anything nor holds a table of limits leads only to the data that it reads."""
     text, folder = project.text(script, needed=False) or "", posixpath.dirname(script)
-    named = list(files_named(project, _DOCSTRING.sub("", text), folder))
+    named = list(files_named(project, _without_docstrings(text), folder))
     if not _LAUNCHES.is_in(text):
         named = [path for path in named if not path.endswith((".py", *SHELL_SUFFIXES))]
     for path in (*imported_by(project, script), *named):
@@ -112,14 +112,25 @@ def _named_in_python(project: Project, script: str) -> Iterator[str]:
             yield path
 
 
+@lru_cache(maxsize=1024)
+def _without_docstrings(text: str) -> str:
+    return _DOCSTRING.sub("", text)
+
+
 def imported_by(project: Project, path: str) -> list[str]:
     """The repository's modules that a Python file's import statements name."""
-    found = []
-    for plain, package, names in _IMPORT.findall(project.text(path, needed=False) or ""):
-        start = package if package.endswith(".") else f"{package}."
-        members = [start + name for name in re.findall(r"\w+", names)[:_MAX_ALIKE]]
-        found += [find_module(project, dotted, path) for dotted in (plain or package, *members)]
+    found = (find_module(project, dotted, path) for dotted in _imports_in(project.text(path, needed=False) or ""))
     return [module for module in dict.fromkeys(found) if module]
+
+
+@lru_cache(maxsize=1024)
+def _imports_in(text: str) -> list[str]:
+    """The dotted names that may be modules. The base and the head mostly have the same text."""
+    found = []
+    for plain, package, names in _IMPORT.findall(text):
+        start = package if package.endswith(".") else f"{package}."
+        found += [plain or package, *(start + name for name in re.findall(r"\w+", names)[:_MAX_ALIKE])]
+    return list(dict.fromkeys(found))
 
 
 def _without_path_filters(workflow: str) -> str:

@@ -61,7 +61,9 @@ _FILES_OF_DISTANT_CALL = 3
 
 
 def invoke(it: Walker, callee: Val, arguments: Arguments) -> Val:
-    it.spend(2)
+    it.steps -= 2
+    if it.steps < 0 or it.heap.work:
+        it.spend(0)
     if it.onlooker and (answer := it.onlooker.calls(callee, arguments)):
         return answer
     data = callee.data
@@ -318,13 +320,14 @@ def _run_body(it: Walker, body: list[ast.stmt]) -> Val:
 
 
 def returned(it: Walker, node: ast.Return) -> Val:
-    return it.uses(node, _with_row(it, (it.evaluate(node.value) if node.value else NONE).marked(it.control)))
+    value = (it.evaluate(node.value) if node.value else NONE).marked(it.control)
+    return value if it.frame.module.is_library else it.uses(node, _with_row(it, value))
 
 
 def _with_row(it: Walker, value: Val) -> Val:
     """For the trace, where the fault has led to the value."""
     frame, data = it.frame, value.data
-    if frame.module.is_library or frame.function is None or not it.is_consequence(value.marks):
+    if frame.function is None or not it.is_consequence(value.marks):
         return value
     if type(data) in SCALARS and not is_partial(data):
         shown = repr(data)

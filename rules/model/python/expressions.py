@@ -12,7 +12,7 @@ from rules.model.python.containers import Items, Table
 from rules.model.python.definitions import function_of
 from rules.model.python.figures import note_factors, note_listing
 from rules.model.python.iteration import stream
-from rules.model.python.names import assign, read
+from rules.model.python.names import UNSETTLED, assign, read
 from rules.model.python.objects import Arguments, Scope, builtin_class, unwrapped
 from rules.model.python.paths import Action, negated
 from rules.model.python.record import Weighed
@@ -36,7 +36,8 @@ Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 def evaluate(it: Walker, node: ast.expr) -> Val:
     it.steps -= 1
     if type(node) is ast.Name:
-        return read(it, node.id)
+        local = it.frame.scope.content.get(node.id)
+        return local if local is not None and type(local.data) not in UNSETTLED else read(it, node.id)
     if type(node) is ast.Attribute:
         return it.attribute(evaluate(it, node.value), node.attr)
     if handler := _HANDLERS.get(type(node)):

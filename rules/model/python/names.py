@@ -11,14 +11,16 @@ from rules.model.python.subscripts import set_item
 from rules.model.python.values import ABSENT, SCALARS, Either, Val, present
 from rules.model.python.walker import Walker
 
+UNSETTLED = frozenset({Either, Lazy, type(ABSENT.data)})
+"""The kinds of what a variable may hold that are not yet its value."""
+
 
 def read(it: Walker, name: str) -> Val:
     """A name that is bound nowhere is unknown: an unknown `import *` or `exec` may have bound it."""
     scope: Scope | None = it.frame.scope
     while scope:
         if (value := scope.content.get(name)) is not None:
-            kind = type(value.data)
-            if kind is not Either and kind is not Lazy and value is not ABSENT:
+            if type(value.data) not in UNSETTLED:
                 return value
             if (made := present(fetched(it, scope, name))) is not ABSENT:
                 return made

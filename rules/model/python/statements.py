@@ -35,13 +35,16 @@ def run(it: Walker, body: Sequence[ast.stmt]) -> None:
 
 
 def _expression(it: Walker, node: ast.Expr) -> None:
-    it.uses(node, it.evaluate(node.value))
+    value = it.evaluate(node.value)
+    if it.play.lists_operations:
+        it.uses(node, value)
 
 
 def _assign(it: Walker, node: ast.Assign) -> None:
     value = it.evaluate(node.value)
     for target in node.targets:
-        note_listing(it, target, value)
+        if it.play.timed:
+            note_listing(it, target, value)
         assign(it, target, value)
 
 

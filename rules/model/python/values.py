@@ -100,6 +100,7 @@ class _Absent:
 
 ABSENT = Val(_Absent())
 NONE, TRUE, FALSE = Val(None), Val(True), Val(False)
+_MAY_CHANGE = (Cell, tuple, Either)
 
 
 def union(first: Marks, second: Marks) -> Marks:
@@ -136,7 +137,8 @@ def marks_of(values: Iterable[Val]) -> Marks:
 
 def derived(data: Any, sources: Iterable[Val]) -> Val:
     values = list(sources)
-    return Val(data, merged(*[value.origins for value in values]), marks_of(values))
+    origins = [value.origins for value in values if value.origins]
+    return Val(data, merged(*origins) if origins else (), marks_of(values))
 
 
 def unknown_from(*sources: Val, kind: type | None = None) -> Val:
@@ -164,7 +166,7 @@ def mutables(values: Iterable[Val]) -> tuple[Val, ...]:
     for value in values:
         if type(value.data) is Unknown:
             found += value.data.aliases
-        elif isinstance(value.data, Cell | tuple | Either):
+        elif isinstance(value.data, _MAY_CHANGE):
             found.append(value)
     return tuple(found[:_MAX_ALIASES])
 
@@ -173,7 +175,7 @@ def resolved(value: Val) -> Val:
     """The value, given what the current path assumes."""
     while type(value.data) is Either and (holds := value.data.choice.content) is not None:
         taken = value.data.yes if holds else value.data.no
-        value = taken.marked(without_gaps(value.marks - taken.marks))
+        value = taken.marked(without_gaps(more)) if (more := value.marks - taken.marks) else taken
     return value
 
 

@@ -353,8 +353,10 @@ class Walker(Paths, ABC):
 
 def place_of(module: Module, node: Any) -> Place:
     """The node's lines; for a compound statement, the first."""
+    if type(node) is ast.Call and module.shown_at is None:
+        return Place(module.path, node.lineno, node.end_lineno or node.lineno)
     line = getattr(node, "lineno", 1)
-    is_compound = type(node) is not ast.Call and isinstance(getattr(node, "body", None), list)
+    is_compound = isinstance(getattr(node, "body", None), list)
     last = line if is_compound else getattr(node, "end_lineno", None) or line
     if (outer := module.shown_at) is None:
         return Place(module.path, line, last)

@@ -10,6 +10,8 @@ from rules.core.values import HOLE
 from rules.model.shell.streams import NO_LINE, UNENDED, either_stream, without
 from rules.model.world.texts import MANY, Lines, Text, derived, either_text
 
+_EMPTY = Text("")
+
 
 class Variable(Struct, frozen=True):
     """A scalar is the item "0", as in bash. One that is unset has no items."""
@@ -25,7 +27,7 @@ class Variable(Struct, frozen=True):
 
     @property
     def text(self) -> Text:
-        return self.items.get("0", Text(""))
+        return self.items.get("0", _EMPTY)
 
     @property
     def is_open(self) -> bool:

@@ -47,6 +47,7 @@ class WrittenFiles:
         return found
 
 
+@lru_cache(maxsize=4096)
 def _may_be_same_file(first: str, second: str) -> bool:
     if first.startswith(f"{second.rstrip('/')}/"):
         return True

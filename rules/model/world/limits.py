@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from rules.core.regex import regex
 from rules.model.world.kinds import program_name
@@ -14,11 +15,16 @@ _TIME_FLAG = regex(r"time[-_]?(out|limit)|max[-_]time|deadline")
 
 def time_settings(node: Node) -> Iterator[Text]:
     """Those that depend on anything."""
-    marked = ((name, word) for name, word in node.env.items() if isinstance(word, Text) and word.marks)
-    yield from (word for name, word in marked if node.argv and _TIME_VARIABLE.search(name))
+    named = (node.env[name] for name in filter(_names_a_time, node.env if node.argv else ()))
+    yield from (word for word in named if isinstance(word, Text) and word.marks)
     for index, word in enumerate(node.argv[1:], start=1):
         if word.marks and _is_time(node, index):
             yield word
+
+
+@lru_cache(maxsize=4096)
+def _names_a_time(variable: str) -> bool:
+    return bool(_TIME_VARIABLE.search(variable))
 
 
 def _is_time(node: Node, index: int) -> bool:

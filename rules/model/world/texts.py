@@ -81,9 +81,10 @@ def joined(texts: Iterable[Text], separator: str = "") -> Text:
     parts = list(texts)
     if len(parts) == 1:
         return parts[0]
-    if sum(len(part.data) for part in parts) > MAX_TEXT:
+    pieces = [part.data for part in parts]
+    if sum(map(len, pieces)) > MAX_TEXT:
         return derived(HOLE, parts)
-    whole = derived(separator.join(part.data for part in parts).replace(HOLE * 2, HOLE), parts)
+    whole = derived(separator.join(pieces).replace(HOLE * 2, HOLE), parts)
     return replace(whole, rows=tuple(parts)) if separator == "\n" else whole
 
 
