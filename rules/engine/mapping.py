@@ -7,6 +7,7 @@ from rules.core.lane_map import LaneMap, MappedLane, MappedTest, OnLane, Reason
 from rules.core.place import Place
 from rules.core.prose import printable
 from rules.core.regex import regex
+from rules.core.roles import is_test_module
 from rules.engine.gaps import distinct, keyed
 from rules.engine.standing import Placed, placed
 from rules.facts.commands import lanes_for, work_of
@@ -27,9 +28,9 @@ def map_of(
     project: Project, names: Sequence[str], part: tuple[int, int], progress: Callable[[int, int], None]
 ) -> LaneMap:
     wanted = {path for name in names for path in files_under(project.snapshot, name)}
-    written = project.search(["test", "Test"], "*.py")
+    written = sorted({*project.search(["test", "Test"], "*.py"), *filter(is_test_module, project.paths)})
     paths = [path for path in written if project.is_harness(path) and (not names or path in wanted)]
-    paths = [path for path in paths if project.options.covers(path) and is_meant_as_tests(project, path)]
+    paths = [path for path in paths if project.options.covers(path) and _has_tests(project, path)]
     own = paths[part[0] :: part[1]]
     progress(0, len(paths))
     if own:
@@ -42,6 +43,11 @@ def map_of(
         progress(done, len(paths))
     named = {each.lane for test in tests for each in test.lanes}
     return LaneMap.of([LaneMap(tests, [_lane(lanes[name]) for name in named], project.unread)])
+
+
+def _has_tests(project: Project, path: str) -> bool:
+    """A file that is named as a test and cannot be read makes the map incomplete."""
+    return bool(project.text(path, needed=is_test_module(path))) and is_meant_as_tests(project, path)
 
 
 def _lanes_with_work(project: Project, path: str) -> list[Lane]:
