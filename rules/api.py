@@ -5,6 +5,7 @@ that importing this module stays cheap.
 """
 
 from collections.abc import Callable, Sequence
+from importlib import import_module
 from typing import Any
 
 from rules.checks.rule import Example, Rule
@@ -27,6 +28,7 @@ from rules.engine.memo import Memo, digest_of, remember
 from rules.engine.outline import Outline, merged_changes_at
 from rules.engine.report import ConfigProblem, Fate, Hindsight, Report, Unread
 from rules.engine.run_history import IdleTest, PastRun, history_of
+from rules.engine.survey import Survey
 from rules.repo.git import Repository
 from rules.repo.history import MergedChange
 from rules.repo.revisions import tree_of
@@ -46,7 +48,11 @@ from rules.syntax.runs.lines import MAX_LOG_BYTES, over
 __all__ = [  # noqa: RUF022 - grouped by purpose
     # The questions, and what they are put about
     "review",
+    "load_engine",
     "scan",
+    "shares_of_scan",
+    "survey",
+    "Survey",
     "why",
     "budget",
     "lane_map",
@@ -165,13 +171,51 @@ def hindsight(
     return look_back(repo, change, memo, later, options)
 
 
-def scan(
-    repo: Repository, tree: str, options: Options, *, paths: Sequence[str] = (), rules: Sequence[Rule] | None = None
-) -> Report:
-    """Everything in one tree, or in these of its files and folders."""
-    from rules.engine.analysis import scan_tree
+def load_engine() -> None:
+    """For a process that is about to fork many reviews, each of which would otherwise import it all."""
+    import_module("rules.engine.analysis")
+    all_rules()
 
-    return scan_tree(repo, tree, options, paths, rules)
+
+def scan(
+    repo: Repository,
+    tree: str,
+    options: Options,
+    *,
+    paths: Sequence[str] = (),
+    rules: Sequence[Rule] | None = None,
+    surveys: Sequence[Survey] | None = None,
+) -> Report:
+    """Everything in one tree, or in these of its files and folders.
+
+    With `surveys`, one for each of `shares_of_scan`, the rules have done their looking already.
+    """
+    from rules.engine.scanning import scan_tree, view_of
+
+    return scan_tree(view_of(repo, tree, options, paths), rules, surveys)
+
+
+def shares_of_scan(
+    repo: Repository, tree: str, options: Options, paths: Sequence[str], rules: Sequence[Rule] | None
+) -> list[list[Rule]]:
+    """The rules, in groups that are worth a process each."""
+    from rules.engine.scanning import shares_of, view_of
+
+    return shares_of(view_of(repo, tree, options, paths), rules)
+
+
+def survey(
+    repo: Repository,
+    tree: str,
+    options: Options,
+    paths: Sequence[str],
+    rules: Sequence[Rule],
+    progress: Callable[[int], None],
+) -> Survey:
+    """What one share sees. `progress` hears how many of its rules are done."""
+    from rules.engine.scanning import survey_of, view_of
+
+    return survey_of(view_of(repo, tree, options, paths), rules, progress)
 
 
 def why(repo: Repository, tree: str, options: Options, test: str) -> dict[str, Any]:

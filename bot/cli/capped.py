@@ -3,10 +3,14 @@
 import math
 import os
 import pickle
+import select
 import signal
 import sys
+from collections import deque
 from collections.abc import Callable, Sequence
-from typing import Any, BinaryIO, NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar
+
+from msgspec import Struct
 
 from bot import caps
 from rules.api import InputError, Repository, Unread, printable, watching, within
@@ -14,6 +18,9 @@ from rules.api import InputError, Repository, Unread, printable, watching, withi
 T = TypeVar("T")
 WHOLE_TREE_SECONDS = 10 * caps.DEFAULT_SECONDS
 """The server only ever reviews a change, which is a small part of a tree."""
+CORES = min(os.cpu_count() or 1, 4)
+"""Each process may take as much memory as its cap allows."""
+_TICK = 0.2
 _SECONDS, _MEMORY = "SKIPJACK_ANALYSIS_SECONDS", "SKIPJACK_ANALYSIS_MEMORY_MB"
 _LONGEST = 10**8  # the most that every system's timer takes
 
@@ -26,40 +33,61 @@ def capped(
 
 
 def capped_each(
-    repo: Repository, analyses: Sequence[Callable[[], T]], instead: Callable[[Unread], T], seconds: float
+    repo: Repository,
+    analyses: Sequence[Callable[[], T]],
+    instead: Callable[[Unread], T],
+    seconds: float,
+    waiting: Callable[[int], None] = lambda finished: None,
 ) -> list[T]:
-    """Likewise for several at once, each under caps of its own."""
+    """Likewise for several, `CORES` at a time, each under caps of its own. `waiting` is called a few times a second."""
     seconds = _setting(_SECONDS, seconds, least=0.001)
     memory_mb = int(_setting(_MEMORY, caps.DEFAULT_MEMORY_MB, least=caps.LEAST_MEMORY_MB))
     if not hasattr(os, "fork"):
         return [analyse() for analyse in analyses]
     repo.close()  # a child must not share a pipe to git
-    slates = [caps.Slate(-1) for _ in analyses]
-    children: dict[int, BinaryIO] = {}
+    queue, answers = deque(enumerate(analyses)), dict[int, T]()
+    running: dict[int, _Child] = {}
     try:
-        for analyse, slate in zip(analyses, slates, strict=True):
-            reading, writing = os.pipe()
-            if not (child := os.fork()):
-                os.close(reading)
-                _answer(repo, analyse, writing, slate, seconds, memory_mb)
-            os.close(writing)
-            children[child] = os.fdopen(reading, "rb")
-        outputs = [pipe.read() for pipe in children.values()]
-    except BaseException:
-        for child in children:
-            os.kill(child, signal.SIGKILL)
-        raise
+        while queue or running:
+            while queue and len(running) < CORES:
+                child = _start(repo, *queue.popleft(), seconds, memory_mb)
+                running[child.pipe] = child
+            for pipe in select.select(running, (), (), _TICK)[0]:
+                running[pipe].output += (chunk := os.read(pipe, caps.MEGABYTE))
+                if not chunk:
+                    child = running.pop(pipe)
+                    left = (status := child.wait()) and _cut_short(status, child.slate.read(), seconds, memory_mb)
+                    answers[child.number] = instead(left) if left else _opened(child.output)
+            waiting(len(answers))
     finally:
-        statuses = [os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) for child in children]
-        for pipe in children.values():
-            pipe.close()
-    return [
-        instead(_cut_short(status, slate.read(), seconds, memory_mb)) if status else _opened(data)
-        for status, slate, data in zip(statuses, slates, outputs, strict=True)
-    ]
+        for child in running.values():
+            os.kill(child.process, signal.SIGKILL)
+            child.wait()
+    return [answers[number] for number in range(len(analyses))]
 
 
-def _opened(data: bytes) -> Any:
+class _Child(Struct):
+    number: int
+    process: int
+    pipe: int
+    slate: caps.Slate
+    output: bytearray
+
+    def wait(self) -> int:
+        os.close(self.pipe)
+        return os.waitstatus_to_exitcode(os.waitpid(self.process, 0)[1])
+
+
+def _start(repo: Repository, number: int, analyse: Callable[[], object], seconds: float, memory_mb: int) -> _Child:
+    (reading, writing), slate = os.pipe(), caps.Slate(-1)
+    if not (process := os.fork()):
+        os.close(reading)
+        _answer(repo, analyse, writing, slate, seconds, memory_mb)
+    os.close(writing)
+    return _Child(number, process, reading, slate, bytearray())
+
+
+def _opened(data: bytearray) -> Any:
     if isinstance(answer := pickle.loads(data), Exception):
         raise answer
     return answer

@@ -2,22 +2,18 @@
 
 import argparse
 import json
-import mmap
-import os
 import sys
 from functools import partial
 
 from msgspec import to_builtins
 
 from bot.cli import revisions, run_evidence
-from bot.cli.capped import WHOLE_TREE_SECONDS, capped_each
+from bot.cli.capped import CORES, WHOLE_TREE_SECONDS, capped_each
+from bot.cli.progress import progress_bar, shared_counts
 from bot.cli.reporting import CLEAN, INCOMPLETE
 from rules import api
 
 FORMAT_VERSION = 1
-_MAX_PARTS = 4
-"""Each plays all the lanes for itself, so more would gain little."""
-_CLEAR_LINE = "\r\x1b[K"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,28 +40,18 @@ def run(arguments: argparse.Namespace) -> int:
 def _in_parts(
     repo: api.Repository, tree: str, options: api.Options, paths: list[str], jobs: tuple[api.JobRun, ...]
 ) -> api.LaneMap:
-    parts = min(os.cpu_count() or 1, _MAX_PARTS)
-    done = memoryview(mmap.mmap(-1, 8 * parts)).cast("Q")  # which the processes share
+    done, total = shared_counts(CORES), shared_counts(1)
 
-    def progress(part: int, files: int, total: int) -> None:
-        done[part] = files
-        _status(f"Collecting: {sum(done)} of {total} test files" if any(done) else "Reading the lanes")
+    def share(part: int) -> api.LaneMap:
+        def progress(files: int, in_all: int) -> None:
+            done[part], total[0] = files, in_all
 
-    analyses = [
-        partial(
-            api.lane_map, repo, tree, options, paths, jobs=jobs, part=(part, parts), progress=partial(progress, part)
-        )
-        for part in range(parts)
-    ]
-    try:
-        return api.LaneMap.of(capped_each(repo, analyses, _cut_short, WHOLE_TREE_SECONDS))
-    finally:
-        _status("")
+        return api.lane_map(repo, tree, options, paths, jobs=jobs, part=(part, CORES), progress=progress)
 
-
-def _status(text: str) -> None:
-    if sys.stderr.isatty():
-        print(f"{_CLEAR_LINE}{text}", end="", file=sys.stderr, flush=True)
+    shares = [partial(share, part) for part in range(CORES)]
+    with progress_bar("Test files") as show:
+        found = capped_each(repo, shares, _cut_short, WHOLE_TREE_SECONDS, lambda _: show(sum(done), total[0]))
+    return api.LaneMap.of(found)
 
 
 def _cut_short(left: api.Unread) -> api.LaneMap:

@@ -5,14 +5,18 @@ import json
 import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import partial
+from itertools import islice
 from typing import Any, NamedTuple
 
 from rich.console import Console
-from rich.progress import track
 from rich.table import Column, Table
 from rich.text import Text
 
+from bot.caps import DEFAULT_SECONDS
 from bot.cli import reporting, revisions
+from bot.cli.capped import WHOLE_TREE_SECONDS, capped_each
+from bot.cli.progress import progress_bar
 from bot.formats.terminal import console_for, print_finding, print_notes, print_unread
 from bot.review.effect_comment import is_called_for
 from rules import api
@@ -55,28 +59,48 @@ def run(arguments: argparse.Namespace) -> int:
         tip = repo.commit(repo.default_branch() if arguments.rev is None else arguments.rev)
         options, _ = revisions.options_at(repo, tip)
         history: list[api.MergedChange] = []
-        wanted: list[tuple[int, bool]] = []
+        wanted: dict[int, bool] = {}
         for change, touches_tests in api.merged_changes_at(repo, tip, options):
-            wanted += [(len(history), touches_tests)] if touches_tests or not arguments.tests_only else []
+            if touches_tests or not arguments.tests_only:
+                wanted[len(history)] = touches_tests
             history.append(change)
             if len(wanted) == arguments.last:
                 break
-        progress = Console(stderr=True)
-        replayed = []
-        for age, touches_tests in track(
-            wanted, "Replaying", console=progress, transient=True, disable=not progress.is_terminal
-        ):
-            change, later = history[age], history[:age][::-1]
-            report = api.review(repo, change.parent, change.commit, options, rules=rules)
-            fates = [
-                api.hindsight(repo, change, api.remember(each, report), later, options) for each in report.findings
-            ]
-            replayed.append(Replayed(change, touches_tests, report, fates))
+        reviews = _reviews(repo, [history[age] for age in wanted], options, rules)
+        reports = dict(zip(wanted, reviews, strict=True))
+        fates = iter(_fates(repo, history, reports, options))
+        replayed = [
+            Replayed(history[age], wanted[age], report, list(islice(fates, len(report.findings))))
+            for age, report in reports.items()
+        ]
         if arguments.format == "json":
             print(json.dumps({"changes": [each.to_json() for each in replayed], "totals": _totals(replayed)}, indent=2))
         else:
             _print(replayed)
     return reporting.CLEAN if all(each.report.complete for each in replayed) else reporting.INCOMPLETE
+
+
+def _reviews(
+    repo: api.Repository, changes: list[api.MergedChange], options: api.Options, rules: Sequence[api.Rule] | None
+) -> list[api.Report]:
+    api.load_engine()
+    reviews = [partial(api.review, repo, each.parent, each.commit, options, rules=rules) for each in changes]
+    with progress_bar("Changes") as show:
+        return capped_each(repo, reviews, reporting.cut_short, DEFAULT_SECONDS, lambda done: show(done, len(reviews)))
+
+
+def _fates(
+    repo: api.Repository, history: list[api.MergedChange], reports: dict[int, api.Report], options: api.Options
+) -> list[api.Hindsight]:
+    """Of every finding, in order. The reports go by their changes' places in the history, which is newest first."""
+    inquiries = [
+        partial(api.hindsight, repo, history[age], api.remember(finding, report), history[:age][::-1], options)
+        for age, report in reports.items()
+        for finding in report.findings
+    ]
+    unknown = api.Hindsight(api.Fate.UNKNOWN)
+    with progress_bar("What became of the findings") as show:
+        return capped_each(repo, inquiries, lambda _: unknown, WHOLE_TREE_SECONDS, lambda n: show(n, len(inquiries)))
 
 
 def _totals(replayed: Sequence[Replayed]) -> dict[str, Any]:

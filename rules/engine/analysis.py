@@ -17,7 +17,6 @@ from rules.facts.view import Change
 from rules.repo.diff import Diff
 from rules.repo.git import Repository
 from rules.repo.project import Project
-from rules.repo.revisions import files_under
 from rules.repo.snapshot import Snapshot
 from rules.syntax.runs.evidence import RunEvidence
 
@@ -48,14 +47,6 @@ def review(
 
 def open_tree(repo: Repository, tree: str, options: Options) -> Project:
     return Project(Snapshot(repo, tree), options)
-
-
-def scan_tree(
-    repo: Repository, tree: str, options: Options, names: Sequence[str], rules: Sequence[Rule] | None
-) -> Report:
-    project = open_tree(repo, tree, options)
-    focus = frozenset(path for name in names for path in files_under(project.snapshot, name))
-    return engine.scan(project, focus or None, rules)
 
 
 def review_change(

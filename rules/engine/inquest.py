@@ -12,9 +12,12 @@ from rules.engine.memo import Memo, new_gaps, stored
 from rules.engine.pairing import Pairing
 from rules.engine.report import Fate, Report
 from rules.engine.reviewing import brought_in
-from rules.engine.sighting import Sighting
 from rules.engine.suppressions import is_silenced
+from rules.engine.survey import Sighting
 from rules.engine.undoing import without
+from rules.facts.lanes import Lane, lanes_in
+from rules.facts.view import View
+from rules.model.ci.github.workflows import FOLDER as WORKFLOWS
 
 IGNORE_RULE = "ignore-comment"
 """Under `fail_on`, an ignore comment that the change adds is tracked like a finding of this rule."""
@@ -55,7 +58,7 @@ class Inquest:
             return Fate.UNKNOWN
         if not memo.is_open or memo.rule not in self._rules:
             return Fate.RESOLVED  # nothing hangs on a closed finding's fate, and the rest can take a second analysis
-        hiding = _out_of_sight(memo, interval) or self._hiding(memo, doubts)
+        hiding = _out_of_sight(memo, interval) or _handed_over(memo, interval) or self._hiding(memo, doubts)
         self.gaps += hiding
         return Fate.UNKNOWN if hiding else Fate.RESOLVED
 
@@ -120,6 +123,25 @@ def _distance(place: Place, other: Place) -> tuple[bool, int]:
 def _out_of_sight(memo: Memo, interval: Interval) -> list[Gap]:
     reason = f"the code of a {code(memo.rule)} finding has moved here, where the rules do not look"
     return [Gap(Place.at(path, 1), reason) for path in _unseen_homes(memo, interval)[:1]]
+
+
+def _handed_over(memo: Memo, interval: Interval) -> list[Gap]:
+    """Where a job that had a part in the finding now calls a workflow of another repository, which may do the same."""
+    edited = frozenset(path for path in interval.files if path.startswith(WORKFLOWS))
+    lanes = (lanes_in(View(tree, edited)) if edited else [] for tree in (interval.earlier, interval.head))
+    before, now = ({(lane.path, lane.job): lane for lane in side} for side in lanes)
+    reason = f"the job of a {code(memo.rule)} finding now calls a workflow that is not in this repository"
+    return [
+        Gap(lane.spec["uses"].place, reason)
+        for key, lane in now.items()
+        if lane.spec["uses"] and key in before and not before[key].spec["uses"] and _had_part_in(memo, before[key])
+    ][:1]
+
+
+def _had_part_in(memo: Memo, lane: Lane) -> bool:
+    if memo.path == lane.place.path:
+        return lane.spec.place.overlaps(Place.at(memo.path, memo.line))
+    return memo.path in lane.reach and (lane.place.path in (memo.file, *memo.other_files))
 
 
 def _unseen_homes(memo: Memo, interval: Interval) -> list[str]:

@@ -37,6 +37,10 @@ class Interval:
         return self.change.base, self.change.diff
 
     @property
+    def earlier(self) -> Project:
+        return self._earlier[0]
+
+    @property
     def diff(self) -> Diff:
         return self._earlier[1]
 

@@ -7,7 +7,7 @@ from itertools import islice
 from rules.checks.rule import Rule
 from rules.core.finding import Defect, Identity
 from rules.core.roles import is_test_module
-from rules.engine.sighting import Sighting
+from rules.engine.survey import Sighting
 from rules.facts.view import Change, View
 from rules.repo.project import Project
 

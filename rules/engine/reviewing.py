@@ -1,4 +1,4 @@
-"""Runs the rules on a change or on one tree."""
+"""Runs the rules on a change, and makes a report of what rules have seen."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -17,8 +17,9 @@ from rules.engine.novelty import is_new, only_moved, view_of_base
 from rules.engine.placement import place_finding
 from rules.engine.policy import as_note, is_note, severity_of
 from rules.engine.report import Report, Unread
-from rules.engine.sighting import Sighting, look
+from rules.engine.sighting import look
 from rules.engine.suppressions import added_suppressions, is_silenced
+from rules.engine.survey import Sighting
 from rules.facts.view import Change, View
 from rules.repo.project import Project
 
@@ -29,20 +30,11 @@ def check(change: Change, rules: Sequence[Rule] | None = None) -> Report:
     """What the change brings in or makes worse."""
     sightings = {rule.id: (rule, brought_in(rule, change)) for rule in chosen(change.head, rules)}
     view = change.head.derived(_view_of, change.diff.touched, change.base)
-    return _report(sightings if rules else _switched_on(sightings, change.head), view, change)
+    return report_of(sightings, view, change, by_options=not rules)
 
 
 def _view_of(head: Project, touched: frozenset[str], base: Project) -> View:
     return View(head, touched, base=base)
-
-
-def scan(project: Project, focus: frozenset[str] | None = None, rules: Sequence[Rule] | None = None) -> Report:
-    """Everything in one tree."""
-    view = View(project, focus)
-    sightings = {rule.id: (rule, look(rule, view)) for rule in chosen(project, rules)}
-    for _, seen in sightings.values():
-        seen.defects = {key: found for key, found in seen.defects.items() if view.concerns([found.place.path])}
-    return _report(sightings if rules else _switched_on(sightings, project), view, None)
 
 
 def chosen(project: Project, rules: Sequence[Rule] | None) -> Sequence[Rule]:
@@ -82,8 +74,10 @@ def brought_in(rule: Rule, change: Change) -> Sighting:
     return now
 
 
-def _report(sightings: Sightings, view: View, change: Change | None) -> Report:
+def report_of(sightings: Sightings, view: View, change: Change | None, *, by_options: bool) -> Report:
+    """Rules that were asked for by name count even in paths for which the options turn them off."""
     project = view.project
+    sightings = _switched_on(sightings, project) if by_options else sightings
     report = Report(head=project.snapshot.tree, rules=list(sightings), fail_on=project.options.fail_on)
     report.summary = project.options.summary
     single = _told_apart(_standing(sightings, project, report))

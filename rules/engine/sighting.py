@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-from msgspec import Struct, field
 from msgspec.structs import replace
 
 from rules.checks.rule import Rule
@@ -10,18 +9,8 @@ from rules.core import clock
 from rules.core.finding import Defect, Identity, Undecided
 from rules.core.stack import with_room
 from rules.engine.report import Crash
+from rules.engine.survey import Sighting
 from rules.facts.view import View
-
-
-class Sighting(Struct):
-    """What one rule made of one tree."""
-
-    defects: dict[Identity, Defect] = field(default_factory=dict)
-    undecided: list[Undecided] = field(default_factory=list)
-    inherited: list[Identity] = field(default_factory=list)
-    """The defects that were taken out since the base has them too."""
-    crash: Crash | None = None
-    ran_out_of_time: bool = False
 
 
 def look(rule: Rule, view: View, base_path: Callable[[str], str] = str) -> Sighting:

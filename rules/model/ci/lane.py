@@ -5,6 +5,7 @@ from functools import cached_property
 
 from msgspec import Struct, field
 
+from rules.core.marks import Gap
 from rules.core.options import CONFIG_PATH, matches
 from rules.core.place import Place
 from rules.core.prose import printable
@@ -127,14 +128,18 @@ class Lane(Struct, eq=False, kw_only=True, dict=True):
         if any(word in text for text in own for word in words):
             return True
         shared = {self.path, self.place.path} if self.spec else set()
-        texts = (self.project.text(path, needed=False) or "" for path in self.reach - shared)
-        return any(word in text for text in texts for word in words)
+        return any(self.project.derived(_holds_any, path, words) for path in self.reach - shared)
+
+
+def _holds_any(project: Project, path: str, words: tuple[str, ...]) -> bool:
+    text = project.text(path, needed=False) or ""
+    return any(word in text for word in words)
 
 
 def unreadable_lane(project: Project, system: str, path: str, reason: str = "the file cannot be read") -> Lane:
     """Stands for the jobs of a file that cannot be read, so that no rule takes them to be absent."""
     place = Place.at(path, 1)
-    limit = Limit(None, place, "timeout")
+    limit = Limit(None, place, "timeout", marks=frozenset([Gap(place, reason)]))
     return Lane(
         project=project,
         system=system,

@@ -40,3 +40,20 @@ def test_a_cap_that_is_no_number_is_refused(value, tmp_path, capsys, monkeypatch
     monkeypatch.setenv("SKIPJACK_ANALYSIS_SECONDS", value)
     assert main(["check", "--repo", str(tmp_path)]) == 2
     assert "SKIPJACK_ANALYSIS_SECONDS must be a number" in capsys.readouterr().err
+
+
+def test_one_change_that_dies_costs_a_replay_no_other(tmp_path, capsys, monkeypatch):
+    commits = [commit(tmp_path, {"README.md": f"Edition {number}.\n"}) for number in range(4)]
+    review = api.review
+
+    def dying(repo, base, head, *rest, **named):
+        return os._exit(9) if head == commits[2] else review(repo, base, head, *rest, **named)
+
+    monkeypatch.setattr(api, "review", dying)
+    assert main(["replay", "--repo", str(tmp_path), "--format", "json"]) == 3
+    changes = json.loads(capsys.readouterr().out)["changes"]
+    assert [(each["commit"], len(each["unread"])) for each in changes] == [
+        (commits[3], 0),
+        (commits[2], 1),
+        (commits[1], 0),
+    ]

@@ -1,7 +1,6 @@
 """`skipjack map`, and its page in headless Chromium. The screenshot is left in pytest's temporary folder."""
 
 import json
-import os
 import sys
 
 import pytest
@@ -60,7 +59,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture
 def skipjack(folder, capfd, monkeypatch):
-    monkeypatch.setattr(os, "cpu_count", lambda: 2)
+    monkeypatch.setattr("bot.cli.map.CORES", 2)
     return lambda *words: (main(["map", "--repo", str(folder), *words]), *capfd.readouterr())
 
 
@@ -89,14 +88,15 @@ def test_json_starts_with_what_runs_nowhere(skipjack):
 
 def test_text_of_one_folder_with_progress_on_a_terminal(skipjack, monkeypatch):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True, raising=False)
+    monkeypatch.setenv("TERM", "xterm")
     status, out, err = skipjack("tests/unit")
     assert (status, out.splitlines()[0]) == (0, "Run nowhere: 3 tests, 3 cases")
     assert (
         '  `-m "not slow"` leaves it out  (.github/workflows/ci.yml:8)\n    tests/unit/test_ring.py: test_large' in out
     )
     assert out.splitlines()[-1] == "4 Python tests and 1 lane: 3 on no lane, 0 not seen to run, 1 running."
-    assert "1 of 1 test files" in err
-    assert err.endswith("\r\x1b[K")
+    assert "Test files" in err
+    assert "1/1" in err
     assert skipjack("tests/absent")[0] == 2
 
 
@@ -126,3 +126,9 @@ def test_the_page_can_be_searched_and_filtered(folder, page, tmp_path):
     page.locator("summary").click()
     assert page.locator("li.true").inner_text() == f"Runs on CI / {MARKUP}, 2 cases"
     assert (page.locator("img").count(), page.requested, page.complaints) == (0, [file.as_uri()], [])
+
+
+def test_a_test_file_that_cannot_be_read_is_named(tmp_path, capsys):
+    commit(tmp_path, FILES | {"tests/unit/test_huge.py": "def test_it():\n    assert 1\n" + "# padding\n" * 200_000})
+    assert main(["map", "--repo", str(tmp_path), "--format", "json"]) == 3
+    assert [each["path"] for each in json.loads(capsys.readouterr().out)["unread"]] == ["tests/unit/test_huge.py"]

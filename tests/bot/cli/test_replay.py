@@ -3,6 +3,7 @@ import json
 import pytest
 
 from bot.cli.main import main
+from bot.cli.progress import shared_counts
 from rules.api import rule_named
 from rules.engine import hindsight
 from tests import repos
@@ -71,15 +72,15 @@ def test_a_fix_in_another_file_is_not_put_down_to_the_next_edit(replay):
 
 
 def test_a_long_history_takes_few_analyses_and_reads_plainly(replay, monkeypatch):
-    asked, follow = [], hindsight.follow
-    monkeypatch.setattr(hindsight, "follow", lambda *given: asked.append(follow(*given)))
+    asked, follow = shared_counts(1), hindsight.follow
+    monkeypatch.setattr(hindsight, "follow", lambda *given: follow(*given) or asked.__setitem__(0, asked[0] + 1))
     steps = [{TEST: edited(RETURNS if number < 9 else SKIPS, number)} for number in range(16)]
 
     out = replay(*steps, form="text")
 
     assert "  Fixed 9 days later, by " in out
     assert "The project later fixed 1 of 1 finding." in " ".join(out.split())
-    assert len(asked) <= 7
+    assert 0 < asked[0] <= 7
 
 
 def test_notes_stand_apart_and_count_as_a_comment_where_a_check_gets_weaker(replay):

@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from bot.cli.main import main
+from rules.api import all_rules, family_of, rule_named
 from tests.repos import commit, git, write
 
 RETURNS = """\
@@ -159,3 +160,16 @@ def test_since_says_what_became_of_an_earlier_heads_findings(skipjack, tmp_path)
     write(tmp_path, {TEST: RETURNS.replace("return", 'pytest.skip("needs a GPU")')})
     assert f"skip-as-pass at {TEST}:7: resolved" in skipjack("check", "--since", opened)[1]
     assert skipjack("check", "--since", "nowhere")[0] == 2
+
+
+def test_a_scan_in_shares_finds_what_one_process_does(skipjack, tmp_path, monkeypatch):
+    flagged = [rule_named(name).flagged for name in ("exit-code-only", "wall-clock-overrun", "unsynced-timing")]
+    commit(tmp_path, {TEST: RETURNS} | {path: text for one in flagged for path, text in (one.base | one.files).items()})
+    whole = skipjack("scan", "--format", "json")
+    monkeypatch.setattr("rules.engine.scanning._FEW_FILES", 0)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True, raising=False)
+    monkeypatch.setenv("TERM", "xterm")
+    status, out, err = skipjack("scan", "--format", "json")
+    assert (status, out) == whole[:2]
+    assert len({family_of(finding["rule"]) for finding in json.loads(out)["findings"]}) > 2
+    assert f"{len(all_rules())}/{len(all_rules())}" in err

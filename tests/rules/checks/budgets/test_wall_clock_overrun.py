@@ -2,8 +2,9 @@ import pytest
 
 from rules.core.place import Place
 from rules.core.values import Value
-from rules.engine import reviewing as engine
 from rules.engine.catalog import rule_named
+from rules.engine.scanning import scan_tree
+from rules.facts.view import View
 from rules.model.world.budget import worst_case
 from rules.model.world.tree import Kind, Limit, Node
 from tests.lanes import WORKFLOW, job, workflow
@@ -172,7 +173,7 @@ def test_names_cannot_break_out_of_the_chart():
 @pytest.mark.parametrize(("caps", "found"), [((1000, 1000), [f"{WORKFLOW}:5"]), ((1500, 1500, 1500), [])])
 def test_scan_reports_budgets_and_not_hang_guards(caps, found):
     with project_of(job(f"bash {SCRIPT}") | runs(*caps)) as project:
-        assert places(engine.scan(project, rules=[rule_named(RULE)])) == found
+        assert places(scan_tree(View(project), rules=[rule_named(RULE)])) == found
 
 
 def test_equal_caps_of_different_names_are_not_named():
@@ -346,3 +347,17 @@ def test_caps_for_one_model_of_gpu_may_not_count_on_a_lane_that_has_one_model(ru
     lane = {WORKFLOW: job("pytest tests")[WORKFLOW].replace("runs-on: gpu", f"runs-on: {runner}")}
     report = review({"tests/test_a.py": test.format([1, 2, 3])}, lane | {"tests/test_a.py": test.format([1, 2])}, RULE)
     assert (len(report.findings), len(report.gaps)) == (found, 1 - found)
+
+
+@pytest.mark.parametrize(("handed_over", "state"), [("gpu", "unknown"), ("lint", "resolved")])
+@pytest.mark.parametrize("command", [f"bash {SCRIPT}", "timeout {} ./soak"])
+def test_a_job_that_is_handed_to_another_repository_may_still_overrun(command, handed_over, state):
+    def files(cap, foreign=""):
+        jobs = {"gpu": f"timeout 900 ./warm; {command.format(cap)}", "lint": "ruff check"}
+        own = "runs-on: gpu\n  timeout-minutes: 30\n  steps:\n  - run: {}"
+        other = "uses: acme/ci/.github/workflows/a.yml@v1"
+        text = "\n".join(f"{name}:\n  {other if name == foreign else own.format(run)}" for name, run in jobs.items())
+        return {WORKFLOW: workflow(text)} | runs(cap)
+
+    report = review_since(files(1600), files(600, handed_over), files(600), [rule_named(RULE)])
+    assert states(report) == [state]

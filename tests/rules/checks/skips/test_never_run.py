@@ -1,8 +1,9 @@
 import pytest
 
 from rules.core.options import Options
-from rules.engine import reviewing as engine
 from rules.engine.catalog import rule_named
+from rules.engine.scanning import scan_tree
+from rules.facts.view import View
 from tests.repos import places, project_of, review
 
 WORKFLOW = ".github/workflows/gpu.yml"
@@ -225,7 +226,7 @@ def test_path_filter_that_matches_nothing(patterns, count):
 
 def test_scan_reports_at_the_test():
     with project_of(OLD | NEW | LIST) as project:
-        assert places(engine.scan(project, rules=[rule_named("never-run")])) == ["tests/test_new.py:1"]
+        assert places(scan_tree(View(project), rules=[rule_named("never-run")])) == ["tests/test_new.py:1"]
 
 
 def test_a_prefix_that_switches_a_test_off():
