@@ -30,7 +30,7 @@ def check(view: View) -> Iterator[Defect | Undecided]:
     change, allowances = view.change, allowances_in(view)
     thresholds = {each: view.project.options.at(each.limit.place.path).thresholds for each in allowances}
     yield from _doubts(view, allowances)
-    tight = [each for each in allowances if is_tight(each, thresholds[each])]
+    tight = [each for each in allowances if is_tight(each, thresholds[each]) and not _is_meant_to_time_out(each)]
     if change is None:
         defects = [_defect(view, each, None) for each in tight if each.share <= thresholds[each].hang_guard_factor]
         yield from one_for_each_cause(defects, lambda defect: defect.blame[0], lambda other: [other.place])
@@ -49,6 +49,12 @@ def check(view: View) -> Iterator[Defect | Undecided]:
         return change.diff.first_changed((defect.place, *defect.blame)) or defect.blame[0]
 
     yield from one_for_each_cause(defects, cause, lambda other: [other.place])
+
+
+def _is_meant_to_time_out(allowance: Allowance) -> bool:
+    """One sleep, with no work beside it, is how a step gets itself cancelled."""
+    terms = allowance.budget.terms
+    return len(terms) == 1 and bool(terms[0].node.pause) and terms[0].count == 1 and not allowance.budget.uncapped
 
 
 def _doubts(view: View, allowances: list[Allowance]) -> Iterator[Undecided]:

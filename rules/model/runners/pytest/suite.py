@@ -30,6 +30,8 @@ _CASES_COLLECTED = 32
 _CASES_WHEN_HEALTHY = 8
 _CASES_TRIED_SINGLY = 2
 _CASES_RUN = 600
+_LEFT_RUNNING = {"threading": "_started", "subprocess": "_running"}
+"""Where the restated libraries list what nothing has waited for. One test's leftovers are no part of the next."""
 
 
 class Item(Struct, eq=False):
@@ -185,6 +187,9 @@ class Suite:
     def run_one(self, item: Item) -> Trial:
         it, place = self.it, item.found.place
         launched = it.timeline.content
+        for library, name in _LEFT_RUNNING.items():
+            if module := it.modules.get(library):
+                it.method(it.attribute(module, name), "clear")
         settings = Val(self.of_pytest), Val(it.play.enters(item.name.partition("::")[0], item.found.names))
         trial = self.attempt(item.name, place, "test", lambda: self.session("run", item.value, self.kept, *settings))
         assert trial

@@ -1,3 +1,5 @@
+from textwrap import dedent
+
 import pytest
 
 from rules.core.place import Place
@@ -361,3 +363,42 @@ def test_a_job_that_is_handed_to_another_repository_may_still_overrun(command, h
 
     report = review_since(files(1600), files(600, handed_over), files(600), [rule_named(RULE)])
     assert states(report) == [state]
+
+
+@pytest.mark.parametrize(("command", "count"), [("sleep 90", 0), ("sleep 90; ./soak", 1)])
+def test_a_lone_sleep_is_meant_to_time_out(command, count):
+    assert len(review(job(command, minutes=1), {}, RULE).findings) == count
+
+
+def test_a_thread_that_one_test_leaves_running_is_not_waited_for_by_the_next():
+    test = """
+        import subprocess, threading
+        def serve():
+            thread = threading.Thread(target=lambda: subprocess.run(["./serve"], timeout=100, check=True))
+            thread.start()
+            return thread
+        def test_a():
+            serve()
+        def test_b():
+            thread = threading.Thread(target=print)
+            thread.start()
+            subprocess.run(["./ask"], timeout={}, check=True)
+            thread.join()
+    """
+    lane = job("pytest --timeout=120 tests", minutes=60)
+    assert (
+        review({"tests/test_a.py": test.format(60)}, lane | {"tests/test_a.py": test.format(10)}, RULE).findings == []
+    )
+
+
+def test_a_server_that_one_test_leaves_running_brings_none_of_its_time_into_the_next():
+    test = """
+        def test_{}():
+            subprocess.Popen(["./serve"])
+            time.sleep(100)
+    """
+    before, after = (
+        {"tests/test_a.py": "import subprocess, time" + dedent("".join(map(test.format, names)))}
+        for names in ("a", "ab")
+    )
+    assert review(after, job("pytest --timeout=120 tests", minutes=60) | before, RULE).findings == []
