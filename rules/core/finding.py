@@ -82,6 +82,8 @@ class Defect(Struct, frozen=True, kw_only=True):
     related: tuple[Place, ...] = ()
     blame: tuple[Place, ...] = ()
     """Other lines whose change can bring the defect in, likeliest first. Used when `place` did not change."""
+    harmed: Place | None = None
+    """Where it takes effect, if that is far from the cause. While these lines stay, a rewritten cause is no news."""
     kind: str = ""
     """Three or more new defects of one kind in one file are a habit, and are reported as one."""
     habit_at: int = HABIT

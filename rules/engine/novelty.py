@@ -6,6 +6,7 @@ from itertools import islice
 
 from rules.checks.rule import Rule
 from rules.core.finding import Defect, Identity
+from rules.core.place import Place
 from rules.core.roles import is_test_module
 from rules.engine.survey import Sighting
 from rules.facts.view import Change, View
@@ -84,10 +85,27 @@ def only_moved(now: Sighting, before: Sighting, change: Change) -> list[Identity
     return moved
 
 
+def only_rewritten(now: Sighting, before: Sighting, change: Change) -> list[Identity]:
+    """The defects that take the place of one of the base's, and do the same harm: a handler that becomes a helper."""
+    gone = {
+        (identity.path, _lines_at(change.base, old.harmed), old.subject)
+        for identity, old in before.defects.items()
+        if old.harmed and identity not in now.defects
+    }
+    return [
+        identity
+        for identity, new in now.defects.items()
+        if new.harmed and identity not in before.defects
+        if (identity.path, _lines_at(change.head, new.harmed), new.subject) in gone
+    ]
+
+
 def _lines_of(project: Project, defect: Defect) -> tuple[str, str]:
-    place = defect.place
-    lines = project.lines(place.path, needed=False)[place.line - 1 : place.end_line]
-    return "".join("".join(lines).split()), defect.subject
+    return _lines_at(project, defect.place), defect.subject
+
+
+def _lines_at(project: Project, place: Place) -> str:
+    return "".join("".join(project.lines(place.path, needed=False)[place.line - 1 : place.end_line]).split())
 
 
 def _renamed(texts: tuple[str, str], change: Change) -> tuple[str, str]:

@@ -13,7 +13,7 @@ from rules.engine.catalog import all_rules
 from rules.engine.fix_trials import proven_fixes
 from rules.engine.gaps import gaps_to_show
 from rules.engine.habits import folded, habits_among
-from rules.engine.novelty import is_new, only_moved, view_of_base
+from rules.engine.novelty import is_new, only_moved, only_rewritten, view_of_base
 from rules.engine.placement import place_finding
 from rules.engine.policy import as_note, is_note, severity_of
 from rules.engine.report import Report, Unread
@@ -60,9 +60,9 @@ def brought_in(rule: Rule, change: Change) -> Sighting:
     if now.defects and not rule.compares:
         before = look(rule, old) if (old := view_of_base(now, change)) else Sighting()
         now.crash, now.ran_out_of_time = now.crash or before.crash, now.ran_out_of_time or before.ran_out_of_time
-        for identity in only_moved(now, before, change):
+        for identity in dict.fromkeys((*only_moved(now, before, change), *only_rewritten(now, before, change))):
             del now.defects[identity]
-            now.undecided.append(_not_absent(identity, "the base has the same lines elsewhere"))
+            now.undecided.append(_not_absent(identity, "the base has the same in other lines"))
         for identity, defect in list(now.defects.items()):
             if not is_new(rule, identity, defect, before, change):
                 del now.defects[identity]

@@ -151,7 +151,7 @@ def _of_trials(stage: Stage, attempt: Attempt, faulty: Played) -> Iterator[Loss]
             lost = None if count is None else count - (left or 0)
             yield from _skipped(attempt, faulty, usual, now, lost)
         else:
-            yield from _hollow(attempt, faulty, usual, now)
+            yield from _hollow(stage, attempt, faulty, usual, now)
             yield from _in_doubt(attempt, faulty, usual, now)
     if not before:  # a file that holds no test may still stop others
         stopped = [trial for trial in after if trial.kind == "file" and not _runs(trial, fault)]
@@ -189,7 +189,7 @@ def _skipped(
     yield _loss(harm, attempt, faulty, skip.marks if skip else NO_MARKS, skip, names, lost if names else None)
 
 
-def _hollow(attempt: Attempt, faulty: Played, usual: list[Trial], now: list[Trial]) -> Iterator[Loss]:
+def _hollow(stage: Stage, attempt: Attempt, faulty: Played, usual: list[Trial], now: list[Trial]) -> Iterator[Loss]:
     kind, fault = usual[0].kind, attempt.fault
     endings = [ending for trial in now for ending in trial.endings]
     passes = [ending for ending in endings if ending.result is Result.PASSED]
@@ -206,6 +206,8 @@ def _hollow(attempt: Attempt, faulty: Played, usual: list[Trial], now: list[Tria
     had, has = (_work(trials) for trials in (usual, now))
     if attempt.act is Act.BUILD:  # which is itself no check
         had.discard((attempt.place, attempt.name))
+    if attempt.act is Act.CALL:  # the assertions of the code under test are not the test's
+        had -= {one for one in had if type(one) is Place and not _is_of_the_test(stage, one)}
     is_caught = any(isinstance(row, Caught) for row in rows)
     if attempt.act is Act.LAUNCH and not is_caught:
         return  # its status is lost, which is another matter
@@ -230,6 +232,10 @@ def _hollow(attempt: Attempt, faulty: Played, usual: list[Trial], now: list[Tria
         yield _loss(
             Harm.HOLLOW if kind == "test" else Harm.NOT_RUN, attempt, faulty, rows | {fault}, passes[0], names, count
         )
+
+
+def _is_of_the_test(stage: Stage, check: Place) -> bool:
+    return check.path == stage.path or stage.project.is_harness(check.path)
 
 
 def _work(trials: Iterable[Trial]) -> set[object]:

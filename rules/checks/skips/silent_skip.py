@@ -131,6 +131,7 @@ def _defect(view: View, attempt: Attempt, loss: Loss) -> Defect:
         evidence=trace_text(loss.trace),
         related=tuple(related),
         blame=(attempt.place, *(row.place for row in reversed(loss.trace))),
+        harmed=loss.skip if loss.skip and not loss.skip.overlaps(_lines(loss)) else None,
         anchor=attempt.place.path,
         rests_on=loss.rests_on,
     )

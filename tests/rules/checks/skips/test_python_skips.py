@@ -618,3 +618,23 @@ def test_files_beyond_a_reviews_steps_are_unread_and_the_rest_is_reported(monkey
     report = review({"tests/test_a.py": text, "tests/test_b.py": text}, PROJECT, "silent-skip")
     assert [finding.place.path for finding in report.findings] == ["tests/test_a.py"]
     assert [file.path for file in report.unread] == ["tests/test_b.py"]
+
+
+@pytest.mark.parametrize(("check", "count"), [("    assert said", 0), ("        assert said", 1)])
+def test_the_assertions_of_the_code_under_test_are_not_the_tests_checks(check, count):
+    library = {"kernels/ops.py": "import engine\ndef gemm(said):\n    said.append(1)\n    assert engine.run()\n"}
+    lines = ["from kernels import gemm", "def test_a():", "    said = [0]", "    try:", "        gemm(said)"]
+    handler = ["    except Exception:", "        pass"]
+    lines += [check, *handler] if count else [*handler, check]
+    assert len(review({"tests/test_a.py": "\n".join(lines)}, PROJECT | library, "silent-skip").findings) == count
+
+
+@pytest.mark.parametrize(("mark", "count"), [("not has_two()", 0), ("count() < 8", 1)])
+def test_a_handler_that_moves_into_a_helper_is_news_only_where_it_skips_something_else(mark, count):
+    probe = (
+        "def {}():\n    try:\n        return torch.cuda.device_count(){}\n    except Exception:\n        return {}\n"
+    )
+    test = "@pytest.mark.skipif({}, reason='needs more')\ndef test_a():\n    assert torch.ones(1).item()\n"
+    before = HEADER + probe.format("has_two", " > 1", False) + test.format("not has_two()")
+    after = HEADER + probe.format("count", "", 0) + "def has_two():\n    return count() > 1\n" + test.format(mark)
+    assert len(review({"tests/test_a.py": after}, {"tests/test_a.py": before}, "silent-skip").findings) == count
