@@ -110,7 +110,7 @@ def _compared(comparison: Operation, sign: int) -> Iterator[Bound]:
     written = [node.left, *node.comparators] if isinstance(node, ast.Compare) else getattr(node, "args", [])[:2]
     for index, (limit, measured) in enumerate(zip(sides, sides[::-1], strict=True) if len(sides) == 2 else ()):
         if type(measured.data) is Unknown and measured.data.kind is not int:  # a count is no matter of precision
-            measure = written[1 - index] if len(written) == 2 else None
+            measure = written[1 - index] if len(written) == 2 else written[1] if len(written) == 3 else None
             yield from _terms(comparison, "", sign if index else -sign, limit, measure)
 
 

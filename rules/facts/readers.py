@@ -81,7 +81,10 @@ def _is_test(path: str) -> bool:
 
 
 def _named_in(project: Project, user: str, path: str) -> Iterator[str]:
+    """What a helper of the tests reads, they load themselves."""
     source, name = project.parsed(user, Source, needed=False), posixpath.basename(path)
+    if source and roles.is_test(user) and "__main__" not in source.text and not _is_run_by_ci(project, user):
+        return
     texts = (str(found.value) for found in source.nodes(ast.Constant)) if source else ()
     if (
         source

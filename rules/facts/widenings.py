@@ -29,6 +29,7 @@ _SIGNS = regex(
 _STEPS_OF_REVIEW = 12_000
 _MAX_USERS = 3
 _REWRITTEN = 4
+_EVEN = 1 + 1e-9
 
 
 class Widening(Struct, frozen=True, kw_only=True):
@@ -107,7 +108,7 @@ def _compared(change: Change, then: Check, now: Check) -> Iterator[Widening | Un
         for index, (number, bound) in enumerate(sorted(came.items())):
             # A number that comes while none goes is a special case, carved out of the loosest.
             was = gone[index] if len(gone) == len(came) else max(old_numbers) if sign > 0 else min(old_numbers)
-            if (number - was) * sign > 1e-9 * abs(was) and not _is_pinned(bound, now):
+            if (number - was) * sign > 1e-9 * abs(was) and not _is_window(bound, was, then, now):
                 yield from _widening(change, then, now, bound, was)
 
 
@@ -160,10 +161,22 @@ def _by_role(check: Check) -> dict[tuple[str, int, str], list[Bound]]:
     return found
 
 
-def _is_pinned(bound: Bound, check: Check) -> bool:
-    """Held from both sides, it is an expected value."""
-    others = (other for other in bounds_of(check.working) if other.sign != bound.sign and not other.name)
-    return not bound.name and any((other.number, other.origins) == (bound.number, bound.origins) for other in others)
+def _is_window(bound: Bound, was: float, then: Check, now: Check) -> bool:
+    """Held from both sides, and no more loosely than before, it is an expected value that has moved."""
+    if bound.name:
+        return False
+    before, after = (
+        [other for other in bounds_of(check.working) if other.sign != bound.sign and not other.name]
+        for check in (then, now)
+    )
+    if any((other.number, other.origins) == (bound.number, bound.origins) for other in after):
+        return True
+    old, new = ([one.number for one in side if _measure(one) == _measure(bound)] for side in (before, after))
+    return bool(bound.measure) and len(old) == len(new) == 1 and abs(bound.number - new[0]) <= abs(was - old[0]) * _EVEN
+
+
+def _measure(bound: Bound) -> str:
+    return ast.unparse(bound.measure) if bound.measure else ""
 
 
 def _spelling(project: Project, place: Place, bound: Bound) -> tuple[str, str, str]:

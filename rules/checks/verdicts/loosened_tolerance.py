@@ -105,7 +105,8 @@ def _defect(home: _Key, widenings: list[Widening], *, is_meant: bool) -> Defect:
         {(_whereabouts(each, path), _name(each), _change(each)): each for each in (*ranked, worst)}.values()
     )
     others = [widening for widening in widenings if widening is not worst]
-    name = prose.code(worst.label) if worst.label else f"The bound on {prose.code(worst.measure)}"
+    name = f"The bound on {prose.code(worst.measure)}" if worst.measure else "A bound"
+    name = prose.code(worst.label) if worst.label else name
     where = f" where {prose.code(worst.condition)}" if worst.condition else ""
     more = f", and {prose.counted(len(others), 'more bound')} with it" if others else ""
     if factor(worst) < (most := max((step for step in map(factor, widenings) if step < inf), default=0)):

@@ -56,8 +56,10 @@ def _causes(found: list[Vacuity]) -> Iterator[Vacuity]:
 
 
 def _magnitude(view: View, copies: list[Vacuity]) -> int | None:
-    """None where a file only keeps to its own or the project's way of logging a comparison."""
+    """None where a file only keeps to its own or the project's way of logging a comparison, or to an old comment."""
     first = copies[0]
+    if first.flaw is Flaw.COMMENTED_OUT and all(is_as_before(view, one.place) for one in copies):
+        return None
     if first.flaw not in OF_HELPERS or first.other is None:
         return len(copies) - 1
     path, name = first.place.path, first.quotes[0]

@@ -65,3 +65,8 @@ def test_what_the_library_parses_is_no_list_of_ci():
 def test_a_librarys_module_of_the_same_name_is_not_the_parser():
     test = {"ci/test_lanes.py": "import torch.lanes\ndef test_it(): ...\n"}
     assert not review(ADDED, BASE | test, "untested-config").findings
+
+
+def test_a_helper_of_the_tests_is_no_lanes_parser():
+    base = {"ci/lanes.yaml": "- a\n", "tests/lanes.py": PARSER, "tests/test_lanes.py": TEST}
+    assert review(ADDED, base, "untested-config").findings == []

@@ -235,3 +235,11 @@ def test_an_expected_value_between_two_bounds():
 def test_a_step_up_from_exact_equality_has_no_known_scale():
     (found,) = findings(module(in_test("torch.testing.assert_close(x, y, rtol=0, atol=<0|1>)")))
     assert found.severity is Severity.LOW
+
+
+@pytest.mark.parametrize(("window", "says"), [((3.5, 4.5), []), ((2.5, 4.5), ["The bound on `x[0]` goes from 3.5"])])
+def test_a_window_that_only_moves_is_no_wider(window, says):
+    before, after = (
+        {"tests/test_it.py": module(in_test("assert {} < x[0] < {}".format(*each)))} for each in ((2.5, 3.5), window)
+    )
+    assert [found.message.partition(" to ")[0] for found in review(after, before, RULE).findings] == says

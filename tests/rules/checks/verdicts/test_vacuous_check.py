@@ -288,3 +288,10 @@ def test_code_below_a_return():
 def test_a_swallowed_look_at_shapes(check, count):
     body = f"assert torch.equal(fn(x), y)\ntry:\n    z = fn(y)\n    assert {check}\nexcept Exception:\n    pass"
     assert len(review({"tests/test_it.py": module(in_test(body))}, None, RULE).findings) == count
+
+
+def test_an_assertion_that_was_a_comment_already_is_no_news():
+    body = "out = fn(x)\n# assert torch.equal(out, y)\nassert {}.shape == y.shape"
+    before = {"tests/test_it.py": module(in_test(f"{body.format('x')}\nassert torch.allclose(out, y)"))}
+    after = {"tests/test_it.py": module(in_test(body.format("x")))}
+    assert [len(review(after, base, RULE).findings) for base in (before, {})] == [0, 1]
