@@ -394,6 +394,7 @@ def test_a_thread_that_one_test_leaves_running_is_not_waited_for_by_the_next():
 def test_a_server_that_one_test_leaves_running_brings_none_of_its_time_into_the_next():
     test = """
         def test_{}():
+            subprocess.run(["./ask"], timeout=5, check=True)
             subprocess.Popen(["./serve"])
             time.sleep(100)
     """
