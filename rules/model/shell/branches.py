@@ -120,8 +120,11 @@ def fork(
         if is_open:
             alternatives.children.append(shell.group("arm", place))
             shell.state.sink = (*sink, alternatives.children[-1])
+        traps = dict(shell.process.traps)
         arms.append(_follow(shell, action))
         ends.append(shell.state)
+        if is_open and _has_exited(shell):
+            shell.process.traps = traps  # what goes on never came by the ones that this arm has set
         if action is on_pass and not shell.state.alive and shell.last_jump and not shell.last_jump[2].may_pass:
             shell.drop(Status(fails_with=status.fails_with - status.passes_with), "expected-failure", place)
     if shell.recording:
@@ -142,6 +145,10 @@ def _follow(shell: "Shell", action: Action) -> Arm:
     if shell.state.alive or shell.last_jump is None:
         return Arm(runs, None, None, shell.state.status)
     return Arm(runs, *shell.last_jump)
+
+
+def _has_exited(shell: "Shell") -> bool:
+    return not shell.state.alive and (shell.last_jump is None or shell.last_jump[0] == "exit")
 
 
 def _keeps_apart(alternatives: Node, survivor: State, sink: tuple[Node, ...]) -> bool:

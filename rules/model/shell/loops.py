@@ -171,6 +171,8 @@ def while_(shell: "Shell", node: sh.While) -> None:
         _repeat(shell, node, one_round, _rounds_counted(shell, node), jumps)
         if shell.play.timed and not (reads or shell.rehearsing) and (wait := deadlines.wait_of(shell, node)):
             around.children.append(wait)
+        if not jumps.breaks and shell.state.alive:  # its condition never fails, so only an exit or a return ends it
+            shell.state.alive = False
     shell.state = meet([*jumps.breaks, shell.state])
     _note(shell, node.place, None if lines is None else tuple(line.word for line in lines), (), first_run)
 

@@ -366,3 +366,9 @@ def test_jobs_beyond_a_reviews_steps_are_named_as_not_checked():
 )
 def test_a_ci_systems_own_way_to_let_a_failure_count(path, text, cure):
     assert [len(review({path: text.replace("@", each)}, rule=RULE).findings) for each in ("", cure)] == [1, 0]
+
+
+@pytest.mark.parametrize(("ending", "count"), [("while true; do ping head || exit 0; done", 0), ("echo ready", 1)])
+def test_a_trap_counts_only_on_the_ways_that_come_by_it(ending, count):
+    setup = f'if [ "$RANK" != 0 ]; then\n  trap "exit 0" EXIT\n  {ending}\nfi'
+    assert len(on_script(f"set -e\n{setup}\nrc=0\npytest || rc=$?\nexit $rc").findings) == count
