@@ -29,6 +29,8 @@ from rules.syntax.yaml_nodes import Yaml, parse_yaml
 
 _RETRY_ACTION = regex(r"[\w-]+/(retry|retry-action|action-retry|wretry\.action)\b", re.IGNORECASE)
 _COMMAND_INPUTS = ("run", "command", "commands", "cmd", "script", "args", "entrypoint")
+_PYTEST = regex(r"\bpytest +(-|[\w.]*/|tests?\b)")
+"""Under whatever name an action is given such a command, as in a cluster's job description, it may run it."""
 _OUTPUT_SET = regex(r"""echo +["']?([\w-]+)=.*GITHUB_OUTPUT""")
 _MAX_NESTING = 10
 _MAX_FILES = 20
@@ -143,7 +145,7 @@ class Steps(Struct, frozen=True, kw_only=True):
 
     def _is_handed_tests(self, uses: str, given: Yaml, contexts: Contexts) -> bool:
         values = {name: as_text(contexts.read(value)) for name, value in given.fields.items()}
-        commands = "\n".join(text for name, text in values.items() if name in _COMMAND_INPUTS)
+        commands = "\n".join(text for name, text in values.items() if name in _COMMAND_INPUTS or _PYTEST.search(text))
         if not commands:
             paths = " ".join(text for text in values.values() if len(text.split()) == 1)
             return uses.startswith("docker:") or names_test_folder(self.project, paths)

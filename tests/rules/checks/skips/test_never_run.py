@@ -1,3 +1,5 @@
+from textwrap import dedent
+
 import pytest
 
 from rules.core.options import Options
@@ -723,3 +725,11 @@ def test_a_driver_that_fails_before_it_starts_any_test_is_not_blamed_for_each():
     added = {"ci/run.py": driver.format(', "tests/test_b.py"'), "tests/test_b.py": test}
     assert not review(added, base, "never-run").findings
     assert review({"tests/test_b.py": test}, base, "never-run").findings
+
+
+@pytest.mark.parametrize(("given", "count"), [("'bash -c \"pytest -m slow tests\"'", 0), ("all is well", 1)])
+def test_an_action_that_is_given_a_test_command_under_any_name_may_run_it(given, count):
+    example = rule_named("never-run").flagged
+    [(path, text)] = example.base.items()
+    step = f"      - uses: acme/cluster@v1\n        with:\n          spec: {given}\n"
+    assert len(review(example.files, {path: dedent(text) + step}, "never-run").findings) == count
