@@ -10,6 +10,7 @@ from msgspec import Struct
 from rules.core.finding import Edit
 from rules.core.marks import Gap, gaps_in
 from rules.core.place import Place
+from rules.facts.affected import importers_of
 from rules.facts.courses import courses_of, hosts_that_differ_in
 from rules.facts.parts import Names
 from rules.facts.skips import written
@@ -47,15 +48,17 @@ def early_exits(project: Project, path: str, only: Names) -> Iterator[Exit]:
         return
     for name, course in courses_of(project, path, only).tests.items():
         found = [(turn, one) for turn in course.idle if (one := _exit_by(project, course, turn))]
-        if found and not _is_called_by_its_file(source, course):
+        if found and not _is_called(project, source, course):
             for turn, one in sorted(found, key=lambda pair: pair[1].place):
                 if _happens_somewhere(project, path, name, course, turn):
                     yield one
 
 
-def _is_called_by_its_file(source: Source, course: Course) -> bool:
-    """It would take the caller with it if it skipped."""
-    is_used = any(node.id == course.found.names[-1] for node in source.nodes(ast.Name))
+def _is_called(project: Project, source: Source, course: Course) -> bool:
+    """By its own file, or by one that imports it. It would take the caller with it if it skipped."""
+    name = course.found.names[-1]
+    others = (project.parsed(path, Source, needed=False) for path in importers_of(project, source.path))
+    is_used = any(node.id == name for each in (source, *others) if each for node in each.nodes(ast.Name))
     decorators = getattr(course.found.function.node, "decorator_list", ())
     return is_used and not any(dotted(source, node).startswith("pytest.mark.") for node in decorators)
 

@@ -206,6 +206,8 @@ def _hollow(stage: Stage, attempt: Attempt, faulty: Played, usual: list[Trial], 
     had, has = (_work(trials) for trials in (usual, now))
     if attempt.act is Act.BUILD:  # which is itself no check
         had.discard((attempt.place, attempt.name))
+    if attempt.act is Act.SERVER:  # nor is that
+        had -= {one for one in had if type(one) is tuple and one[0] == attempt.place}
     if attempt.act is Act.CALL:  # the assertions of the code under test are not the test's
         had -= {one for one in had if type(one) is Place and not _is_of_the_test(stage, one)}
     is_caught = any(isinstance(row, Caught) for row in rows)

@@ -221,8 +221,10 @@ def calls_of(project: Project, path: str, name: str) -> dict[Place, bool]:
 
 
 def is_as_before(view: View, place: Place) -> bool:
+    """Whether the base's file has these lines, and no fewer times."""
     lines = "\n".join(view.project.lines(place.path, needed=False)[place.line - 1 : place.end_line])
-    return view.base is not None and lines in (view.base.text(place.path, needed=False) or "")
+    now, before = (((tree and tree.text(place.path, needed=False)) or "") for tree in (view.project, view.base))
+    return before.count(lines) >= now.count(lines) > 0
 
 
 def is_custom_to_drop(project: Project, name: str) -> bool:

@@ -190,7 +190,10 @@ def _spelling(project: Project, place: Place, bound: Bound) -> tuple[str, str, s
     guard = next((one for one in source.ancestors(node) if isinstance(one, ast.IfExp | ast.If)), None)
     is_guarded = guard and any(source.contains(part, node) for part in _listed(guard.body))
     condition = " ".join(source.segment(guard.test).split()) if guard and is_guarded else ""
-    return source.symbol(node), last_name(target) or bound.name, condition
+    statement = source.statement_of(node)
+    is_factor = getattr(node, "value", None) != bound.number and not source.within(statement, ast.BinOp, ast.Call)
+    is_factor = is_factor and any(type(one.value) in (int, float) for one in source.within(statement, ast.Constant))
+    return source.symbol(node), bound.name if is_factor and bound.name else last_name(target) or bound.name, condition
 
 
 def _listed(body: ast.expr | list[ast.stmt]) -> list[ast.expr] | list[ast.stmt]:

@@ -61,7 +61,8 @@ def _magnitude(view: View, copies: list[Vacuity]) -> int | None:
     if first.flaw is Flaw.COMMENTED_OUT and all(is_as_before(view, one.place) for one in copies):
         return None
     if first.flaw not in OF_HELPERS or first.other is None:
-        return len(copies) - 1
+        # A play of the head may only reach more of them than one of the base.
+        return 0 if all(is_as_before(view, one.place) for one in copies) else len(copies) - 1
     path, name = first.place.path, first.quotes[0]
     is_custom = first.other.path != path and is_custom_to_drop(view.base or view.project, name)
     if view.base:

@@ -638,3 +638,17 @@ def test_a_handler_that_moves_into_a_helper_is_news_only_where_it_skips_somethin
     before = HEADER + probe.format("has_two", " > 1", False) + test.format("not has_two()")
     after = HEADER + probe.format("count", "", 0) + "def has_two():\n    return count() > 1\n" + test.format(mark)
     assert len(review({"tests/test_a.py": after}, {"tests/test_a.py": before}, "silent-skip").findings) == count
+
+
+def test_a_server_that_dies_costs_no_check_that_still_runs():
+    test = """
+        def test_serve():
+            server = subprocess.Popen(["torchrun", "--nproc_per_node=2", "serve.py"])
+            assert len(gemm()) != 0
+            try:
+                server.terminate()
+            except OSError:
+                return
+    """
+    files = {"tests/test_a.py": f"{HEADER}from kernels import gemm\n{dedent(test)}", "serve.py": "import engine\n"}
+    assert review(files, PROJECT, "silent-skip").findings == []

@@ -226,3 +226,11 @@ def test_a_flag_of_the_library_and_one_of_the_case(flag, count):
     test = f"def test_a(case):\n    if case.device == 'cpu' and not {flag}:\n        return\n    {SUM}\n"
     text = f"{HEAD}@pytest.mark.parametrize('case', farm.CASES)\n{test}"
     assert len(review({"tests/test_a.py": text}, None, "skip-as-pass").findings) == count
+
+
+@pytest.mark.parametrize(("use", "count"), [("test_a(1)", 0), ("SIZE", 1)])
+def test_a_function_that_another_file_calls_would_take_its_caller_along(use, count):
+    shared = "SIZE = 1\ndef test_a(image):\n    if not HAS_TILES:\n        return\n    assert run(image)\n"
+    user = f"from test_common import {use.partition('(')[0]}\nprint({use})\n"
+    files = {"tests/test_common.py": shared, "tests/test_slides.py": user}
+    assert len(review(files, rule="skip-as-pass").findings) == count

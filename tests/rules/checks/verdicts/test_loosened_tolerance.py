@@ -243,3 +243,8 @@ def test_a_window_that_only_moves_is_no_wider(window, says):
         {"tests/test_it.py": module(in_test("assert {} < x[0] < {}".format(*each)))} for each in ((2.5, 3.5), window)
     )
     assert [found.message.partition(" to ")[0] for found in review(after, before, RULE).findings] == says
+
+
+def test_a_factor_does_not_lend_its_name_to_the_product():
+    [found] = findings(in_test("scale = <2.0|4.0>\nassert np.allclose(x, y, atol=5e-3 * scale)"))
+    assert "`atol` goes from 0.01 to 0.02" in found.message

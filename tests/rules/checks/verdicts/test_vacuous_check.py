@@ -295,3 +295,10 @@ def test_an_assertion_that_was_a_comment_already_is_no_news():
     before = {"tests/test_it.py": module(in_test(f"{body.format('x')}\nassert torch.allclose(out, y)"))}
     after = {"tests/test_it.py": module(in_test(body.format("x")))}
     assert [len(review(after, base, RULE).findings) for base in (before, {})] == [0, 1]
+
+
+@pytest.mark.parametrize(("more", "count"), [("", 0), ("\n    assert (one for one in y)", 1)])
+def test_an_old_check_that_the_model_comes_to_reach_is_no_news(more, count):
+    body = in_test("if {}:\n    assert (one for one in x)\nelse:\n    assert (one for one in y)")
+    before, after = body.format("True"), body.format("fn()") + more
+    assert len(review({"tests/test_it.py": after}, {"tests/test_it.py": before}, RULE).findings) == count
