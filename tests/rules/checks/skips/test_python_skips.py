@@ -644,11 +644,11 @@ def test_a_server_that_dies_costs_no_check_that_still_runs():
     test = """
         def test_serve():
             server = subprocess.Popen(["torchrun", "--nproc_per_node=2", "serve.py"])
-            assert len(gemm()) != 0
+            assert client.ask()
             try:
                 server.terminate()
             except OSError:
                 return
     """
-    files = {"tests/test_a.py": f"{HEADER}from kernels import gemm\n{dedent(test)}", "serve.py": "import engine\n"}
+    files = {"tests/test_a.py": f"{HEADER}import client\n{dedent(test)}", "serve.py": "import engine\n"}
     assert review(files, PROJECT, "silent-skip").findings == []
