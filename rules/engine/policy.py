@@ -3,14 +3,24 @@
 It goes by the code alone, and never by what a title or a description says.
 """
 
+import posixpath
+
 from msgspec.structs import replace
 
 from rules.checks.rule import Rule
+from rules.core import roles
 from rules.core.finding import Decision, Defect, Identity, Severity
 from rules.core.options import Options
 from rules.core.prose import without_question
+from rules.engine.catalog import family_of
 from rules.engine.precedent import comes_with_a_copy, follows_convention
-from rules.facts.view import Change
+from rules.facts.affected import importers_of
+from rules.facts.lanes import ci_lanes, lanes_in
+from rules.facts.selection import is_collected
+from rules.facts.view import Change, View
+from rules.repo.project import Project
+
+_ABOUT_GREEN = ("skips", "verdicts")
 
 
 def severity_of(rule: Rule, defect: Defect, options: Options) -> Severity:
@@ -24,7 +34,19 @@ def is_note(rule: Rule, identity: Identity, defect: Defect, options: Options, ch
         return False  # the author must not lift what only someone with write access may dismiss
     if not rule.earns_threads or _is_decided(defect, change):
         return True
-    return change is not None and (comes_with_a_copy(defect, change) or follows_convention(identity, defect, change))
+    if change is None:
+        return False
+    is_taken_over = comes_with_a_copy(defect, change) or follows_convention(identity, defect, change)
+    return is_taken_over or (family_of(rule.id) in _ABOUT_GREEN and _is_run_by_hand(change.head, defect.place.path))
+
+
+def _is_run_by_hand(project: Project, path: str) -> bool:
+    """A script outside the test folders that CI never starts. Whoever does reads its output, and trusts no colour."""
+    is_script = path.endswith(".py") and "__main__" in (project.text(path, needed=False) or "")
+    if not is_script or project.is_harness(f"{posixpath.dirname(path)}/-") or not roles.is_test_module(path):
+        return False
+    is_named = lanes_in(View(project, frozenset([path]))) or importers_of(project, path)
+    return bool(ci_lanes(project)) and not (is_named or is_collected(project, path))
 
 
 def _is_decided(defect: Defect, change: Change | None) -> bool:

@@ -220,13 +220,6 @@ def calls_of(project: Project, path: str, name: str) -> dict[Place, bool]:
     return {source.place(call): cannot_fail or isinstance(source.parent(call), ast.Expr) for call in calls}
 
 
-def is_as_before(view: View, place: Place) -> bool:
-    """Whether the base's file has these lines, and no fewer times."""
-    lines = "\n".join(view.project.lines(place.path, needed=False)[place.line - 1 : place.end_line])
-    now, before = (((tree and tree.text(place.path, needed=False)) or "") for tree in (view.project, view.base))
-    return before.count(lines) >= now.count(lines) > 0
-
-
 def is_custom_to_drop(project: Project, name: str) -> bool:
     """Whether so many files call it as a statement that it is the project's way of logging a comparison."""
     alone = re.compile(rf"(?m)^\s*(\w+\.)*{re.escape(name)}\(")

@@ -75,3 +75,9 @@ class View(Struct, frozen=True, dict=True):
 
     def concerns(self, paths: Iterable[str]) -> bool:
         return self.focus is None or not self.focus.isdisjoint(paths)
+
+    def is_as_before(self, place: Place) -> bool:
+        """Whether the base's file has these lines, and no fewer times."""
+        lines = "\n".join(self.project.lines(place.path, needed=False)[place.line - 1 : place.end_line])
+        now, before = ((tree and tree.text(place.path, needed=False)) or "" for tree in (self.project, self.base))
+        return before.count(lines) >= now.count(lines) > 0

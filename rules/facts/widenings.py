@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from rules.core import roles
 from rules.core.finding import Undecided
@@ -117,14 +118,14 @@ def _widening(change: Change, then: Check, now: Check, bound: Bound, was: float)
     place = change.diff.first_changed((*bound.origins, *chain))
     if place is None or (source := change.head.parsed(chain[0].path, Source, needed=False)) is None:
         return
-    symbol, label, condition = _spelling(change.head, place, bound)
+    # A margin is told as it is written, and not as what it makes of a baseline.
+    figures = rewritten_fraction(change, place) or (was, bound.number)
+    symbol, label, condition = _spelling(change.head, place, replace(bound, number=figures[1]))
     old_text = change.base.text(change.diff.base_path(place.path), needed=False) or ""
     condition = "" if condition in old_text else condition
     if any(word in BYTES and word not in old_text for word in re.findall(r"\w+", condition)):
         return  # a new dtype's own
     old, new = _loosest(then), _loosest(now)
-    # A margin is told as it is written, and not as what it makes of a baseline.
-    figures = rewritten_fraction(change, place) or (was, bound.number)
     yield Widening(
         symbol=symbol,
         place=place,
@@ -190,10 +191,14 @@ def _spelling(project: Project, place: Place, bound: Bound) -> tuple[str, str, s
     guard = next((one for one in source.ancestors(node) if isinstance(one, ast.IfExp | ast.If)), None)
     is_guarded = guard and any(source.contains(part, node) for part in _listed(guard.body))
     condition = " ".join(source.segment(guard.test).split()) if guard and is_guarded else ""
-    statement = source.statement_of(node)
-    is_factor = getattr(node, "value", None) != bound.number and not source.within(statement, ast.BinOp, ast.Call)
-    is_factor = is_factor and any(type(one.value) in (int, float) for one in source.within(statement, ast.Constant))
-    return source.symbol(node), bound.name if is_factor and bound.name else last_name(target) or bound.name, condition
+    name = "" if _is_only_a_factor(source, source.statement_of(node), bound.number) else last_name(target)
+    return source.symbol(node), name or bound.name, condition
+
+
+def _is_only_a_factor(source: Source, statement: ast.AST, product: float) -> bool:
+    """Whether it sets a plain number other than the bound, whose name must not go with the bound's figures."""
+    numbers = [one.value for one in source.within(statement, ast.Constant) if type(one.value) in (int, float)]
+    return bool(numbers) and abs(product) not in numbers and not source.within(statement, ast.BinOp, ast.Call)
 
 
 def _listed(body: ast.expr | list[ast.stmt]) -> list[ast.expr] | list[ast.stmt]:

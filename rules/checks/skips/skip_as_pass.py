@@ -17,8 +17,14 @@ def sites(view: View) -> Iterator[list[Exit]]:
     by_function = defaultdict(list)
     for path, only in files_in(view):
         for found in early_exits(view.project, path, only):
-            by_function[found.place.path, found.symbol, bool(found.rests_on)].append(found)
+            if not _is_only_inherited(view, path, found):
+                by_function[found.place.path, found.symbol, bool(found.rests_on)].append(found)
     yield from by_function.values()
+
+
+def _is_only_inherited(view: View, path: str, found: Exit) -> bool:
+    """One more subclass does not bring in what an old test of another file has always done."""
+    return found.place.path != path and found.symbol.endswith(f".{found.test}") and view.is_as_before(found.place)
 
 
 def judge(exits: list[Exit], view: View) -> Iterator[Defect]:

@@ -151,7 +151,7 @@ RULE = Rule(
     explanation="Widening a bound is the quickest way to quiet a test, and it can hide the regression that made the "
     "test fail. The rule plays the affected tests before and after the change, case by case, and compares the "
     "bound that each check is given, however it gets there. In C++, shell and data "
-    "files it goes by the name.\n\nA modest step is a note. It is a finding where the bound grows a hundredfold to "
+    "files it goes by the name.\n\nA modest step is a note. It is a finding where the bound grows a thousandfold to "
     "1e-3 or more with no new comment beside it, and medium where the check can hardly fail any more."
     "\n\nSay why the deviation grew, or "
     "widen the bound only for the case that needs it.",

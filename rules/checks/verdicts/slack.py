@@ -11,7 +11,8 @@ from rules.facts.view import Change
 from rules.facts.widenings import Widening
 
 _NUDGE = 1.1
-_VAST = 100
+_FAR_LARGER = 100
+_VAST = 1000
 _COARSE = 1e-3
 """Below this a tolerance is still strict for the number formats of a GPU."""
 _COMMENT_REACH = 3
@@ -63,7 +64,9 @@ def can_hardly_fail(widening: Widening) -> bool:
     if widening.is_multiple:
         return False
     if widening.sign < 0:
-        return widening.new <= 0 < widening.old or (widening.old > 0.9 and widening.new < widening.old / 2)
+        # Half of a perfect score is a poor result. A rate has no such scale, and falls when its workload grows.
+        is_score = 0.9 < widening.old <= 1 or 90 < widening.old <= 100
+        return widening.new <= 0 < widening.old or (is_score and widening.new < widening.old / 2)
     is_whole_value = _is_relative(widening.measure) and widening.new >= 1 > widening.old
     # Values that were compared exactly are mostly whole numbers, of a range that we do not know.
     return is_whole_value or lets_zero_pass(widening) or (widening.new >= 0.5 and _VAST <= factor(widening) < inf)
@@ -92,7 +95,7 @@ def _is_a_count(widening: Widening) -> bool:
 
 def _is_dwarfed(widening: Widening) -> bool:
     """An `rtol` that joins an `atol` at least as large, or stands beside a far larger one: its factor says little."""
-    least = widening.new * (1 if widening.was_default else _VAST)
+    least = widening.new * (1 if widening.was_default else _FAR_LARGER)
     return widening.measure == "rtol" and any(name == "atol" and least <= new for name, _, new in widening.others)
 
 

@@ -10,7 +10,7 @@ from rules.core.place import Place
 from rules.core.prose import code, listed
 from rules.facts.native_files import bears_on_checks
 from rules.facts.vacuities import OF_HELPERS, Doubt, Flaw, Vacuity
-from rules.facts.vacuous import calls_of, is_as_before, is_custom_to_drop, vacuous_checks
+from rules.facts.vacuous import calls_of, is_custom_to_drop, vacuous_checks
 from rules.facts.view import View
 
 _ALWAYS_DROPPED = 10_000
@@ -58,16 +58,16 @@ def _causes(found: list[Vacuity]) -> Iterator[Vacuity]:
 def _magnitude(view: View, copies: list[Vacuity]) -> int | None:
     """None where a file only keeps to its own or the project's way of logging a comparison, or to an old comment."""
     first = copies[0]
-    if first.flaw is Flaw.COMMENTED_OUT and all(is_as_before(view, one.place) for one in copies):
+    if first.flaw is Flaw.COMMENTED_OUT and all(view.is_as_before(one.place) for one in copies):
         return None
     if first.flaw not in OF_HELPERS or first.other is None:
         # A play of the head may only reach more of them than one of the base.
-        return 0 if all(is_as_before(view, one.place) for one in copies) else len(copies) - 1
+        return 0 if all(view.is_as_before(one.place) for one in copies) else len(copies) - 1
     path, name = first.place.path, first.quotes[0]
     is_custom = first.other.path != path and is_custom_to_drop(view.base or view.project, name)
     if view.base:
         earlier = calls_of(view.base, path, name)
-        if all(earlier.values()) and (is_as_before(view, first.blame[0]) if earlier else is_custom):
+        if all(earlier.values()) and (view.is_as_before(first.blame[0]) if earlier else is_custom):
             return None
     places = {one.place for one in copies}
     is_always = all(is_bare or place in places for place, is_bare in calls_of(view.project, path, name).items())

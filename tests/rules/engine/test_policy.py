@@ -247,3 +247,22 @@ def test_a_limit_for_some_paths_replaces_the_general_one(general, own, found):
     limits = "limits: [{{lane: '*', time: {}}}]".format
     options = configured(f"{limits(general)}\noverrides: [{{paths: {CI}, {limits(own)}}}]")
     assert bool(review(ci("timeout 20m ./soak"), {}, "timeout-inversion", options).findings) is found
+
+
+@pytest.mark.parametrize(
+    ("path", "command", "tier"),
+    [
+        ("scripts/test_slides.py", "pytest tests", "note"),
+        ("scripts/test_slides.py", "python scripts/test_slides.py", "finding"),
+        ("tests/tools/test_slides.py", "pytest tests/test_a.py", "finding"),
+    ],
+)
+def test_a_script_outside_the_tests_that_no_lane_starts(path, command, tier):
+    script = DISCARDED + "if __name__ == '__main__':\n    test_it()\n"
+    assert tiers({path: script}, ci(command), "vacuous-check") == [tier]
+
+
+@pytest.mark.parametrize(("old", "new", "tier"), [(3.1, 0.05, "weaker"), (0.99, 0.3, "finding")])
+def test_a_rate_has_no_scale_by_which_its_floor_could_be_too_low(old, new, tier):
+    test = HEAD + "def test_it():\n    assert run().score >= {}\n"
+    assert tiers({A: test.format(new)}, {A: test.format(old)}, "loosened-tolerance") == [tier]

@@ -234,3 +234,10 @@ def test_a_function_that_another_file_calls_would_take_its_caller_along(use, cou
     user = f"from test_common import {use.partition('(')[0]}\nprint({use})\n"
     files = {"tests/test_common.py": shared, "tests/test_slides.py": user}
     assert len(review(files, rule="skip-as-pass").findings) == count
+
+
+def test_one_more_subclass_does_not_bring_in_an_inherited_return():
+    mixin = "class Common:\n    def test_a(self):\n        if not HAS_FP8:\n            return\n        assert run()\n"
+    shared, child = {"tests/common.py": mixin}, {"tests/test_b.py": "import common\nclass TestB(common.Common): ...\n"}
+    assert review(child, shared, "skip-as-pass").findings == []
+    assert len(review(child | shared, {}, "skip-as-pass").findings) == 1
