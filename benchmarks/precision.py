@@ -2,7 +2,8 @@
 
 `replay` reviews each repository's changes to tests, benchmarks or CI, in two processes. Run again, it goes on where it
 stopped. `sample` draws what is to be judged: every high finding, and up to 30 other findings and 30 notes of each rule.
-`score` holds them against the verdicts in labels.jsonl, which are model-labelled: wanted, unwanted (but true) or false.
+`score` holds them against verdicts, which are model-labelled: wanted, unwanted (but true) or false. Those on the
+blind set are in blind-labels.jsonl, and those on the held-out set in labels.jsonl.
 """
 
 import argparse
@@ -23,7 +24,7 @@ from bot.cli.main import collect_seldom
 from bot.cli.replay import Replayed
 from rules import api
 
-LABELS = Path(__file__).with_name("labels.jsonl")
+LABELS = Path(__file__).with_name("blind-labels.jsonl")
 SAMPLE = 30
 STUDIED = {
     "deepspeedai/DeepSpeed": "edaa72212",
@@ -65,9 +66,12 @@ BLIND = {
     "allenai/open-instruct": "e6c3044aa6",
     "NVIDIA-Merlin/NVTabular": "08e06339fb",
     "huggingface/text-generation-inference": "db931fcf42",
+    "rapidsai/cucim": "043cf75452",
+    "allenai/OLMo-core": "fa6c5014c9",
+    "NVIDIA-NeMo/Export-Deploy": "914daa6b21",
 }
 # Each set's repositories with their tips, and how many changes it takes of each.
-SETS = {"tuning": (STUDIED, 200), "held-out": (UNSEEN, 120), "blind": (BLIND, 250)}
+SETS = {"tuning": (STUDIED, 200), "held-out": (UNSEEN, 120), "blind": (BLIND, 200)}
 Json = dict[str, Any]
 
 
