@@ -35,6 +35,8 @@ class Twin(Struct, frozen=True, kw_only=True):
     extent: Place
     original: str
     original_place: Place
+    is_of_a_script: bool
+    """The original's file is a program of its own, which may be meant to stand alone."""
     calls: frozenset[str]
     gaps: tuple[Gap, ...]
     """The values from outside the repository by which the two may differ."""
@@ -62,6 +64,7 @@ def twins_in(project: Project, path: str) -> Iterator[Twin]:
                     extent=source.extent(function),
                     original=original.name,
                     original_place=other.place(original),
+                    is_of_a_script=bool(_STARTS_ITSELF.search(other.text)),
                     calls=frozenset(map(last_name, source.within(function, ast.Call))),
                     gaps=tuple(dict.fromkeys(gaps)),
                 )
@@ -110,8 +113,6 @@ def _can_import(user: Source, harness: Source, function: Function) -> bool:
     theirs, ours = (set(_FRAMEWORK.findall(each.text)) for each in (harness, user))
     if ours and theirs - ours:
         return False
-    if _STARTS_ITSELF.search(harness.text) and function.name.startswith("_"):
-        return False  # a script's private function is not offered to others
     if harness.path.endswith("conftest.py"):
         return any("fixture" in last_name(mark) for mark in function.decorator_list)
     return not _FAKES_MODULES.search(harness.text)

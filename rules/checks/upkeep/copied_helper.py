@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from rules.checks.rule import Example, Rule, at_each
-from rules.core.finding import Defect, Severity
+from rules.core.finding import Decision, Defect, Severity
 from rules.core.prose import code
 from rules.facts.twins import Twin, function_names, twins_in
 from rules.facts.view import View
@@ -33,6 +33,7 @@ def judge(twin: Twin, view: View) -> Iterator[Defect]:
         gist=f"{code(twin.name)} repeats a helper of {code(there.path)}",
         related=(there,),
         blame=(twin.extent,),
+        decision=Decision.PRECAUTION if twin.is_of_a_script else None,
         rests_on=twin.gaps,
     )
 
@@ -57,7 +58,8 @@ RULE = Rule(
     explanation="""
         Two copies of a helper drift apart: one learns to check the SKIP line and the other does not. The rule compares
         a new function with those of the shared modules beside and above its file, such as `harness.py` and `utils.py`.
-        Names of locals, docstrings, messages and formatting do not count.
+        Names of locals, docstrings, messages and formatting do not count. It is a note where the original's file is a
+        script of its own.
     """,
     stays_quiet="""
         - Bodies of fewer than three statements, or of a few short ones.

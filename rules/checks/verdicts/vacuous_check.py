@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from rules.checks.rule import Example, Rule
 from rules.checks.verdicts.vacuous_wording import ALWAYS_TRUE, WORDING
-from rules.core.finding import Defect, Severity, Undecided
+from rules.core.finding import Decision, Defect, Severity, Undecided
 from rules.core.place import Place
 from rules.core.prose import code, listed
 from rules.facts.native_files import bears_on_checks
@@ -100,6 +100,7 @@ def _defect(copies: list[Vacuity], symbol: str, subject: str, magnitude: int) ->
         related=(*others[:4], *other, *others[4:]),
         blame=(*others, *(place for one in copies for place in one.blame)),
         is_against_base=first.flaw is Flaw.SWITCHED_OFF,
+        decision=Decision.WEAKENS if first.flaw is Flaw.SWITCHED_OFF else None,
         magnitude=magnitude,
         fix=fix,
     )
@@ -126,7 +127,7 @@ differ, plays the test through its helpers, fixtures and workers, and reports wh
 In C, CUDA and HIP it also reports `assert` as the only check where every build in CI defines `NDEBUG`.
 
 It is medium for `diff > tol`, which NaN passes, for a helper whose verdict is dropped, and for a test tool that has no
-effect as it is used.
+effect as it is used. It is a note where the change comments out an assertion, and others still judge the result.
 
 Assert the comparison, or use one that raises, such as `torch.testing.assert_close`.
 """,

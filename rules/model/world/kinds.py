@@ -66,7 +66,9 @@ def is_test(node: Node) -> bool:
 
 
 def only_lists(node: Node) -> bool:
-    """It is asked for its help, its version or the names of its tests."""
+    """It is asked for its help, its version, the names of its tests, or whether a script parses."""
+    if node.name in ("bash", "sh") and [word.data for word in node.argv[1:2]] == ["-n"]:
+        return True
     return any(word.data in _LISTING_FLAGS or (node.name, word.data) == ("ctest", "-N") for word in node.argv[1:])
 
 

@@ -266,3 +266,9 @@ def test_a_script_outside_the_tests_that_no_lane_starts(path, command, tier):
 def test_a_rate_has_no_scale_by_which_its_floor_could_be_too_low(old, new, tier):
     test = HEAD + "def test_it():\n    assert run().score >= {}\n"
     assert tiers({A: test.format(new)}, {A: test.format(old)}, "loosened-tolerance") == [tier]
+
+
+@pytest.mark.parametrize(("other", "tier"), [("assert out.id == 1", "weaker"), ("print(out)", "finding")])
+def test_an_assertion_that_the_change_comments_out(other, tier):
+    test = HEAD + "def test_it():\n    out = run()\n    {}\n    {}assert out.text == 'a'\n"
+    assert tiers({A: test.format(other, "# ")}, {A: test.format(other, "")}, "vacuous-check") == [tier]

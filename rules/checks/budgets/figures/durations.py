@@ -25,6 +25,8 @@ from rules.facts.timed_lines import TimedLine
 
 _WHICH = "Which of the two is meant?"
 _ANY_UNIT = (1.0, 60.0, 0.001, 3600.0)
+_NO_SECONDS = 1e8
+"""Three years. A figure so large is in a unit that its name does not tell, such as Docker's nanoseconds."""
 _COUNTS_WORK = regex(r"\d [a-z]{3,}")
 _PROMISES_TIMEOUT = regex(r"default (time-?out|time limit)s? (of|is|are)|time-?out defaults to", re.IGNORECASE)
 
@@ -42,6 +44,8 @@ def stale_durations(sheet: Sheet, lines: list[TimedLine]) -> Iterator[Defect | U
 
 def _contradiction(sheet: Sheet, timed: Time, remarks: Sequence[Remark]) -> Defect | None:
     assert timed.amount
+    if timed.amount.data >= _NO_SECONDS:
+        return None
     tolerance = sheet.tolerance
     readings = [timed.amount.data * unit for unit in ((timed.unit,) if timed.unit else _ANY_UNIT)]
     sums = [found for remark in remarks for found in sums_in(remark)]

@@ -171,3 +171,7 @@ def test_cases_are_only_a_lower_bound_for_launches_that_are_not_seen(name, numbe
 
 def test_a_comment_may_give_slurms_time_as_it_is_written():
     assert found("ci/job.sbatch", "#!/bin/bash\n#SBATCH --time=00:01:30  # 90 s\nsrun job\n") == []
+
+
+def test_a_figure_of_years_is_not_in_seconds():
+    assert found(PY, 'start(healthcheck={"timeout": int(60 * 1e9)})  # 60s') == []

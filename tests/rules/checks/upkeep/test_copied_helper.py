@@ -2,6 +2,7 @@ from textwrap import dedent, indent
 
 import pytest
 
+from rules.core.options import Options
 from tests.repos import places, review
 
 HELPER = """
@@ -72,7 +73,8 @@ def prepare(size, rate):
     assert len(review(files, base, "copied-helper").findings) == count
 
 
-@pytest.mark.parametrize(("name", "count"), [("mean", 1), ("_mean", 0)])
-def test_a_script_does_not_offer_its_private_functions(name, count):
-    script = dedent(HELPER.format(name=name, local="kept", limit=8)) + "if __name__ == '__main__':\n    print(LIMIT)\n"
-    assert len(found({"tests/test_a.py": COPY}, {"tests/link_probe.py": script})) == count
+@pytest.mark.parametrize(("ending", "tiers"), [("", (1, 0)), ("if __name__ == '__main__':\n    pass\n", (0, 1))])
+def test_a_copy_from_a_script_is_a_note(ending, tiers):
+    base = {"tests/utils.py": dedent(ORIGINAL) + ending}
+    report = review({"tests/test_a.py": COPY}, base, "copied-helper", Options())
+    assert (len(report.findings), len(report.notes)) == tiers

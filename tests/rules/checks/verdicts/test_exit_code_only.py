@@ -444,3 +444,11 @@ def test_a_sibling_vouches_for_a_skip_whose_status_is_unknown(sibling, count):
 def test_a_script_that_counts_the_skips_knows_of_them():
     script = "build/ring > log\nif grep -q SKIP log; then echo skipped; fi"
     assert places(check(lane_of(*script.split("\n")), {"ring.cu": SKIPS})) == []
+
+
+def test_a_script_that_is_only_parsed_skips_nothing():
+    script = {"tests/ring.sh": 'if ! nvidia-smi; then\n  echo "SKIP: no GPU"\n  exit 0\nfi\n./ring\n'}
+    tests = in_test('subprocess.run(["bash", "tests/ring.sh"], check=True)')
+    tests += 'def test_syntax():\n    subprocess.run(["bash", "-n", "tests/ring.sh"], check=True)\n'
+    [finding] = check({"tests/test_ring.py": tests}, script).findings
+    assert [place.line for place in (finding.place, *finding.related) if place.path.endswith(".py")] == [4]
