@@ -33,7 +33,6 @@ def test_sum_{number}(rows):
 class Run:
     seconds: float
     megabytes: float
-    cpu_seconds: float
 
 
 def timed(*argv: str | Path, cwd: Path | None = None) -> Run:
@@ -43,7 +42,7 @@ def timed(*argv: str | Path, cwd: Path | None = None) -> Run:
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode not in (0, 1, 3):
         raise SystemExit(f"{argv[0]} exited with {process.returncode}")
-    return Run(time.perf_counter() - started, usage.ru_maxrss / 1024, usage.ru_utime + usage.ru_stime)
+    return Run(time.perf_counter() - started, usage.ru_maxrss / 1024)
 
 
 def median_of(runs: int, *argv: str | Path) -> float:
@@ -60,16 +59,6 @@ def changes_to_tests(clone: Path) -> list[MergedChange]:
     with Repository(clone) as repo:
         history = merged_changes(repo, repo.commit("HEAD"))
         return list(islice((each for each in history if any(p.startswith("tests/") for p in each.paths)), 50))
-
-
-def side_by_side(clone: Path, other: str) -> None:
-    runs: dict[str, list[Run]] = {SKIPJACK: [], other: []}
-    for change in changes_to_tests(clone):
-        for tool, own in runs.items():
-            own.append(timed(tool, "check", "--repo", clone, "--base", change.parent, "--head", change.commit))
-    for tool, own in runs.items():
-        seconds, most = sorted(run.cpu_seconds for run in own), max(run.megabytes for run in own)
-        print(f"{tool}: median {statistics.median(seconds):.2f} CPU s, p95 {seconds[47]:.2f}, at most {most:.0f} MB")
 
 
 def check(clone: Path, checkout: Path, semgrep: str, every: int) -> None:
@@ -127,12 +116,8 @@ def main() -> None:
     parser.add_argument("--semgrep", default="semgrep", help="the semgrep program")
     parser.add_argument("--semgrep-every", type=int, default=1, metavar="N", help="run it on every Nth change only")
     parser.add_argument("--only", choices=["check", "scan", "scaling"])
-    parser.add_argument("--against", metavar="PROGRAM", help="only compare `check` with another build's, in turns")
     arguments = parser.parse_args()
     clone = clone_of(arguments.clones, "deepspeedai/DeepSpeed")
-    if arguments.against:
-        side_by_side(clone, arguments.against)
-        return
     with tempfile.TemporaryDirectory() as checkout, tempfile.TemporaryDirectory() as generated:
         checkout_of_tests(clone, Path(checkout))
         if arguments.only in (None, "scan"):

@@ -56,7 +56,7 @@ def _parser(words: Sequence[str]) -> argparse.ArgumentParser:
 
 def collect_seldom() -> None:
     """Young objects are looked at while the processor's cache still has them. Those that survive are seldom garbage."""
-    gc.set_threshold(10_000, 400, 20)
+    gc.set_threshold(10_000, 160, 20)
 
 
 def _run(words: Sequence[str]) -> int:

@@ -23,7 +23,7 @@ def timed_tests_in(view: View, *, ranks: bool = False) -> list[str]:
     if view.focus is None:
         tests = list(filter(is_test_module, project.search(["timeout", *RANK_WORDS * ranks], "*test*.py")))
     else:
-        tests = tests_leaning_on(project, view.files)
+        tests = tests_leaning_on(project, (path for path in view.files if is_test_module(path) or view.edits(path)))
     timed = [path for path in tests if is_timed(project, path) or (ranks and may_start_ranks(project, path))]
     return timed + _samples(view, timed) if ranks and view.focus is not None else timed
 

@@ -5,7 +5,7 @@ from rules.facts.parts import sources_of
 from rules.model.ci.mentions import imported_by
 from rules.model.devices.table import IN_PLACE_METHODS
 from rules.model.python import effects, finder
-from rules.model.python.imports import is_in_large_package
+from rules.model.python.finder import is_in_large_package
 from rules.repo.project import Project
 from rules.syntax.python.source import Source
 

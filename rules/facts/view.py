@@ -76,6 +76,11 @@ class View(Struct, frozen=True, dict=True):
     def concerns(self, paths: Iterable[str]) -> bool:
         return self.focus is None or not self.focus.isdisjoint(paths)
 
+    def edits(self, path: str) -> bool:
+        """Whether the file may differ from the base's. A rule may have put others in focus too."""
+        before = self.base.snapshot if self.base else None
+        return not (before and path in before and before.content_id(path) == self.project.snapshot.content_id(path))
+
     def is_as_before(self, place: Place) -> bool:
         """Whether the base's file has these lines, and no fewer times."""
         lines = "\n".join(self.project.lines(place.path, needed=False)[place.line - 1 : place.end_line])

@@ -4,10 +4,11 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from rules.checks.budgets.figures.constants import may_compute_time, stale_constants
+from rules.checks.budgets.figures.constants import stale_constants
 from rules.checks.budgets.figures.drift import left_behind
 from rules.checks.budgets.figures.durations import stale_durations
 from rules.checks.budgets.figures.listed_cases import stale_listings
+from rules.checks.budgets.figures.products import script_may_compute_time
 from rules.checks.budgets.figures.shards import stale_shards
 from rules.checks.budgets.figures.stated_work import counts_in, stale_work
 from rules.checks.rule import Example, Rule
@@ -95,7 +96,7 @@ def _budgets_by_count(sheet: Sheet) -> bool:
     if "test" not in sheet.text or sheet.path.endswith(".py"):
         return False
     counts = (each for passage in sheet.passages for each in counts_in(passage))
-    return may_compute_time(sheet.text) or any(each.noun in ("cases", "tests", "launches") for each in counts)
+    return script_may_compute_time(sheet.text) or any(each.noun in ("cases", "tests", "launches") for each in counts)
 
 
 def _files(view: View) -> list[str]:

@@ -11,7 +11,7 @@ from functools import lru_cache
 from itertools import islice, takewhile
 
 from rules.core.regex import Sign, regex
-from rules.model.python.finder import find_module
+from rules.model.python.finder import find_module, is_in_large_package
 from rules.model.runners import bazel, compose
 from rules.repo.project import Project
 from rules.syntax.yaml_nodes import Yaml
@@ -44,6 +44,7 @@ _WORKFLOWS = ".github/workflows/"
 _CALLED_WORKFLOW = regex(r"uses: *[\"']?[.$]/(\.github/workflows/[\w.-]+)")
 _DOCSTRING = regex(r'^ *""".*?"""', re.MULTILINE | re.DOTALL)
 _LAUNCHES = Sign(r"subprocess|os\.system|pytest\.main|timeout|TestLoader")
+_IS_COMMAND = Sign(r"__main__|argparse|sys\.argv|\b(click|typer)\b")
 _MAX_ALIKE = 200
 _MAX_FOLLOWED = 2000
 
@@ -102,10 +103,17 @@ def _named_in_file(project: Project, path: str) -> frozenset[str]:
 
 
 def _named_in_python(project: Project, script: str) -> Iterator[str]:
-    """A module that neither launches anything nor holds a table of limits leads only to the data that it reads."""
+    """A module that neither launches anything nor holds a table of limits leads only to the data that it reads.
+
+    In the product it leads nowhere, unless it is a command: one mention of a package would reach all of it.
+    """
     text, folder = project.text(script, needed=False) or "", posixpath.dirname(script)
+    launches = _LAUNCHES.is_in(text)
+    is_product = not project.is_harness(script) and is_in_large_package(project, script)
+    if is_product and not (launches or script.endswith("/__main__.py") or _IS_COMMAND.is_in(text)):
+        return
     named = list(files_named(project, _without_docstrings(text), folder))
-    if not _LAUNCHES.is_in(text):
+    if not launches:
         named = [path for path in named if not path.endswith((".py", *SHELL_SUFFIXES))]
     for path in (*imported_by(project, script), *named):
         if project.is_harness(path) or path.startswith(f"{folder}/"):

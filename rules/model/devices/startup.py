@@ -4,7 +4,8 @@ from rules.core.marks import Gap
 from rules.model.devices.acts import Does
 from rules.model.devices.device import Device
 from rules.model.python import effects, finder
-from rules.model.python.imports import execute, is_in_large_package, new_module
+from rules.model.python.finder import is_in_large_package
+from rules.model.python.imports import execute, new_module
 from rules.model.python.process import ends_within
 from rules.model.python.values import NONE, Unknown, Val
 from rules.model.python.walker import Walker

@@ -11,6 +11,7 @@ from rules.repo.project import Project
 # A repository may hold a folder of one of these names, for its bindings or tests; the import still means the library.
 LIBRARIES = frozenset({"torch", "triton", "jax", "cupy", "numpy", "pytest", "tensorflow", "paddle", "mpi4py"})
 IMPORTS_A_GPU_LIBRARY = Sign(r"(import|from) [\w, ]*\b(torch|cupy|jax|triton|numba)\b")
+_FILES_OF_LARGE_PACKAGE = 40
 
 
 def find_module(project: Project, dotted: str, importer: str) -> str | None:
@@ -75,6 +76,20 @@ def _is_namespace(project: Project, folder: str) -> bool:
     above = _folders_up_from(folder)[1:2]
     is_installed = any(f"{folder}/{name}" in project for name in ("setup.py", "pyproject.toml"))
     return above == ["src"] and not is_installed and posixpath.basename(folder) != "python"
+
+
+def is_in_large_package(project: Project, path: str) -> bool:
+    return project.derived(_is_in_large_package, posixpath.dirname(path))
+
+
+def _is_in_large_package(project: Project, folder: str) -> bool:
+    top = None
+    while folder:
+        top = folder if f"{folder}/__init__.py" in project else top
+        folder = posixpath.dirname(folder)
+    if top and posixpath.basename(posixpath.dirname(top)) not in ("", "src", "python"):
+        top = posixpath.dirname(top)  # a namespace package
+    return top is not None and sum(path.endswith(".py") for path in project.below(top)) > _FILES_OF_LARGE_PACKAGE
 
 
 def is_own(project: Project, dotted: str, importer: str) -> bool:

@@ -23,7 +23,6 @@ from rules.model.world.faults import ImportFault
 from rules.repo.project import Project
 from rules.syntax.python.source import Source
 
-_FILES_OF_LARGE_PACKAGE = 40
 _LARGEST_DISTANT_FILE = 40_000
 _STEPS_OF_DISTANT_MODULE = 20_000
 _STEPS_OF_LIBRARY = 200_000
@@ -32,15 +31,19 @@ _STEPS_OF_LIBRARY = 200_000
 def import_statement(it: Walker, node: ast.Import) -> None:
     for alias in node.names:
         _note(it, alias.name, ())
-        module = import_module(it, alias.name)
         top = alias.name.partition(".")[0]
+        if it.frame.module.is_library and top == alias.name and top in it.libraries:
+            # Most plays need a small part of a library, and none of those that its other parts use.
+            write(it, alias.asname or top, Val(Lazy(partial(import_module, it, top))))
+            continue
+        module = import_module(it, alias.name)
         write(it, alias.asname or top, module if alias.asname or top == alias.name else import_module(it, top))
 
 
 def from_statement(it: Walker, node: ast.ImportFrom) -> None:
     name = "." * node.level + (node.module or "")
-    if name.endswith(".restated.natives") and it.frame.module.is_library:
-        return
+    if it.frame.module.is_library and name.endswith((".restated.natives", "typing")):
+        return  # these imports are for the type checker
     if name == "__future__":
         for alias in node.names:
             write(it, alias.name, Val(Unknown(kind=object)))
@@ -171,27 +174,13 @@ def _search_path(it: Walker) -> list[str]:
 
 def _is_distant(it: Walker, path: str) -> bool:
     project = it.project
-    if project.is_harness(path) or not is_in_large_package(project, path):
+    if project.is_harness(path) or not finder.is_in_large_package(project, path):
         return False
     if not (it.home and path.startswith(f"{it.home}/")):
         return True
     # A product's own command imports all of the product, of which only what launches can bear on a test.
     is_product = f"{it.home}/__init__.py" in project and not project.is_harness(f"{it.home}/__init__.py")
     return is_product and (path.endswith("/__init__.py") or not launching_names(project, path, 1))
-
-
-def is_in_large_package(project: Project, path: str) -> bool:
-    return project.derived(_is_in_large_package, posixpath.dirname(path))
-
-
-def _is_in_large_package(project: Project, folder: str) -> bool:
-    top = None
-    while folder:
-        top = folder if f"{folder}/__init__.py" in project else top
-        folder = posixpath.dirname(folder)
-    if top and posixpath.basename(posixpath.dirname(top)) not in ("", "src", "python"):
-        top = posixpath.dirname(top)  # a namespace package
-    return top is not None and sum(path.endswith(".py") for path in project.below(top)) > _FILES_OF_LARGE_PACKAGE
 
 
 def new_module(it: Walker, path: str, name: str, package: str | None = None) -> Module:

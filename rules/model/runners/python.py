@@ -12,7 +12,7 @@ from rules.core.place import Place
 from rules.core.regex import regex
 from rules.core.values import HOLE, ROOT
 from rules.model.python import finder
-from rules.model.python.imports import is_in_large_package, new_module
+from rules.model.python.imports import new_module
 from rules.model.python.interpreter import Interpreter
 from rules.model.python.launching import TOP_LEVEL, helpers_of, launching_names
 from rules.model.python.library.crossing import item_of
@@ -164,7 +164,7 @@ def _is_work(context: Context, path: str) -> bool:
     if is_unasked and roles.is_test_module(path) and not starts_others:
         return True
     is_heavy = len(text) > _LONGEST_PROBE and bool(
-        IMPORTS_FRAMEWORK.search(text) or is_in_large_package(context.project, path)
+        IMPORTS_FRAMEWORK.search(text) or finder.is_in_large_package(context.project, path)
     )
     is_heavy = is_heavy or context.play.spent[path] > _FUEL_OF_PROGRAM_UNDER_TEST
     return is_heavy and context.is_under_test

@@ -17,6 +17,7 @@ from rules.checks.budgets.figures.counts import (
     may_count_work,
     named_after,
 )
+from rules.checks.budgets.figures.products import SETS_TIME, script_may_compute_time
 from rules.core.finding import Defect, Undecided
 from rules.core.place import Place
 from rules.core.regex import Sign
@@ -29,8 +30,6 @@ from rules.facts.timed_runs import TimedRun, timed_runs
 from rules.facts.view import View
 
 _PYTHON_PRODUCT = Sign(r"[*/] *(\w+\.)?[A-Z_]{3,}\b|\b[A-Z_]{3,} *[*/]|(?i:timeout|seconds|deadline|budget).{0,80}[*/]")
-_SHELL_PRODUCT = Sign(r"(\(\(|\blet\b).{0,200}[*/]")
-_SETS_TIME = Sign(r"(?i)timeout|deadline|--time|(_s|secs?|seconds|minutes|cap|budget) ?=")
 _SMALLEST_UNNAMED = 3
 """A 2 is as likely a margin as a count."""
 
@@ -41,10 +40,6 @@ class Kept(Struct):
     count: Count
     divides: bool
     works: list[Work] = field(default_factory=list)
-
-
-def may_compute_time(text: str) -> bool:
-    return _SETS_TIME.is_in(text) and _SHELL_PRODUCT.is_in(text)
 
 
 def stale_constants(view: View, sheets: Sequence[Sheet]) -> Iterator[Defect | Undecided]:
@@ -79,8 +74,8 @@ def _kept_in(view: View, sheets: Sequence[Sheet]) -> dict[Place, Kept]:
 
 def _may_keep_count(sheet: Sheet) -> bool:
     if not sheet.path.endswith(".py"):
-        return may_compute_time(sheet.text)
-    is_likely = _SETS_TIME.is_in(sheet.text) and _PYTHON_PRODUCT.is_in(sheet.text)
+        return script_may_compute_time(sheet.text)
+    is_likely = SETS_TIME.is_in(sheet.text) and _PYTHON_PRODUCT.is_in(sheet.text)
     return is_likely and python_times_seem_worked_out(sheet.view.project, sheet.path)
 
 
