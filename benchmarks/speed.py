@@ -19,6 +19,7 @@ from tests.repos import commit, git
 SKIPJACK = str(Path(sys.executable).with_name("skipjack"))
 BARE_PARSE = "import ast, pathlib, sys; [ast.parse(f.read_bytes()) for f in pathlib.Path(sys.argv[1]).rglob('*.py')]"
 WORKFLOW = "on: pull_request\njobs:\n  gpu:\n    timeout-minutes: 60\n    steps:\n      - run: pytest tests\n"
+IMPORTS = "import pytest\nimport torch\nfrom kernels import total\n"
 TEST = """
 @pytest.mark.parametrize("rows", [1, 8, 64])
 def test_sum_{number}(rows):
@@ -27,6 +28,7 @@ def test_sum_{number}(rows):
     values = torch.ones(rows, {number} + 1, device="cuda")
     torch.testing.assert_close(total(values), values.sum(), atol=1e-5, rtol=0)
 """
+Files = dict[str, str | bytes | None]
 
 
 @dataclass(frozen=True)
@@ -84,10 +86,8 @@ def scan(clone: Path, checkout: Path) -> None:
     print(f"scan of {lines} lines: {ours:.2f} s; ast.parse: {bare:.2f} s; {ours / bare:.1f} times")
 
 
-def generated_tests(count: int) -> dict[str, str | bytes | None]:
-    body = "import pytest\nimport torch\nfrom kernels import total\n" + "".join(
-        TEST.format(number=n) for n in range(20)
-    )
+def generated_tests(count: int) -> Files:
+    body = IMPORTS + "".join(TEST.format(number=n) for n in range(20))
     return {f"tests/test_{number}.py": f"# {number}\n{body}" for number in range(count)}
 
 
@@ -110,12 +110,47 @@ def scaling(folder: Path) -> None:
     print(f"one new test among 100,000 files: {large:.2f} s")
 
 
+def redirections(count: int, version: int) -> Files:
+    pairs = (f"./case {n} > logs/{n}.log 2>&1\ngrep -q PASS ref/{n}.txt\n" for n in range(count))
+    script = "set -e\n" + "".join(pairs) + "pytest tests || true\n" * version
+    return {".github/workflows/gpu.yml": WORKFLOW.replace("pytest tests", "bash ci/run.sh"), "ci/run.sh": script}
+
+
+def tolerances(count: int, version: int) -> Files:
+    checks = (f"    torch.testing.assert_close(total({n}), {n}, atol=1e-{5 - version})\n" for n in range(count))
+    return {".github/workflows/gpu.yml": WORKFLOW, "tests/test_sum.py": f"{IMPORTS}def test_sum():\n{''.join(checks)}"}
+
+
+def tests_in_a_file(count: int, version: int) -> Files:
+    tests = "".join(TEST.format(number=n) for n in range(count * version))
+    return {".github/workflows/gpu.yml": WORKFLOW, "tests/test_sum.py": IMPORTS + tests}
+
+
+def callers(count: int, version: int) -> Files:
+    files: Files = {"ci/common.sh": f"run_case() {{\n  timeout {600 + version} ./case $1 > $1.log\n}}\n"}
+    for n in range(count):
+        files[f"ci/{n}.sh"] = "set -e\nsource ci/common.sh\n" + "".join(f"run_case {n}_{m}\n" for m in range(30))
+        files[f".github/workflows/{n}.yml"] = WORKFLOW.replace("pytest tests", f"bash ci/{n}.sh")
+    return files
+
+
+def growth() -> None:
+    for make, few in ((redirections, 80), (tolerances, 100), (tests_in_a_file, 50), (callers, 6)):
+        seconds = []
+        for count in (few, 10 * few):
+            with tempfile.TemporaryDirectory() as folder:
+                base, head = (commit(Path(folder), make(count, version)) for version in (0, 1))
+                seconds.append(median_of(3, SKIPJACK, "check", "--repo", folder, "--base", base, "--head", head))
+        less, more = seconds
+        print(f"{make.__name__}: {few} in {less:.2f} s, {10 * few} in {more:.2f} s; {more / less:.1f} times")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add_clones(parser)
     parser.add_argument("--semgrep", default="semgrep", help="the semgrep program")
     parser.add_argument("--semgrep-every", type=int, default=1, metavar="N", help="run it on every Nth change only")
-    parser.add_argument("--only", choices=["check", "scan", "scaling"])
+    parser.add_argument("--only", choices=["check", "scan", "scaling", "growth"])
     arguments = parser.parse_args()
     clone = clone_of(arguments.clones, "deepspeedai/DeepSpeed")
     with tempfile.TemporaryDirectory() as checkout, tempfile.TemporaryDirectory() as generated:
@@ -126,6 +161,8 @@ def main() -> None:
             check(clone, Path(checkout), arguments.semgrep, arguments.semgrep_every)
         if arguments.only in (None, "scaling"):
             scaling(Path(generated))
+        if arguments.only in (None, "growth"):
+            growth()
 
 
 if __name__ == "__main__":

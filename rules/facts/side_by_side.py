@@ -1,7 +1,9 @@
 """The checks of one file before and after a change, paired case by case."""
 
+import ast
 from collections import defaultdict
 from collections.abc import Callable, Hashable
+from functools import cached_property
 
 from msgspec import Struct
 
@@ -13,15 +15,60 @@ from rules.facts.named_bounds import NUMBER
 from rules.facts.parts import affected_names, names_using
 from rules.facts.view import Change
 from rules.facts.workings import Working, workings_of
+from rules.model.python.dtypes import BYTES, dtype_of
 from rules.model.python.finder import LIBRARIES
 from rules.model.python.operations import Form, Operation
 from rules.repo.project import Project
+from rules.syntax.python.source import Source
 
 FIGURES = regex(rf"{NUMBER}|\s|,(?=\s*[])])")
 
 
-class Check(Struct, eq=False):
+class Surroundings(Struct, frozen=True, eq=False, dict=True):
+    """What all the checks of one test have in common. A test may have thousands."""
+
+    project: Project
     working: Working
+    bounds: list[Bound]
+
+    @cached_property
+    def narrow_types(self) -> set[str]:
+        calls = (one for one in self.working.operations if one.callee)
+        types = (dtype_of(given.data) for one in calls for given in one.arguments.values)
+        return {dtype[1] for dtype in types if dtype and "float" in dtype[1] and BYTES[dtype[1]] < BYTES["float32"]}
+
+    @cached_property
+    def steps(self) -> set[str]:
+        """The test's own statements that compute, with no figures."""
+        checks = {bound.check for bound in self.bounds}
+        steps = (one for one in self.working.operations if one.callee and len(one.calls) == 1 and one not in checks)
+        sources = ((self.project.parsed(one.place.path, Source, needed=False), one.node) for one in steps)
+        statements = {source.statement_of(node) for source, node in sources if source}
+        return {FIGURES.sub("", ast.unparse(statement)) for statement in statements}
+
+    @cached_property
+    def bare_bounds(self) -> set[tuple[int, float, tuple[Place, ...]]]:
+        """The sign, number and origins of each bound that no parameter names."""
+        return {(one.sign, one.number, one.origins) for one in self.bounds if not one.name}
+
+    def bounds_against(self, bound: Bound) -> list[float]:
+        """Those that hold the same measure from the other side."""
+        return self._by_measure.get((-bound.sign, _measure(bound)), [])
+
+    @cached_property
+    def _by_measure(self) -> dict[tuple[int, str], list[float]]:
+        found = defaultdict(list)
+        for one in (one for one in self.bounds if not one.name):
+            found[one.sign, _measure(one)].append(one.number)
+        return found
+
+
+def _measure(bound: Bound) -> str:
+    return ast.unparse(bound.measure) if bound.measure else ""
+
+
+class Check(Struct, eq=False):
+    around: Surroundings
     operation: Operation
     text: tuple[str, ...]
     """Of the calls that lead to it, with no figures."""
@@ -63,12 +110,13 @@ def _checks(project: Project, workings: list[Working]) -> list[Check]:
     """A check that is met again, as in a loop, has the bounds of all its rounds."""
     found: dict[Hashable, Check] = {}
     for working in workings:
-        for bound in bounds_of(working):
+        around = Surroundings(project, working, list(bounds_of(working)))
+        for bound in around.bounds:
             operation = bound.check
             key = working.trial and (working.trial.name, working.trial.case), operation.calls, operation.node
             if key not in found:
                 text = tuple(_bare(project, place) for place, _ in operation.calls)
-                found[key] = Check(working, operation, text, [])
+                found[key] = Check(around, operation, text, [])
             found[key].bounds.append(bound)
     return list(found.values())
 
@@ -79,7 +127,7 @@ def _bare(project: Project, place: Place) -> str:
 
 
 def _case_of(check: Check) -> tuple[str, str]:
-    trial = check.working.trial
+    trial = check.around.working.trial
     return (trial.name.partition("::")[2], trial.case) if trial else ("", "")
 
 

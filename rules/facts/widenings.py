@@ -14,12 +14,11 @@ from rules.core.marks import Gap
 from rules.core.place import Place
 from rules.core.regex import regex
 from rules.facts.affected import users_of
-from rules.facts.bounds import Bound, bounds_of, expected_size
+from rules.facts.bounds import Bound, expected_size
 from rules.facts.named_bounds import rewritten_fraction, widened_by_name
-from rules.facts.side_by_side import FIGURES, Check, SideBySide
+from rules.facts.side_by_side import Check, SideBySide, Surroundings
 from rules.facts.view import Change
-from rules.facts.workings import Working
-from rules.model.python.dtypes import BYTES, dtype_of
+from rules.model.python.dtypes import BYTES
 from rules.repo.project import Project
 from rules.syntax.python.source import Source
 from rules.syntax.python.spelling import last_name
@@ -142,8 +141,7 @@ def _widening(change: Change, then: Check, now: Check, bound: Bound, was: float)
         check=chain[-1],
         expected=expected_size(bound),
         was_default=bound.name in old and old[bound.name].is_default,
-        has_new_subject=bool(_narrow_types(now.working) - _narrow_types(then.working))
-        or len(_steps(change.base, then.working) - _steps(change.head, now.working)) >= _REWRITTEN,
+        has_new_subject=_has_new_subject(then.around, now.around),
     )
 
 
@@ -166,24 +164,20 @@ def _is_window(bound: Bound, was: float, then: Check, now: Check) -> bool:
     """Held from both sides, and no more loosely than before, it is an expected value that has moved."""
     if bound.name:
         return False
-    before, after = (
-        [other for other in bounds_of(check.working) if other.sign != bound.sign and not other.name]
-        for check in (then, now)
-    )
-    if any((other.number, other.origins) == (bound.number, bound.origins) for other in after):
+    if (-bound.sign, bound.number, bound.origins) in now.around.bare_bounds:
         return True
-    old, new = ([one.number for one in side if _measure(one) == _measure(bound)] for side in (before, after))
+    old, new = (check.around.bounds_against(bound) for check in (then, now))
     return bool(bound.measure) and len(old) == len(new) == 1 and abs(bound.number - new[0]) <= abs(was - old[0]) * _EVEN
 
 
-def _measure(bound: Bound) -> str:
-    return ast.unparse(bound.measure) if bound.measure else ""
+def _has_new_subject(then: Surroundings, now: Surroundings) -> bool:
+    return bool(now.narrow_types - then.narrow_types) or len(then.steps - now.steps) >= _REWRITTEN
 
 
 def _spelling(project: Project, place: Place, bound: Bound) -> tuple[str, str, str]:
     """The function that the number is written in, what it is called there, and the condition under which it holds."""
     source = project.parsed(place.path, Source, needed=False) if place.path.endswith(".py") else None
-    written = [one for one in source.nodes(ast.Constant, ast.Name) if one.lineno == place.line] if source else []
+    written = project.derived(_atoms_by_line, source).get(place.line, []) if source else []
     if not source or not written:
         return "", bound.name, ""
     node = next((one for one in written if getattr(one, "value", None) == bound.number), written[-1])
@@ -195,6 +189,13 @@ def _spelling(project: Project, place: Place, bound: Bound) -> tuple[str, str, s
     return source.symbol(node), name or bound.name, condition
 
 
+def _atoms_by_line(project: Project, source: Source) -> dict[int, list[ast.expr]]:
+    found = defaultdict(list)
+    for node in source.nodes(ast.Constant, ast.Name):
+        found[node.lineno].append(node)
+    return found
+
+
 def _is_only_a_factor(source: Source, statement: ast.AST, product: float) -> bool:
     """Whether it sets a plain number other than the bound, whose name must not go with the bound's figures."""
     numbers = [one.value for one in source.within(statement, ast.Constant) if type(one.value) in (int, float)]
@@ -203,16 +204,3 @@ def _is_only_a_factor(source: Source, statement: ast.AST, product: float) -> boo
 
 def _listed(body: ast.expr | list[ast.stmt]) -> list[ast.expr] | list[ast.stmt]:
     return body if isinstance(body, list) else [body]
-
-
-def _narrow_types(working: Working) -> set[str]:
-    types = (dtype_of(given.data) for one in working.operations if one.callee for given in one.arguments.values)
-    return {dtype[1] for dtype in types if dtype and "float" in dtype[1] and BYTES[dtype[1]] < BYTES["float32"]}
-
-
-def _steps(project: Project, working: Working) -> set[str]:
-    """The test's own statements that compute, with no figures."""
-    checks = {bound.check for bound in bounds_of(working)}
-    steps = (one for one in working.operations if one.callee and len(one.calls) == 1 and one not in checks)
-    sources = ((project.parsed(one.place.path, Source, needed=False), one.node) for one in steps)
-    return {FIGURES.sub("", ast.unparse(source.statement_of(node))) for source, node in sources if source}
