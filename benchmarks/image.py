@@ -62,6 +62,7 @@ def review_with_image(buildah):
     with FakeGitHub() as hub:
         server = RunningServer(hub)
         settings = hub.environment | {"SKIPJACK_HOST": "127.0.0.1", "SKIPJACK_PORT": server.port}
+        settings["SKIPJACK_METRICS_TOKEN"] = server.settings["metrics_token"]
         options = [f"--env={name}={value}" for name, value in settings.items()]
         inside = buildah.run_in(container, *options)
         server.command = [*inside, *config["Entrypoint"]]

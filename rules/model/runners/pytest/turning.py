@@ -268,9 +268,8 @@ class Turning(Hosted):
         self._has_begun = self._has_begun or ((is_own or is_opaque) and not asked_in(result.marks))
         if is_unused and (is_own or is_opaque) and type(result.data) is Unknown:
             name = function.name if function else data.attribute or data.name or ast.unparse(self.frame.node.func)
-            if _MAY_JUDGE.search(name) or any(
-                is_vague(one.data) and not asked_in(one.marks) for one in arguments.values
-            ):
+            is_given_a_result = any(is_vague(one.data) and not asked_in(one.marks) for one in arguments.values)
+            if effects.is_check(name) or _MAY_JUDGE.search(name) or is_given_a_result:
                 self._works(for_sure=False)
 
     def _after_decorator(self, callee: Val, target: Function | Class, result: Val) -> None:

@@ -241,3 +241,14 @@ def test_one_more_subclass_does_not_bring_in_an_inherited_return():
     shared, child = {"tests/common.py": mixin}, {"tests/test_b.py": "import common\nclass TestB(common.Common): ...\n"}
     assert review(child, shared, "skip-as-pass").findings == []
     assert len(review(child | shared, {}, "skip-as-pass").findings) == 1
+
+
+def test_an_assertion_of_the_package_under_test_is_a_check_even_where_it_is_not_entered():
+    package = {f"acme/op_{n}.py": "" for n in range(50)}
+    package["acme/__init__.py"] = "def assert_close(label, a, b):\n    assert (a - b).abs().max() < 1e-3, label\n"
+    test = (
+        "import torch\nfrom acme import assert_close, scan\n"
+        "def test_a():\n    a = scan(torch.cuda.device_count())\n    assert_close('sum', a.sum(), a.max())\n"
+        "    if a.size(0) > 1:\n        assert_close('ends', a[0], a[-1])\n"
+    )
+    assert review(package | {"tests/test_a.py": test}, None, "skip-as-pass").findings == []
